@@ -1,0 +1,65 @@
+"""The class that bot authors subclass."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, Generic, TypeVar
+
+from attrs import field, frozen
+
+from botkit.actors.mailbox import Mailbox
+
+M_contra = TypeVar("M_contra", contravariant=True)
+
+
+@frozen
+class Health:
+    """`problem` is why the bot is not ready. `data_time` is when its newest data was true."""
+
+    problem: str | None = None
+    data_time: float | None = None
+
+
+@frozen
+class Gauge:
+    """One sample for `/metrics`."""
+
+    name: str
+    help: str
+    value: float
+    labels: Mapping[str, str] = field(factory=dict)
+
+
+class Actor(Generic[M_contra]):
+    """Handles messages of one type, one at a time.
+
+    A supervisor builds a new instance at every start, restart and resume, so anything that must
+    last belongs in an object passed to the constructor. Raise `Halt` when going on is unsafe, let
+    an `Outage` escape when a dependency is down; any other exception is a crash.
+    """
+
+    __slots__ = ()
+    mailbox: ClassVar[Mailbox] = Mailbox()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for hook in ("receive", "run", "probe", "read"):
+            if hasattr(cls, hook) and not inspect.iscoroutinefunction(getattr(cls, hook)):
+                raise TypeError(f"{cls.__name__}.{hook} must be async: write `async def {hook}`")
+
+    async def receive(self, message: M_contra, /) -> None:
+        """Handle one message."""
+        raise NotImplementedError(f"{type(self).__name__} needs `async def receive(self, message)`")
+
+    async def run(self) -> None:
+        """Work that goes on beside `receive`, such as polling. It may return or loop for ever."""
+
+    async def probe(self) -> None:
+        """Raise unless this actor could work now. Called during an outage; must send nothing."""
+
+    def health(self) -> Health:
+        """What `/readyz` says of this actor. It is called often, and must not block."""
+        return Health()
+
+    def gauges(self) -> Iterable[Gauge]:
+        """What `/metrics` says of this actor. It must not block."""
+        return ()

@@ -1,0 +1,190 @@
+"""Bounded mailboxes on trio memory channels, and the addresses that lead to them."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, Literal, NoReturn, TypeVar, TypeVarTuple, final
+
+import trio
+from attrs import field, frozen, validators
+
+from botkit.actors.errors import NoReply
+
+M_contra = TypeVar("M_contra", contravariant=True)
+R = TypeVar("R")
+Args = TypeVarTuple("Args")
+
+# A real yield costs about nine messages' worth of time, so busy senders and receivers share one.
+_MESSAGES_PER_YIELD = 64
+
+
+@final
+@frozen
+class Mailbox:
+    """How many messages wait for an actor, and what a full mailbox does to one more."""
+
+    capacity: int = field(default=64, validator=[validators.instance_of(int), validators.ge(1)])
+    overflow: Literal["block", "drop_oldest"] = field(
+        default="block", validator=validators.in_(("block", "drop_oldest"))
+    )
+
+
+@final
+class Reply(Generic[R]):
+    """The way back to an asker. An actor may keep it and answer later; the first answer wins."""
+
+    __slots__ = ("_abandoned", "_answered", "_error", "_value")
+    _value: R
+
+    def __init__(self) -> None:
+        self._answered = trio.Event()
+        self._error: Exception | None = None
+        self._abandoned = False
+
+    @property
+    def abandoned(self) -> bool:
+        """Whether nobody waits any more: the asker timed out, was cancelled or has its answer."""
+        return self._abandoned
+
+    def send(self, value: R) -> None:
+        """Make the `ask` return `value`."""
+        if not self._answered.is_set():
+            self._value = value
+            self._answered.set()
+
+    def fail(self, error: Exception) -> None:
+        """Make the `ask` raise `error`."""
+        if not self._answered.is_set():
+            self._error = error
+            self._answered.set()
+
+
+@frozen
+class _Asked:
+    message: object
+    reply: Reply[Any]
+
+
+class Inbox:
+    """The channel behind an address. Its supervisor owns it, so it outlives each actor."""
+
+    def __init__(self, name: str, mailbox: Mailbox) -> None:
+        self.name = name
+        self.mailbox = mailbox
+        self.dropped = 0
+        self.in_hand: str | None = None  # the type of the message being handled
+        self.receiving_task: trio.lowlevel.Task | None = None
+        self.unanswered: dict[Reply[Any], None] = {}  # a set would make simulations unrepeatable
+        self._open = True
+        self._sent = 0
+        self._sender, self._receiver = trio.open_memory_channel[object](mailbox.capacity)
+
+    @property
+    def depth(self) -> int:
+        return self._receiver.statistics().current_buffer_used
+
+    async def put(self, item: object) -> None:
+        self._sent += 1
+        if self._sent % _MESSAGES_PER_YIELD:
+            await trio.lowlevel.checkpoint_if_cancelled()
+        else:
+            await trio.lowlevel.checkpoint()
+        while self._open:
+            try:
+                return self._sender.send_nowait(item)
+            except trio.WouldBlock:
+                if self.mailbox.overflow == "drop_oldest":
+                    self._drop(self._receiver.receive_nowait())
+                    continue
+            # `send` may yield before it queues, and the mailbox may close meanwhile.
+            await self._sender.send(item)
+            return None if self._open else self.close()
+        return self._drop(item)
+
+    async def deliver(self, receive: Callable[[Any], Awaitable[None]]) -> NoReturn:
+        """Hand over messages one by one. Each stays in the channel until its turn."""
+        self.receiving_task = trio.lowlevel.current_task()
+        while True:
+            item = await self._receiver.receive()
+            for remaining in reversed(range(_MESSAGES_PER_YIELD)):
+                if isinstance(item, _Asked):
+                    if not item.reply.abandoned:
+                        self.unanswered[item.reply] = None
+                    item = item.message
+                self.in_hand = type(item).__name__
+                await trio.lowlevel.checkpoint_if_cancelled()
+                await receive(item)
+                self.in_hand = None
+                await trio.lowlevel.checkpoint_if_cancelled()
+                if not remaining:
+                    break
+                try:
+                    item = self._receiver.receive_nowait()
+                except trio.WouldBlock:
+                    break
+
+    def actor_ended(self) -> None:
+        for reply in self.unanswered:
+            reply.fail(NoReply(self.name, "died"))
+        self.unanswered.clear()
+        self.in_hand = self.receiving_task = None
+
+    def open(self) -> None:
+        self._open = True
+
+    def close(self) -> None:
+        """Drop what waits, release blocked senders, and drop what comes until `open`."""
+        self._open = False
+        while self.depth:
+            self._drop(self._receiver.receive_nowait())
+
+    def _drop(self, item: object) -> None:
+        self.dropped += 1
+        if isinstance(item, _Asked):
+            item.reply.fail(NoReply(self.name, "dropped"))
+
+
+@final
+class Address(Generic[M_contra]):
+    """Where an actor's messages go. It stays valid through restarts, halts and resumes."""
+
+    __slots__ = ("_inbox",)
+
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
+
+    def __repr__(self) -> str:
+        return f"<Address {self._inbox.name}>"
+
+    async def send(self, message: M_contra) -> None:
+        """Queue a message, to be delivered at most once. While the actor is halted it is dropped.
+
+        Every call checks for cancellation; other tasks get a turn at least every 64 calls.
+        """
+        await self._inbox.put(message)
+
+    async def ask(
+        self, request: Callable[[Reply[R], *Args], M_contra], *args: *Args, timeout: float = 30
+    ) -> R:
+        """Send `request(reply, *args)` and wait for the actor to answer through `reply`.
+
+        Raises `NoReply` after `timeout` seconds, queueing included, or at once if the actor dies
+        holding the request or the mailbox drops it.
+        """
+        inbox = self._inbox
+        if inbox.receiving_task is trio.lowlevel.current_task():
+            raise RuntimeError(
+                f"{inbox.name} asked itself, and cannot answer while it waits; "
+                "call the method directly instead: `await self.method(...)`"
+            )
+        reply = Reply[R]()
+        try:
+            with trio.move_on_after(timeout):
+                await inbox.put(_Asked(request(reply, *args), reply))
+                await reply._answered.wait()
+        finally:
+            reply._abandoned = True
+            inbox.unanswered.pop(reply, None)
+        if not reply._answered.is_set():
+            raise NoReply(inbox.name, "timeout")
+        if reply._error:
+            raise reply._error
+        return reply._value

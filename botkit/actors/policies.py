@@ -1,0 +1,86 @@
+"""When a supervisor restarts a crashed actor, and when it resumes after an outage."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from attrs import field, frozen, validators
+
+
+def doubled(first: float, times: int, longest: float) -> float:
+    """`first`, doubled `times` times, but no more than `longest`."""
+    return min(longest, first * 2.0 ** min(times, 64))
+
+
+@frozen(kw_only=True)
+class RestartPolicy:
+    """OTP's restart strategies, with backoff. More than `limit` crashes in the window is a halt.
+
+    `one_for_one` restarts the crashed actor, `rest_for_one` also those added after it, and
+    `one_for_all` all of them.
+    """
+
+    strategy: Literal["one_for_one", "rest_for_one", "one_for_all"] = field(
+        default="one_for_one",
+        validator=validators.in_(("one_for_one", "rest_for_one", "one_for_all")),
+    )
+    limit: int = 5
+    window_seconds: float = 600
+    first_wait_seconds: float = 0.1
+    longest_wait_seconds: float = 10
+
+    def affected(self, crashed: int, children: int) -> range:
+        """The positions of the children to restart when the one at `crashed` dies."""
+        start = 0 if self.strategy == "one_for_all" else crashed
+        return range(start, crashed + 1 if self.strategy == "one_for_one" else children)
+
+    def recent(self, crash_times: Sequence[float], now: float) -> list[float]:
+        """The crashes that still count against the limit."""
+        return [time for time in crash_times if now - time < self.window_seconds]
+
+    def wait(self, crashes: int) -> float:
+        """Seconds before the restart that follows the given number of recent crashes."""
+        return doubled(self.first_wait_seconds, crashes - 1, self.longest_wait_seconds)
+
+
+@frozen
+class Recovery:
+    """Progress back from an outage. `streak` counts outages that followed each other closely."""
+
+    began_at: float
+    streak: int
+    probe_at: float
+    good_probes: int = 0
+    failed_probes: int = 0
+
+
+@frozen(kw_only=True)
+class ResumePolicy:
+    """How an outage ends: after `good_probes` successful probes in a row.
+
+    Failed probes back off from `first_wait_seconds` to `longest_wait_seconds`. Each outage within
+    `flap_window_seconds` of the last doubles the wait for its first probe, up to
+    `longest_first_wait_seconds`, so that a flapping provider cannot burn gas.
+    """
+
+    first_wait_seconds: float = 5
+    longest_wait_seconds: float = 60
+    good_probes: int = 2
+    flap_window_seconds: float = 3600
+    longest_first_wait_seconds: float = 900
+
+    def begin(self, previous: Recovery | None, now: float) -> Recovery:
+        """The recovery from an outage that starts now."""
+        flapping = previous is not None and now - previous.began_at < self.flap_window_seconds
+        streak = previous.streak + 1 if previous and flapping else 1
+        wait = doubled(self.first_wait_seconds, streak - 1, self.longest_first_wait_seconds)
+        return Recovery(now, streak, probe_at=now + wait)
+
+    def probed(self, recovery: Recovery, good: bool, now: float) -> Recovery:
+        """The recovery after one more probe."""
+        goods = recovery.good_probes + 1 if good else 0
+        failures = 0 if good else recovery.failed_probes + 1
+        wait = doubled(self.first_wait_seconds, failures, self.longest_wait_seconds)
+        return Recovery(recovery.began_at, recovery.streak, now + wait, goods, failures)
+
+    def recovered(self, recovery: Recovery) -> bool:
+        return recovery.good_probes >= self.good_probes

@@ -1,0 +1,37 @@
+"""Reading a chain, and getting transactions onto it."""
+
+from botkit.chain.batch import Answer, Batch
+from botkit.chain.fees import GWEI, FeePolicy, Fees
+from botkit.chain.journal import Journal, JournalError, Section
+from botkit.chain.nonces import Spending, pending_transactions, spending
+from botkit.chain.requests import Send, Settle, TransactionFailed
+from botkit.chain.rpc import Rpc
+from botkit.chain.sender import Sender
+from botkit.chain.signing import LocalSigner, Permit, Signer, Transaction
+from botkit.chain.values import Block, Log, Receipt
+
+__all__ = [
+    "GWEI",
+    "Answer",
+    "Batch",
+    "Block",
+    "FeePolicy",
+    "Fees",
+    "Journal",
+    "JournalError",
+    "LocalSigner",
+    "Log",
+    "Permit",
+    "Receipt",
+    "Rpc",
+    "Section",
+    "Send",
+    "Sender",
+    "Settle",
+    "Signer",
+    "Spending",
+    "Transaction",
+    "TransactionFailed",
+    "pending_transactions",
+    "spending",
+]

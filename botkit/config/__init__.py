@@ -1,0 +1,19 @@
+"""Typed settings from a YAML file and the environment."""
+
+from botkit.config.document import ConfigError
+from botkit.config.kinds import Bytes32, EthAddress, PrivateKey, Url
+from botkit.config.loader import load, parse, rule, setting
+from botkit.secrets import Secret
+
+__all__ = [
+    "Bytes32",
+    "ConfigError",
+    "EthAddress",
+    "PrivateKey",
+    "Secret",
+    "Url",
+    "load",
+    "parse",
+    "rule",
+    "setting",
+]

@@ -1,0 +1,87 @@
+"""What a bot tells the framework in order to get a command line."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from attrs import field, frozen
+
+from botkit.actors import Supervisor
+from botkit.events import Event
+from botkit.ops.output import Printer
+from botkit.ops.state import StateFolder
+
+if TYPE_CHECKING:
+    from botkit.ops.web import Handler
+
+C = TypeVar("C")
+
+
+@frozen
+class Flag:
+    """An option, allowed before or after any command, that stands for environment variables.
+
+    It sets those in `sets`, and if it `takes` a value, puts that in the variable so named.
+    """
+
+    name: str
+    help: str
+    takes: str | None = None
+    sets: Mapping[str, str] = field(factory=dict)
+
+
+@frozen
+class Command:
+    """One of a bot's own commands. `run` may be async, and returns the exit code."""
+
+    name: str
+    summary: str
+    run: Callable[["Invocation[Any]"], int | Awaitable[int]]
+    add_options: Callable[[ArgumentParser], object] = lambda parser: None
+
+
+@frozen(kw_only=True)
+class Bot(Generic[C]):
+    """Name one in the entry-point group `botkit.bots`, and it has `start`, `halt` and `resume`.
+
+    `load` turns `--config` and the environment into settings, or raises `ConfigError`. `identity`
+    names the state folder, which one process at a time may use unless it is `shared`. `build` opens
+    what the bot needs, given that folder, and yields its root supervisor; `api` does the same for
+    routes of its own under `--port`. `sandbox` is the `module:Class` of a `botkit.testing.Sandbox`,
+    which brings `demo`, `sandbox` and `drill`; it is a name so that `start` never imports it.
+    """
+
+    name: str
+    summary: str
+    load: Callable[[Path | None, Mapping[str, str]], C]
+    identity: Callable[[C], str]
+    build: Callable[[C, Path], AbstractAsyncContextManager[Supervisor]]
+    shared: Callable[[C], bool] = lambda config: False
+    api: "Callable[[C, Path], AbstractAsyncContextManager[Handler]] | None" = None
+    sandbox: str | None = None
+    flags: Sequence[Flag] = ()
+    commands: Sequence[Command] = ()
+    illustrate: Callable[[Event], Iterable[str]] = lambda event: ()
+
+
+@frozen
+class Invocation(Generic[C]):
+    """One use of a command. `environ` includes what the bot's flags stand for."""
+
+    bot: Bot[C]
+    args: Namespace = field(repr=False)
+    environ: Mapping[str, str] = field(repr=False)
+    printer: Printer
+
+    @cached_property
+    def config(self) -> C:
+        """The bot's settings. Raises `ConfigError`."""
+        return self.bot.load(self.args.config, self.environ)
+
+    @cached_property
+    def folder(self) -> StateFolder:
+        """The state folder that those settings name."""
+        return StateFolder(self.bot.identity(self.config), self.environ)

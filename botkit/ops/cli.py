@@ -1,0 +1,119 @@
+"""`botkit <bot> <command>`. Only the bot that is named gets imported."""
+
+import inspect
+import os
+import re
+import sys
+from argparse import SUPPRESS, ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Mapping, Sequence
+from importlib.metadata import entry_points, version
+from pathlib import Path
+from typing import Any, NoReturn
+
+import trio
+
+from botkit.actors import Outage
+from botkit.actors.errors import leaves
+from botkit.events import describe, emit, listen, locate
+from botkit.ops.bot import Bot, Invocation
+from botkit.ops.commands import standard_commands
+from botkit.ops.errors import CommandFailed
+from botkit.ops.output import Printer, plain
+from botkit.secrets import scrub
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        # argparse echoes what it does not understand, and that may be a key or a password.
+        if message.startswith("unrecognized arguments"):
+            message = " ".join(["unrecognized arguments", *re.findall(r"(?<= )--[a-z-]+", message)])
+        super().error(plain(re.sub(r"\w{40,}", "<secret>", scrub(message))))
+
+
+def main() -> NoReturn:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    bots = entry_points(group="botkit.bots")
+    parser = _Parser(
+        prog="botkit",
+        usage="botkit BOT COMMAND [options]\n       botkit new NAME",
+        description="Supervised bots that hold money on a chain.",
+        epilog=f"installed bots: {', '.join(sorted(bots.names))}\n\n"
+        "  botkit quoter demo    watch a bot survive a blip and an outage\n"
+        "  botkit BOT --help     list a bot's commands\n"
+        "  botkit new NAME       write a project for a bot of your own",
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("-v", "--version", action="version", version=version("botkit"))
+    parser.add_argument("bot", choices=[*sorted(bots.names), "new"], metavar="BOT", help=SUPPRESS)
+    name = parser.parse_args(sys.argv[1:2] or ["--help"]).bot
+    if name == "new":
+        from botkit.ops.scaffold import new
+
+        sys.exit(new(sys.argv[2:], taken=bots.names))
+    sys.exit(run_command(bots[name].load(), sys.argv[2:]))
+
+
+def run_command(
+    bot: Bot[Any], arguments: Sequence[str], environ: Mapping[str, str] = os.environ
+) -> int:
+    """Run one of a bot's commands. Returns 0 if done, 1 if it failed, 2 for bad settings."""
+    defaults = Namespace(config=None, json=False, verbose=False)
+    args = _parser(bot).parse_args(arguments, defaults)
+    variables = dict(environ)
+    for flag in bot.flags:
+        if (value := getattr(args, flag.name, None)) is not None:
+            variables |= {**flag.sets, **({flag.takes: value} if flag.takes else {})}
+    printer = Printer(as_json=args.json, verbose=args.verbose, illustrate=bot.illustrate)
+    call = Invocation(bot, args, variables, printer)
+    with listen(printer):
+        try:
+            is_async = inspect.iscoroutinefunction(args.run)
+            return int(trio.run(args.run, call) if is_async else args.run(call))
+        except (Exception, KeyboardInterrupt, BaseExceptionGroup) as error:
+            return _report(next(leaves(error)), printer)
+
+
+def _parser(bot: Bot[Any]) -> ArgumentParser:
+    everywhere = ArgumentParser(add_help=False, argument_default=SUPPRESS)
+    add = everywhere.add_argument_group("options of every command").add_argument
+    add("-c", "--config", type=Path, metavar="FILE", help="the settings")
+    add("--json", action="store_true", help="print one JSON object a line")
+    add("--verbose", action="store_true", help="print routine events too")
+    for flag in bot.flags:
+        kind: Any = {"metavar": flag.takes} if flag.takes else {"action": "store_true"}
+        add(flag.name, dest=flag.name, help=flag.help, **kind)
+    parser = _Parser(prog=f"botkit {bot.name}", description=bot.summary, parents=[everywhere])
+    parser.add_argument("-v", "--version", action="version", version=version("botkit"))
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in [*standard_commands(bot), *bot.commands]:
+        options = commands.add_parser(
+            command.name, help=command.summary, description=command.summary, parents=[everywhere]
+        )
+        options.set_defaults(run=command.run)
+        command.add_options(options)
+    return parser
+
+
+def _report(error: BaseException, printer: Printer) -> int:
+    # Imported late, so that `--help` stays quick.
+    from botkit.chain import JournalError
+    from botkit.config import ConfigError
+
+    name, code = "command.failed", 1
+    if isinstance(error, ConfigError):
+        name, code, lines = "config.invalid", 2, list(error.problems)
+    elif isinstance(error, CommandFailed | Outage | JournalError | OSError):
+        lines = [scrub(str(error))]
+    elif isinstance(error, KeyboardInterrupt):
+        lines = ["interrupted"]
+    else:  # a traceback would show messages that nobody has scrubbed
+        lines = [f"{describe(error)} ({'; '.join(locate(error))})"]
+    for line in lines:
+        if printer.as_json:
+            emit(name, line, "error", **(error.fields if isinstance(error, Outage) else {}))
+        else:
+            print(f"error: {plain(line)}", file=sys.stderr)
+    return code

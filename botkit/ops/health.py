@@ -1,0 +1,47 @@
+"""Whether a bot is doing its job, and a heartbeat that says so to a dead man's switch."""
+
+from typing import Never
+
+import trio
+from attrs import define
+
+from botkit.actors import Actor, Outage, Supervisor
+from botkit.events import emit
+from botkit.secrets import Secret
+
+
+def problems(root: Supervisor) -> list[str]:
+    """Why the bot is not ready; empty if it is."""
+    found = []
+    for each in root.statistics():
+        if each.reason:
+            found.append(f"{each.name} is halted: {each.reason}")
+        elif each.phase != "running":
+            found.append(f"{each.name} is {each.phase}")
+        else:
+            unwell = (actor for actor in each.actors if actor.health.problem)
+            found += [f"{each.name}: {actor.name} {actor.health.problem}" for actor in unwell]
+    return found
+
+
+@define
+class Heartbeat(Actor[Never]):
+    """GETs `url` once a minute while `root` is ready. It belongs under a permanent supervisor."""
+
+    url: Secret
+    root: Supervisor
+    interval_seconds: float = 60
+
+    async def run(self) -> None:
+        from botkit.reads import HttpClient  # imported late, so that `--help` stays quick
+
+        async with HttpClient("heartbeat", self.url) as http:
+            while True:
+                if problems(self.root):
+                    await trio.sleep(1)
+                    continue
+                try:
+                    await http.ping()
+                except Outage as error:  # the monitor's trouble must not halt the bot
+                    emit("heartbeat.failed", str(error), "warning", **error.fields)
+                await trio.sleep(self.interval_seconds)

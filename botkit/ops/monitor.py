@@ -1,0 +1,91 @@
+"""`/healthz`, `/readyz` and `/metrics`."""
+
+from collections.abc import Iterator
+
+import httpx
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, generate_latest
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from botkit.actors import Gauge, Supervisor
+from botkit.events import Event
+from botkit.ops.health import problems
+from botkit.ops.output import plain
+from botkit.ops.web import Handler
+from botkit.runtime import now
+
+_FAILURE = ("provider", "kind", "status")
+
+
+class Monitor(Collector):
+    """Counts events, and answers for a supervisor's health. Other paths go to `api`."""
+
+    def __init__(self, root: Supervisor, api: Handler | None = None) -> None:
+        self._root = root
+        self._api = api
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        self._events = self._counter("events", "Events by name", "event")
+        self._halts = self._counter("halts", "Halts", "supervisor", "latched")
+        self._retries = self._counter("read_retries", "Failed attempts, retried", *_FAILURE)
+        self._given_up = self._counter("reads_unavailable", "Reads that gave up", *_FAILURE)
+        self._gas = self._counter("gas_used", "Gas used by mined transactions")
+        self._fees = self._counter("fees_wei", "Wei paid for mined transactions")
+        for each in root.statistics():  # so that the first halt shows as an increase
+            for latched in () if each.permanent else ("true", "false"):
+                self._halts.labels(each.name, latched)
+
+    def count(self, event: Event) -> None:
+        fields = event.fields
+        self._events.labels(event.name).inc()
+        if event.name == "bot.halted":
+            self._halts.labels(fields["supervisor"], str(fields["latched"]).lower()).inc()
+        elif event.name in ("tx.confirmed", "tx.reverted"):
+            self._gas.inc(fields["gas_used"])
+            self._fees.inc(fields["fee_wei"])
+        elif "attempt" in fields and "provider" in fields:  # each retry policy names its own events
+            counter = self._retries if "wait_seconds" in fields else self._given_up
+            counter.labels(*(fields[label] or "" for label in _FAILURE)).inc()
+
+    def collect(self) -> Iterator[Metric]:
+        families: dict[str, Metric] = {}
+        for gauge in [*self._gauges(), *self._root.gauges()]:
+            family = families.setdefault(gauge.name, Metric(gauge.name, gauge.help, "gauge"))
+            family.add_sample(gauge.name, dict(gauge.labels), gauge.value)
+        yield from families.values()
+
+    async def __call__(self, request: httpx.Request) -> httpx.Response:
+        match request.url.path:
+            case "/healthz":
+                return httpx.Response(200, json={"status": "ok"})
+            case "/readyz" if reasons := problems(self._root):
+                return httpx.Response(503, text="".join(f"{plain(each)}\n" for each in reasons))
+            case "/readyz":
+                return httpx.Response(200, text="ready\n")
+            case "/metrics":
+                headers = {"content-type": CONTENT_TYPE_LATEST}
+                return httpx.Response(200, content=generate_latest(self._registry), headers=headers)
+        return await self._api(request) if self._api else httpx.Response(404, text="not found\n")
+
+    def _counter(self, name: str, about: str, *labels: str) -> Counter:
+        return Counter(f"botkit_{name}", about, labels, registry=self._registry)
+
+    def _gauges(self) -> Iterator[Gauge]:
+        yield Gauge("botkit_ready", "1 if /readyz passes", not problems(self._root))
+        for each in self._root.statistics():
+            where = {"supervisor": each.name}
+            if not each.permanent:
+                yield Gauge("botkit_halted", "1 while halted", each.reason is not None, where)
+                yield Gauge("botkit_latched", "1 while only `resume` helps", each.latched, where)
+                cleaning = each.phase == "cleaning"
+                yield Gauge("botkit_cleaning", "1 until clean-up is confirmed", cleaning, where)
+            for actor in each.actors:
+                who = {**where, "actor": actor.name}
+                yield Gauge("botkit_mailbox_depth", "Messages waiting", actor.mailbox_depth, who)
+                yield Gauge(
+                    "botkit_mailbox_dropped", "Messages dropped", actor.mailbox_dropped, who
+                )
+                yield Gauge("botkit_actor_restarts", "Restarts", actor.restarts, who)
+                if actor.health.data_time is not None:
+                    age = now() - actor.health.data_time
+                    yield Gauge("botkit_data_age_seconds", "Age of the newest data", age, who)

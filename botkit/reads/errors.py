@@ -1,0 +1,71 @@
+"""The one error that a provider's failure becomes. It is built from nothing the provider wrote."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from botkit.actors import Outage
+
+Kind = Literal[
+    "timeout",  # no whole answer before the deadline
+    "network",  # refused, reset or cut
+    "status",  # an HTTP status other than 2xx
+    "malformed",  # a body that does not parse, or has the wrong shape
+    "too_large",  # a body past the size limit
+    "cooldown",  # not asked, because of an earlier Retry-After
+    "rate_limit",  # the rest are JSON-RPC's: too many requests
+    "quota",  # the plan is used up
+    "lagging",  # the node lacks the block, or its newest is old
+    "pruned",  # the node no longer has that state
+    "log_range",  # too many blocks or logs in one request
+    "batch_size",  # too many requests in one batch
+    "reverted",  # a call that had to succeed
+    "rejected",  # a request the node will never take
+    "wrong_chain",  # the node serves another chain
+    "rpc",  # any other error
+]
+_TRANSIENT = {"timeout", "network", "malformed", "rate_limit", "lagging", "rpc"}
+
+
+class ProviderError(Outage):
+    """A provider gave no usable answer. That says nothing about the thing that was asked for.
+
+    Neither it nor its cause or context holds a URL, header or body. `status` is HTTP's, `code`
+    JSON-RPC's, and `retry_after` in seconds.
+    """
+
+    def __init__(
+        self,
+        provider: str,
+        kind: Kind,
+        status: int | None = None,
+        code: int | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(provider, kind, status, code, retry_after)
+        self.provider = provider
+        self.kind = kind
+        self.status = status
+        self.code = code
+        self.retry_after = retry_after
+
+    @property
+    def transient(self) -> bool:
+        """Whether asking again at once may help."""
+        if self.kind == "status":
+            return self.status in (408, 429) or (self.status or 0) >= 500
+        return self.kind in _TRANSIENT
+
+    @property
+    def asks_for_less(self) -> bool:
+        """Whether the request was too big. That is no outage, if the caller can split it."""
+        return self.kind in ("log_range", "batch_size") or self.status == 413
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        return {name: getattr(self, name) for name in ("provider", "kind", "status", "code")}
+
+    def __str__(self) -> str:
+        details = [] if self.kind == "status" else [self.kind.replace("_", " ")]
+        details += [f"HTTP status {self.status}"] if self.status is not None else []
+        details += [f"code {self.code}"] if self.code is not None else []
+        return f"{self.provider} failed ({', '.join(details)})"

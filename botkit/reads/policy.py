@@ -1,0 +1,52 @@
+"""How long to wait before asking again, as pure functions."""
+
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+from attrs import field, frozen, validators
+
+LONGEST_COOLDOWN_SECONDS = 600
+
+
+@frozen(kw_only=True)
+class RetryPolicy:
+    """Bounded backoff for idempotent reads. The defaults suit a bot with live offers.
+
+    After failure n the wait is `c = min(longest_wait, first_wait * 2**(n-1))`, or with `jitter`
+    between `c/2` and `c`. A `Retry-After` takes its place, capped at `longest_wait_seconds`. No
+    wait starts that would end more than `budget_seconds` after the first attempt began.
+    """
+
+    attempts: int = field(default=3, validator=validators.ge(1))
+    first_wait_seconds: float = 0.5
+    longest_wait_seconds: float = 4
+    jitter: bool = True
+    budget_seconds: float | None = None
+    retry_event: str = "read.retry"
+    unavailable_event: str = "read.unavailable"
+
+    def wait(
+        self, failures: int, elapsed: float, retry_after: float | None, draw: float
+    ) -> float | None:
+        """Seconds until the next attempt, or None to give up. `draw` is uniform in [0, 1]."""
+        if failures >= self.attempts:
+            return None
+        if retry_after is not None:
+            wait = min(retry_after, self.longest_wait_seconds)
+        else:
+            backoff = self.first_wait_seconds * 2.0 ** min(failures - 1, 64)
+            wait = min(backoff, self.longest_wait_seconds) * ((1 + draw) / 2 if self.jitter else 1)
+        over_budget = self.budget_seconds is not None and elapsed + wait > self.budget_seconds
+        return None if over_budget else wait
+
+
+def parse_retry_after(header: str, now: float) -> float | None:
+    """The seconds that a `Retry-After` asks for, ten minutes at most. None if past or junk."""
+    if header.isascii() and header.isdigit():
+        return min(float(header), LONGEST_COOLDOWN_SECONDS)
+    try:
+        date = parsedate_to_datetime(header)
+    except (ValueError, OverflowError):
+        return None
+    seconds = date.replace(tzinfo=date.tzinfo or UTC).timestamp() - now
+    return min(seconds, LONGEST_COOLDOWN_SECONDS) if seconds > 0 else None

@@ -1,0 +1,79 @@
+"""The actor that polls the outside world."""
+
+from typing import Generic, TypeVar
+
+import trio
+from attrs import define, field, frozen
+
+from botkit.actors import Actor, Address, Health, Mailbox, Outage
+from botkit.events import emit
+from botkit.runtime import now
+
+S = TypeVar("S")
+
+_SLOW_READ_SECONDS = 60
+
+
+@frozen
+class Refresh:
+    """Asks a `Reader` to read now instead of waiting out its interval."""
+
+
+@define(kw_only=True)
+class Reader(Actor[Refresh], Generic[S]):
+    """Calls `read` every `interval_seconds` and sends each result to `subscriber`.
+
+    Subclasses write `read`. If it raises an `Outage`, as a client does when its retries run out,
+    the supervisor halts, and probes with `read` until it can resume. With `stale_after_seconds`,
+    failures are borne until the last good reading is that old.
+    """
+
+    mailbox = Mailbox(1, overflow="drop_oldest")
+
+    subscriber: Address[S]
+    interval_seconds: float
+    stale_after_seconds: float = 0
+    _refresh: trio.Event = field(factory=trio.Event, init=False)
+    _health: Health = field(default=Health("has no reading yet"), init=False)
+
+    async def read(self) -> S:
+        """Return a whole, fresh reading, or raise. Never a partial or default one."""
+        raise NotImplementedError(f"{type(self).__name__} needs `async def read(self)`")
+
+    def pause(self, reading: S) -> float:
+        """Seconds to wait after `reading`. Override it to wake early for something due."""
+        return self.interval_seconds
+
+    async def receive(self, message: Refresh) -> None:
+        self._refresh.set()
+
+    async def probe(self) -> None:
+        await self.read()
+
+    def health(self) -> Health:
+        age = now() - (self._health.data_time or now())
+        if age > self.interval_seconds + _SLOW_READ_SECONDS:
+            return Health(f"has had no reading for {age:.0f} s", self._health.data_time)
+        return self._health
+
+    async def run(self) -> None:
+        stale_at = trio.current_time()  # a first reading has nothing to fall back on
+        while True:
+            self._refresh = trio.Event()
+            try:
+                reading = await self.read()
+            except Outage as outage:
+                grace = stale_at - trio.current_time()
+                if grace <= 0:
+                    raise
+                message = f"{outage}; the last reading stands for {grace:.0f} s more"
+                emit("read.stale", message, "warning", **outage.fields)
+                self._health = Health(f"cannot read: {outage}", self._health.data_time)
+                pause = min(grace, self.interval_seconds)
+            else:
+                stale_at = trio.current_time() + self.stale_after_seconds
+                self._health = Health(None, now())
+                await self.subscriber.send(reading)
+                pause = self.pause(reading)
+            with trio.move_on_after(pause):
+                await self._refresh.wait()

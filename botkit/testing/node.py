@@ -1,0 +1,259 @@
+"""The embedded node: a chain with a pool, history and reorgs, in this process.
+
+Blocks are sealed on the clock, but only when someone looks, and empty ones are not stored: a block
+is worked out from the last stored one before it. A quiet simulated day so costs next to nothing.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from attrs import evolve, frozen
+
+from botkit.abi import ZERO_ADDRESS, Call, keccak, words
+from botkit.runtime import now
+from botkit.testing.evm import BLOCK_GAS, EMPTY_STATE, Env, Evm, Result, Tx, intrinsic_gas
+
+T = TypeVar("T")
+
+_SET_UP_GAS = 16_000_000
+
+
+class Rejected(Exception):
+    """The pool will not take a transaction. The message is geth's."""
+
+
+class Reverted(Exception):
+    """A call failed. `data` is what it reverted with."""
+
+    def __init__(self, name: str, data: bytes) -> None:
+        super().__init__(f"{name} reverted with 0x{data.hex()}")
+        self.data = data
+
+
+@frozen
+class Included:
+    """A transaction in a block."""
+
+    tx: Tx
+    result: Result
+    block_number: int
+    gas_price_wei: int
+
+
+@frozen
+class SealedBlock:
+    """`branch` counts the reorgs before it was sealed, and makes its hash differ."""
+
+    number: int
+    timestamp: int
+    base_fee_wei: int
+    state: bytes
+    branch: int
+    transactions: tuple[Included, ...] = ()
+
+    @property
+    def hash(self) -> bytes:
+        return keccak(words(self.branch, self.number))[:24] + self.number.to_bytes(8)
+
+    @property
+    def env(self) -> Env:
+        return Env(self.number, self.timestamp, self.base_fee_wei)
+
+
+class Node:
+    """Block 0 is `age_seconds` old, which leaves room to set a scene before the present.
+
+    Assign to `base_fee_wei` for a fee spike, and to `least_tip_wei` to make cheaper transactions
+    wait. `botkit.testing.RpcServer` puts JSON-RPC in front of it.
+    """
+
+    def __init__(
+        self,
+        chain_id: int,
+        *,
+        block_seconds: int = 2,
+        age_seconds: int = 600,
+        clock: Callable[[], float] = now,
+    ) -> None:
+        self.chain_id = chain_id
+        self.block_seconds = block_seconds
+        self.base_fee_wei = 5_000_000
+        self.least_tip_wei = 0
+        self.evm = Evm(chain_id)
+        self.pool: dict[tuple[bytes, int], Tx] = {}
+        self.included: dict[bytes, Included] = {}
+        self._clock = clock
+        self._branch = 0
+        self._set_up: list[tuple[bytes, Call[object]]] = []
+        self._set_up_count = 0
+        genesis_time = int(clock()) - age_seconds
+        self._stored = [SealedBlock(0, genesis_time, self.base_fee_wei, EMPTY_STATE, 0)]
+        self._height = 0
+
+    @property
+    def head(self) -> SealedBlock:
+        """The newest block sealed so far; `sync` first for the newest by the clock."""
+        return self.block(self._height)
+
+    def block(self, number: int) -> SealedBlock:
+        """A canonical block, or `IndexError`."""
+        if not 0 <= number <= self._height:
+            raise IndexError(number)
+        stored = self._stored[bisect_right(self._stored, number, key=_number) - 1]
+        if stored.number == number:
+            return stored
+        timestamp = stored.timestamp + (number - stored.number) * self.block_seconds
+        return evolve(stored, number=number, timestamp=timestamp, transactions=())
+
+    def busy_blocks(self, first: int = 0, last: int | None = None) -> Iterator[SealedBlock]:
+        """The canonical blocks in a range that hold transactions."""
+        start = bisect_left(self._stored, first, key=_number)
+        end = None if last is None else bisect_right(self._stored, last, key=_number)
+        return (block for block in self._stored[start:end] if block.transactions)
+
+    def sync(self) -> SealedBlock:
+        """Seal every block that is due by the clock, and return the head."""
+        due = (int(self._clock()) - self.head.timestamp) // self.block_seconds
+        if due > 0:
+            self.mine(due)
+        return self.head
+
+    def mine(self, count: int = 1) -> SealedBlock:
+        """Seal blocks now, even ahead of the clock. The first takes what it can from the pool."""
+        parent = self.head
+        env = Env(parent.number + 1, parent.timestamp + self.block_seconds, self.base_fee_wei)
+        state, transactions, gas = parent.state, [], 0
+        while gas < BLOCK_GAS and (tx := self._next_transaction(state)):
+            free = evolve(env, base_fee_wei=0)  # for set-up calls
+            state, result = self.evm.apply(state, env if tx.max_fee_wei else free, tx)
+            price = min(tx.max_fee_wei, env.base_fee_wei + tx.tip_wei)
+            transactions.append(Included(tx, result, env.number, price))
+            self.included[tx.hash] = transactions[-1]
+            gas += result.gas_used
+        if transactions or (env.base_fee_wei, self._branch) != (parent.base_fee_wei, parent.branch):
+            header = (env.number, env.timestamp, env.base_fee_wei)
+            self._stored.append(SealedBlock(*header, state, self._branch, tuple(transactions)))
+        self._height += count
+        return self.head
+
+    def reorg(self, depth: int, *, requeue: bool = True) -> None:
+        """Replace the newest blocks. Their transactions return to the pool, or are lost."""
+        depth = min(depth, self._height)
+        self._height -= depth
+        undone = list(self.busy_blocks(self._height + 1))
+        del self._stored[bisect_right(self._stored, self._height, key=_number) :]
+        self._branch += 1
+        pool, self.pool = self.pool, {}
+        if depth:
+            self.mine(depth)
+        for included in (each for block in undone for each in block.transactions):
+            del self.included[included.tx.hash]
+            if requeue:
+                pool[included.tx.sender, included.tx.nonce] = included.tx
+        self.pool = pool
+
+    def submit(self, tx: Tx) -> None:
+        """Put a signed transaction in the pool under geth's rules, or raise `Rejected`."""
+        nonce, balance = self.evm.account(self.head.state, tx.sender)
+        rival = self.pool.get((tx.sender, tx.nonce))
+        if tx.chain_id != self.chain_id:
+            raise Rejected("invalid chain id for signer")
+        if rival and rival.hash == tx.hash:
+            raise Rejected("already known")
+        if tx.nonce < nonce:
+            raise Rejected(f"nonce too low: next nonce {nonce}, tx nonce {tx.nonce}")
+        if tx.gas < intrinsic_gas(tx.data) + (0 if tx.to else 40_000):
+            raise Rejected("intrinsic gas too low")
+        if not tx.max_fee_wei:
+            raise Rejected("transaction underpriced")
+        if tx.tip_wei > tx.max_fee_wei:
+            raise Rejected("max priority fee per gas higher than max fee per gas")
+        if balance < tx.gas * tx.max_fee_wei + tx.value:
+            raise Rejected("insufficient funds for gas * price + value")
+        if rival and not (
+            _outbids(tx.max_fee_wei, rival.max_fee_wei) and _outbids(tx.tip_wei, rival.tip_wei)
+        ):
+            raise Rejected("replacement transaction underpriced")
+        self.pool[tx.sender, tx.nonce] = tx
+
+    def queue(self, sender: bytes, call: Call[object]) -> None:
+        """Have any account make a call in the next block, with no key and no ether of its own."""
+        self._set_up.append((sender, call))
+
+    def transact(self, sender: bytes, call: Call[object]) -> Included:
+        """As `queue`, and seal that block at once. Raises `Reverted` if the call fails."""
+        self.queue(sender, call)
+        position = len(self._set_up) - 1
+        included = self.mine().transactions[position]
+        if not included.result.succeeded:
+            raise Reverted(call.name, included.result.output)
+        return included
+
+    def deploy(self, creation_code: bytes, *, at: bytes | None = None) -> bytes:
+        """Run creation code, and return the contract's address. `at` gets its code alone."""
+        created = self.transact(bytes([1] * 20), Call(b"", creation_code, "deploy", bytes))
+        assert created.result.created is not None
+        if at:
+            self.edit(at, code=self.evm.code(self.head.state, created.result.created))
+        return at or created.result.created
+
+    def edit(
+        self,
+        address: bytes,
+        *,
+        code: bytes | None = None,
+        balance: int | None = None,
+        storage: dict[int, int] | None = None,
+    ) -> None:
+        """Change an account in the head block's state."""
+        head = self.head
+        state = self.evm.edit(head.state, address, code=code, balance=balance, storage=storage)
+        if self._stored[-1].number == head.number:
+            self._stored.pop()
+        self._stored.append(evolve(head, state=state))
+
+    def read(self, call: Call[T], *, sender: bytes = ZERO_ADDRESS, block: int | None = None) -> T:
+        """A call's result at the head or in an earlier block. Raises `Reverted`."""
+        at = self.head if block is None else self.block(block)
+        result = self.evm.call(at.state, at.env, sender, call.to, call.data, call.value)
+        if not result.succeeded:
+            raise Reverted(call.name, result.output)
+        return call.parse(result.output)
+
+    def nonce(self, address: bytes) -> int:
+        """How many of an account's transactions are mined."""
+        return self.evm.account(self.head.state, address)[0]
+
+    def balance(self, address: bytes) -> int:
+        """An account's ether, in wei."""
+        return self.evm.account(self.head.state, address)[1]
+
+    def _next_transaction(self, state: bytes) -> Tx | None:
+        if self._set_up:
+            sender, call = self._set_up.pop(0)
+            self._set_up_count += 1
+            nonce = self.evm.account(state, sender)[0]
+            fields = (sender, nonce, call.to, call.data, call.value, _SET_UP_GAS, 0, 0)
+            return Tx(keccak(b"set-up", words(self._set_up_count)), *fields, self.chain_id)
+        for (sender, nonce), tx in list(self.pool.items()):
+            next_nonce, balance = self.evm.account(state, sender)
+            if nonce < next_nonce:
+                del self.pool[sender, nonce]
+            elif nonce == next_nonce and self._pays(tx, balance):
+                return self.pool.pop((sender, nonce))
+        return None
+
+    def _pays(self, tx: Tx, balance: int) -> bool:
+        if tx.max_fee_wei == 0:  # a set-up call that a reorg put back
+            return True
+        tip = min(tx.tip_wei, tx.max_fee_wei - self.base_fee_wei)
+        return tip >= self.least_tip_wei and balance >= tx.gas * tx.max_fee_wei + tx.value
+
+
+def _number(block: SealedBlock) -> int:
+    return block.number
+
+
+def _outbids(new: int, old: int) -> bool:
+    return new > old and new >= old * 110 // 100

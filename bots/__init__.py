@@ -1,0 +1,1 @@
+"""The bots that ship with botkit. Each uses only its public names."""

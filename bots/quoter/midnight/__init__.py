@@ -1,0 +1,1 @@
+"""Morpho Midnight's maths and wire formats, with no I/O."""
