@@ -2,7 +2,7 @@
 
 import logging
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -35,12 +35,7 @@ _log = logging.getLogger("botkit")
 
 def emit(name: str, message: str, /, level: Level = "info", **fields: Any) -> None:
     """Report an event to every listener, or to the `botkit` logger if there is none."""
-    event = Event(now(), level, name, message, fields)
-    for listener in _listeners.get() or (_to_logging,):
-        try:
-            listener(event)
-        except Exception as error:  # a full disk or closed pipe must not stop a cancel
-            _log.error("a listener failed on %s: %s", name, describe(error))
+    _tell(_listeners.get() or (_to_logging,), Event(now(), level, name, message, fields))
 
 
 @contextmanager
@@ -51,6 +46,30 @@ def listen(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listeners.reset(token)
+
+
+@contextmanager
+def muted(when: Callable[[], bool]) -> Iterator[None]:
+    """Keep the block's events from the listeners outside it, whenever `when` says so."""
+    outside = _listeners.get()
+
+    def gate(event: Event) -> None:
+        if not when():
+            _tell(outside, event)
+
+    token = _listeners.set((gate,))
+    try:
+        yield
+    finally:
+        _listeners.reset(token)
+
+
+def _tell(listeners: Iterable[Listener], event: Event) -> None:
+    for listener in listeners:
+        try:
+            listener(event)
+        except Exception as error:  # a full disk or closed pipe must not stop a cancel
+            _log.error("a listener failed on %s: %s", event.name, describe(error))
 
 
 def describe(error: BaseException) -> str:

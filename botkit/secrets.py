@@ -30,7 +30,7 @@ def scrub(text: str) -> str:
     """Remove every URL and every live `Secret` from text that we did not write ourselves."""
     text = _URL.sub("<url>", text)
     for secret in list(_known):
-        value = secret.reveal().removeprefix("0x")
+        value = secret.reveal().strip().removeprefix("0x")
         if len(value) >= _SHORTEST_SCRUBBED:
             text = re.sub(re.escape(value), "<secret>", text, flags=re.IGNORECASE)
     return text

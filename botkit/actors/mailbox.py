@@ -31,18 +31,26 @@ class Mailbox:
 class Reply(Generic[R]):
     """The way back to an asker. An actor may keep it and answer later; the first answer wins."""
 
-    __slots__ = ("_abandoned", "_answered", "_error", "_value")
+    __slots__ = ("_abandoned", "_answered", "_error", "_left", "_value")
     _value: R
 
     def __init__(self) -> None:
         self._answered = trio.Event()
         self._error: Exception | None = None
         self._abandoned = False
+        self._left: trio.Event | None = None
 
     @property
     def abandoned(self) -> bool:
         """Whether nobody waits any more: the asker timed out, was cancelled or has its answer."""
         return self._abandoned
+
+    async def wait_abandoned(self) -> None:
+        """Return once nobody waits any more, so that long work can be given up."""
+        if not self._abandoned:
+            if self._left is None:
+                self._left = trio.Event()
+            await self._left.wait()
 
     def send(self, value: R) -> None:
         """Make the `ask` return `value`."""
@@ -58,7 +66,7 @@ class Reply(Generic[R]):
 
 
 @frozen
-class _Asked:
+class Asked:
     message: object
     reply: Reply[Any]
 
@@ -105,7 +113,7 @@ class Inbox:
         while True:
             item = await self._receiver.receive()
             for remaining in reversed(range(_MESSAGES_PER_YIELD)):
-                if isinstance(item, _Asked):
+                if isinstance(item, Asked):
                     if not item.reply.abandoned:
                         self.unanswered[item.reply] = None
                     item = item.message
@@ -138,7 +146,7 @@ class Inbox:
 
     def _drop(self, item: object) -> None:
         self.dropped += 1
-        if isinstance(item, _Asked):
+        if isinstance(item, Asked):
             item.reply.fail(NoReply(self.name, "dropped"))
 
 
@@ -178,10 +186,12 @@ class Address(Generic[M_contra]):
         reply = Reply[R]()
         try:
             with trio.move_on_after(timeout):
-                await inbox.put(_Asked(request(reply, *args), reply))
+                await inbox.put(Asked(request(reply, *args), reply))
                 await reply._answered.wait()
         finally:
             reply._abandoned = True
+            if reply._left is not None:
+                reply._left.set()
             inbox.unanswered.pop(reply, None)
         if not reply._answered.is_set():
             raise NoReply(inbox.name, "timeout")

@@ -10,19 +10,18 @@ and wake that task, so an order that arrives in any phase is acted on in the nex
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapping
 from functools import partial
-from itertools import takewhile
-from math import inf
 from typing import Any, Literal, ParamSpec, TypeVar, final
 
 import trio
-from attrs import define, frozen
+from attrs import frozen
 
 from botkit.actors.actor import Actor, Gauge
+from botkit.actors.children import Children
 from botkit.actors.errors import CleanupUnconfirmed, Halt, Outage, leaves
 from botkit.actors.mailbox import Address, Inbox
 from botkit.actors.policies import Recovery, RestartPolicy, ResumePolicy, doubled
 from botkit.actors.worker import ActorStatistics, Worker
-from botkit.events import describe, emit, locate
+from botkit.events import describe, emit
 from botkit.secrets import scrub
 
 M = TypeVar("M")
@@ -46,13 +45,6 @@ class SupervisorStatistics:
 class _Halted:
     reason: str
     latched: bool
-
-
-@define(eq=False)
-class _Child:
-    subject: "Worker | Supervisor"
-    ended: trio.Event | None = None  # None while it is not running
-    restart_at: float | None = None
 
 
 @final
@@ -82,7 +74,7 @@ class Supervisor:
         self._permanent = permanent
         self._restart_policy = restart or RestartPolicy()
         self._resume_policy = resume or ResumePolicy()
-        self._children: list[_Child] = []
+        self._children = Children(self._restart_policy)
         self._names: dict[str, int] = {}
         self._root = self
         self._latches: MutableMapping[str, str] = {}
@@ -103,12 +95,16 @@ class Supervisor:
             raise TypeError("add takes an Actor class and its arguments: `add(Planner, config)`")
         count = self._names[actor.__name__] = self._names.get(actor.__name__, 0) + 1
         inbox = Inbox(actor.__name__ + (f"-{count}" if count > 1 else ""), actor.mailbox)
-        self._adopt(Worker(partial(actor, *args, **kwargs), inbox, self.halt, self._failed))
+        self._adopt(
+            Worker(self.name, partial(actor, *args, **kwargs), inbox, self.halt, self._failed)
+        )
         return Address(inbox)
 
     def nest(self, supervisor: "Supervisor") -> "Supervisor":
         """Make `supervisor` a child of this one, and return it. Its halts stay its own."""
         self._adopt(supervisor)
+        for each in supervisor._tree():
+            each._root = self._root
         return supervisor
 
     def halt(self, reason: str) -> None:
@@ -122,7 +118,7 @@ class Supervisor:
             if supervisor._halted:
                 supervisor._halted = None
                 supervisor._crash_times.clear()
-                supervisor._wake.cancel()
+                supervisor._wake_up()
 
     def stop(self, deadline_seconds: float = 20) -> None:
         """Halt the whole tree for good, which ends `run`. Calling it again changes nothing."""
@@ -182,9 +178,10 @@ class Supervisor:
                     shield.relative_deadline = self._stop_seconds
                     self._interrupt()
         finally:
-            self._report_stop([each for each in tree if each._cleanup and not each._clean])
+            self._report_stop()
 
-    def _report_stop(self, unclean: list["Supervisor"]) -> None:
+    def _report_stop(self) -> None:
+        unclean = self._unclean()
         leftovers = [name for each in unclean for name in list(each._leftovers()) or [each.name]]
         if leftovers:
             error = CleanupUnconfirmed(leftovers)
@@ -195,25 +192,29 @@ class Supervisor:
     def _adopt(self, subject: "Worker | Supervisor") -> None:
         if self._phase != "stopped":
             raise RuntimeError(f"add every child of {self.name} before it runs")
-        self._children.append(_Child(subject))
-        if isinstance(subject, Supervisor):
-            for each in subject._tree():
-                each._root = self._root
+        self._children.add(subject)
 
     def _workers(self) -> list[Worker]:
-        return [child.subject for child in self._children if isinstance(child.subject, Worker)]
+        return [child for child in self._children if isinstance(child, Worker)]
 
     def _nested(self) -> list["Supervisor"]:
-        return [child.subject for child in self._children if isinstance(child.subject, Supervisor)]
+        return [child for child in self._children if isinstance(child, Supervisor)]
 
     def _tree(self) -> Iterator["Supervisor"]:
         yield self
         for nested in self._nested():
             yield from nested._tree()
 
+    def _unclean(self) -> list["Supervisor"]:
+        return [each for each in self._tree() if each._cleanup and not each._clean]
+
+    def _wake_up(self) -> None:
+        self._wake.cancel()
+        self._children.wake()
+
     def _interrupt(self) -> None:
         self._stopping = True
-        self._wake.cancel()
+        self._wake_up()
 
     def _begin_halt(self, halted: _Halted, **fields: Any) -> None:
         if self._permanent:
@@ -224,12 +225,8 @@ class Supervisor:
             return
         self._halted = halted
         self._must_clean = not self._clean
-        self._wake.cancel()
-        # Actors added before a nested supervisor may serve its clean-up, so they end in turn.
-        subjects = (child.subject for child in reversed(self._children))
-        for worker in takewhile(lambda subject: isinstance(subject, Worker), subjects):
-            assert isinstance(worker, Worker)
-            worker.cancel()
+        self._children.cancel_now()
+        self._wake_up()
         if halted.latched:
             self._root._latches[self.name] = halted.reason
         until = "until `resume`" if halted.latched else "until the outage ends"
@@ -247,36 +244,25 @@ class Supervisor:
                 self.stop()
             else:
                 crashes.append(error)
-        name, lost, cause = worker.inbox.name, worker.inbox.in_hand, (crashes or errors)[0]
-        if crashes:
-            message = f"{name} crashed: {describe(cause)}" + (f"; a {lost} is lost" if lost else "")
-            details = {"error": describe(cause), "lost": lost, "where": locate(cause)}
-            emit("actor.crashed", message, "error", supervisor=self.name, actor=name, **details)
-        if not self._must_clean and not self._stopping:
-            self._plan_restart(worker, cause)
-
-    def _plan_restart(self, worker: Worker, cause: BaseException) -> None:
         policy, now = self._restart_policy, trio.current_time()
-        self._crash_times = [*policy.recent(self._crash_times, now), now]
-        crashes = len(self._crash_times)
-        if crashes > policy.limit and not isinstance(cause, Outage):
-            self.halt(f"{worker.inbox.name} keeps crashing: {describe(cause)}")
-        position = [child.subject for child in self._children].index(worker)
-        for affected in policy.affected(position, len(self._children)):
-            self._children[affected].restart_at = now + policy.wait(crashes)
-        self._wake.cancel()
+        if crashes or self._permanent:
+            self._crash_times = [*policy.recent(self._crash_times, now), now]
+        if crashes:
+            worker.report_crash(crashes[0])
+            if len(self._crash_times) > policy.limit:
+                self.halt(f"{worker.inbox.name} keeps crashing: {describe(crashes[0])}")
+        self._children.plan_restart(worker, len(self._crash_times))
 
     async def _live(self, started: Callable[[], None]) -> None:
+        def wanted() -> bool:
+            return not (self._halted or self._must_clean or self._stopping)
+
         self._phase = "running"
         started()
         while True:
-            async with trio.open_nursery() as nursery:
-                await self._supervise(nursery)
-                self._phase = "cleaning"
-                for child in reversed(self._children):
-                    await self._end(child)
-                    if isinstance(child.subject, Worker):
-                        child.subject.inbox.close()
+            self._clean &= not wanted()
+            await self._children.run(wanted)
+            self._phase = "cleaning"
             await self._clean_up()
             self._phase = "halted"
             await self._wait_for_resume()
@@ -286,59 +272,7 @@ class Supervisor:
             self._phase = "running"
             emit("bot.resumed", f"{self.name} resumed", supervisor=self.name)
 
-    async def _supervise(self, nursery: trio.Nursery) -> None:
-        def wanted() -> bool:
-            return not (self._halted or self._must_clean or self._stopping)
-
-        if wanted():
-            self._clean = False
-            for worker in self._workers():
-                worker.inbox.open()
-        for child in self._children:
-            child.restart_at = None
-        while wanted():
-            self._wake = trio.CancelScope()
-            for child in reversed(self._children):
-                if child.restart_at is not None:
-                    await self._end(child)
-            for child in self._children:
-                if wanted() and not child.ended and (child.restart_at or 0) <= trio.current_time():
-                    await nursery.start(self._run_child, child)
-            with self._wake:
-                due = (child.restart_at for child in self._children if child.restart_at is not None)
-                await trio.sleep_until(min(due, default=inf))
-
-    async def _run_child(self, child: _Child, task_status: trio.TaskStatus[None]) -> None:
-        subject, restarted = child.subject, child.restart_at is not None
-        ended = child.ended = trio.Event()
-        child.restart_at = None
-        try:
-            if isinstance(subject, Supervisor):
-                await subject._live(task_status.started)
-            elif not self._must_clean:
-                if restarted:
-                    subject.restarts += 1
-                    name = subject.inbox.name
-                    where = {"supervisor": self.name, "actor": name, "lost": subject.lost}
-                    emit("actor.restarted", f"{name} restarted", "info", **where)
-                await subject.live(task_status.started)
-            else:
-                task_status.started()
-        finally:
-            child.ended = None
-            ended.set()
-
-    async def _end(self, child: _Child) -> None:
-        if child.ended:
-            if isinstance(child.subject, Worker):
-                child.subject.cancel()
-            else:
-                child.subject._interrupt()
-            await child.ended.wait()
-
     async def _clean_up(self) -> None:
-        for nested in reversed(self._nested()):
-            await nested._clean_up()  # in case this supervisor began halted and it never ran
         failures = 0
         while self._cleanup and not self._clean:
             if error := await self._attempt(self._cleanup):

@@ -9,6 +9,7 @@ from attrs import frozen
 from botkit.actors.actor import Actor, Health
 from botkit.actors.errors import halt_current_supervisor, leaves
 from botkit.actors.mailbox import Inbox
+from botkit.events import describe, emit, locate
 
 
 @frozen
@@ -28,16 +29,18 @@ class Worker:
 
     def __init__(
         self,
+        supervisor: str,
         build: Callable[[], Actor[Any]],
         inbox: Inbox,
         halt: Callable[[str], None],
         failed: Callable[["Worker", list[BaseException]], None],
     ) -> None:
         self.build = build
+        self._where = {"supervisor": supervisor, "actor": inbox.name}
         self.inbox = inbox
         self.actor: Actor[Any] | None = None
         self.restarts = 0
-        self.lost: str | None = None  # the type of the message that the last actor died holding
+        self._lost: str | None = None  # the type of the message that the last actor died holding
         self._halt = halt
         self._failed = failed
         self._scope: trio.CancelScope | None = None
@@ -59,7 +62,18 @@ class Worker:
             self._scope.cancel()
             self._failed(self, [error])
 
-    async def live(self, started: Callable[[], None]) -> None:
+    def report_crash(self, error: BaseException) -> None:
+        lost = self.inbox.in_hand
+        message = f"{self.inbox.name} crashed: {describe(error)}"
+        message += f"; a {lost} is lost" if lost else ""
+        details = {"error": describe(error), "lost": lost, "where": locate(error), **self._where}
+        emit("actor.crashed", message, "error", **details)
+
+    async def live(self, started: Callable[[], None], *, restarted: bool) -> None:
+        if restarted:
+            self.restarts += 1
+            message = f"{self.inbox.name} restarted"
+            emit("actor.restarted", message, "info", lost=self._lost, **self._where)
         halt_current_supervisor.set(self._halt)
         with trio.CancelScope() as self._scope:
             started()
@@ -76,5 +90,5 @@ class Worker:
                     self._failed(self, failures)
             finally:
                 self._scope = self.actor = None
-                self.lost = self.inbox.in_hand
+                self._lost = self.inbox.in_hand
                 self.inbox.actor_ended()

@@ -3,6 +3,7 @@
 from botkit.chain.batch import Answer, Batch
 from botkit.chain.fees import GWEI, FeePolicy, Fees
 from botkit.chain.journal import Journal, JournalError, Section
+from botkit.chain.kms import KmsSigner
 from botkit.chain.nonces import Spending, pending_transactions, spending
 from botkit.chain.requests import Send, Settle, TransactionFailed
 from botkit.chain.rpc import Rpc
@@ -19,6 +20,7 @@ __all__ = [
     "Fees",
     "Journal",
     "JournalError",
+    "KmsSigner",
     "LocalSigner",
     "Log",
     "Permit",

@@ -64,9 +64,10 @@ class Batch:
         """An account's ether, in wei."""
         return self.request("eth_getBalance", [to_hex(address), self._at], quantity)
 
-    def nonce(self, address: bytes) -> Answer[int]:
-        """How many of an account's transactions are mined."""
-        return self.request("eth_getTransactionCount", [to_hex(address), self._at], quantity)
+    def nonce(self, address: bytes, *, pending: bool = False) -> Answer[int]:
+        """How many of an account's transactions are mined or, if `pending`, known to the node."""
+        at = "pending" if pending else self._at
+        return self.request("eth_getTransactionCount", [to_hex(address), at], quantity)
 
     def code(self, address: bytes) -> Answer[bytes]:
         """A contract's runtime code."""

@@ -1,6 +1,6 @@
 """A JSON-RPC client that treats every answer it cannot vouch for as unavailable."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from math import inf
 from typing import Any
 
@@ -17,6 +17,24 @@ from botkit.runtime import now
 _LARGEST_BATCH = 500
 _CATCH_UP_SECONDS = 8
 _FROZEN_SECONDS = 60
+# A provider may refuse a range in words that nobody listed, or just take too long over it.
+_MAYBE_TOO_BIG = ("too_large", "timeout", "rpc", "rejected")
+
+
+class Span:
+    """How many blocks to ask for: it halves on a refusal, and doubles after a run of successes."""
+
+    def __init__(self, most: int) -> None:
+        self.blocks = self._most = most
+        self._successes = 0
+
+    def refused(self, blocks: int) -> None:
+        self.blocks, self._successes = blocks // 2, 0
+
+    def served(self, blocks: int) -> None:
+        self._successes += blocks == self.blocks
+        if self._successes == 4:
+            self.blocks, self._successes = min(2 * self.blocks, self._most), 0
 
 
 class Rpc:
@@ -59,24 +77,41 @@ class Rpc:
             await trio.sleep(0.5)
 
     async def logs(
-        self, first: int, last: int, addresses: Sequence[bytes], topics: Sequence[bytes] = ()
-    ) -> AsyncIterator[list[Log]]:
-        """The logs of blocks `first` to `last` in order, in ranges as large as the node allows."""
-        size = last - first + 1
+        self,
+        first: int,
+        last: int,
+        addresses: Sequence[bytes],
+        topics: Sequence[bytes] = (),
+        *,
+        blocks: int = 10_000,
+    ) -> AsyncGenerator[list[Log], None]:
+        """The logs of blocks `first` to `last` in order, at most `blocks` at a time."""
+        span = Span(blocks)
         while first <= last:
-            end = min(last, first + size - 1)
+            end, logs = await self.log_range(first, last, addresses, topics, span)
+            yield logs
+            first = end.number + 1
+
+    async def log_range(
+        self, first: int, last: int, addresses: Sequence[bytes], topics: Sequence[bytes], span: Span
+    ) -> tuple[Block, list[Log]]:
+        """Logs from `first` on, as far towards `last` as the node allows, and that last block."""
+        while True:
+            end = min(last, first + span.blocks - 1)
             batch = self.batch()
-            batch.header(end)  # a node that lacks these blocks would answer "no logs"
+            header = batch.header(end)  # a node that lacks these blocks would answer "no logs"
             logs = batch.logs(first, end, addresses, topics)
             try:
                 await batch.send()
             except ProviderError as error:
-                if not (error.asks_for_less or error.kind == "too_large") or end == first:
+                if end == first or not (error.asks_for_less or error.kind in _MAYBE_TOO_BIG):
                     raise
-                size = (end - first + 1) // 2
+                span.refused(end - first + 1)
+                if not error.asks_for_less and error.kind != "too_large":
+                    raise
             else:
-                yield logs.value
-                first = end + 1
+                span.served(end - first + 1)
+                return header.value, logs.value
 
     async def broadcast(self, raw: bytes) -> None:
         """Offer a signed transaction, once. Neither success nor failure says if it will mine."""

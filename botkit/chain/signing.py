@@ -1,15 +1,19 @@
 """Keys, and the policy that stands in front of them."""
 
+import json
 import sys
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol, Self
 
+import rlp
 from attrs import field, frozen
 
-from botkit.abi import Call, from_hex, to_hex
+from botkit.abi import Call, from_hex, keccak, to_hex
 from botkit.chain.fees import Fees
+from botkit.config.kinds import key_problem
 from botkit.secrets import Secret
 
-_CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
+_LARGEST_KEYSTORE_BYTES = 4096
 
 
 @frozen
@@ -38,19 +42,39 @@ class Signer(Protocol):
         """The raw transaction, ready to broadcast."""
 
 
+def serialize(transaction: Transaction, signature: bytes | None = None) -> bytes:
+    """The raw transaction or, without the 65 bytes r, s, v, the bytes whose hash is signed."""
+    t, fees = transaction, transaction.fees
+    fields = [t.chain_id, t.nonce, fees.tip_wei, fees.max_fee_wei, t.gas, t.to, t.value, t.data, []]
+    if signature:
+        r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
+        fields += [signature[64] - 27, r, s]
+    return b"\x02" + bytes(rlp.encode(fields))
+
+
 class LocalSigner:
-    """A private key in this process's memory."""
+    """A private key in this process's memory. Raises `ValueError` if it is no key."""
 
     def __init__(self, key: Secret) -> None:
-        # Imported here because it takes a second, which a bot without a key should not pay.
-        from eth_account import Account
-
-        limit_recursion()
-        key_bytes = from_hex(key.reveal(), 32)
-        if not 0 < int.from_bytes(key_bytes) < _CURVE_ORDER:
-            raise ValueError("is not a valid secp256k1 private key")
-        self._account = Account.from_key(key_bytes)
+        if problem := key_problem(key):
+            raise ValueError(problem)
+        self._key = key  # held, so that it stays among what is scrubbed from text
+        self._account = _accounts().from_key(key.reveal().strip())
         self.address = from_hex(self._account.address)
+
+    @classmethod
+    def from_keystore(cls, path: Path, password: Secret) -> Self:
+        """From an encrypted JSON keystore, as geth and Foundry write them."""
+        try:
+            with path.open("rb") as file:
+                keystore = json.loads(file.read(_LARGEST_KEYSTORE_BYTES))
+            keystore = {name.lower(): value for name, value in keystore.items()}
+            return cls(Secret(to_hex(_accounts().decrypt(keystore, password.reveal()))))
+        except OSError as error:
+            problem = f"cannot be read: {error.strerror}"
+        except (ValueError, TypeError, LookupError, AttributeError, NotImplementedError) as error:
+            problem = "has another password" if "MAC" in str(error) else "is not a keystore"
+        raise ValueError(problem)
 
     def __repr__(self) -> str:
         return f"<LocalSigner {to_hex(self.address)}>"
@@ -59,17 +83,15 @@ class LocalSigner:
         return bytes(self._account.unsafe_sign_hash(digest).signature)
 
     async def sign_transaction(self, transaction: Transaction) -> bytes:
-        fields = {
-            "chainId": transaction.chain_id,
-            "nonce": transaction.nonce,
-            "to": transaction.to,
-            "data": transaction.data,
-            "value": transaction.value,
-            "gas": transaction.gas,
-            "maxFeePerGas": transaction.fees.max_fee_wei,
-            "maxPriorityFeePerGas": transaction.fees.tip_wei,
-        }
-        return bytes(self._account.sign_transaction(fields).raw_transaction)
+        return serialize(transaction, await self.sign_digest(keccak(serialize(transaction))))
+
+
+def _accounts() -> Any:
+    # Imported here because it takes a second, which a bot without a key should not pay.
+    from eth_account import Account
+
+    limit_recursion()
+    return Account
 
 
 def limit_recursion() -> None:

@@ -1,7 +1,7 @@
 """Typed settings from a YAML file and the environment."""
 
 from botkit.config.document import ConfigError
-from botkit.config.kinds import Bytes32, EthAddress, PrivateKey, Url
+from botkit.config.kinds import Bytes32, EthAddress, PrivateKey, Url, key_problem
 from botkit.config.loader import load, parse, rule, setting
 from botkit.secrets import Secret
 
@@ -12,6 +12,7 @@ __all__ = [
     "PrivateKey",
     "Secret",
     "Url",
+    "key_problem",
     "load",
     "parse",
     "rule",

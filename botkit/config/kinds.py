@@ -4,7 +4,7 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from botkit.abi import checksummed, from_hex
+from botkit.abi import CURVE_ORDER, checksummed, from_hex
 from botkit.secrets import Secret
 
 
@@ -26,10 +26,18 @@ def _url(text: str) -> Secret:
     return Secret(text)
 
 
+def key_problem(key: Secret) -> str | None:
+    """Why this is no private key, in words that do not quote it."""
+    digits = key.reveal().strip().removeprefix("0x")  # wallets export it bare
+    if not re.fullmatch("[0-9a-fA-F]{64}", digits):
+        return "must be 64 hex digits, with or without 0x"
+    return None if 0 < int(digits, 16) < CURVE_ORDER else "is not a valid secp256k1 private key"
+
+
 def _private_key(text: str) -> Secret:
-    key = text if text.startswith("0x") else "0x" + text  # wallets export it bare
-    from_hex(key, 32)
-    return Secret(key)
+    if problem := key_problem(key := Secret(text)):
+        raise ValueError(problem)
+    return key
 
 
 EthAddress = Annotated[bytes, _address]

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import trio
 
-from botkit.actors import Outage
+from botkit.actors import Halt, Outage
 from botkit.actors.errors import leaves
 from botkit.events import describe, emit, listen, locate
 from botkit.ops.bot import Bot, Invocation
@@ -72,12 +72,12 @@ def run_command(
         try:
             is_async = inspect.iscoroutinefunction(args.run)
             return int(trio.run(args.run, call) if is_async else args.run(call))
-        except (Exception, KeyboardInterrupt, BaseExceptionGroup) as error:
+        except (Exception, Halt, KeyboardInterrupt, BaseExceptionGroup) as error:
             return _report(next(leaves(error)), printer)
 
 
 def _parser(bot: Bot[Any]) -> ArgumentParser:
-    everywhere = ArgumentParser(add_help=False, argument_default=SUPPRESS)
+    everywhere = _Parser(add_help=False, argument_default=SUPPRESS)
     add = everywhere.add_argument_group("options of every command").add_argument
     add("-c", "--config", type=Path, metavar="FILE", help="the settings")
     add("--json", action="store_true", help="print one JSON object a line")
@@ -105,7 +105,7 @@ def _report(error: BaseException, printer: Printer) -> int:
     name, code = "command.failed", 1
     if isinstance(error, ConfigError):
         name, code, lines = "config.invalid", 2, list(error.problems)
-    elif isinstance(error, CommandFailed | Outage | JournalError | OSError):
+    elif isinstance(error, CommandFailed | Halt | Outage | JournalError | OSError):
         lines = [scrub(str(error))]
     elif isinstance(error, KeyboardInterrupt):
         lines = ["interrupted"]

@@ -1,24 +1,47 @@
-"""For testing bots: virtual time, providers that fail, and a chain in this process."""
+"""For testing bots: virtual time, providers that fail, a chain in this process, and drills.
+
+`botkit.testing.strategies` has hypothesis strategies, and `botkit.testing.fixtures` pytest's.
+"""
 
 from botkit.ops.web import Handler, serve
+from botkit.testing.drills import Report, drill
+from botkit.testing.evm import Tx, decode_transaction
 from botkit.testing.node import Included, Node, Reverted, SealedBlock
+from botkit.testing.probe import Probe
+from botkit.testing.process import Process, running
 from botkit.testing.provider import Fault, Provider, network, rate_limited
 from botkit.testing.rpc_server import RpcServer
-from botkit.testing.simulation import Events, capture_events, simulate
+from botkit.testing.sandbox import Sandbox
+from botkit.testing.simulation import Events, capture_events, simulate, simulated, supervised
+from botkit.testing.troubles import KINDS, Scenario, Stage, Trouble
 
 __all__ = [
+    "KINDS",
     "Events",
     "Fault",
     "Handler",
     "Included",
     "Node",
+    "Probe",
+    "Process",
     "Provider",
+    "Report",
     "Reverted",
     "RpcServer",
+    "Sandbox",
+    "Scenario",
     "SealedBlock",
+    "Stage",
+    "Trouble",
+    "Tx",
     "capture_events",
+    "decode_transaction",
+    "drill",
     "network",
     "rate_limited",
+    "running",
     "serve",
     "simulate",
+    "simulated",
+    "supervised",
 ]

@@ -6,6 +6,7 @@ is worked out from the last stored one before it. A quiet simulated day so costs
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
+from math import inf
 from typing import TypeVar
 
 from attrs import evolve, frozen
@@ -78,11 +79,12 @@ class Node:
     ) -> None:
         self.chain_id = chain_id
         self.block_seconds = block_seconds
-        self.base_fee_wei = 5_000_000
+        self.base_fee_wei = self.usual_base_fee_wei = 5_000_000
         self.least_tip_wei = 0
         self.evm = Evm(chain_id)
         self.pool: dict[tuple[bytes, int], Tx] = {}
         self.included: dict[bytes, Included] = {}
+        self.reorged_at = -inf
         self._clock = clock
         self._branch = 0
         self._set_up: list[tuple[bytes, Call[object]]] = []
@@ -144,6 +146,7 @@ class Node:
         undone = list(self.busy_blocks(self._height + 1))
         del self._stored[bisect_right(self._stored, self._height, key=_number) :]
         self._branch += 1
+        self.reorged_at = self._clock()
         pool, self.pool = self.pool, {}
         if depth:
             self.mine(depth)

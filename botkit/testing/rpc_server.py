@@ -18,7 +18,11 @@ class _RpcError(Exception):
 
 class RpcServer:
     """An HTTP handler. Set `lag_blocks` for a node that is behind, `frozen_at` for one that has
-    stopped at a block, and `max_log_blocks` or `max_batch` for a provider's limits."""
+    stopped at a block, and `max_log_blocks` or `max_batch` for a provider's limits.
+
+    With `drop_sends` it acknowledges transactions and loses them. With `send_error` it takes them,
+    and answers with that error.
+    """
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -26,6 +30,8 @@ class RpcServer:
         self.frozen_at: int | None = None
         self.max_log_blocks: int | None = None
         self.max_batch = 1000
+        self.drop_sends = False
+        self.send_error: str | None = None
         self._height = 0
         self._methods: dict[str, Callable[..., Any]] = {
             "eth_chainId": lambda: hex(node.chain_id),
@@ -111,8 +117,10 @@ class RpcServer:
 
     def _get_nonce(self, address: str, at: Any = "latest") -> str:
         sender = from_hex(address, 20)
-        nonce = self.node.evm.account(self._block(at).state, sender)[0]
-        while at == "pending" and (sender, nonce) in self.node.pool:
+        if at != "pending":
+            return hex(self.node.evm.account(self._block(at).state, sender)[0])
+        nonce = self.node.nonce(sender)  # to a node that lags, the newest are still pending
+        while (sender, nonce) in self.node.pool:
             nonce += 1
         return hex(nonce)
 
@@ -139,9 +147,12 @@ class RpcServer:
     def _send(self, raw: str) -> str:
         tx = decode_transaction(from_hex(raw))
         try:
-            self.node.submit(tx)
+            if not self.drop_sends:
+                self.node.submit(tx)
         except Rejected as error:
             raise _RpcError(-32000, str(error)) from None
+        if self.send_error:
+            raise _RpcError(-32099, self.send_error)
         return to_hex(tx.hash)
 
     def _included(self, transaction_hash: str) -> Included | None:

@@ -1,18 +1,22 @@
 """Virtual time, and a seed that fixes everything left to chance."""
 
 import random
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from typing import TypeVar, TypeVarTuple
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial, wraps
+from typing import ParamSpec, TypeVar, TypeVarTuple
 
 import trio
 import trio.testing
 
 from botkit import runtime
+from botkit.actors import Supervisor
+from botkit.actors.errors import leaves
 from botkit.events import Event, listen
 from botkit.testing.provider import Provider, network
 
 T = TypeVar("T")
+P = ParamSpec("P")
 Args = TypeVarTuple("Args")
 
 EPOCH = 1_798_794_000  # 2027-01-01 09:00:00 UTC
@@ -41,16 +45,48 @@ def simulate(main: Callable[[*Args], Awaitable[T]], *args: *Args, seed: int = 0)
         scheduler._ALLOW_DETERMINISTIC_SCHEDULING = False  # type: ignore[misc]
 
 
+def simulated(test: Callable[P, Awaitable[T]]) -> Callable[P, T]:
+    """Make an async test into a plain one that runs under `simulate`. It suits `@given` too."""
+
+    @wraps(test)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return simulate(partial(test, *args, **kwargs))
+        except BaseExceptionGroup as group:  # so that a failed assertion reads as one
+            first, *others = leaves(group)
+            if others:
+                raise
+        raise first
+
+    return run
+
+
+@asynccontextmanager
+async def supervised(root: Supervisor) -> AsyncIterator["Events"]:
+    """Run a supervisor during the block, give its events, and stop it afterwards."""
+    with capture_events() as events:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(root.run)
+            await trio.testing.wait_all_tasks_blocked()
+            yield events
+            root.stop()
+
+
 class Events(list[Event]):
-    """Events in the order they happened."""
+    """Events in the order they happened: all of them, or about the last `keep`."""
 
     def __init__(self) -> None:
-        self._grew = trio.Event()
+        self.keep: int | None = None
+        self._waiters: list[tuple[str, trio.Event, list[Event]]] = []
 
     def __call__(self, event: Event) -> None:
         self.append(event)
-        self._grew.set()
-        self._grew = trio.Event()
+        if self.keep and len(self) > 2 * self.keep:
+            del self[: self.keep]
+        for name, came, found in self._waiters:
+            if name == event.name:
+                found.append(event)
+                came.set()
 
     def named(self, *names: str) -> list[Event]:
         """Those with any of these names."""
@@ -58,14 +94,13 @@ class Events(list[Event]):
 
     async def next(self, name: str, *, within: float = 3600) -> Event:
         """Wait for the next event of this name, or raise `TimeoutError` after `within` seconds."""
-        seen = len(self)
-        with trio.move_on_after(within):
-            while True:
-                await self._grew.wait()
-                for event in self[seen:]:
-                    if event.name == name:
-                        return event
-                seen = len(self)
+        self._waiters.append(waiter := (name, trio.Event(), list[Event]()))
+        try:
+            with trio.move_on_after(within):
+                await waiter[1].wait()
+                return waiter[2][0]
+        finally:
+            self._waiters.remove(waiter)
         raise TimeoutError(f"no {name} within {within} s; last: {[e.message for e in self[-5:]]}")
 
 

@@ -1,0 +1,141 @@
+"""Everything outside a bot: its chain, its providers, its market, and what must hold there."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from random import Random
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import httpx
+import trio
+
+from botkit.events import Event, emit
+from botkit.ops.web import Handler
+from botkit.testing.node import Node
+from botkit.testing.provider import Fault, Provider, rate_limited
+from botkit.testing.rpc_server import RpcServer
+from botkit.testing.troubles import MIXED, Scenario
+
+if TYPE_CHECKING:
+    from botkit.testing.process import Process
+
+
+class Sandbox:
+    """Subclass it, and the bot has `demo`, `sandbox` and `drill`. It is also an HTTP handler.
+
+    Set the scene in `__init__`, write `settings`, and judge the bot in `violations` and
+    `shortfall`. Those must read the chain or what the bot has stored, never the bot's beliefs.
+    `rng` is the only source of chance. `scenario` names the drill, and is None outside one.
+    """
+
+    settings_file: ClassVar[str] = "settings.yaml"
+    """If it ends in `.env` it holds variables; otherwise it is what `--config` names."""
+    scenarios: ClassVar[Mapping[str, Scenario]] = {"mixed": MIXED}
+    recovery_seconds: ClassVar[float] = 1200
+    """How soon after the last fault a drill expects no `shortfall`. Resuming may take 15 min."""
+
+    def __init__(self, rng: Random, scenario: str | None = None, node: Node | None = None) -> None:
+        self.rng = rng
+        self.scenario = scenario
+        self.node = node or Node(chain_id=31337)
+        self.rpc = RpcServer(self.node)
+        self.providers = {"rpc": Provider(self.rpc)}
+        self.url_key = rng.randbytes(12).hex()
+        self.secrets = [self.url_key]
+        """Text that must never appear in the bot's events."""
+        self.accounts: list[bytes] = []
+        """The bot's own, whose nonces must have no gap."""
+        self._prefixes: dict[str, str] = {}
+
+    def add_provider(self, name: str, prefix: str, handler: Handler) -> Provider:
+        """Send requests whose path starts with `prefix` to `handler`. The rest go to the node."""
+        self._prefixes[prefix] = name
+        self.providers[name] = Provider(handler)
+        return self.providers[name]
+
+    def rpc_url(self, origin: str, prefix: str = "/rpc") -> str:
+        """With a key in its path, as providers' have."""
+        return f"{origin}{prefix}/{self.url_key}"
+
+    def settings(self, origin: str) -> str:
+        """The text of `settings_file`, for a sandbox that is served at `origin`."""
+        raise NotImplementedError(f"{type(self).__name__} needs `def settings(self, origin)`")
+
+    def trade(self) -> None:
+        """Have others in the market do one thing, chosen by `rng`."""
+
+    def violations(self, process: "Process", event: Event | None) -> Iterable[str]:
+        """What must never be, and is. Asked after each of the bot's events, and at each block."""
+        return ()
+
+    def shortfall(self, process: "Process") -> str | None:
+        """How the bot is failing to do its job just now, if it is."""
+        return None
+
+    def state(self) -> Any:
+        """What `GET /sandbox/state` answers."""
+        return {"block": self.node.sync().number}
+
+    async def demo(self, process: "Process") -> None:
+        """The story that `demo` tells of a running bot. It is stopped afterwards."""
+        rpc = self.providers["rpc"]
+        await trio.sleep(30)
+        self.narrate("the node answers one request with a 503")
+        rpc.fail_next(503)
+        await process.events.next("read.retry")
+        await trio.sleep(30)
+        self.narrate("the node goes down")
+        rpc.fail(503)
+        await process.events.next("bot.halted")
+        await trio.sleep(3)
+        self.narrate("the node comes back")
+        rpc.recover()
+        await process.events.next("bot.resumed")
+        await trio.sleep(30)
+
+    def narrate(self, message: str) -> None:
+        """Put what the sandbox does into the demo's timeline."""
+        emit("sandbox", message)
+
+    async def __call__(self, request: httpx.Request) -> httpx.Response:
+        path = request.url.path
+        if path.startswith("/sandbox/"):
+            return self._control(request.method, path.removeprefix("/sandbox/"), request.url.params)
+        names: Sequence[str] = [
+            n for prefix, n in self._prefixes.items() if path.startswith(prefix)
+        ]
+        return await self.providers[names[0] if names else "rpc"](request)
+
+    def _control(self, method: str, action: str, params: Mapping[str, str]) -> httpx.Response:
+        self.node.sync()
+        try:
+            match method, action:
+                case "GET", "state":
+                    return httpx.Response(200, json=self.state())
+                case "POST", "trade":
+                    self.trade()
+                case "POST", "fail" if "count" in params:
+                    count = min(int(params["count"]), 10_000)
+                    self.providers[params["provider"]].fail_next(*[_fault(params)] * count)
+                case "POST", "fail":
+                    seconds = float(params.get("seconds", "inf"))
+                    self.providers[params["provider"]].fail(_fault(params), seconds=seconds)
+                case "POST", "recover":
+                    for provider in self.providers.values():
+                        provider.recover()
+                case _:
+                    raise LookupError(action)
+        except (ValueError, LookupError):
+            usage = (
+                "GET /sandbox/state\nPOST /sandbox/trade\nPOST /sandbox/recover\n"
+                f"POST /sandbox/fail?provider={'|'.join(self.providers)}"
+                "[&status=503][&retry_after=N][&count=N|&seconds=N]\n"
+            )
+            return httpx.Response(400, text=usage)
+        return httpx.Response(200, json={"done": action})
+
+
+def _fault(params: Mapping[str, str]) -> Fault:
+    if "retry_after" in params:
+        return rate_limited(int(params["retry_after"]))
+    if not 400 <= (status := int(params.get("status", 503))) < 600:
+        raise ValueError(status)
+    return status

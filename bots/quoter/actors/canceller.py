@@ -1,0 +1,140 @@
+"""The actor that makes offers untakeable. It needs only the journal and one working node."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from math import inf
+
+import trio
+from attrs import define, field, frozen
+
+from botkit import Actor, Address, Gauge, NoReply, Outage, Reply, emit, now
+from botkit.abi import Call, short, to_hex
+from botkit.chain import Block, Send, Settle, TransactionFailed
+from bots.quoter.desk import Desk
+from bots.quoter.midnight.contracts import Ratifier
+from bots.quoter.policies import Publication, Standing
+
+_LOOK_FIRST_SECONDS = 2
+_REVOKE_GAS = 80_000
+_GROUP_GAS = 40_000
+_GROUPS_PER_CALL = 200  # well within the gas that one transaction may ask for
+
+
+@frozen
+class Cancel:
+    """Answered once the chain shows these publications dead; with None, all that the bot owns."""
+
+    reply: Reply[None]
+    keys: Sequence[bytes] | None
+    reason: str
+
+
+@define
+class Canceller(Actor[Cancel]):
+    """Gives up a request whose asker has left, so that a halt never queues behind one."""
+
+    desk: Desk
+    sender: Address[Send | Settle]
+    _sent: dict[bytes, Publication] = field(factory=dict, init=False)
+
+    async def receive(self, request: Cancel) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_watch, request.reply, nursery.cancel_scope)
+            try:
+                await self._cancel(request)
+            except (Outage, NoReply) as error:
+                request.reply.fail(error)
+            request.reply.send(None)
+            nursery.cancel_scope.cancel()
+
+    def gauges(self) -> Iterator[Gauge]:
+        offers = Counter({entry.market_id: 0 for entry in self.desk.config.entries})
+        for each in self.desk.ledger.open():
+            for group, left in zip(each.groups, each.left, strict=True):
+                if each.markets and left and now() <= each.expiry:
+                    offers[each.markets[0]] += len(group.ticks)
+        for market_id, count in offers.items():
+            about = "Offers of this bot's that may be takeable"
+            yield Gauge("quoter_live_offers", about, count, {"market": to_hex(market_id)})
+
+    async def _cancel(self, request: Cancel) -> None:
+        # Looking first saves the gas of cancelling what is dead, but must not hold up a cancel.
+        live = [_untouched(each) for each in self._named(request) if not each.ended]
+        with trio.move_on_after(_LOOK_FIRST_SECONDS), suppress(Outage):
+            live = await self._takeable(request) if live else []
+        for _ in range(3):
+            async with trio.open_nursery() as nursery:
+                failures: list[Exception] = []
+                for standing in live:
+                    self._sent[standing.publication.key] = standing.publication
+                    for call, gas in self._calls(standing):
+                        nursery.start_soon(self._send, call, gas, failures)
+            # Until every nonce is resolved, a late ratification could bring offers to life.
+            self.desk.ledger.saw_block(await self.sender.ask(Settle, timeout=inf))
+            if not (live := await self._takeable(request, settled=True)):
+                return
+            if failures:
+                raise failures[0]
+        raise Outage("the chain shows offers as live after they were cancelled")
+
+    def _named(self, request: Cancel) -> list[Publication]:
+        watched = self.desk.ledger.watched(now())
+        if request.keys is None:
+            return [each for each in watched if each.kind != "unknown"]
+        return [each for each in watched if each.key in request.keys]
+
+    async def _takeable(self, request: Cancel, *, settled: bool = False) -> list[Standing]:
+        ledger, rpc = self.desk.ledger, self.desk.urgent_rpc
+        if not (named := self._named(request)):
+            return []
+        head = await rpc.head(at_least=ledger.newest_block)
+        batch = rpc.batch(head)
+        result = ledger.check(batch, head, named)
+        await batch.send()
+        ledger.saw_block(head.number)
+        standings = result()
+        live = [each for each in standings if each.ratified and any(each.left)]
+        if settled:
+            self._close([each.publication for each in standings if each not in live], head, request)
+        return live
+
+    def _close(self, dead: Sequence[Publication], head: Block, request: Cancel) -> None:
+        for each in dead:
+            self.desk.ledger.end(each.key, head)
+        if cancelled := [each for each in dead if self._sent.pop(each.key, None)]:
+            count = sum(len(group.ticks) for each in cancelled for group in each.groups)
+            roots = [each.key for each in cancelled]
+            message = f"{count} offers in {', '.join(map(short, roots))}, as {request.reason}"
+            emit("offers.cancelled", message, roots=roots, count=count, reason=request.reason)
+
+    def _calls(self, standing: Standing) -> Iterator[tuple[Call[None], int]]:
+        """Gas is fixed, so that a cancel depends on no estimate."""
+        publication, midnight = standing.publication, self.desk.midnight
+        if publication.ratifier:
+            yield (
+                Ratifier(publication.ratifier, midnight.maker).revoke(publication.key),
+                _REVOKE_GAS,
+            )
+            return
+        groups = [g.id for g, left in zip(publication.groups, standing.left, strict=True) if left]
+        for first in range(0, len(groups), _GROUPS_PER_CALL):
+            some = groups[first : first + _GROUPS_PER_CALL]
+            yield midnight.cancel_groups(some), 50_000 + _GROUP_GAS * len(some)
+
+    async def _send(self, call: Call[None], gas: int, failures: list[Exception]) -> None:
+        try:
+            receipt = await self.sender.ask(Send, call, True, gas, timeout=inf)
+        except (TransactionFailed, NoReply) as error:
+            failures.append(error)  # the chain may yet show that it was not needed
+        else:
+            self.desk.ledger.saw_block(receipt.block_number)
+
+
+def _untouched(publication: Publication) -> Standing:
+    return Standing(publication, tuple(group.cap for group in publication.groups))
+
+
+async def _watch(reply: Reply[None], scope: trio.CancelScope) -> None:
+    await reply.wait_abandoned()
+    scope.cancel()

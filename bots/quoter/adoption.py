@@ -1,0 +1,78 @@
+"""Groups that Morpho's own quoter made for this maker. Its files are read, and never changed."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from botkit.abi import checksummed, from_hex, keccak, to_hex
+from botkit.ops import CommandFailed
+from bots.quoter.config import Config
+from bots.quoter.ledger import Ledger
+from bots.quoter.midnight.market import MAX_CAP
+from bots.quoter.midnight.ticks import MAX_TICK
+from bots.quoter.policies import Group, Publication
+from bots.quoter.policies.state import NEVER
+
+FOLDER = "morpho-quoter-bot"
+_MOST_BYTES = 16 * 2**20
+
+
+def adopt(config: Config, state_home: Path, ledger: Ledger) -> None:
+    """Journal them as the bot's own. They never expire, so they are the first thing it cancels."""
+    ladder_markets = [entry.market_id for entry in config.ladder]
+    maker, folder = config.maker.address, state_home / FOLDER
+    caps = dict.fromkeys(config.markets.v0_offer_group_ids, MAX_CAP)
+    caps |= ladder_groups(folder, maker, ladder_markets)
+    caps |= bootstrap_groups(folder, maker, config.markets.allowlist)
+    owned = {g.id for each in ledger.all() if each.kind != "unknown" for g in each.groups}
+    # Their terms do not matter, as nothing is published until they are gone.
+    groups = tuple(Group(i, False, (MAX_TICK,), cap) for i, cap in caps.items() if i not in owned)
+    if groups:
+        key = keccak(*(group.id for group in groups))
+        ledger.note(Publication(key=key, kind="adopted", markets=(), groups=groups, expiry=NEVER))
+
+
+def ladder_groups(folder: Path, maker: bytes, market_ids: Sequence[bytes]) -> dict[bytes, int]:
+    """Each group's cap, by id."""
+    strategy = {"strategy": "ladder", "maker": checksummed(maker)}
+    older = {**strategy, "marketIds": sorted(map(to_hex, market_ids))}
+    return _read(_path(folder, strategy), _ladder) or _read(_path(folder, older), _ladder)
+
+
+def bootstrap_groups(folder: Path, maker: bytes, market_ids: Sequence[bytes]) -> dict[bytes, int]:
+    strategy = {"maker": checksummed(maker), "marketIds": sorted(map(to_hex, market_ids))}
+    return _read(_path(folder, strategy), _bootstrap)
+
+
+def _path(folder: Path, strategy: object) -> Path:
+    return folder / f"{to_hex(keccak(json.dumps(strategy, separators=(',', ':')).encode()))}.json"
+
+
+def _read(path: Path, parse: Any) -> dict[bytes, int]:
+    if not path.exists():
+        return {}
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise ValueError("too large")
+        return {from_hex(id_, 32): cap for id_, cap in parse(json.loads(path.read_bytes()))}
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        remedy = "move it away, and put any live groups in markets.v0OfferGroupIds"
+        raise CommandFailed(f"{path} is not a state file that can be read; {remedy}") from None
+
+
+def _ladder(state: Any) -> Iterator[tuple[str, int]]:
+    if state["version"] != 1:
+        raise ValueError("unknown version")
+    for publication in state["publications"]:
+        for group in publication["groups"]:
+            rungs = {r["index"]: int(r["assets"]) for r in publication["quote"][group["side"]]}
+            yield group["groupId"], sum(rungs[index] for index in group["rungIndexes"])
+
+
+def _bootstrap(state: Any) -> Iterator[tuple[str, int]]:
+    if state["version"] not in range(1, 6):
+        raise ValueError("unknown version")
+    lists = ["groupIds"] if state["version"] == 1 else ["confirmedGroupIds", "reservedGroupIds"]
+    caps = {offer["groupId"]: int(offer["assets"]) for offer in state.get("offers", [])}
+    return ((id_, caps.get(id_, MAX_CAP)) for name in lists for id_ in state[name])

@@ -1,0 +1,1 @@
+"""The quoter's own commands, beside those that every bot gets."""

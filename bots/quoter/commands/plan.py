@@ -1,0 +1,65 @@
+"""`plan`: the ladder that a config would quote, with no network and no key."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+
+from attrs import evolve
+
+from botkit.abi import ZERO_ADDRESS, short
+from botkit.config import ConfigError
+from botkit.ops import Invocation
+from bots.quoter.config import NO_KEY, Config
+from bots.quoter.display import draw, offer_rows
+from bots.quoter.midnight.market import Market
+from bots.quoter.policies import MarketView, Snapshot, plan_ladder
+from bots.quoter.policies.decision import obstacle
+
+_UNLIMITED = 2**127
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--rate", type=_whole, metavar="BPS", help="the target rate (default: the hardcoded one)")
+    about = "loan tokens in the wallet, in raw units (default: plenty)"
+    add("--balance", type=_whole, default=_UNLIMITED, metavar="ASSETS", help=about)
+    about = "credit in each market, in raw units (default: enough for the sells' budget)"
+    add("--credit", type=_whole, metavar="UNITS", help=about)
+    add("--days", type=_whole, default=30, help="days to maturity (default: 30)")
+
+
+def _whole(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 39):
+        raise ArgumentTypeError("must be a whole number in plain digits")
+    return int(text)
+
+
+def plan(call: Invocation[Config]) -> int:
+    config = evolve(call, environ={**call.environ, **NO_KEY}).config
+    args, token = call.args, config.contracts.loan_asset_address
+    if not config.ladder:
+        raise ConfigError("ladder: must have an entry for some market")
+    terms = Market(0, ZERO_ADDRESS, token, (), args.days * 86_400, 0, ZERO_ADDRESS, ZERO_ADDRESS)
+    views = {
+        entry.market_id: MarketView(
+            market=terms,
+            credit=entry.lower_rate_budget_assets if args.credit is None else args.credit,
+            tick_spacing=4,
+            continuous_fee=0,
+        )
+        for entry in config.ladder
+    }
+    snapshot = Snapshot(block_number=0, time=0, cash=args.balance, markets=views)
+    for entry in config.ladder:
+        if (
+            rate := entry.target_rate.hardcoded_rate_bps if args.rate is None else args.rate
+        ) is None:
+            raise ConfigError("--rate: is required, since a ladder follows the variable rate")
+        planned = plan_ladder(entry, snapshot, config.maker, rate)
+        heading = f"Market {short(entry.market_id)} at {rate} bps, {args.days} days from maturity"
+        if planned and planned.standing:
+            rows = offer_rows(planned.standing, terms.maturity)
+            lines, snapshot = [heading, *draw(rows, token), ""], snapshot.after(planned)
+        else:
+            why = obstacle(snapshot, entry.market_id, entry.limits) or "no rung can be funded"
+            rows, lines = [], [f"{heading}: no offers, as {why}"]
+        call.printer.result("ladder.planned", lines, market=entry.market_id, offers=rows)
+    return 0

@@ -1,0 +1,107 @@
+"""`status`: how the quoter stands, from its state folder and the chain. It loads no key."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from attrs import asdict, evolve
+
+from botkit import Outage, now
+from botkit.abi import short
+from botkit.chain import pending_transactions, spending
+from botkit.ops import Invocation, StateFolder
+from bots.quoter.config import NO_KEY, Config
+from bots.quoter.desk import Desk, folder_name, open_desk
+from bots.quoter.display import Amounts, draw, offer_rows
+from bots.quoter.policies import Snapshot
+
+Part = tuple[list[str], dict[str, Any]]
+
+
+async def status(call: Invocation[Config]) -> int:
+    config = evolve(call, environ={**call.environ, **NO_KEY}).config
+    folder = StateFolder(folder_name(config), call.environ)
+    async with open_desk(config, folder.path, scratch=True) as desk:
+        try:
+            snapshot, _ = await desk.observer.read_chain()
+            offers = _offers(desk, snapshot)
+        except Outage as outage:
+            roots = [each.key for each in desk.ledger.open()]
+            listed = ", ".join(map(short, roots)) or "nothing"
+            lines = [f"The chain cannot be read: {outage}.", f"The journal has as live: {listed}."]
+            offers = lines, {"chain_unavailable": str(outage), "journalled": roots}
+        parts = [_process(folder), offers, _history(desk)]
+    lines = [line for part, _ in parts for line in (*part, "")][:-1]
+    fields = {name: value for _, part in parts for name, value in part.items()}
+    call.printer.result("status", lines, **fields)
+    return 1 if "chain_unavailable" in fields else 0
+
+
+def _process(folder: StateFolder) -> Part:
+    running, latched = folder.running(), next(iter(folder.latches().values()), None)
+    live = running[0] if running else {}
+    reason = live.get("reason") if running is not None else latched
+    state = "stopped" if running is None else "halted" if reason else "running"
+    line = f"The quoter is {state}"
+    if latched:
+        line += f", and waits for `resume`: {latched}"
+    elif reason:
+        line += f" until an outage ends: {reason}"
+    lines = [f"{line}."]
+    if live.get("phase") == "cleaning":
+        lines.append("Its clean-up is not confirmed yet.")
+    if (age := live.get("data_time") and round(now() - live["data_time"], 1)) is not None:
+        lines.append(f"Its data is {age:.0f} s old.")
+    return lines, {
+        "state": state,
+        "reason": reason,
+        "latched": bool(latched),
+        "data_age_seconds": age,
+    }
+
+
+def _offers(desk: Desk, snapshot: Snapshot) -> Part:
+    token = desk.config.contracts.loan_asset_address
+    amount = Amounts(token)
+    lines, markets = [f"Cash: {amount(snapshot.cash)}, at block {snapshot.block_number:,}."], []
+    for market_id, view in snapshot.markets.items():
+        lines += ["", f"Market {short(market_id)}: credit {amount(view.credit)}."]
+        trees = []
+        for each in snapshot.standings:
+            tree = each.publication
+            if market_id in tree.markets and each.ratified and any(each.left):
+                rows = offer_rows(each, snapshot.seconds_left(market_id))
+                lines.append(f"  {tree.kind} {short(tree.key)}, until {_clock(tree.expiry)}")
+                lines += [f"    {line}" for line in draw(rows, token)]
+                trees.append(
+                    {"kind": tree.kind, "root": tree.key, "expiry": tree.expiry, "offers": rows}
+                )
+        lines += [] if trees else ["  no live offers"]
+        markets.append({"market": market_id, "credit": view.credit, "trees": trees})
+    adopted = sum(
+        left > 0 for s in snapshot.standings if s.publication.kind == "adopted" for left in s.left
+    )
+    lines += ["", f"{adopted} adopted groups may be live."] if adopted else []
+    return lines, {"cash": snapshot.cash, "markets": markets, "adopted_groups": adopted}
+
+
+def _history(desk: Desk) -> Part:
+    amount = Amounts(desk.config.contracts.loan_asset_address)
+    fills, spent = desk.ledger.fills()[-10:], spending(desk.journal)
+    pending = [{"nonce": n, "call": name} for n, name in pending_transactions(desk.journal).items()]
+    waiting = ", ".join(f"{each['call']} (nonce {each['nonce']})" for each in pending)
+    ether = f"{spent.fee_wei // 10**18}.{spent.fee_wei % 10**18 // 10**9:09}"
+    lines = [
+        "Recent fills:" if fills else "Recent fills: none.",
+        *(
+            f"  {_clock(fill.time)}  {'bought' if fill.buy else 'sold'} for {amount(fill.assets)}"
+            f" in {short(fill.market_id)}"
+            for fill in fills
+        ),
+        f"Pending transactions: {waiting or 'none'}.",
+        f"Spent: {spent.gas:,} gas and {ether} ETH in {spent.transactions} transactions.",
+    ]
+    return lines, {"fills": [asdict(f) for f in fills], "pending": pending, "spent": asdict(spent)}
+
+
+def _clock(time: int) -> str:
+    return f"{datetime.fromtimestamp(min(time, 2**37), UTC):%Y-%m-%d %H:%M:%S} UTC"

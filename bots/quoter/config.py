@@ -1,0 +1,200 @@
+"""The quoter's settings. Keys and variables are those of Morpho's own quoter."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Literal
+
+from attrs import frozen
+
+from botkit import config
+from botkit.chain import GWEI
+from botkit.config import Bytes32, EthAddress, Secret, Url, rule, setting
+from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER
+from bots.quoter.policies import BootstrapSettings, LadderSettings, Maker
+from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS
+
+Method = Literal["private-key", "keystore", "aws"]
+Problems = Iterator[tuple[str, str]]
+
+NO_KEY = {"QUOTER_READONLY": "true"}
+_CHOOSES: dict[str, Method] = {
+    "MAKER_PRIVATE_KEY": "private-key",
+    "KEYSTORE_PATH": "keystore",
+    "AWS_KMS_KEY_ID": "aws",
+}
+
+
+@frozen(kw_only=True)
+class ChainSettings:
+    id: int = setting(CHAIN_ID, env="CHAIN_ID")
+    rpc_url: Url = setting(env="RPC_URL")
+    fallback_rpc_urls: tuple[Url, ...] = setting((), env="FALLBACK_RPC_URLS")
+    archive_rpc_url: Url | None = setting(None, env="REFERENCE_RPC_URL")
+
+    @rule
+    def _is_base(self) -> Problems:
+        if self.id != CHAIN_ID:
+            yield "id", f"must be {CHAIN_ID}, as Midnight is on Base alone"
+
+
+@frozen(kw_only=True)
+class Identity:
+    """Only the chosen method's fields are used, or even checked."""
+
+    maker_address: EthAddress = setting(env="MAKER_ADDRESS")
+    readonly: bool = setting(False, env="QUOTER_READONLY")
+    key_storage_method: Method | None = setting(None, env="KEY_STORAGE_METHOD")
+    maker_private_key: Secret | None = setting(None, env="MAKER_PRIVATE_KEY")
+    keystore_path: Path | None = setting(None, env="KEYSTORE_PATH")
+    keystore_password: Secret | None = setting(None, env="KEYSTORE_PASSWORD")
+    keystore_interactive: bool = setting(False, env="KEYSTORE_INTERACTIVE")
+    aws_kms_key_id: str | None = setting(None, env="AWS_KMS_KEY_ID")
+    aws_region: str | None = setting(None, env="AWS_REGION")
+
+    @property
+    def methods(self) -> list[Method]:
+        if self.key_storage_method:
+            return [self.key_storage_method]
+        given = self.maker_private_key, self.keystore_path, self.aws_kms_key_id
+        return [method for method, value in zip(_CHOOSES.values(), given, strict=True) if value]
+
+    @rule
+    def _signer_is_whole(self) -> Problems:
+        match [] if self.readonly else self.methods:
+            case [_, _, *_]:
+                yield "keyStorageMethod", "is required when more than one signer is given"
+            case ["private-key"] if self.maker_private_key:
+                if problem := config.key_problem(self.maker_private_key):
+                    yield "makerPrivateKey", problem
+            case ["private-key"]:
+                yield "makerPrivateKey", "is required (or MAKER_PRIVATE_KEY)"
+            case ["keystore"]:
+                if not self.keystore_path:
+                    yield "keystorePath", "is required (or KEYSTORE_PATH)"
+                if not (self.keystore_password or self.keystore_interactive):
+                    yield "keystorePassword", "is required (or KEYSTORE_PASSWORD, or --interactive)"
+            case ["aws"]:
+                if not self.aws_kms_key_id:
+                    yield "awsKmsKeyId", "is required (or AWS_KMS_KEY_ID)"
+                if not self.aws_region:
+                    yield "awsRegion", "is required (or AWS_REGION)"
+
+
+@frozen(kw_only=True)
+class Contracts:
+    midnight_address: EthAddress = setting(env="MIDNIGHT_ADDRESS")
+    loan_asset_address: EthAddress = setting(env="LOAN_ASSET_ADDRESS")
+    ratifier_address: EthAddress = setting(env="RATIFIER_ADDRESS")
+
+    @rule
+    def _ratifier_is_known(self) -> Problems:
+        if self.ratifier_address not in (ECRECOVER, SETTER):
+            yield "ratifierAddress", "must be Base's Ecrecover ratifier or its Setter ratifier"
+
+
+@frozen(kw_only=True)
+class Apis:
+    morpho_base_url: Url = setting(env="MORPHO_API_BASE_URL")
+    router_base_url: Secret | None = setting(None, env="ROUTER_API_BASE_URL")
+
+
+@frozen(kw_only=True)
+class Markets:
+    allowlist: tuple[Bytes32, ...] = setting(env="MARKET_IDS")
+    v0_offer_group_ids: tuple[Bytes32, ...] = setting((), env="V0_OFFER_GROUP_IDS")
+    reference_market_id: Bytes32 | None = setting(None, env="REFERENCE_MARKET_ID")
+
+    @rule
+    def _ids_are_unique(self) -> Problems:
+        if not 0 < len(set(self.allowlist)) == len(self.allowlist) <= 100:
+            yield "allowlist", "must name from 1 to 100 markets, each once"
+        if len(set(self.v0_offer_group_ids)) < len(self.v0_offer_group_ids):
+            yield "v0OfferGroupIds", "must name each group once"
+
+
+@frozen(kw_only=True)
+class Setup:
+    native_reserve_wei: int = setting(env="NATIVE_RESERVE_WEI", least=0)
+    maximum_lend_exposure_assets: int = setting(env="MAXIMUM_LEND_EXPOSURE_ASSETS", least=0)
+    request_timeout_ms: int = setting(10_000, env="REQUEST_TIMEOUT_MS", least=1, most=120_000)
+    transaction_receipt_timeout_ms: int = setting(
+        180_000, env="TRANSACTION_RECEIPT_TIMEOUT_MS", least=1, most=900_000
+    )
+    stale_after_seconds: int = setting(0, env="STALE_AFTER_SECONDS", least=0, most=86_400)
+    offer_lifetime_seconds: int = setting(
+        3600, env="OFFER_LIFETIME_SECONDS", least=SHORTEST_LIFETIME_SECONDS, most=31_536_000
+    )
+    maximum_fee_per_gas_wei: int = setting(100 * GWEI, env="MAXIMUM_FEE_PER_GAS_WEI", least=2)
+
+
+@frozen(kw_only=True)
+class Monitoring:
+    heartbeat_url: Url | None = setting(None, env="HEARTBEAT_URL")
+    betterstack_heartbeat_url: Url | None = setting(None, env="BETTERSTACK_HEARTBEAT_URL")
+    betterstack_source_token: Secret | None = setting(None, env="BETTERSTACK_SOURCE_TOKEN")
+    betterstack_ingesting_host: Secret | None = setting(None, env="BETTERSTACK_INGESTING_HOST")
+
+
+@frozen(kw_only=True)
+class Config:
+    chain: ChainSettings
+    identity: Identity
+    contracts: Contracts
+    apis: Apis
+    markets: Markets
+    setup: Setup
+    monitoring: Monitoring
+    ladder: tuple[LadderSettings, ...] = setting((), env="LADDER_MARKETS")
+    bootstrap: tuple[BootstrapSettings, ...] = setting((), env="BOOTSTRAP_MARKETS")
+
+    @property
+    def maker(self) -> Maker:
+        lifetime = self.setup.offer_lifetime_seconds
+        return Maker(self.identity.maker_address, self.contracts.ratifier_address, lifetime)
+
+    @property
+    def entries(self) -> list[LadderSettings | BootstrapSettings]:
+        return [*self.ladder, *self.bootstrap]
+
+    @property
+    def variable_rate_markets(self) -> set[bytes]:
+        return {e.market_id for e in self.entries if e.target_rate.hardcoded_rate_bps is None}
+
+    @property
+    def ignored(self) -> list[str]:
+        """The settings of Morpho's quoter that are given, and that this one does not act on."""
+        given = {
+            "ROUTER_API_BASE_URL": self.apis.router_base_url,
+            "BETTERSTACK_SOURCE_TOKEN": self.monitoring.betterstack_source_token,
+            "BETTERSTACK_INGESTING_HOST": self.monitoring.betterstack_ingesting_host,
+        }
+        return [name for name, value in given.items() if value]
+
+    @rule
+    def _entries_name_allowed_markets(self) -> Problems:
+        for name in ("ladder", "bootstrap"):
+            ids = [entry.market_id for entry in getattr(self, name)]
+            for index, market_id in enumerate(ids):
+                if market_id not in self.markets.allowlist:
+                    yield f"{name}[{index}].marketId", "is not in markets.allowlist"
+                elif market_id in ids[:index]:
+                    yield f"{name}[{index}].marketId", "is repeated"
+
+    @rule
+    def _variable_rate_has_a_source(self) -> Problems:
+        why = "is required by `variable_rate_avg`, the default targetRate"
+        if self.variable_rate_markets and not self.chain.archive_rpc_url:
+            yield "chain.archiveRpcUrl", f"{why} (or REFERENCE_RPC_URL)"
+        if self.variable_rate_markets and not self.markets.reference_market_id:
+            yield "markets.referenceMarketId", f"{why} (or REFERENCE_MARKET_ID)"
+
+
+def load(path: Path | None, environ: Mapping[str, str]) -> Config:
+    """From `path`, or else `quoter-bot.yaml` or `.yml` in this folder, under the environment."""
+    defaults = (Path("quoter-bot.yaml"), Path("quoter-bot.yml"))
+    path = path or next((each for each in defaults if each.exists()), None)
+    # A signer that the environment names outranks the file's.
+    chosen = [method for variable, method in _CHOOSES.items() if environ.get(variable, "").strip()]
+    if len(chosen) == 1 and not environ.get("KEY_STORAGE_METHOD", "").strip():
+        environ = {**environ, "KEY_STORAGE_METHOD": chosen[0]}
+    return config.load(Config, path, environ)

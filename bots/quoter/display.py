@@ -1,0 +1,67 @@
+"""Amounts and ladders, as people read them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from attrs import frozen
+
+from botkit import Event
+from botkit.ops import table
+from bots.quoter.midnight.contracts import USDC
+from bots.quoter.midnight.ticks import WAD, apr
+from bots.quoter.policies import Standing
+
+_BAR_WIDTH = 24
+
+
+@frozen
+class Amounts:
+    """Writes amounts of one token: USDC with its decimals, any other raw."""
+
+    token: bytes
+
+    def __call__(self, raw: int) -> str:
+        if self.token != USDC:
+            return f"{raw:,}"
+        whole, fraction = divmod(raw, 10**6)
+        digits = f"{fraction:06}"[: 2 if whole or not fraction else 6]
+        return f"{whole:,}.{digits} USDC"
+
+
+def offer_rows(standing: Standing, seconds_left: int) -> list[dict[str, Any]]:
+    """Each offer that has room, highest price first, as events carry it."""
+    rows = [
+        {
+            "side": "buy" if buy else "sell",
+            "tick": tick,
+            "rate_bps": (apr(tick, max(1, seconds_left)) * 10**4 + WAD // 2) // WAD,
+            "assets": left,
+            "group": group.id,
+        }
+        for buy in (False, True)
+        for group, left in standing.open_groups(buy=buy)
+        for tick in group.ticks
+    ]
+    return sorted(rows, key=lambda row: row["tick"], reverse=True)
+
+
+def draw(rows: Sequence[Mapping[str, Any]], token: bytes) -> list[str]:
+    largest = max((row["assets"] for row in rows), default=1)
+    lines = [
+        (
+            row["side"],
+            f"{row['rate_bps'] // 100}.{row['rate_bps'] % 100:02}%",
+            f"tick {row['tick']}",
+            Amounts(token)(row["assets"]),
+            ("#" if row["side"] == "buy" else "=") * max(1, _BAR_WIDTH * row["assets"] // largest),
+        )
+        for row in rows
+    ]
+    return table(lines, right=(1, 3))
+
+
+def illustrate(event: Event) -> Iterable[str]:
+    """The ladder, under an event that carries one."""
+    if "loan_token" not in event.fields:
+        return ()
+    return draw(event.fields["offers"], event.fields["loan_token"])

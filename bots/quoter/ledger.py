@@ -1,0 +1,145 @@
+"""The journal's publications, and how the chain is asked about each."""
+
+from collections.abc import Callable, Iterable
+
+from attrs import evolve, frozen
+
+from botkit import emit
+from botkit.abi import short, to_hex
+from botkit.chain import Batch, Block, Journal
+from bots.quoter.display import Amounts
+from bots.quoter.midnight.contracts import Midnight, Ratifier
+from bots.quoter.midnight.market import MAX_CAP
+from bots.quoter.policies import Publication, Standing
+from bots.quoter.policies.state import Ending
+
+FINAL_SECONDS = 1200  # until then a reorg could undo a cancel
+_FILLS_KEPT = 50
+
+
+@frozen
+class Fill:
+    """What takers took from one group between two looks at the chain."""
+
+    time: int
+    market_id: bytes
+    buy: bool
+    assets: int
+
+
+class Ledger:
+    """Shared by every actor, and the only thing that they share besides messages.
+
+    `newest_block` is the latest that any of them has acted on; no later read may be older.
+    """
+
+    def __init__(self, journal: Journal, midnight: Midnight, amounts: Amounts) -> None:
+        self._publications = journal.section("publications", Publication)
+        self._fills = journal.section("fills", Fill)
+        self._midnight = midnight
+        self._amounts = amounts
+        self.newest_block = max((each.published_in or 0 for each in self.all()), default=0)
+
+    def all(self) -> list[Publication]:
+        """Ended ones too, which are kept until they expire since the API may list them."""
+        return list(self._publications.values())
+
+    def open(self, kind: str | None = None, market_id: bytes | None = None) -> list[Publication]:
+        """The bot's own that the chain has not shown to be dead."""
+        return [
+            each
+            for each in self.all()
+            if not each.ended and each.kind != "unknown" and kind in (None, each.kind)
+            if market_id is None or market_id in each.markets
+        ]
+
+    def watched(self, time: float) -> list[Publication]:
+        """Those that are open, or that a reorg could still bring back."""
+        return [p for p in self.all() if not p.ended or time < p.ended.timestamp + FINAL_SECONDS]
+
+    def group_ids(self) -> set[bytes]:
+        return {group.id for publication in self.all() for group in publication.groups}
+
+    def fills(self) -> list[Fill]:
+        """The most recent, oldest first."""
+        return list(self._fills.values())
+
+    def saw_block(self, number: int) -> None:
+        self.newest_block = max(self.newest_block, number)
+
+    def commit(self, publication: Publication) -> None:
+        """On disk before its signature exists, or `JournalError`."""
+        self._publications.commit(to_hex(publication.key), publication)
+
+    def note(self, publication: Publication) -> None:
+        self._publications.note(to_hex(publication.key), publication)
+
+    def mark_published(self, key: bytes, block_number: int) -> None:
+        self.note(evolve(self._publications[to_hex(key)], published_in=block_number))
+
+    def end(self, key: bytes, block: Block) -> None:
+        if (current := self._publications.get(to_hex(key))) and not current.ended:
+            self.note(evolve(current, ended=Ending(block.number, block.timestamp)))
+
+    def check(
+        self, batch: Batch, block: Block, publications: Iterable[Publication]
+    ) -> Callable[[], list[Standing]]:
+        """Add reads to a batch pinned to `block`. Once it is sent, the result gives the standings.
+
+        Expired publications have none, nor do those that are ended and that the chain leaves so.
+        """
+        results = [self._check(batch, block, each) for each in publications]
+        return lambda: [standing for result in results if (standing := result())]
+
+    def prune(self, time: int) -> None:
+        for each in self.all():
+            if each.ended and time > each.expiry + FINAL_SECONDS:
+                self._publications.forget(to_hex(each.key))
+
+    def _check(
+        self, batch: Batch, block: Block, asked: Publication
+    ) -> Callable[[], Standing | None]:
+        ratifier = asked.ratifier and Ratifier(asked.ratifier, self._midnight.maker)
+        accepted = batch.call(ratifier.accepts(asked.key)) if ratifier else None
+        revoked = asked.ended and ratifier and any(asked.left)  # as against filled to the brim
+        groups = () if revoked else asked.groups
+        reads = [batch.call(self._midnight.consumed(group.id)) for group in groups]
+
+        def result() -> Standing | None:
+            consumed = tuple(read.value for read in reads) or (0,) * len(asked.groups)
+            self._notice_fills(asked.key, consumed, block)
+            left = evolve(asked, consumed=consumed).left
+            ratified = accepted is None or accepted.value
+            if block.timestamp > asked.expiry:
+                self.end(asked.key, block)
+                return None
+            if not asked.ended:
+                return Standing(asked, left, ratified)
+            if not (ratified and any(left)) or block.number < asked.ended.block_number:
+                return None
+            message = f"a reorg brought {short(asked.key)} back to life"
+            emit("offers.revived", message, "warning", root=asked.key)
+            self.note(revived := evolve(asked, ended=None))
+            return Standing(revived, left)
+
+        return result
+
+    def _notice_fills(self, key: bytes, consumed: tuple[int, ...], block: Block) -> None:
+        if not (current := self._publications.get(to_hex(key))):
+            return
+        before = current.consumed or (0,) * len(consumed)
+        for group, old, new in zip(current.groups, before, consumed, strict=True):
+            if old < new < MAX_CAP and current.kind in ("ladder", "bootstrap"):
+                self._report(Fill(block.timestamp, current.markets[0], group.buy, new - old))
+        if (newest := tuple(map(max, before, consumed))) != before:
+            self.note(evolve(current, consumed=newest))
+
+    def _report(self, fill: Fill) -> None:
+        keys = sorted(map(int, self._fills))
+        self._fills.note(str(max(keys, default=0) + 1), fill)
+        for key in keys[: -_FILLS_KEPT + 1]:
+            self._fills.forget(str(key))
+        side = "buy" if fill.buy else "sell"
+        message = f"a taker filled {self._amounts(fill.assets)} of a {side}"
+        message += f" in {short(fill.market_id)}"
+        emit("offer.filled", message, market=fill.market_id, side=side, assets=fill.assets)

@@ -1,0 +1,55 @@
+"""How much the maker can still offer."""
+
+from attrs import frozen
+
+from bots.quoter.midnight.ticks import WAD, price
+from bots.quoter.policies.settings import Limits
+from bots.quoter.policies.state import Snapshot
+
+
+@frozen
+class Exposure:
+    """`cash` is what no other offer has reserved. The others are credit plus unfilled buys."""
+
+    cash: int
+    market: int
+    total: int
+
+    def room(self, limits: Limits) -> int:
+        """The units that may still be bought."""
+        return max(0, min(limits.market_exposure - self.market, limits.total_exposure - self.total))
+
+
+@frozen
+class Capacities:
+    """The most assets that each side of a ladder can offer. None is no limit."""
+
+    sell: int | None = None
+    buy: int | None = None
+
+
+def exposure(snapshot: Snapshot, market_id: bytes) -> Exposure:
+    """Every standing counts, so leave out the one that is being sized."""
+    standings = snapshot.standings
+    here = [each for each in standings if market_id in each.publication.markets]
+    credit = sum(view.credit for view in snapshot.markets.values())
+    return Exposure(
+        cash=max(0, snapshot.cash - sum(each.assets(buy=True) for each in standings)),
+        market=snapshot.markets[market_id].credit + sum(each.units_to_buy for each in here),
+        total=credit + sum(each.units_to_buy for each in standings),
+    )
+
+
+def affordable(units: int, lowest_tick: int, offers: int) -> int:
+    """Assets which, spread over `offers` at this tick or above, buy no more than `units`.
+
+    A millionth is held back, since each fill rounds in the maker's favour and a ladder that sat
+    exactly at its cap would have to be replaced after every one.
+    """
+    return max(0, (units - units // 10**6) * price(lowest_tick) // WAD - 2 * offers)
+
+
+def capacities(
+    credit: int, used: Exposure, limits: Limits, lowest_tick: int, offers: int
+) -> Capacities:
+    return Capacities(credit, min(used.cash, affordable(used.room(limits), lowest_tick, offers)))

@@ -1,0 +1,35 @@
+"""No buy may be at or above a sell, or anyone could take both at the maker's expense."""
+
+from collections.abc import Iterable, Sequence
+
+from bots.quoter.midnight.ticks import MAX_TICK
+from bots.quoter.policies.pricing import Level
+from bots.quoter.policies.state import Book, Standing
+
+
+def with_own(book: Book, standings: Iterable[Standing]) -> Book:
+    """The book with the maker's own offers in it, whether the API has seen them or not."""
+    buys, sells = [book.highest_buy], [book.lowest_sell]
+    for standing in standings:
+        buys += standing.ticks(buy=True)
+        sells += standing.ticks(buy=False)
+    return Book(
+        max((tick for tick in buys if tick is not None), default=None),
+        min((tick for tick in sells if tick is not None), default=None),
+    )
+
+
+def crosses(book: Book, tick: int, *, buy: bool) -> bool:
+    if buy:
+        return book.lowest_sell is not None and tick >= book.lowest_sell
+    return book.highest_buy is not None and tick <= book.highest_buy
+
+
+def uncrossed(wanted: Sequence[Level], book: Book) -> list[Level]:
+    """The levels that cross neither the book nor each other."""
+    clear = [level for level in wanted if not crosses(book, level.tick, buy=level.buy)]
+    own = Book(
+        max((level.tick for level in clear if level.buy), default=-1),
+        min((level.tick for level in clear if not level.buy), default=MAX_TICK + 1),
+    )
+    return [level for level in clear if not crosses(own, level.tick, buy=level.buy)]

@@ -1,0 +1,224 @@
+"""The routes of Morpho's API that a maker uses."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import groupby, islice
+from typing import Any
+
+import httpx
+from attrs import frozen
+
+from botkit import abi
+from botkit.abi import from_hex, to_hex
+from bots.quoter.midnight import payload
+from bots.quoter.midnight.contracts import CHAIN_ID, Midnight
+from bots.quoter.midnight.market import Market
+from bots.quoter.midnight.offers import Offer
+from bots.quoter.midnight.ticks import price
+from bots.quoter.sandbox.index import Entry, Index
+from bots.quoter.sandbox.rules import SMALLEST_ASSETS, broken_rules
+
+PREFIX = "/v0/midnight/"
+_checksummed = cache(abi.checksummed)
+
+Json = dict[str, Any]
+
+
+@frozen
+class Api:
+    """An HTTP handler."""
+
+    index: Index
+
+    async def __call__(self, request: httpx.Request) -> httpx.Response:
+        query = request.url.params
+        try:
+            match request.method, request.url.path.removeprefix(PREFIX).split("/"):
+                case "GET", ["users", maker, "offer-groups"]:
+                    body = _page(self._groups(from_hex(maker, 20), query), query, 100)
+                case "GET", ["books", market_id, "asks" | "bids" as side, "takeable-offers"]:
+                    entries = self.index.takeable(from_hex(market_id, 32), buy=side == "bids")
+                    body = {"data": [_takeable(entry) for entry in entries[:1000]]}
+                case "GET", ["books"]:
+                    body = _page(self._books(query), query, 20)
+                case "GET", ["markets"]:
+                    markets = self._markets(query.get("market_ids"))
+                    body = _page([self._listing(market) for market in markets], query, 1000)
+                case "POST", ["mempool", "validate"]:
+                    body = {"data": {"issues": self._issues(json.loads(request.content))}}
+                case _:
+                    return _error(404, "NOT_FOUND", "no such route")
+        except (ValueError, TypeError, LookupError):
+            return _error(400, "VALIDATION_ERROR", "a parameter is not valid")
+        return httpx.Response(200, json=body)
+
+    def _markets(self, ids: str | None) -> list[Market]:
+        return [each for each in self.index.markets if _among(each.id, ids)]
+
+    def _listing(self, market: Market) -> Json:
+        state = self.index.chain.read(Midnight(market.midnight, b"").state(market.id))
+        return {
+            "market_id": to_hex(market.id),
+            "chain_id": market.chain_id,
+            "listed": True,
+            **_terms(market),
+            "tick_granularity": state.tick_spacing,
+            "total_units": str(state.total_units),
+            "continuous_fee_rate": str(state.continuous_fee),
+        }
+
+    def _books(self, query: Mapping[str, str]) -> list[Json]:
+        return [
+            {
+                "market_id": to_hex(market.id),
+                **_whole_market(market),
+                "asks": _levels(self.index.takeable(market.id, buy=False)),
+                "bids": _levels(self.index.takeable(market.id, buy=True)),
+            }
+            for market in self._markets(query.get("ids"))
+            if market.maturity > self.index.chain.time()
+        ]
+
+    def _groups(self, maker: bytes, query: Mapping[str, str]) -> list[Json]:
+        groups: dict[bytes, list[Entry]] = {}
+        for entry in self.index.listed(maker):
+            offer = entry.item.offer
+            wanted = _among(offer.group, query.get("groups"))
+            if wanted and _among(offer.market.id, query.get("market_ids")):
+                groups.setdefault(offer.group, []).append(entry)
+        return [_group(entries) for entries in groups.values()]
+
+    def _issues(self, body: Any) -> list[Json]:
+        data = from_hex(body["payload"])
+        if body["chain_id"] != CHAIN_ID:
+            return [{"rule": "unsupported_chain", "details": None}]
+        try:
+            offers = [item.offer for item in payload.decode(data)]
+        except payload.BadPayload as error:
+            return [
+                {"rule": f"payload_{error.fault}" if data else "empty_payload", "details": None}
+            ]
+        floor = {
+            "loan_token": _checksummed(offers[0].market.loan_token),
+            "min_assets": str(SMALLEST_ASSETS),
+        }
+        return [
+            {"rule": rule, "details": floor if rule == "min_offer_assets_usd" else None}
+            for rule in broken_rules(offers, [market.id for market in self.index.markets])
+        ]
+
+
+def _among(value: bytes, listed: str | None) -> bool:
+    return not listed or to_hex(value) in listed.lower().split(",")
+
+
+def _page(rows: Sequence[Json], query: Mapping[str, str], most: int) -> Json:
+    first, limit = int(query.get("cursor") or 0), int(query.get("limit", 20))
+    if first < 0 or not 0 < limit <= most:
+        raise ValueError("limit")
+    if str(CHAIN_ID) not in query.get("chain_ids", str(CHAIN_ID)).split(","):
+        rows = []
+    cursor = str(first + limit) if first + limit < len(rows) else None
+    return {"cursor": cursor, "data": rows[first : first + limit]}
+
+
+def _error(status: int, code: str, message: str) -> httpx.Response:
+    error = {"code": code, "message": message, "details": None, "request_id": "sandbox"}
+    return httpx.Response(status, json={"error": error})
+
+
+@cache
+def _terms(market: Market) -> Json:
+    return {
+        "loan_token": _checksummed(market.loan_token),
+        "collaterals": [
+            {
+                "token": _checksummed(each.token),
+                "lltv": str(each.lltv),
+                "liquidation_cursor": str(each.liquidation_cursor),
+                "oracle": _checksummed(each.oracle),
+            }
+            for each in market.collaterals
+        ],
+        "maturity": market.maturity,
+        "rcf_threshold": str(market.rcf_threshold),
+        "enter_gate": _checksummed(market.enter_gate),
+        "liquidator_gate": _checksummed(market.liquidator_gate),
+    }
+
+
+def _whole_market(market: Market) -> Json:
+    return {
+        "chain_id": market.chain_id,
+        "midnight": _checksummed(market.midnight),
+        **_terms(market),
+    }
+
+
+def _offer(offer: Offer) -> Json:
+    return {
+        "buy": offer.buy,
+        "maker": _checksummed(offer.maker),
+        "start": offer.start,
+        "expiry": offer.expiry,
+        "tick": offer.tick,
+        "callback": _checksummed(offer.callback),
+        "callback_data": to_hex(offer.callback_data),
+        "receiver_if_maker_is_seller": _checksummed(offer.receiver),
+        "ratifier": _checksummed(offer.ratifier),
+        "reduce_only": offer.reduce_only,
+        "max_units": str(offer.max_units),
+        "max_assets": str(offer.max_assets),
+        "continuous_fee_cap": str(offer.continuous_fee_cap),
+    }
+
+
+def _takeable(entry: Entry) -> Json:
+    offer = entry.item.offer
+    return {
+        "market_id": to_hex(offer.market.id),
+        "units": str(entry.units),
+        "ratifier_data": to_hex(entry.item.ratifier_data),
+        "offer": {
+            **_offer(offer),
+            "group": to_hex(offer.group),
+            "market": _whole_market(offer.market),
+        },
+    }
+
+
+def _group(entries: Sequence[Entry]) -> Json:
+    first, offers = entries[0], [entry.item.offer for entry in entries]
+    return {
+        "id": to_hex(offers[0].group),
+        "chain_id": offers[0].market.chain_id,
+        "consumed": str(first.consumed),
+        "max_assets": str(offers[0].max_assets),
+        "max_units": str(offers[0].max_units),
+        "created_at": first.created_at,
+        "expiry": max(offer.expiry for offer in offers),
+        "offers": [
+            {
+                **_offer(offer),
+                "market_id": to_hex(offer.market.id),
+                "created_at": first.created_at,
+                "market": _terms(offer.market),
+            }
+            for offer in offers
+        ],
+    }
+
+
+def _levels(entries: Sequence[Entry]) -> list[Json]:
+    by_tick = ((t, list(each)) for t, each in groupby(entries, lambda e: e.item.offer.tick))
+    return [
+        {
+            "tick": tick,
+            "price": str(price(tick)),
+            "units": str(sum(entry.units for entry in level)),
+            "assets": str(sum(entry.left for entry in level)),
+            "count": len(level),
+        }
+        for tick, level in islice(by_tick, 3)
+    ]

@@ -1,0 +1,268 @@
+# pragma version 0.4.3
+# A stand-in for Midnight: takes, fees and cancels. It has no collateral, losses or callbacks, so
+# every seller is healthy, and anyone may set a market's fees.
+
+from ethereum.ercs import IERC20
+import _offers as offers
+
+interface Ratifier:
+    def isRatified(offer: offers.Offer, data: Bytes[864], taker: address) -> bool: view
+
+struct Position:
+    credit: uint256
+    pending_fee: uint256
+    last_loss_factor: uint256
+    last_accrual: uint256
+    debt: uint256
+    collateral_bitmap: uint256
+
+event Take:
+    caller: address
+    offer_hash: bytes32
+    id: indexed(bytes32)
+    offer_is_buy: bool
+    maker: indexed(address)
+    group: bytes32
+    ratifier: address
+    ratifier_data: Bytes[864]
+    units: uint256
+    taker: indexed(address)
+    buyer_assets: uint256
+    seller_assets: uint256
+    consumed: uint256
+    buyer_pending_fee_increase: uint256
+    seller_pending_fee_decrease: uint256
+    total_units_delta: int256
+    receiver: address
+    payer: address
+
+event SetConsumed:
+    caller: indexed(address)
+    group: indexed(bytes32)
+    amount: uint256
+    on_behalf: indexed(address)
+
+WAD: constant(uint256) = 10**18
+DAY: constant(uint256) = 86400
+BREAKPOINTS: constant(uint256[7]) = [0, DAY, 7 * DAY, 30 * DAY, 90 * DAY, 180 * DAY, 360 * DAY]
+
+markets: HashMap[bytes32, offers.Market]
+total_units: HashMap[bytes32, uint256]
+cbps: HashMap[bytes32, uint256[7]]
+tickSpacing: public(HashMap[bytes32, uint256])
+continuousFee: public(HashMap[bytes32, uint256])
+position: public(HashMap[bytes32, HashMap[address, Position]])
+consumed: public(HashMap[address, HashMap[bytes32, uint256]])
+isAuthorized: public(HashMap[address, HashMap[address, bool]])
+
+
+@external
+def touchMarket(market: offers.Market) -> bytes32:
+    id: bytes32 = self._id(market)
+    if self.tickSpacing[id] == 0:
+        self.markets[id] = market
+        self.tickSpacing[id] = 4
+    return id
+
+
+@external
+def setMarketSettlementFee(id: bytes32, index: uint256, fee: uint256):
+    self.cbps[id][index] = fee // 10**12
+
+
+@external
+def setMarketContinuousFee(id: bytes32, fee: uint256):
+    self.continuousFee[id] = fee
+
+
+@external
+def setIsAuthorized(agent: address, authorized: bool, on_behalf: address):
+    self._check_agent(on_behalf)
+    self.isAuthorized[on_behalf][agent] = authorized
+
+
+@external
+def setConsumed(group: bytes32, amount: uint128, on_behalf: address):
+    self._check_agent(on_behalf)
+    wide: uint256 = convert(amount, uint256)
+    if wide < self.consumed[on_behalf][group]:
+        raw_revert(method_id("AlreadyConsumed()"))
+    self.consumed[on_behalf][group] = wide
+    log SetConsumed(caller=msg.sender, group=group, amount=wide, on_behalf=on_behalf)
+
+
+@external
+def multicall(calls: DynArray[Bytes[100], 256]):
+    for data: Bytes[100] in calls:
+        raw_call(self, data, is_delegate_call=True)
+
+
+@external
+def take(
+    offer: offers.Offer,
+    ratifier_data: Bytes[864],
+    units: uint256,
+    taker: address,
+    taker_receiver: address,
+    taker_callback: address,
+    taker_callback_data: Bytes[64],
+) -> (uint256, uint256):
+    id: bytes32 = self._id(offer.market)
+    self._check_agent(taker)
+    self._check_offer(id, offer, ratifier_data, taker)
+    maturity: uint256 = offer.market.maturity
+    ttm: uint256 = maturity - min(block.timestamp, maturity)
+    price: uint256 = self._price(offer.tick)
+    fee: uint256 = self._settlement_fee(id, ttm)
+    paid: uint256 = units * price // WAD if offer.buy else self._up(units * (price + fee), WAD)
+    got: uint256 = units * (price - fee) // WAD if offer.buy else self._up(units * price, WAD)
+
+    used: uint256 = self.consumed[offer.maker][offer.group]
+    if offer.max_assets > 0:
+        used += paid if offer.buy else got
+        if used > convert(offer.max_assets, uint256):
+            raw_revert(method_id("ConsumedAssets()"))
+    else:
+        used += units
+        if used > convert(offer.max_units, uint256):
+            raw_revert(method_id("ConsumedUnits()"))
+    self.consumed[offer.maker][offer.group] = used
+
+    buyer: address = offer.maker if offer.buy else taker
+    seller: address = taker if offer.buy else offer.maker
+    buying: Position = self._accrued(id, buyer, maturity)
+    selling: Position = self._accrued(id, seller, maturity)
+    gained: uint256 = units - min(units, buying.debt)
+    spent: uint256 = min(units, selling.credit)
+    if offer.reduce_only and (gained > 0 if offer.buy else spent < units):
+        raw_revert(method_id("MakerCreditOrDebtIncreased()"))
+    if spent < units and block.timestamp > maturity:
+        raw_revert(method_id("CannotIncreaseDebtPostMaturity()"))
+    fee_added: uint256 = gained * self.continuousFee[id] * ttm // WAD
+    fee_shed: uint256 = self._up(selling.pending_fee * spent, max(selling.credit, 1))
+    buying.debt -= units - gained
+    buying.credit += gained
+    buying.pending_fee += fee_added
+    selling.debt += units - spent
+    selling.credit -= spent
+    selling.pending_fee -= fee_shed
+    self.position[id][buyer] = buying
+    self.position[id][seller] = selling
+    self.total_units[id] = self.total_units[id] + gained - spent
+
+    receiver: address = taker_receiver if offer.buy else offer.receiver
+    assert extcall IERC20(offer.market.loan_token).transferFrom(buyer, receiver, got)
+    assert extcall IERC20(offer.market.loan_token).transferFrom(buyer, self, paid - got)
+    log Take(
+        caller=msg.sender, offer_hash=keccak256(abi_encode(offer)), id=id, offer_is_buy=offer.buy,
+        maker=offer.maker, group=offer.group, ratifier=offer.ratifier, ratifier_data=ratifier_data,
+        units=units, taker=taker, buyer_assets=paid, seller_assets=got, consumed=used,
+        buyer_pending_fee_increase=fee_added, seller_pending_fee_decrease=fee_shed,
+        total_units_delta=convert(gained, int256) - convert(spent, int256), receiver=receiver,
+        payer=buyer,
+    )
+    return paid, got
+
+
+@external
+@view
+def toMarket(id: bytes32) -> offers.Market:
+    if self.tickSpacing[id] == 0:
+        raw_revert(method_id("MarketNotCreated()"))
+    return self.markets[id]
+
+
+@external
+@view
+def marketState(id: bytes32) -> (uint256, uint256[3], uint256[7], uint256, uint256):
+    return self.total_units[id], [0, 0, 0], self.cbps[id], self.continuousFee[id], self.tickSpacing[id]
+
+
+@external
+@view
+def settlementFee(id: bytes32, ttm: uint256) -> uint256:
+    return self._settlement_fee(id, ttm)
+
+
+@external
+@view
+def updatePositionView(market: offers.Market, id: bytes32, user: address) -> (uint256, uint256, uint256):
+    accrued: Position = self._accrued(id, user, market.maturity)
+    return accrued.credit, accrued.pending_fee, self.position[id][user].credit - accrued.credit
+
+
+@view
+def _check_agent(on_behalf: address):
+    if msg.sender != on_behalf and not self.isAuthorized[on_behalf][msg.sender]:
+        raw_revert(method_id("Unauthorized()"))
+
+
+@view
+def _check_offer(id: bytes32, offer: offers.Offer, ratifier_data: Bytes[864], taker: address):
+    if (offer.max_assets == 0) == (offer.max_units == 0):
+        raw_revert(method_id("InvalidOfferCaps()"))
+    if self.continuousFee[id] > offer.continuous_fee_cap:
+        raw_revert(method_id("ContinuousFeeAboveOfferCap()"))
+    if offer.tick > 6744 or offer.tick % self.tickSpacing[id] != 0:
+        raw_revert(method_id("TickNotAccessible()"))
+    if block.timestamp < offer.start:
+        raw_revert(method_id("OfferNotStarted()"))
+    if block.timestamp > offer.expiry:
+        raw_revert(method_id("OfferExpired()"))
+    if taker == offer.maker:
+        raw_revert(method_id("SelfTake()"))
+    if not self.isAuthorized[offer.maker][offer.ratifier]:
+        raw_revert(method_id("RatifierUnauthorized()"))
+    assert staticcall Ratifier(offer.ratifier).isRatified(offer, ratifier_data, taker)
+
+
+@view
+def _accrued(id: bytes32, user: address, maturity: uint256) -> Position:
+    held: Position = self.position[id][user]
+    if held.last_accrual < maturity:
+        elapsed: uint256 = min(block.timestamp, maturity) - held.last_accrual
+        fee: uint256 = held.pending_fee * elapsed // (maturity - held.last_accrual)
+        held.credit -= fee
+        held.pending_fee -= fee
+    held.last_accrual = block.timestamp
+    return held
+
+
+@view
+def _settlement_fee(id: bytes32, ttm: uint256) -> uint256:
+    for i: uint256 in range(6):
+        start: uint256 = BREAKPOINTS[i]
+        end: uint256 = BREAKPOINTS[i + 1]
+        if ttm < end:
+            weighted: uint256 = self.cbps[id][i] * (end - ttm) + self.cbps[id][i + 1] * (ttm - start)
+            return weighted * 10**12 // (end - start)
+    return self.cbps[id][6] * 10**12
+
+
+@view
+def _id(market: offers.Market) -> bytes32:
+    code: bytes32 = keccak256(concat(x"600b380380600b5f395ff3", abi_encode(market)))
+    return keccak256(concat(x"ff", convert(self, bytes20), empty(bytes32), code))
+
+
+@pure
+def _price(tick: uint256) -> uint256:
+    x: int256 = 4987541511039073 * (3372 - convert(tick, int256))
+    doublings: int256 = (abs(x) + 322611214989459870) // 693147180559945309
+    rest: int256 = abs(x) - doublings * 693147180559945309
+    second: int256 = rest * rest // (2 * 10**18)
+    series: int256 = 10**18 + rest + second + second * rest // (3 * 10**18)
+    growth: uint256 = convert(series, uint256) << convert(doublings, uint256)
+    if x < 0:
+        growth = WAD * WAD // growth
+    return self._nearest(self._nearest(WAD * WAD, WAD + growth), 10**11) * 10**11
+
+
+@pure
+def _nearest(numerator: uint256, denominator: uint256) -> uint256:
+    return (numerator + (denominator - 1) // 2) // denominator
+
+
+@pure
+def _up(numerator: uint256, denominator: uint256) -> uint256:
+    return (numerator + denominator - 1) // denominator

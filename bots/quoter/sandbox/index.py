@@ -1,0 +1,116 @@
+"""What Morpho's API knows: the valid offers that the Mempool has logged."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+from attrs import define, field, frozen
+
+from botkit.abi import Call
+from bots.quoter.midnight import payload
+from bots.quoter.midnight.contracts import ECRECOVER, Midnight, Ratifier
+from bots.quoter.midnight.market import Market
+from bots.quoter.midnight.ticks import WAD, price, units_bought
+from bots.quoter.midnight.trees import Item, proven_root
+from bots.quoter.sandbox.rules import broken_rules
+
+T = TypeVar("T")
+
+
+class Chain(Protocol):
+    """As much of a chain as the API needs, so that it can stand in front of any node."""
+
+    def time(self) -> int: ...
+
+    def read(self, call: Call[T]) -> T: ...
+
+    def published(self) -> Iterable[tuple[int, bytes]]:
+        """Each payload that the Mempool has logged, with its block's time."""
+
+
+@frozen
+class Entry:
+    item: Item
+    root: bytes
+    created_at: int
+    consumed: int
+
+    @property
+    def left(self) -> int:
+        offer = self.item.offer
+        return max(0, (offer.max_assets or offer.max_units) - self.consumed)
+
+    @property
+    def units(self) -> int:
+        """The most that one take can have."""
+        offer = self.item.offer
+        if offer.max_units:
+            return self.left
+        return (
+            units_bought(self.left, offer.tick)
+            if offer.buy
+            else self.left * WAD // price(offer.tick)
+        )
+
+
+@define
+class Index:
+    chain: Chain
+    markets: Sequence[Market]
+    _accepted: dict[bytes, tuple[int, list[tuple[bytes, Item]]]] = field(factory=dict, init=False)
+
+    def listed(self, maker: bytes) -> list[Entry]:
+        """Started, unexpired and with room. Cancelled roots stay, as nothing says that they go."""
+        return [entry for entry in self._entries(maker, cancelled=True) if entry.left]
+
+    def takeable(self, market_id: bytes, *, buy: bool) -> list[Entry]:
+        """Best first, without those that their maker cannot fund."""
+        entries = [
+            entry
+            for entry in self._entries(None, cancelled=False)
+            if (entry.item.offer.market.id, entry.item.offer.buy) == (market_id, buy)
+            and entry.left
+            and self._funded(entry.item)
+        ]
+        return sorted(entries, key=lambda entry: entry.item.offer.tick, reverse=buy)
+
+    def _entries(self, maker: bytes | None, *, cancelled: bool) -> Iterator[Entry]:
+        time, read, seen = self.chain.time(), self.chain.read, set[tuple[bytes, bytes]]()
+        for created_at, data in self.chain.published():
+            if data not in self._accepted:
+                items = self._accept(data)
+                self._accepted[data] = max((i.offer.expiry for _, i in items), default=0), items
+            expiry, items = self._accepted[data]
+            if expiry < time or maker not in (None, (first := items[0][1].offer).maker):
+                continue
+            if not cancelled and not read(
+                Ratifier(first.ratifier, first.maker).accepts(items[0][0])
+            ):
+                continue
+            for root, item in items:
+                offer = item.offer
+                if offer.start <= time <= offer.expiry and (root, offer.hash) not in seen:
+                    seen.add((root, offer.hash))
+                    consumed = read(
+                        Midnight(offer.market.midnight, offer.maker).consumed(offer.group)
+                    )
+                    yield Entry(item, root, created_at, consumed)
+
+    def _accept(self, data: bytes) -> list[tuple[bytes, Item]]:
+        try:
+            items = payload.decode(data)
+        except payload.BadPayload:
+            return []
+        if broken_rules([item.offer for item in items], [market.id for market in self.markets]):
+            return []
+        roots = {proven_root(item, signed=item.offer.ratifier == ECRECOVER) for item in items}
+        root = roots.pop()
+        return [(root, item) for item in items] if root and not roots else []
+
+    def _funded(self, item: Item) -> bool:
+        offer = item.offer
+        midnight = Midnight(offer.market.midnight, offer.maker)
+        if offer.buy:
+            return self.chain.read(midnight.balance(offer.market.loan_token)) > 0
+        return (
+            not offer.reduce_only or self.chain.read(midnight.position(offer.market.id)).credit > 0
+        )

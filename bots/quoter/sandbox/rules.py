@@ -1,0 +1,58 @@
+"""The rules by which Morpho's API accepts a payload."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+from itertools import combinations
+
+from botkit.abi import ZERO_ADDRESS
+from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER
+from bots.quoter.midnight.offers import Offer, group_id
+from bots.quoter.midnight.ticks import WAD, price
+
+SMALLEST_ASSETS = 100_000
+
+
+def broken_rules(offers: Sequence[Offer], markets: Container[bytes]) -> list[str]:
+    """One bad offer drops the whole payload."""
+    broken = [*_tree_rules(offers), *(r for offer in offers for r in _offer_rules(offer, markets))]
+    return list(dict.fromkeys(broken))
+
+
+def _offer_rules(offer: Offer, markets: Container[bytes]) -> Iterator[str]:
+    cap = offer.max_assets or offer.max_units * price(offer.tick) // WAD
+    holds = {
+        "market_chain_mismatch": offer.market.chain_id == CHAIN_ID,
+        "market_triplet": offer.market.id in markets,
+        "min_duration": offer.expiry - offer.start >= 300,
+        "min_tick": price(offer.tick) >= WAD // 2,
+        "tick_spacing": offer.tick % 4 == 0,
+        "min_offer_assets_usd": cap >= SMALLEST_ASSETS,
+        "ratifier": offer.ratifier in (ECRECOVER, SETTER),
+        "non_empty_callback": offer.callback == ZERO_ADDRESS and not offer.callback_data,
+    }
+    return (rule for rule, held in holds.items() if not held)
+
+
+def _tree_rules(offers: Sequence[Offer]) -> Iterator[str]:
+    if len(offers) > 256:
+        yield "max_offers_per_tree"
+        return
+    if len({offer.maker for offer in offers}) > 1:
+        yield "mixed_maker"
+    if len({offer.ratifier for offer in offers}) > 1:
+        yield "mixed_ratifier"
+    if len({offer.hash for offer in offers}) < len(offers):
+        yield "duplicate_offer_hash"
+    groups = defaultdict[bytes, list[Offer]](list)
+    for offer in offers:
+        groups[offer.group].append(offer)
+    for group, members in groups.items():
+        if group != group_id(members):
+            yield "group_identity"
+        terms = {(o.buy, o.market.loan_token, o.max_assets, o.max_units) for o in members}
+        if len(terms) > 1 or any(_overlap(*pair) for pair in combinations(members, 2)):
+            yield "group_consistency"
+
+
+def _overlap(a: Offer, b: Offer) -> bool:
+    return a.market == b.market and a.start < b.expiry and b.start < a.expiry

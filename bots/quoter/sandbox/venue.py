@@ -1,0 +1,122 @@
+"""The stand-in contracts on the embedded node, and what others do with them."""
+
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from typing import TypeVar
+
+from attrs import define
+
+from botkit.abi import ZERO_ADDRESS, Call, Contract, decode, from_hex, selector, words
+from botkit.testing import Node, Reverted
+from bots.quoter.midnight import blue, contracts
+from bots.quoter.midnight.contracts import MEMPOOL, MEMPOOL_TOPICS, MIDNIGHT, USDC
+from bots.quoter.midnight.market import MARKET_ABI, Collateral, Market
+from bots.quoter.midnight.offers import OFFER_ABI, sized
+from bots.quoter.midnight.ticks import BPS, YEAR
+from bots.quoter.midnight.trees import Item
+
+T = TypeVar("T")
+
+TAKER = bytes([0x7A] * 20)
+BLUE_MARKET = bytes([0xB1] * 32)
+_CBBTC = Collateral(
+    from_hex("0xcbB7C0000aB88B473b1f5aFd9ef808440eed33Bf"),
+    860 * 10**15,
+    300 * 10**15,
+    from_hex("0x663BECd10daE6C4A3Dcd89F1d76c1174199639B9"),
+)
+_TAKE = f"take({OFFER_ABI},bytes,uint256,address,address,address,bytes)"
+# Logs its calldata as `Event(bytes)`. Vyper cannot copy calldata of unbounded length.
+_MEMPOOL_CODE = bytes.fromhex(
+    "60205f52 36602052 365f604037"  # memory = 0x20, the length, the calldata
+    f"7f{MEMPOOL_TOPICS[0].hex()}"
+    "601f3601 601f1916 604001 5f a1 00"  # log1(0, 64 + the length rounded up to a word)
+)
+
+
+def usdc_market(maturity: int) -> Market:
+    """USDC against cbBTC, with the terms that Base's market has."""
+    gates = ZERO_ADDRESS, ZERO_ADDRESS
+    return Market(contracts.CHAIN_ID, MIDNIGHT, USDC, (_CBBTC,), maturity, 3 * 10**9, *gates)
+
+
+def touch(market: Market) -> Call[object]:
+    data = selector(f"touchMarket({MARKET_ABI})") + words(32) + market.encoded
+    return Call(market.midnight, data, "touchMarket", bytes)
+
+
+def take(item: Item, units: int, taker: bytes = TAKER) -> Call[tuple[int, ...]]:
+    """Returns the buyer's assets and the seller's."""
+    offer, proof = item.offer.encoded, sized(item.ratifier_data)
+    receiver, at = taker if item.offer.buy else ZERO_ADDRESS, 7 * 32
+    head = words(at, at + len(offer), units, taker, receiver, 0, at + len(offer) + len(proof))
+    data = selector(_TAKE) + head + offer + proof + sized(b"")
+    return Call(MIDNIGHT, data, "take", lambda result: decode("uint256,uint256", result))
+
+
+@define
+class Venue:
+    """`lag_blocks` holds back what the API sees of it."""
+
+    node: Node
+    lag_blocks: int = 0
+
+    def install(self) -> None:
+        places = {
+            "midnight": MIDNIGHT,
+            "ecrecover": contracts.ECRECOVER,
+            "setter": contracts.SETTER,
+            "token": USDC,
+            "blue": blue.BLUE,
+        }
+        for name, address in places.items():
+            code = (files(__package__) / "contracts" / f"{name}.hex").read_text()
+            self.node.edit(address, code=from_hex(code.strip()))
+        self.node.edit(MEMPOOL, code=_MEMPOOL_CODE)
+
+    def fund(self, account: bytes, cash: int, ratifiers: Sequence[bytes] = ()) -> None:
+        queue, token = self.node.queue, Contract(USDC)
+        queue(account, token.call("mint(address,uint256)", account, cash))
+        queue(account, token.call("approve(address,uint256)", MIDNIGHT, 2**256 - 1))
+        for ratifier in ratifiers:
+            signature = "setIsAuthorized(address,bool,address)"
+            queue(account, Contract(MIDNIGHT).call(signature, ratifier, True, account))
+
+    def set_fee(self, market: Market, per_second: int) -> None:
+        signature = "setMarketContinuousFee(bytes32,uint256)"
+        self.node.queue(TAKER, Contract(MIDNIGHT).call(signature, market.id, per_second))
+
+    def open_blue(self, rate_bps: int) -> None:
+        signature = "create(bytes32,address,uint128)"
+        self.node.queue(TAKER, Contract(blue.BLUE).call(signature, BLUE_MARKET, USDC, 10**14))
+        self.set_blue_rate(rate_bps)
+
+    def set_blue_rate(self, rate_bps: int) -> None:
+        signature, per_second = "setRate(bytes32,uint256)", rate_bps * BPS // YEAR
+        self.node.queue(TAKER, Contract(blue.BLUE).call(signature, BLUE_MARKET, per_second))
+
+    def takeable(self, item: Item) -> bool:
+        """Whether the contract would let a small take of it through now."""
+        try:
+            self.node.read(take(item, 1000), sender=TAKER)
+        except Reverted:
+            return False
+        return True
+
+    # What follows is the chain as the API sees it.
+
+    def time(self) -> int:
+        return self.node.block(self._height).timestamp
+
+    def read(self, call: Call[T]) -> T:
+        return self.node.read(call, block=self._height)
+
+    def published(self) -> Iterator[tuple[int, bytes]]:
+        for block in self.node.busy_blocks(0, self._height):
+            for each in block.transactions:
+                if each.tx.to == MEMPOOL and each.result.succeeded:
+                    yield block.timestamp, each.tx.data
+
+    @property
+    def _height(self) -> int:
+        return max(0, self.node.sync().number - self.lag_blocks)
