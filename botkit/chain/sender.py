@@ -32,8 +32,8 @@ from botkit.events import emit
 from botkit.reads import ProviderError
 from botkit.runtime import now
 
-_POLL_SECONDS = 0.5
-_OUTAGE_PAUSE_SECONDS = 2
+_FIRST_POLL_SECONDS = 0.2
+_LONGEST_POLL_SECONDS = 2
 _REBROADCAST_SECONDS = 4
 _RECEIPT_GRACE_SECONDS = 30
 _LONGEST_WATCH_PAUSE_SECONDS = 60
@@ -100,7 +100,7 @@ class Sender(Actor[Send | Settle]):
         self._wake.set()
 
     async def run(self) -> None:
-        pause = _POLL_SECONDS
+        pause = _FIRST_POLL_SECONDS
         while True:
             self._wake, self._turn = trio.Event(), trio.CancelScope()
             self._drop_abandoned()
@@ -108,6 +108,7 @@ class Sender(Actor[Send | Settle]):
                 pause = await self._take_turn(pause)
             with trio.move_on_after(pause):
                 await self._wake.wait()
+                pause = _FIRST_POLL_SECONDS
 
     async def _take_turn(self, last_pause: float) -> float:
         """Do what can be done now, and return how long to pause."""
@@ -119,9 +120,9 @@ class Sender(Actor[Send | Settle]):
         try:
             if busy or records[-1].nonce >= await self._account.mined_count():
                 await self._step()
-                return _POLL_SECONDS
+                return min(1.25 * last_pause, _LONGEST_POLL_SECONDS)
         except Outage:  # the client or the signer has reported it
-            return _OUTAGE_PAUSE_SECONDS if busy else _LONGEST_WATCH_PAUSE_SECONDS
+            return _LONGEST_POLL_SECONDS if busy else _LONGEST_WATCH_PAUSE_SECONDS
         self._nonces.forget(mined_before=now() - self.final_seconds)
         return min(4 * last_pause, _LONGEST_WATCH_PAUSE_SECONDS)  # reorgs grow rarer with depth
 

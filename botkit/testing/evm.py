@@ -1,15 +1,13 @@
 """A real EVM, at Prague rules. This is the only module that knows py-evm."""
 
 import os
-from functools import lru_cache
+from collections.abc import Mapping
 from typing import Any
 
 os.environ.setdefault("ETH_HASH_BACKEND", "pysha3")  # six times faster; read at the first hash
 
 import rlp
 from attrs import field, frozen
-from eth.constants import BLANK_ROOT_HASH
-from eth.db.atomic import AtomicDB
 from eth.vm.execution_context import ExecutionContext
 from eth.vm.forks.prague import PragueVM
 from eth.vm.forks.prague.state import PragueState
@@ -20,10 +18,10 @@ from eth_utils.exceptions import ValidationError
 
 from botkit.abi import ZERO_ADDRESS, keccak
 from botkit.chain.signing import limit_recursion
+from botkit.testing.state import Accounts, Cell, State
 
 limit_recursion()
 
-EMPTY_STATE = bytes(BLANK_ROOT_HASH)
 BLOCK_GAS = 150_000_000
 CALL_GAS = 50_000_000
 _BUILDER: Any = PragueVM.get_transaction_builder()
@@ -84,7 +82,7 @@ def intrinsic_gas(data: bytes) -> int:
 
 
 class _Context(ExecutionContext):
-    """Notices whether code looked at its block. If not, its result lasts as long as the state."""
+    """Notices whether code looked at its block."""
 
     looked = False
 
@@ -104,62 +102,47 @@ class _Context(ExecutionContext):
         return super().base_fee_per_gas
 
 
+class _State(PragueState):
+    account_db_class: Any = Accounts
+
+    def set_system_contracts(self) -> None:
+        """No block here calls them."""
+
+
 class Evm:
-    """Every state there has been, each named by its root."""
+    """Runs code on a `State`."""
 
     def __init__(self, chain_id: int) -> None:
         self._chain_id = chain_id
-        self._db = AtomicDB()
-        self._timeless: dict[tuple[bytes, bytes, bytes, bytes, int], Result] = {}
-        self.account = lru_cache(maxsize=1024)(self._account)
-
-    def code(self, root: bytes, address: bytes) -> bytes:
-        return bytes(self._state(root).get_code(address))
-
-    def storage(self, root: bytes, address: bytes, slot: int) -> int:
-        return int(self._state(root).get_storage(address, slot))
-
-    def edit(
-        self,
-        root: bytes,
-        address: bytes,
-        *,
-        code: bytes | None = None,
-        balance: int | None = None,
-        storage: dict[int, int] | None = None,
-    ) -> bytes:
-        """The root of a state that differs in this one account."""
-        state = self._state(root)
-        if code is not None:
-            state.set_code(address, code)
-        if balance is not None:
-            state.set_balance(address, balance)
-        for slot, value in (storage or {}).items():
-            state.set_storage(address, slot, value)
-        state.persist()
-        return bytes(state.state_root)
+        self._recent: dict[object, tuple[Result, Env | None, Mapping[Cell, Any]]] = {}
 
     def call(
-        self, root: bytes, env: Env, sender: bytes, to: bytes, data: bytes, value: int
+        self, base: State, env: Env, sender: bytes, to: bytes, data: bytes, value: int
     ) -> Result:
-        """Run code for free and keep no change, as `eth_call` does."""
-        key = (root, sender, to, data, value)
-        if key in self._timeless:
-            return self._timeless[key]
-        state = self._state(root, env)
-        state.delta_balance(sender, value)
+        """Run code for free and keep no change, as `eth_call` does.
+
+        Bots ask the same things again and again, so a result lasts until what it read changes.
+        """
+        key = (sender, to, data, value)
+        if recent := self._recent.get(key):
+            result, when, reads = recent
+            if when in (None, env) and all(base.get(*cell) == was for cell, was in reads.items()):
+                return result
+        state = self._state(base, env)
+        if value:
+            state.delta_balance(sender, value)
         message = Message(CALL_GAS, to, sender, value, data, state.get_code(to))  # type: ignore[arg-type]
         context = state.get_transaction_context_class()(gas_price=0, origin=sender)
         computation = state.computation_class.apply_message(state, message, context)
         result = Result(computation.is_success, computation.output, computation.get_gas_used())
-        if not state.execution_context.looked:
-            if len(self._timeless) > 10_000:
-                self._timeless.clear()
-            self._timeless[key] = result
+        if len(self._recent) > 2000:
+            self._recent.clear()
+        when = env if state.execution_context.looked else None
+        self._recent[key] = result, when, state._account_db.reads
         return result
 
-    def apply(self, root: bytes, env: Env, tx: Tx) -> tuple[bytes, Result]:
-        """Execute a transaction that its sender can pay for, and return the new root."""
+    def apply(self, base: State, env: Env, tx: Tx) -> tuple[State, Result]:
+        """Execute a transaction that its sender can pay for."""
         unsigned = _BUILDER.new_unsigned_dynamic_fee_transaction(
             self._chain_id,
             tx.nonce,
@@ -172,9 +155,8 @@ class Evm:
             (),
         )
         spoofed: Any = SpoofTransaction(unsigned, from_=tx.sender)
-        state = self._state(root, env)
+        state = self._state(base, env)
         computation = state.apply_transaction(spoofed)
-        state.persist()
         logs = tuple(
             (bytes(address), tuple(topic.to_bytes(32) for topic in topics), bytes(data))
             for address, topics, data in computation.get_log_entries()
@@ -182,15 +164,9 @@ class Evm:
         gas_used = PragueVM.finalize_gas_used(spoofed, computation)
         created = None if tx.to else bytes(computation.msg.storage_address)
         result = Result(computation.is_success, bytes(computation.output), gas_used, logs, created)
-        return bytes(state.state_root), result
+        return base.changed(state._account_db.writes), result
 
-    def _account(self, root: bytes, address: bytes) -> tuple[int, int]:
-        """An account's nonce and balance."""
-        state = self._state(root)
-        return state.get_nonce(address), state.get_balance(address)
-
-    def _state(self, root: bytes, env: Env | None = None) -> Any:
-        env = env or Env(0, 0, 0)
+    def _state(self, base: State, env: Env) -> Any:
         arguments: Any = (ZERO_ADDRESS, env.timestamp, env.number, 0, bytes(32), BLOCK_GAS, ())
         context = _Context(*arguments, self._chain_id, env.base_fee_wei, 0)  # type: ignore[call-arg]
-        return PragueState(self._db, context, root)  # type: ignore[arg-type]
+        return _State(base, context, b"")  # type: ignore[arg-type]

@@ -13,7 +13,8 @@ from attrs import evolve, frozen
 
 from botkit.abi import ZERO_ADDRESS, Call, keccak, words
 from botkit.runtime import now
-from botkit.testing.evm import BLOCK_GAS, EMPTY_STATE, Env, Evm, Result, Tx, intrinsic_gas
+from botkit.testing.evm import BLOCK_GAS, Env, Evm, Result, Tx, intrinsic_gas
+from botkit.testing.state import Field, State
 
 T = TypeVar("T")
 
@@ -49,7 +50,7 @@ class SealedBlock:
     number: int
     timestamp: int
     base_fee_wei: int
-    state: bytes
+    state: State
     branch: int
     transactions: tuple[Included, ...] = ()
 
@@ -90,13 +91,16 @@ class Node:
         self._set_up: list[tuple[bytes, Call[object]]] = []
         self._set_up_count = 0
         genesis_time = int(clock()) - age_seconds
-        self._stored = [SealedBlock(0, genesis_time, self.base_fee_wei, EMPTY_STATE, 0)]
+        self._stored = [SealedBlock(0, genesis_time, self.base_fee_wei, State(), 0)]
         self._height = 0
+        self._head = self._stored[0]
 
     @property
     def head(self) -> SealedBlock:
         """The newest block sealed so far; `sync` first for the newest by the clock."""
-        return self.block(self._height)
+        if self._head.number != self._height or self._head.state is not self._stored[-1].state:
+            self._head = self.block(self._height)
+        return self._head
 
     def block(self, number: int) -> SealedBlock:
         """A canonical block, or `IndexError`."""
@@ -146,6 +150,7 @@ class Node:
         undone = list(self.busy_blocks(self._height + 1))
         del self._stored[bisect_right(self._stored, self._height, key=_number) :]
         self._branch += 1
+        self._head = self.block(self._height)
         self.reorged_at = self._clock()
         pool, self.pool = self.pool, {}
         if depth:
@@ -158,7 +163,7 @@ class Node:
 
     def submit(self, tx: Tx) -> None:
         """Put a signed transaction in the pool under geth's rules, or raise `Rejected`."""
-        nonce, balance = self.evm.account(self.head.state, tx.sender)
+        nonce, balance = self.nonce(tx.sender), self.balance(tx.sender)
         rival = self.pool.get((tx.sender, tx.nonce))
         if tx.chain_id != self.chain_id:
             raise Rejected("invalid chain id for signer")
@@ -198,7 +203,7 @@ class Node:
         created = self.transact(bytes([1] * 20), Call(b"", creation_code, "deploy", bytes))
         assert created.result.created is not None
         if at:
-            self.edit(at, code=self.evm.code(self.head.state, created.result.created))
+            self.edit(at, code=self.head.state.get(created.result.created, "code"))
         return at or created.result.created
 
     def edit(
@@ -211,7 +216,10 @@ class Node:
     ) -> None:
         """Change an account in the head block's state."""
         head = self.head
-        state = self.evm.edit(head.state, address, code=code, balance=balance, storage=storage)
+        changes: dict[Field, object] = {"code": code, "balance": balance}
+        changes.update((storage or {}).items())
+        writes = {(address, name): value for name, value in changes.items() if value is not None}
+        state = head.state.changed(writes)
         if self._stored[-1].number == head.number:
             self._stored.pop()
         self._stored.append(evolve(head, state=state))
@@ -226,21 +234,21 @@ class Node:
 
     def nonce(self, address: bytes) -> int:
         """How many of an account's transactions are mined."""
-        return self.evm.account(self.head.state, address)[0]
+        return int(self.head.state.get(address, "nonce"))
 
     def balance(self, address: bytes) -> int:
         """An account's ether, in wei."""
-        return self.evm.account(self.head.state, address)[1]
+        return int(self.head.state.get(address, "balance"))
 
-    def _next_transaction(self, state: bytes) -> Tx | None:
+    def _next_transaction(self, state: State) -> Tx | None:
         if self._set_up:
             sender, call = self._set_up.pop(0)
             self._set_up_count += 1
-            nonce = self.evm.account(state, sender)[0]
+            nonce = state.get(sender, "nonce")
             fields = (sender, nonce, call.to, call.data, call.value, _SET_UP_GAS, 0, 0)
             return Tx(keccak(b"set-up", words(self._set_up_count)), *fields, self.chain_id)
         for (sender, nonce), tx in list(self.pool.items()):
-            next_nonce, balance = self.evm.account(state, sender)
+            next_nonce, balance = state.get(sender, "nonce"), state.get(sender, "balance")
             if nonce < next_nonce:
                 del self.pool[sender, nonce]
             elif nonce == next_nonce and self._pays(tx, balance):

@@ -33,6 +33,7 @@ class RpcServer:
         self.drop_sends = False
         self.send_error: str | None = None
         self._height = 0
+        self._pinned: dict[str, SealedBlock | None] = {}  # for the length of one request
         self._methods: dict[str, Callable[..., Any]] = {
             "eth_chainId": lambda: hex(node.chain_id),
             "net_version": lambda: str(node.chain_id),
@@ -58,7 +59,7 @@ class RpcServer:
             body = json.loads(request.content)
         except (ValueError, RecursionError):
             return httpx.Response(200, json=_failure(None, _RpcError(-32700, "parse error")))
-        head = self.node.sync().number
+        head, self._pinned = self.node.sync().number, {}
         frozen_at = head if self.frozen_at is None else self.frozen_at
         self._height = max(0, min(head - self.lag_blocks, frozen_at))
         if not isinstance(body, list):
@@ -82,9 +83,11 @@ class RpcServer:
 
     def _find(self, at: Any) -> SealedBlock | None:
         if isinstance(at, dict) and "blockHash" in at:
-            wanted = from_hex(at["blockHash"], 32)
-            block = self._find(hex(int.from_bytes(wanted[24:])))
-            return block if block and block.hash == wanted else None
+            if at["blockHash"] not in self._pinned:
+                wanted = from_hex(at["blockHash"], 32)
+                block = self._find(hex(int.from_bytes(wanted[24:])))
+                self._pinned[at["blockHash"]] = block if block and block.hash == wanted else None
+            return self._pinned[at["blockHash"]]
         at = at["blockNumber"] if isinstance(at, dict) else at
         depths = {"latest": 0, "pending": 0, "safe": 32, "finalized": 64, "earliest": self._height}
         number = max(0, self._height - depths[at]) if at in depths else int(at, 16)
@@ -108,27 +111,26 @@ class RpcServer:
             "baseFeePerGas": hex(block.base_fee_wei),
             "gasLimit": hex(BLOCK_GAS),
             "gasUsed": hex(sum(each.result.gas_used for each in block.transactions)),
-            "stateRoot": to_hex(block.state),
             "transactions": [self._get_transaction(each) for each in hashes] if full else hashes,
         }
 
     def _get_balance(self, address: str, at: Any = "latest") -> str:
-        return hex(self.node.evm.account(self._block(at).state, from_hex(address, 20))[1])
+        return hex(self._block(at).state.get(from_hex(address, 20), "balance"))
 
     def _get_nonce(self, address: str, at: Any = "latest") -> str:
         sender = from_hex(address, 20)
         if at != "pending":
-            return hex(self.node.evm.account(self._block(at).state, sender)[0])
+            return hex(self._block(at).state.get(sender, "nonce"))
         nonce = self.node.nonce(sender)  # to a node that lags, the newest are still pending
         while (sender, nonce) in self.node.pool:
             nonce += 1
         return hex(nonce)
 
     def _get_code(self, address: str, at: Any = "latest") -> str:
-        return to_hex(self.node.evm.code(self._block(at).state, from_hex(address, 20)))
+        return to_hex(self._block(at).state.get(from_hex(address, 20), "code"))
 
     def _get_storage(self, address: str, slot: str, at: Any = "latest") -> str:
-        value = self.node.evm.storage(self._block(at).state, from_hex(address, 20), int(slot, 16))
+        value = self._block(at).state.get(from_hex(address, 20), int(slot, 16))
         return to_hex(value.to_bytes(32))
 
     def _execute(self, call: Any, at: Any) -> Result:

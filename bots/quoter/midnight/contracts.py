@@ -48,7 +48,7 @@ class Midnight:
         return self._contract.call(
             "marketState(bytes32)",
             market_id,
-            returns="uint128,uint128,uint128,uint128,uint16[7],uint32,uint8",
+            returns="uint128,uint128,uint128,uint128," + "uint16," * 7 + "uint32,uint8",
             into=lambda units, loss, *rest: MarketState(units, loss, *rest[-2:]),
         )
 

@@ -47,7 +47,8 @@ class Auditor:
     untouchable: Sequence[Item] = ()
     """Offers that are the maker's but not the bot's, and that nobody takes."""
     trees: dict[bytes, Seen] = field(factory=dict, init=False)
-    _state: bytes = field(default=b"", init=False)
+    _state: object = field(default=None, init=False)
+    _live: tuple[object, list[Seen]] = field(default=(None, []), init=False)
 
     def overhear(self, request: httpx.Request) -> None:
         """Called with each request as it is sent, so that even one that fails counts as a leak."""
@@ -70,7 +71,10 @@ class Auditor:
         """The trees that the chain would honour."""
         time = self.venue.node.head.timestamp
         self.trees = {r: t for r, t in self.trees.items() if t.items[0].offer.expiry >= time - 60}
-        return [tree for tree in self.trees.values() if self._accepted(tree) and self.open(tree)]
+        unexpired = [tree for tree in self.trees.values() if time <= tree.items[0].offer.expiry]
+        if self._live[0] != (key := (self.venue.node.head.state, unexpired)):
+            self._live = key, [t for t in unexpired if self._accepted(t) and self.open(t)]
+        return self._live[1]
 
     def open(self, tree: Seen) -> list[tuple[Item, int]]:
         """Its unexpired offers that have room, each with how much."""
@@ -87,7 +91,7 @@ class Auditor:
 
     def violations(self, process: Process, event: Event | None) -> Iterator[str]:
         node, config = self.venue.node, process.config
-        if node.head.state != self._state:
+        if node.head.state is not self._state:
             self._state = node.head.state
             for tree in self.trees.values():
                 tree.was_cancelled |= tree.was_live and not self._accepted(tree)
