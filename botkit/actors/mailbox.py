@@ -198,3 +198,8 @@ class Address(Generic[M_contra]):
         if reply._error:
             raise reply._error
         return reply._value
+
+
+# Python's warning about a coroutine that was never awaited quotes this name, so it shows the fix.
+Address.send.__qualname__ = "Address.send (write `await address.send(message)`)"
+Address.ask.__qualname__ = "Address.ask (write `await address.ask(Request, ...)`)"

@@ -20,9 +20,10 @@ def stop_on_signals(stop: Callable[[], object]) -> Iterator[None]:
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
 
-    def handle(*_: object) -> None:
-        for number in numbers:
-            signal.signal(number, signal.SIG_IGN)
+    came: list[int] = []
+
+    def handle(number: int, _frame: object) -> None:
+        came.append(number)
         token.run_sync_soon(stop)
 
     previous = {number: signal.signal(number, handle) for number in numbers}
@@ -30,5 +31,4 @@ def stop_on_signals(stop: Callable[[], object]) -> Iterator[None]:
         yield
     finally:
         for number, handler in previous.items():
-            if signal.getsignal(number) is handle:
-                signal.signal(number, handler)
+            signal.signal(number, signal.SIG_IGN if came else handler)

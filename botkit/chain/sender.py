@@ -293,7 +293,6 @@ class Sender(Actor[Send | Settle]):
     async def _broadcast(self, record: NonceRecord, view: View) -> None:
         progress = self._progress[record.nonce]
         first = progress.broadcast_at == -inf
-        progress.broadcast_at = trio.current_time()
         heard = True
         try:
             await self.rpc.broadcast(record.raw)
@@ -302,6 +301,7 @@ class Sender(Actor[Send | Settle]):
             if first or not heard:  # a node that has it answers each repeat with an error
                 message = f"{record.newest.name} may or may not have reached the node: {error}"
                 emit("tx.unacknowledged", message, "warning", nonce=record.nonce, **error.fields)
+        progress.broadcast_at = trio.current_time()
         if heard and progress.heard_in_block is None:
             progress.heard_in_block = view.head.number
 

@@ -28,6 +28,8 @@ async def serve(
     """
 
     async def app(scope: Any, receive: Any, send: Any) -> None:
+        while scope["type"] == "lifespan":
+            await send({"type": (await receive())["type"] + ".complete"})
         if scope["type"] != "http":
             return
         body, more = bytearray(), True

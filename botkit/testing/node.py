@@ -5,7 +5,7 @@ is worked out from the last stored one before it. A quiet simulated day so costs
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import inf
 from typing import TypeVar
 
@@ -64,7 +64,7 @@ class SealedBlock:
 
 
 class Node:
-    """Block 0 is `age_seconds` old, which leaves room to set a scene before the present.
+    """Block 0 is `age_seconds` old, or from `genesis_time`: room to set a scene in the past.
 
     Assign to `base_fee_wei` for a fee spike, and to `least_tip_wei` to make cheaper transactions
     wait. `botkit.testing.RpcServer` puts JSON-RPC in front of it.
@@ -76,7 +76,7 @@ class Node:
         *,
         block_seconds: int = 2,
         age_seconds: int = 600,
-        clock: Callable[[], float] = now,
+        genesis_time: int | None = None,
     ) -> None:
         self.chain_id = chain_id
         self.block_seconds = block_seconds
@@ -86,11 +86,10 @@ class Node:
         self.pool: dict[tuple[bytes, int], Tx] = {}
         self.included: dict[bytes, Included] = {}
         self.reorged_at = -inf
-        self._clock = clock
         self._branch = 0
         self._set_up: list[tuple[bytes, Call[object]]] = []
         self._set_up_count = 0
-        genesis_time = int(clock()) - age_seconds
+        genesis_time = genesis_time or int(now()) - age_seconds
         self._stored = [SealedBlock(0, genesis_time, self.base_fee_wei, State(), 0)]
         self._height = 0
         self._head = self._stored[0]
@@ -120,7 +119,7 @@ class Node:
 
     def sync(self) -> SealedBlock:
         """Seal every block that is due by the clock, and return the head."""
-        due = (int(self._clock()) - self.head.timestamp) // self.block_seconds
+        due = (int(now()) - self.head.timestamp) // self.block_seconds
         if due > 0:
             self.mine(due)
         return self.head
@@ -151,7 +150,7 @@ class Node:
         del self._stored[bisect_right(self._stored, self._height, key=_number) :]
         self._branch += 1
         self._head = self.block(self._height)
-        self.reorged_at = self._clock()
+        self.reorged_at = now()
         pool, self.pool = self.pool, {}
         if depth:
             self.mine(depth)

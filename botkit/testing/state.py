@@ -44,10 +44,10 @@ class Accounts:
 
     def record(self) -> int:
         self._checkpoints.append((dict(self.writes), set(self._warm)))
-        return len(self._checkpoints)
+        return -len(self._checkpoints)  # py-evm mixes these with positive ids of its own
 
     def discard(self, checkpoint: int) -> None:
-        self.writes, self._warm = self._checkpoints[checkpoint - 1]
+        self.writes, self._warm = self._checkpoints[-checkpoint - 1]
 
     def commit(self, checkpoint: object) -> None:
         """There is nothing to do: the writes are already in place."""

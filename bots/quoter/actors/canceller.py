@@ -36,7 +36,8 @@ class Canceller(Actor[Cancel]):
 
     desk: Desk
     sender: Address[Send | Settle]
-    _sent: dict[bytes, Publication] = field(factory=dict, init=False)
+    _sent: set[bytes] = field(factory=set, init=False)
+    _mined: set[Call[None]] = field(factory=set, init=False)
 
     async def receive(self, request: Cancel) -> None:
         async with trio.open_nursery() as nursery:
@@ -60,19 +61,22 @@ class Canceller(Actor[Cancel]):
 
     async def _cancel(self, request: Cancel) -> None:
         # Looking first saves the gas of cancelling what is dead, but must not hold up a cancel.
-        live = [_untouched(each) for each in self._named(request) if not each.ended]
+        blind = (_untouched(each) for each in self._named(request) if not each.ended)
+        live = [s for s in blind if any(call not in self._mined for call, _ in self._calls(s))]
         with trio.move_on_after(_LOOK_FIRST_SECONDS), suppress(Outage):
             live = await self._takeable(request) if live else []
         for _ in range(3):
             async with trio.open_nursery() as nursery:
                 failures: list[Exception] = []
                 for standing in live:
-                    self._sent[standing.publication.key] = standing.publication
+                    self._sent.add(standing.publication.key)
                     for call, gas in self._calls(standing):
                         nursery.start_soon(self._send, call, gas, failures)
             # Until every nonce is resolved, a late ratification could bring offers to life.
             self.desk.ledger.saw_block(await self.sender.ask(Settle, timeout=inf))
             if not (live := await self._takeable(request, settled=True)):
+                self._sent.clear()
+                self._mined.clear()
                 return
             if failures:
                 raise failures[0]
@@ -102,7 +106,7 @@ class Canceller(Actor[Cancel]):
     def _close(self, dead: Sequence[Publication], head: Block, request: Cancel) -> None:
         for each in dead:
             self.desk.ledger.end(each.key, head)
-        if cancelled := [each for each in dead if self._sent.pop(each.key, None)]:
+        if cancelled := [each for each in dead if each.key in self._sent]:
             count = sum(len(group.ticks) for each in cancelled for group in each.groups)
             roots = [each.key for each in cancelled]
             message = f"{count} offers in {', '.join(map(short, roots))}, as {request.reason}"
@@ -128,6 +132,7 @@ class Canceller(Actor[Cancel]):
         except (TransactionFailed, NoReply) as error:
             failures.append(error)  # the chain may yet show that it was not needed
         else:
+            self._mined.add(call)
             self.desk.ledger.saw_block(receipt.block_number)
 
 

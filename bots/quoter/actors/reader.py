@@ -29,7 +29,8 @@ class MarketReader(Reader[Snapshot]):
         return snapshot
 
     def pause(self, reading: Snapshot) -> float:
-        expiries = (each.publication.expiry + 1 - reading.time for each in reading.standings)
+        expiries = [each.publication.expiry + 1 - reading.time for each in reading.standings]
+        expiries.append(self.observer.config.maker.lifetime_seconds + 1)  # of one it leads to
         probe = self.observer.bench.next_probe_at() - trio.current_time()
         return min(self.interval_seconds, max(1, min([probe, *expiries])))
 

@@ -1,0 +1,161 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+from eth_account import Account
+
+from botkit.config import ConfigError
+from botkit.ops import run_command
+from botkit.testing import simulate
+from bots.quoter.cli import bot
+from bots.quoter.config import load
+from bots.quoter.signers import load_signer
+from tests.support import ROOT
+
+KEY = "0x" + "4c" * 32
+ADDRESS = Account.from_key(KEY).address
+TEXT = (ROOT / "examples/quoter-bot.yaml").read_text().replace("0x" + "11" * 20, ADDRESS)
+KEYED = TEXT.replace("identity:\n", f"identity:\n  makerPrivateKey: {KEY}\n")
+MIDNIGHT = "0xAdedD8ab6dE832766Fedf0FaC4992E5C4D3EA18A"
+
+
+def loaded(content, **environ):
+    Path("c.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load(Path("c.yaml"), environ)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"\xef\xbb\xbf" + TEXT.encode(),
+        TEXT.encode("utf-16"),
+        TEXT.replace("\n", "\r\n"),
+        TEXT.replace('"', ""),
+        re.sub(r": (-?\d+)\b", r": '\1'", TEXT),
+        TEXT.replace(MIDNIGHT, MIDNIGHT.lower()),
+        TEXT.replace(MIDNIGHT, "0x" + MIDNIGHT[2:].upper()),
+        "---\n" + TEXT.replace("rungCount: 5", "rungCount: 05"),
+    ],
+    ids=["bom", "utf-16", "crlf", "bare hex", "quoted numbers", "lower", "upper", "leading zero"],
+)
+def test_a_config_as_people_save_it_loads_alike(saved):
+    assert repr(loaded(saved)) == repr(loaded(TEXT))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            MIDNIGHT,
+            MIDNIGHT.replace("Aded", "aded"),
+            "contracts.midnightAddress: has a wrong checksum",
+        ),
+        ("spreadBps", "spredBps", "ladder[0].spredBps: is not a setting; did you mean spreadBps?"),
+        ("    stepBps: 25", "    stepBps: 25\n    stepBps: 26", "ladder[0].stepBps is repeated"),
+        (
+            "offerSize: 500000000",
+            "offerSize: 5e8",
+            "bootstrap[0].offerSize: must be a whole number",
+        ),
+        (
+            "minimumOfferAssets: 101000000",
+            "minimumOfferAssets: 101.0",
+            "minimumOfferAssets: must be a whole",
+        ),
+        ("rungCount: 5", "rungCount: 129", "ladder[0].rungCount: must be at most 128"),
+        (
+            "LifetimeSeconds: 3600",
+            "LifetimeSeconds: 299",
+            "offerLifetimeSeconds: must be at least 300",
+        ),
+        ("chain:", "#" * 2**20 + "\nchain:", "is larger than 1 MiB"),
+        ("chain:", "deep: " + "[" * 10**5 + "\nchain:", "nested"),
+        (KEY, KEY[:-1], "identity.makerPrivateKey: must be 64 hex digits"),
+        (f": {KEY}", f" {KEY}", "is not valid YAML"),
+        (f"makerPrivateKey: {KEY}", f"{KEY}: makerPrivateKey", "<a key>: is not a setting"),
+        ("https://base-rpc", "wss://base-rpc", "chain.rpcUrl: must be an http"),
+        ('    - "0x55', '    - "0x66', "ladder[0].marketId: is not in markets.allowlist"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_bad_config_exits_2_naming_file_and_field_and_no_secret(capsys, old, new, message):
+    Path("bad.yaml").write_text(KEYED.replace(old, new))
+    assert run_command(bot, ["start", "--config", "bad.yaml"]) == 2
+    shown = "".join(capsys.readouterr())
+    assert message in shown
+    assert "bad.yaml" in shown
+    assert not any(word in shown for word in ("4c4c4c", "YOUR-KEY", "Traceback"))
+
+
+def test_every_bad_field_is_named_at_once():
+    text = TEXT.replace("stepBps: 25", "stepBps: 0").replace("autoRefill: false", "autoRefill: no")
+    with pytest.raises(ConfigError) as raised:
+        loaded(text, CHAIN_ID="1", REQUEST_TIMEOUT_MS="soon")
+    named = [problem.split(": ")[:2] for problem in raised.value.problems]
+    assert named == [
+        ["CHAIN_ID", "chain.id"],
+        ["REQUEST_TIMEOUT_MS", "setup.requestTimeoutMs"],
+        ["c.yaml", "ladder[0].stepBps"],
+        ["c.yaml", "bootstrap[0].autoRefill"],
+    ]
+
+
+def test_the_references_variables_alone_are_enough():
+    values = yaml.load(TEXT, yaml.BaseLoader)
+    environ = {
+        "CHAIN_ID": "8453",
+        "RPC_URL": "https://rpc.example",
+        "MAKER_ADDRESS": ADDRESS,
+        "MIDNIGHT_ADDRESS": MIDNIGHT,
+        "LOAN_ASSET_ADDRESS": values["contracts"]["loanAssetAddress"],
+        "RATIFIER_ADDRESS": values["contracts"]["ratifierAddress"],
+        "MORPHO_API_BASE_URL": "https://api.example",
+        "MARKET_IDS": values["markets"]["allowlist"][0] + ", ",
+        "NATIVE_RESERVE_WEI": values["setup"]["nativeReserveWei"],
+        "MAXIMUM_LEND_EXPOSURE_ASSETS": values["setup"]["maximumLendExposureAssets"],
+        "LADDER_MARKETS": json.dumps(values["ladder"]),
+        "BOOTSTRAP_MARKETS": json.dumps([{**values["bootstrap"][0], "autoRefill": False}]),
+    }
+    assert repr(load(None, environ)) == repr(loaded(TEXT))
+    assert load(None, {**environ, "BETTERSTACK_SOURCE_TOKEN": "x"}).ignored == [
+        "BETTERSTACK_SOURCE_TOKEN"
+    ]
+
+
+def test_no_secret_is_in_a_repr():
+    shown = repr(config := loaded(KEYED)) + repr(simulate(load_signer, config.identity))
+    assert not any(word in shown for word in ("4c4c4c", "YOUR-KEY"))
+
+
+def test_a_key_that_is_not_the_makers_exits_2(capsys):
+    Path("quoter-bot.yaml").write_text(TEXT)
+    assert run_command(bot, ["--private-key", "0x" + "4d" * 32, "start"]) == 2
+    assert "not of identity.makerAddress" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("password", "problem"), [("open sesame", None), ("guess", "another password")]
+)
+def test_a_keystore_in_the_environment_outranks_the_files_key(password, problem):
+    keystore = Account.encrypt(KEY, "open sesame", kdf="pbkdf2", iterations=2)
+    Path("key.json").write_text(json.dumps(keystore))
+    config = loaded(
+        KEYED.replace(KEY, "placeholder"), KEYSTORE_PATH="key.json", KEYSTORE_PASSWORD=password
+    )
+    if problem:
+        with pytest.raises(ConfigError, match=problem):
+            simulate(load_signer, config.identity)
+    else:
+        assert simulate(load_signer, config.identity).address == config.identity.maker_address
+
+
+def test_plan_draws_the_ladder_offline(capsys):
+    Path("quoter-bot.yaml").write_text(TEXT)
+    assert run_command(bot, ["plan", "--rate", "500", "--balance", "250000000", "--json"]) == 0
+    buys = [row for row in json.loads(capsys.readouterr().out)["offers"] if row["side"] == "buy"]
+    assert sum(row["assets"] for row in buys) == 250_000_000
+    assert [row["rate_bps"] >= asked for row, asked in zip(buys, (530, 555), strict=True)] == [
+        True
+    ] * 2

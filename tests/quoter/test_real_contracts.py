@@ -1,0 +1,168 @@
+"""`botkit quoter start` over loopback HTTP, against Morpho's own bytecode on anvil."""
+
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import trio
+import yaml
+from eth_account import Account
+
+from botkit.abi import Contract, decode, from_hex, selector, to_hex, words
+from botkit.testing import serve
+from bots.quoter.midnight import payload
+from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, MIDNIGHT, SETTER, Midnight
+from bots.quoter.midnight.market import MARKET_ABI
+from bots.quoter.midnight.ticks import units_bought
+from bots.quoter.sandbox import Setting
+from bots.quoter.sandbox.api import Api
+from bots.quoter.sandbox.index import Index
+from bots.quoter.sandbox.setting import ONE
+from bots.quoter.sandbox.venue import TAKER, take, usdc_market
+from tests.support.anvil import running_anvil
+from tests.support.midnight import AnvilChain, install_midnight
+from tests.support.processes import botkit, started
+
+pytestmark = pytest.mark.anvil
+
+KEY = bytes([0x42] * 32)
+MAKER = from_hex(Account.from_key(KEY).address)
+MARKET = usdc_market((int(time.time()) // 86_400 + 30) * 86_400 + 15 * 3600)
+
+
+@contextmanager
+def serving(handler):
+    ready, found = threading.Event(), {}
+
+    async def main():
+        async with trio.open_nursery() as nursery:
+            found.update(port=await nursery.start(serve, handler), scope=nursery.cancel_scope)
+            found["token"] = trio.lowlevel.current_trio_token()
+            ready.set()
+
+    thread = threading.Thread(target=trio.run, args=[main])
+    thread.start()
+    ready.wait()
+    try:
+        yield f"http://127.0.0.1:{found['port']}"
+    finally:
+        found["token"].run_sync_soon(found["scope"].cancel)
+        thread.join()
+
+
+class Base:
+    def __init__(self, anvil, api):
+        self.anvil, self.api = anvil, api
+
+    def configure(self, setting):
+        config = setting.config(MAKER, KEY, [MARKET], self.api, "")
+        config["chain"]["rpcUrl"] = self.anvil.url
+        for entry in config.get("bootstrap", []):
+            entry.update(creditTarget=1500 * ONE, offerSize=1500 * ONE, autoRefill=False)
+        Path("quoter-bot.yaml").write_text(yaml.safe_dump(config))
+
+    def items(self):
+        return [
+            item for _, data in AnvilChain(self.anvil).published() for item in payload.decode(data)
+        ]
+
+    def takeable(self):
+        return [item for item in self.items() if not self.refusal(item)]
+
+    def refusal(self, item):
+        try:
+            self.anvil.read(take(item, 1000), TAKER)
+        except RuntimeError as error:
+            return from_hex(error.args[0]["data"])
+        return None
+
+    def fill_best_buy(self):
+        best = max((i for i in self.takeable() if i.offer.buy), key=lambda item: item.offer.tick)
+        self.anvil.transact(TAKER, take(best, units_bought(best.offer.max_assets, best.offer.tick)))
+
+    def jump(self, seconds):
+        self.anvil("evm_increaseTime", seconds)
+        self.anvil("evm_mine")
+
+
+@pytest.fixture
+def base():
+    with running_anvil(CHAIN_ID, hardfork="osaka") as anvil:  # Midnight uses CLZ
+        install_midnight(anvil, MARKET, MAKER, 10_000 * ONE)
+        anvil("evm_setIntervalMining", 1)
+        with serving(Api(Index(AnvilChain(anvil), [MARKET]))) as api:
+            yield Base(anvil, api)
+
+
+def gas_since(bot, count):
+    return [event["gas_used"] for event in bot.named("tx.confirmed")[count:]]
+
+
+def test_a_makers_day(base, record_property):
+    fee = Contract(MIDNIGHT).call("setMarketContinuousFee(bytes32,uint256)", MARKET.id, 317_097_919)
+    base.anvil.transact(TAKER, fee)
+    base.configure(Setting(bootstrap=True, ladder={"loopIntervalSeconds": 1}))
+    with started("quoter", "start", "--verbose") as bot:
+        bot.until("bootstrap.published")
+        assert {row["side"] for row in bot.until("ladder.published")["offers"]} == {"buy"}
+        base.fill_best_buy()
+        bot.until("bootstrap.reached")
+        bot.until("ladder.published")
+        assert sorted(item.offer.buy for item in base.takeable()) == [False] * 5 + [True] * 5
+
+        before, credit = len(bot.named("tx.confirmed")), accrued_credit(base)
+        base.jump(600)
+        for _ in range(4):
+            bot.until("cycle.read")
+        assert accrued_credit(base) < credit
+        assert gas_since(bot, before) == []
+
+        base.fill_best_buy()
+        bot.until("ladder.published")
+        assert len(base.takeable()) == 10
+        replacement = gas_since(bot, before)
+        assert (len(replacement), sum(replacement) <= 150_000) == (2, True)
+
+        base.jump(3600)
+        bot.until("ladder.published")
+        renewal, live = gas_since(bot, before + 2), base.takeable()
+        assert (len(renewal), len(live)) == (1, 10)
+
+        assert botkit("quoter", "halt").returncode == 0
+        bot.until("offers.cancelled")
+        (halt,) = gas_since(bot, before + 3)
+        assert halt <= 50_000
+        assert {base.refusal(item) for item in live} == {selector("RootCanceled()")}
+        record_property("gas", {"replacement": replacement, "renewal": renewal, "halt": halt})
+        assert bot.stop() == 0
+
+
+def accrued_credit(base):
+    """As the contract has it, which must be what the quoter works out for itself."""
+    block, midnight = base.anvil("eth_getBlockByNumber", "latest", False), Midnight(MIDNIGHT, MAKER)
+    (struct,) = decode(MARKET_ABI, words(32) + MARKET.encoded)
+    view = Contract(MIDNIGHT).call(
+        f"updatePositionView({MARKET_ABI},bytes32,address)", struct, MARKET.id, MAKER
+    )
+    raw = base.anvil(
+        "eth_call", {"to": to_hex(MIDNIGHT), "data": to_hex(view.data)}, block["number"]
+    )
+    ours = base.anvil.read(midnight.position(MARKET.id)).accrued(
+        0, MARKET.maturity, int(block["timestamp"], 16)
+    )
+    assert ours.credit == int(raw[:66], 16)
+    return ours.credit
+
+
+@pytest.mark.parametrize("ratifier", [ECRECOVER, SETTER], ids=["ecrecover", "setter"])
+def test_one_cycle_a_fill_and_invalidate(base, ratifier):
+    base.configure(Setting(ratifier=ratifier))
+    assert botkit("quoter", "ladder").returncode == 0
+    base.fill_best_buy()
+    group = base.takeable()[-1].offer.group
+    assert botkit("quoter", "invalidate", to_hex(group)).returncode == 0
+    assert len(base.takeable()) == 3
+    assert botkit("quoter", "invalidate").returncode == 0
+    assert not base.takeable()

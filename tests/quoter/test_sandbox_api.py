@@ -1,0 +1,91 @@
+from random import Random
+
+import httpx
+import pytest
+import trio
+from attrs import evolve
+
+from botkit.abi import ZERO_ADDRESS, to_hex
+from botkit.testing import running, simulated
+from bots.quoter.cli import bot
+from bots.quoter.midnight import contracts, payload
+from bots.quoter.midnight.offers import grouped
+from bots.quoter.midnight.trees import Item
+from bots.quoter.sandbox import QuoterSandbox
+from bots.quoter.sandbox.venue import TAKER, usdc_market
+from tests.support import shared
+
+
+def shape(value):
+    if isinstance(value, dict):
+        return {key: shape(item) for key, item in value.items()}
+    return [shape(item) for item in value[:1]] if isinstance(value, list) else type(value)
+
+
+async def ask(world, method, path, body=None):
+    return await world(httpx.Request(method, f"http://sandbox.invalid{path}", json=body))
+
+
+@simulated
+async def test_replies_have_the_shapes_that_morphos_quoter_accepts():
+    examples = shared("midnight/api-examples.json")["examples"]
+    theirs = examples[0]["response"]["data"][0]["market_id"], examples[2]["path"].split("/")[4]
+    async with running(bot, world := QuoterSandbox(Random(0))):
+        await trio.sleep(10)
+        unsigned = payload.encode([Item(world.takeable()[0].offer)])
+        for example in examples:
+            path = example["path"].replace(theirs[0], to_hex(world.markets[0].id))
+            body = example.get("body") and {"chain_id": 8453, "payload": to_hex(unsigned)}
+            reply = await ask(
+                world, example["method"], path.replace(theirs[1], to_hex(world.maker)), body
+            )
+            assert (reply.status_code, shape(reply.json())) == (200, shape(example["response"]))
+
+
+BREAKS = {
+    "min_duration": lambda o: grouped([evolve(o, expiry=o.start + 299)]),
+    "min_tick": lambda o: grouped([evolve(o, tick=3368)]),
+    "tick_spacing": lambda o: grouped([evolve(o, tick=4402)]),
+    "min_offer_assets_usd": lambda o: grouped([evolve(o, max_assets=99_999)]),
+    "ratifier": lambda o: grouped([evolve(o, ratifier=ZERO_ADDRESS)]),
+    "non_empty_callback": lambda o: grouped([evolve(o, callback=TAKER)]),
+    "market_triplet": lambda o: grouped(
+        [evolve(o, market=usdc_market(o.market.maturity + 86_400))]
+    ),
+    "group_identity": lambda o: [evolve(o, group=bytes(32))],
+    "group_consistency": lambda o: grouped([o, evolve(o, tick=4000)]),
+    "mixed_maker": lambda o: [o, *grouped([evolve(o, maker=TAKER)])],
+    "mixed_ratifier": lambda o: [o, *grouped([evolve(o, ratifier=contracts.SETTER)])],
+    "max_offers_per_tree": lambda o: [grouped([evolve(o, start=n)])[0] for n in range(257)],
+}
+
+
+@pytest.mark.parametrize("rule", BREAKS)
+@simulated
+async def test_each_validation_rule(rule):
+    world = QuoterSandbox(Random(0))
+    good = world.sign(world.key, world.markets[0], buy=True, rate_bps=400, assets=10**9).offer
+    body = {
+        "chain_id": 8453,
+        "payload": to_hex(payload.encode([Item(o) for o in BREAKS[rule](good)])),
+    }
+    reply = await ask(world, "POST", "/v0/midnight/mempool/validate", body)
+    assert [issue["rule"] for issue in reply.json()["data"]["issues"]] == [rule]
+
+
+@simulated
+async def test_only_valid_payloads_are_indexed_and_listings_are_paged():
+    world = QuoterSandbox(Random(0))
+    for assets in (1, 10**6, 2 * 10**6, 3 * 10**6):
+        item = world.sign(world.key, world.markets[0], buy=True, rate_bps=400, assets=assets)
+        world.node.transact(TAKER, contracts.publish([item]))
+    path = f"/v0/midnight/users/{to_hex(world.maker)}/offer-groups?limit=2"
+    first = (await ask(world, "GET", path)).json()
+    second = (await ask(world, "GET", f"{path}&cursor={first['cursor']}")).json()
+    assert [g["max_assets"] for g in first["data"] + second["data"]] == [
+        "1000000",
+        "2000000",
+        "3000000",
+    ]
+    assert second["cursor"] is None
+    assert (await ask(world, "GET", path + "00")).json()["error"]["code"] == "VALIDATION_ERROR"

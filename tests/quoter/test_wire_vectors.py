@@ -1,0 +1,229 @@
+"""Midnight's maths and formats, against outputs recorded from Morpho's SDK and contracts."""
+
+import pytest
+from attrs import evolve
+
+from botkit.abi import Contract, decode, from_hex, keccak, selector, to_hex, words
+from botkit.chain import LocalSigner
+from botkit.config import Secret
+from botkit.testing import Node, Reverted, simulate
+from bots.quoter.midnight import contracts, payload, ticks
+from bots.quoter.midnight.contracts import MIDNIGHT, Midnight, Ratifier
+from bots.quoter.midnight.market import MAX_CAP, Position
+from bots.quoter.midnight.offers import NO_GROUP, group_id
+from bots.quoter.midnight.trees import EMPTY_LEAF, Item, Tree, proven_root, tree_type_hash
+from bots.quoter.sandbox.venue import TAKER, Venue, take, touch
+from tests.support import vectors
+from tests.support.midnight import market_of, offer_of
+
+pytestmark = pytest.mark.vectors
+
+
+def or_none(function, *numbers):
+    try:
+        return str(function(*map(int, numbers)))
+    except ValueError:
+        return None
+
+
+def test_ticks():
+    cases = vectors("midnight/ticks")
+    table = words(*map(ticks.price, range(ticks.MAX_TICK + 1)))
+    assert to_hex(keccak(table)) == cases["priceTableKeccak"]
+    for c in cases["tickToPrice"]:
+        assert or_none(ticks.price, c["tick"]) == c["price"]
+        assert or_none(ticks.period_rate, c["tick"]) == c["periodRate"]
+    for c in cases["priceToTick"]:
+        assert or_none(ticks.tick_at_or_above, c["price"], c["spacing"]) == c["tick"]
+    for c in cases["tickToApr"]:
+        assert or_none(ticks.apr, c["tick"], c["ttm"]) == c["aprWad"]
+    for c in cases["rateToTick"]:
+        assert or_none(ticks.rate_price, c["rateBps"], c["ttm"]) == c["price"]
+        assert or_none(ticks.tick_at_or_above, c["price"], c["spacing"]) == c["tick"]
+
+
+def test_market_ids_and_accrual():
+    cases = vectors("midnight/markets")
+    for c in cases["ids"]:
+        market = market_of(c["market"])
+        assert (to_hex(market.id), to_hex(market.struct_hash)) == (c["id"], c["structHash"])
+    for c in cases["accrual"]:
+        stored = [
+            c["position"][k] for k in ("credit", "pendingFee", "lastLossFactor", "lastAccrual")
+        ]
+        held = Position(*map(int, stored)).accrued(
+            *(int(c[k]) for k in ("lossFactor", "maturity", "now"))
+        )
+        assert (str(held.credit), str(held.pending_fee)) == (c["credit"], c["pendingFee"])
+
+
+def test_offer_hashes_and_groups():
+    cases = vectors("midnight/offers")
+    assert to_hex(EMPTY_LEAF) == cases["emptyOfferHash"]
+    for c in cases["offers"]:
+        offer = offer_of(c["offer"], cases["markets"])
+        assert to_hex(offer.hash) == c["hash"]
+        assert to_hex(evolve(offer, group=NO_GROUP).hash) == c["zeroGroupHash"]
+    for c in cases["groups"]:
+        assert to_hex(group_id([offer_of(o, cases["markets"]) for o in c["offers"]])) == c["group"]
+
+
+def test_trees_signatures_and_proofs():
+    cases = vectors("midnight/trees")
+    signer = LocalSigner(Secret(cases["privateKey"]))
+    assert [to_hex(tree_type_hash(h)) for h in range(21)] == cases["treeTypeHashes"]
+    for c in cases["trees"]:
+        tree, signature = Tree.of([offer_of(o, cases["markets"]) for o in c["offers"]]), None
+        assert (tree.height, to_hex(tree.root)) == (c["height"], c["root"])
+        assert [to_hex(leaf) for leaf in tree.levels[0]] == c["leaves"]
+        if c["kind"] == "ecrecover":
+            signature = simulate(signer.sign_digest, tree.digest)
+            assert (to_hex(tree.digest), to_hex(signature)) == (c["digest"], c["signature"])
+        items = tree.items(signature)
+        for proof in c["proofs"]:
+            item = items[int(proof["leafIndex"])]
+            assert to_hex(item.ratifier_data) == proof["ratifierData"]
+            assert proven_root(item, signed=bool(signature)) == tree.root
+        assert to_hex(keccak(payload.inflate(payload.encode(items)))) == c["itemsAbiKeccak"]
+        assert payload.decode(from_hex(c["payload"])) == items
+
+
+def test_payloads():
+    cases = vectors("midnight/payloads")
+    for c in cases["payloads"]:
+        if c["items"] is None:
+            with pytest.raises(payload.BadPayload):
+                payload.decode(from_hex(c["payload"]))
+        else:
+            offers = [
+                (offer_of(i["offer"], cases["markets"]), i["ratifierData"]) for i in c["items"]
+            ]
+            expected = [Item(offer, from_hex(data)) for offer, data in offers]
+            assert payload.decode(from_hex(c["payload"])) == expected, c["name"]
+
+
+def test_calldata_of_every_call_that_the_quoter_makes():
+    def cancelled(calls):
+        maker = decode("bytes32,uint128,address", calls[0][4:])[2]
+        return Midnight(MIDNIGHT, maker).cancel_groups([call[4:36] for call in calls])
+
+    builders = {
+        "setConsumed": lambda to, g, n, m: (
+            Midnight(to, m).cancel_group(g) if n == MAX_CAP else None
+        ),
+        "multicall": lambda to, calls: cancelled(calls),
+        "consumed": lambda to, maker, group: Midnight(to, maker).consumed(group),
+        "isAuthorized": lambda to, maker, agent: Midnight(to, maker).is_authorized(agent),
+        "toMarket": lambda to, market: Midnight(to, b"").market(market),
+        "marketState": lambda to, market: Midnight(to, b"").state(market),
+        "position": lambda to, market, maker: Midnight(to, maker).position(market),
+        "MIDNIGHT": lambda to: Ratifier(to, b"").midnight(),
+        "cancelRoot": lambda to, maker, root: Ratifier(to, maker).revoke(root),
+        "isRootCanceled": lambda to, maker, root: Ratifier(to, maker).accepts(root),
+        "isRootRatified": lambda to, maker, root: Ratifier(to, maker).accepts(root),
+        "setIsRootRatified": lambda to, m, root, on: (Ratifier.ratify if on else Ratifier.revoke)(
+            Ratifier(to, m), root
+        ),
+    }
+    built = set()
+    for c in vectors("midnight/calldata")["calls"]:
+        name = c["signature"].partition("(")[0]
+        if name in builders and (
+            call := builders[name](from_hex(c["to"]), *map(argument, c["args"]))
+        ):
+            assert (call.to, to_hex(call.data)) == (from_hex(c["to"]), c["data"])
+            built.add(name)
+    assert built == builders.keys()
+
+
+def argument(value):
+    if isinstance(value, list):
+        return [argument(each) for each in value]
+    return (
+        value if isinstance(value, bool) else from_hex(value) if value[:2] == "0x" else int(value)
+    )
+
+
+def stand_in(market, genesis_time):
+    node = Node(contracts.CHAIN_ID, block_seconds=1, genesis_time=genesis_time)
+    Venue(node).install()
+    node.transact(TAKER, touch(market))
+    return node
+
+
+def set_settlement_fees(node, market, cbps):
+    for index, fee in enumerate(cbps):
+        signature = "setMarketSettlementFee(bytes32,uint256,uint256)"
+        node.queue(TAKER, Contract(MIDNIGHT).call(signature, market.id, index, int(fee) * 10**12))
+    node.mine()
+
+
+def test_the_stand_in_charges_the_settlement_fee():
+    cases = vectors("midnight/markets")
+    market = market_of(cases["ids"][0]["market"])
+    node = stand_in(market, 1)
+    for c in cases["settlementFee"]:
+        set_settlement_fees(node, market, c["cbps"])
+        signature, ttm = "settlementFee(bytes32,uint256)", int(c["ttm"])
+        fee = Contract(MIDNIGHT).call(signature, market.id, ttm, returns="uint256", into=str)
+        assert node.read(fee) == c["fee"]
+
+
+def test_the_stand_in_replays_what_the_real_contracts_did():
+    run = vectors("midnight/take")
+    market, maker, taker = (
+        market_of(run["markets"][0]),
+        from_hex(run["maker"]),
+        from_hex(run["taker"]),
+    )
+    node = stand_in(market, int(run["steps"][0]["now"]) - 100)
+    Venue(node).fund(maker, int(run["startCash"]), [contracts.ECRECOVER, contracts.SETTER])
+    Venue(node).fund(taker, int(run["startCash"]))
+    Venue(node).set_fee(market, int(run["continuousFee"]))
+    set_settlement_fees(node, market, run["cbps"])
+    targets = {
+        "setConsumed": (MIDNIGHT, contracts.SET_CONSUMED),
+        "setIsAuthorized": (MIDNIGHT, "setIsAuthorized(address,bool,address)"),
+        "cancelRoot": (contracts.ECRECOVER, contracts.CANCEL_ROOT),
+        "setIsRootRatified": (contracts.SETTER, contracts.SET_RATIFIED),
+    }
+
+    def holdings(account):
+        held = node.read(Midnight(MIDNIGHT, account).position(market.id))
+        cash = node.read(Midnight(MIDNIGHT, account).balance(market.loan_token))
+        found = {
+            "credit": held.credit,
+            "pendingFee": held.pending_fee,
+            "debt": held.debt,
+            "cash": cash,
+        }
+        return {name: str(value) for name, value in found.items()}
+
+    for number, step in enumerate(run["steps"]):
+        if gap := int(step["now"]) - node.head.timestamp - 1:
+            node.mine(gap)
+        if step["op"] == "take":
+            item = Item(offer_of(step["offer"], run["markets"]), from_hex(step["ratifierData"]))
+            sender = from_hex(step["taker"])
+            call = take(item, int(step["units"]), sender)
+        else:
+            (to, signature), sender = targets[step["op"]], maker
+            call = Contract(to).call(signature, *map(argument, step["args"]))
+        if "error" in step:
+            with pytest.raises(Reverted) as reverted:
+                node.transact(sender, call)
+            assert reverted.value.data == selector(f"{step['error']}()"), step["name"]
+            continue
+        result = node.transact(sender, call).result
+        if step["op"] == "take":
+            assert call.parse(result.output) == (
+                int(step["buyerAssets"]),
+                int(step["sellerAssets"]),
+            )
+            consumed = node.read(Midnight(MIDNIGHT, maker).consumed(item.offer.group))
+            assert str(consumed) == step["consumed"]
+            assert (holdings(maker), holdings(taker)) == (step["makerAfter"], step["takerAfter"])
+        if number == run["sampleLog"]["step"]:
+            _, topics, data = result.logs[-1]
+            assert [to_hex(topic) for topic in topics] == run["sampleLog"]["topics"]
+            assert to_hex(data) == run["sampleLog"]["data"]
