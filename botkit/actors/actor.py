@@ -42,7 +42,7 @@ class Actor(Generic[M_contra]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for hook in ("receive", "run", "probe", "read"):
+        for hook in ("receive", "run", "probe", "read", "apply"):
             if hasattr(cls, hook) and not inspect.iscoroutinefunction(getattr(cls, hook)):
                 raise TypeError(f"{cls.__name__}.{hook} must be async: write `async def {hook}`")
 

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 from attrs import define, field
 
 from botkit.abi import Call, from_hex, to_hex
-from botkit.chain.values import Block, Log, Receipt, quantity
+from botkit.chain.values import Block, Log, LogFilter, Receipt, quantity
 from botkit.reads.http import Refusal
 
 T = TypeVar("T")
@@ -93,20 +93,22 @@ class Batch:
 
         return self.request("eth_getTransactionReceipt", [to_hex(transaction_hash)], parse)
 
-    def logs(
-        self, first: int, last: int, addresses: Sequence[bytes], topics: Sequence[bytes] = ()
-    ) -> Answer[list[Log]]:
-        """Logs of blocks `first` to `last` from these contracts, with any of these first topics."""
+    def logs(self, wanted: LogFilter, blocks: range | Block) -> Answer[list[Log]]:
+        """Logs of one block, by its hash, or of a range, of which a node may lack the end."""
+        if isinstance(blocks, Block):
+            numbers, where = (
+                range(blocks.number, blocks.number + 1),
+                {"blockHash": to_hex(blocks.hash)},
+            )
+        else:
+            numbers, where = blocks, {"fromBlock": hex(blocks[0]), "toBlock": hex(blocks[-1])}
 
         def parse(json: Any) -> list[Log]:
             if not isinstance(json, list):
                 raise TypeError("not a list")
-            return [Log.from_json(log) for log in json if not log.get("removed")]
+            logs = [Log.from_json(log) for log in json if not log.get("removed")]
+            if any(log.block_number not in numbers for log in logs):
+                raise ValueError("another block's")
+            return logs
 
-        where = {
-            "fromBlock": hex(first),
-            "toBlock": hex(last),
-            "address": [to_hex(address) for address in addresses],
-            "topics": [[to_hex(topic) for topic in topics]] if topics else [],
-        }
-        return self.request("eth_getLogs", [where], parse)
+        return self.request("eth_getLogs", [wanted.to_json() | where], parse)

@@ -9,7 +9,7 @@ import trio
 from botkit.abi import to_hex
 from botkit.chain.batch import Answer, Batch
 from botkit.chain.refusals import classify
-from botkit.chain.values import Block, Log, quantity
+from botkit.chain.values import Block, Log, LogFilter, quantity
 from botkit.reads.errors import ProviderError
 from botkit.reads.http import HttpClient, Refusal
 from botkit.runtime import now
@@ -17,6 +17,7 @@ from botkit.runtime import now
 _LARGEST_BATCH = 500
 _CATCH_UP_SECONDS = 8
 _FROZEN_SECONDS = 60
+_MANY_LOGS = 2000
 # A provider may refuse a range in words that nobody listed, or just take too long over it.
 _MAYBE_TOO_BIG = ("too_large", "timeout", "rpc", "rejected")
 
@@ -31,7 +32,9 @@ class Span:
     def refused(self, blocks: int) -> None:
         self.blocks, self._successes = blocks // 2, 0
 
-    def served(self, blocks: int) -> None:
+    def served(self, blocks: int, logs: int) -> None:
+        if logs > _MANY_LOGS:  # a provider may allow far more than is good for memory
+            self.refused(max(2, blocks))
         self._successes += blocks == self.blocks
         if self._successes == 4:
             self.blocks, self._successes = min(2 * self.blocks, self._most), 0
@@ -77,41 +80,35 @@ class Rpc:
             await trio.sleep(0.5)
 
     async def logs(
-        self,
-        first: int,
-        last: int,
-        addresses: Sequence[bytes],
-        topics: Sequence[bytes] = (),
-        *,
-        blocks: int = 10_000,
+        self, first: int, last: int, wanted: LogFilter, *, blocks: int = 10_000
     ) -> AsyncGenerator[list[Log], None]:
         """The logs of blocks `first` to `last` in order, at most `blocks` at a time."""
         span = Span(blocks)
         while first <= last:
-            end, logs = await self.log_range(first, last, addresses, topics, span)
+            end, logs = await self.log_range(first, last, [wanted], span)
             yield logs
             first = end.number + 1
 
     async def log_range(
-        self, first: int, last: int, addresses: Sequence[bytes], topics: Sequence[bytes], span: Span
+        self, first: int, last: int, filters: Sequence[LogFilter], span: Span
     ) -> tuple[Block, list[Log]]:
         """Logs from `first` on, as far towards `last` as the node allows, and that last block."""
         while True:
             end = min(last, first + span.blocks - 1)
             batch = self.batch()
             header = batch.header(end)  # a node that lacks these blocks would answer "no logs"
-            logs = batch.logs(first, end, addresses, topics)
+            answers = [batch.logs(wanted, range(first, end + 1)) for wanted in filters]
             try:
                 await batch.send()
             except ProviderError as error:
-                if end == first or not (error.asks_for_less or error.kind in _MAYBE_TOO_BIG):
+                maybe = error.kind in _MAYBE_TOO_BIG or error.status == 400
+                if end == first or not (error.asks_for_less or maybe):
                     raise
                 span.refused(end - first + 1)
-                if not error.asks_for_less and error.kind != "too_large":
-                    raise
             else:
-                span.served(end - first + 1)
-                return header.value, logs.value
+                logs = [log for answer in answers for log in answer.value]
+                span.served(end - first + 1, len(logs))
+                return header.value, sorted(logs, key=lambda log: (log.block_number, log.index))
 
     async def broadcast(self, raw: bytes) -> None:
         """Offer a signed transaction, once. Neither success nor failure says if it will mine."""

@@ -1,10 +1,11 @@
 """What a node says about blocks, receipts and logs."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from attrs import frozen
 
-from botkit.abi import from_hex
+from botkit.abi import from_hex, to_hex, words
 
 
 def quantity(text: str) -> int:
@@ -60,6 +61,24 @@ class Log:
             quantity(json["transactionIndex"]),
             quantity(json["logIndex"]),
         )
+
+
+@frozen
+class LogFilter:
+    """Logs from any of `addresses` with any of `events` as their first topic.
+
+    With `first_argument`, only those whose first indexed argument is that address or word.
+    """
+
+    addresses: Sequence[bytes]
+    events: Sequence[bytes] = ()
+    first_argument: bytes | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        topics: list[Any] = [[to_hex(event) for event in self.events]] if self.events else []
+        if self.first_argument:
+            topics = [topics[0] if topics else None, to_hex(words(self.first_argument))]
+        return {"address": [to_hex(address) for address in self.addresses], "topics": topics}
 
 
 @frozen

@@ -1,6 +1,6 @@
 """Typed settings from a YAML file and the environment."""
 
-from botkit.config.document import ConfigError
+from botkit.config.document import ConfigError, read_variables
 from botkit.config.kinds import Bytes32, EthAddress, PrivateKey, Url, key_problem
 from botkit.config.loader import load, parse, rule, setting
 from botkit.secrets import Secret
@@ -15,6 +15,7 @@ __all__ = [
     "key_problem",
     "load",
     "parse",
+    "read_variables",
     "rule",
     "setting",
 ]

@@ -9,6 +9,8 @@ import yaml
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 16
+_VALUE = r""""([^"]*)"|'([^']*)'|((?:[^\s"']|(?<=,) )*+)"""  # a list may have spaces after commas
+_ASSIGNMENT = re.compile(rf"(?:export\s+)?(\w+)\s*=\s*+(?:{_VALUE})(?:\s+#.*)?", re.ASCII)
 
 
 class ConfigError(Exception):
@@ -25,8 +27,7 @@ def printable(key: str) -> str:
     return key if looks_like_a_name and not re.search(r"[0-9a-fA-F]{12}", key) else "<a key>"
 
 
-def read_yaml(path: Path) -> Any:
-    """The file as nested dicts, lists and strings, with None for an empty value."""
+def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -34,6 +35,30 @@ def read_yaml(path: Path) -> Any:
         raise ConfigError(f"{path}: {error.strerror}") from None
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{path}: is larger than 1 MiB")
+    return content
+
+
+def read_variables(path: Path) -> dict[str, str]:
+    """A file of `NAME=value` lines, in which `export`, quotes and `#` comments are allowed."""
+    try:
+        lines = _read(path).decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: is not UTF-8 text") from None
+    variables = {}
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line or line.startswith("#"):
+            continue
+        if not (match := _ASSIGNMENT.fullmatch(line)):
+            raise ConfigError(f"{path}, line {number}: must be NAME=value, in UTF-8")
+        if match[1] in variables:
+            raise ConfigError(f"{path}, line {number}: {printable(match[1])} is repeated")
+        variables[match[1]] = match[2] or match[3] or match[4] or ""
+    return variables
+
+
+def read_yaml(path: Path) -> Any:
+    """The file as nested dicts, lists and strings, with None for an empty value."""
+    content = _read(path)
     # PyYAML's own messages quote the line, which may hold a key.
     try:
         return _Reader(path, content).document()

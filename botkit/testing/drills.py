@@ -127,7 +127,7 @@ class _Drill:
     async def _await_recovery(self, process: Process) -> None:
         steady, shortfall = 0, None
         with trio.move_on_after(self.sandbox.recovery_seconds):
-            while steady < 15:  # one good moment may be luck, with a halt on its way
+            while steady < 45:  # one good moment may be luck, with a halt on its way
                 statistics = process.root.statistics() if process.root else []
                 halts = [
                     f"{each.name} is halted: {each.reason}" for each in statistics if each.reason

@@ -35,13 +35,8 @@ class Process:
         self._environ = {"XDG_STATE_HOME": str(home)}
         self._ended = trio.Event()
         self._leaving = self._killed = self._clean = False
-        text, path = sandbox.settings(ORIGIN), home / sandbox.settings_file
-        if path.suffix == ".env":
-            lines = (line.partition("=") for line in text.splitlines())
-            self.config = bot.load(None, {name: value for name, _, value in lines})
-        else:
-            path.write_text(text)
-            self.config = bot.load(path, {})
+        (home / sandbox.settings_file).write_text(sandbox.settings(ORIGIN))
+        self.config = bot.load(home / sandbox.settings_file, {})
         self.folder = StateFolder(bot.identity(self.config), self._environ)
 
     @property

@@ -27,7 +27,7 @@ class Sandbox:
     """
 
     settings_file: ClassVar[str] = "settings.yaml"
-    """If it ends in `.env` it holds variables; otherwise it is what `--config` names."""
+    """The file that `--config` names."""
     scenarios: ClassVar[Mapping[str, Scenario]] = {"mixed": MIXED}
     recovery_seconds: ClassVar[float] = 1200
     """How soon after the last fault a drill expects no `shortfall`. Resuming may take 15 min."""

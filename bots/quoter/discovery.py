@@ -9,7 +9,7 @@ from attrs import define, field
 
 from botkit import Outage, emit, in_thread, now
 from botkit.abi import decode, short, to_hex
-from botkit.chain import Block, Rpc
+from botkit.chain import Block, LogFilter, Rpc
 from bots.quoter.api import ListedGroup
 from bots.quoter.config import Config
 from bots.quoter.ledger import Ledger
@@ -81,7 +81,9 @@ class Discovery:
     async def _logged(self, head: Block) -> list[Publication]:
         trees = defaultdict[tuple[bytes, bytes], list[Offer]](list)
         first = max(0, head.number - self.config.maker.lifetime_seconds // _BLOCK_SECONDS - 1)
-        ranges = self.rpc.logs(first, head.number, [MEMPOOL], MEMPOOL_TOPICS, blocks=_LOG_BLOCKS)
+        ranges = self.rpc.logs(
+            first, head.number, LogFilter([MEMPOOL], MEMPOOL_TOPICS), blocks=_LOG_BLOCKS
+        )
         async with aclosing(ranges):
             async for logs in ranges:
                 for log in logs:

@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from botkit.abi import Call
-from botkit.chain import Rpc
+from botkit.chain import LogFilter, Rpc
 from botkit.chain.refusals import classify
 from botkit.config import Secret
 from botkit.reads import HttpClient, ProviderError
@@ -87,7 +87,7 @@ def test_each_providers_wording(kind, code, message):
 @simulated
 async def test_a_rate_limit_inside_a_200_is_retried_and_splits_no_range(rpc, provider):
     provider.fail_next("rate_limit")
-    assert [logs async for logs in rpc.logs(0, 250, [ME])] == [[]]
+    assert [logs async for logs in rpc.logs(0, 250, LogFilter([ME]))] == [[]]
 
 
 @simulated

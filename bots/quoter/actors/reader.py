@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import trio
 from attrs import define, field
 
-from botkit import Gauge, Health, emit
+from botkit import Gauge, Halt, Health, emit
 from botkit.abi import short, to_hex
-from botkit.reads import Reader
+from botkit.reads import ProviderError, Reader
 from bots.quoter.observer import Observer
 from bots.quoter.policies import Snapshot
 from bots.quoter.policies.capacity import exposure
@@ -22,7 +22,12 @@ class MarketReader(Reader[Snapshot]):
     _unquoted: dict[bytes, str] = field(factory=dict, init=False)
 
     async def read(self) -> Snapshot:
-        snapshot = await self.observer.snapshot()
+        try:
+            snapshot = await self.observer.snapshot()
+        except ProviderError as error:
+            if error.kind == "wrong_chain":
+                raise Halt(f"setup check `chain` failed: {error}; correct its URL") from None
+            raise
         message = f"read block {snapshot.block_number}"
         emit("cycle.read", message, "debug", block=snapshot.block_number, cash=snapshot.cash)
         self._report_unquoted(snapshot)

@@ -1,0 +1,1 @@
+"""An indexer of CoW Protocol's programmatic orders."""

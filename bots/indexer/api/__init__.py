@@ -1,0 +1,1 @@
+"""GraphQL and REST, in the shapes of CoW's programmatic-orders API."""

@@ -1,0 +1,26 @@
+"""`botkit indexer`."""
+
+from botkit.ops import Bot, Command, Flag
+from bots.indexer import config, listing
+from bots.indexer.api.app import open_api
+from bots.indexer.tree import build, identity
+
+bot = Bot(
+    name="indexer",
+    summary="Index CoW Protocol's programmatic orders, and serve them.",
+    load=config.load,
+    identity=identity,
+    build=build,
+    # PostgreSQL's own lock chooses the writer, so a standby may run on the same machine.
+    shared=lambda settings: settings.uses_postgres or settings.general.api_only,
+    api=open_api,
+    sandbox="bots.indexer.sandbox:IndexerSandbox",
+    flags=[
+        Flag(
+            "--api-only", "serve the database, and index nothing", sets={"INDEXER_API_ONLY": "true"}
+        )
+    ],
+    commands=[
+        Command("orders", "list an owner's orders", listing.list_orders, listing.add_options)
+    ],
+)

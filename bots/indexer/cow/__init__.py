@@ -1,0 +1,1 @@
+"""CoW Protocol's contracts and formats, with no I/O."""

@@ -1,0 +1,168 @@
+"""CoW's orderbook API. Only a whole, well-formed success can say that an order is absent."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from attrs import define, field, frozen
+
+from botkit import emit
+from botkit.abi import from_hex, to_hex
+from botkit.config import Secret
+from botkit.reads import Absent, Found, HttpClient, Lookup, ProviderError, RetryPolicy, Unavailable
+from bots.indexer.policies import BookOrder, Executed
+from bots.indexer.policies.lifecycle import Status
+
+UIDS_PER_REQUEST = 128
+PAGE_SIZE = 1000
+RETRY = RetryPolicy(
+    first_wait_seconds=0.25,
+    longest_wait_seconds=2,
+    jitter=False,
+    budget_seconds=4,
+    retry_event="ob:retry",
+    unavailable_event="ob:unavailable",
+)
+_MOST_PAGES = 20
+_STATUSES: dict[str, Status] = {
+    "open": "open",
+    "presignaturePending": "open",
+    "fulfilled": "fulfilled",
+    "expired": "expired",
+    "cancelled": "cancelled",
+}
+_UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
+
+
+def orderbook_client(chain_name: str, url: Secret, requests_per_second: int) -> HttpClient:
+    return HttpClient(
+        f"{chain_name}-orderbook",
+        url,
+        retry=RETRY,
+        requests_per_second=0.98 * requests_per_second,  # the server's second is not quite ours
+        max_response_bytes=64 * 2**20,  # a page of orders, each with its app data
+    )
+
+
+@frozen
+class Page:
+    """`unreadable` has the UID of each item that did not parse, or None if it had none."""
+
+    orders: Sequence[BookOrder]
+    unreadable: Sequence[bytes | None]
+
+    @property
+    def size(self) -> int:
+        return len(self.orders) + len(self.unreadable)
+
+    def lookups(self, uids: Sequence[bytes]) -> dict[bytes, Lookup[BookOrder]]:
+        found = {order.uid: Found(order) for order in self.orders}
+        doubt = Unavailable("the orderbook's answer could not be read")
+        unsure = set(uids if None in self.unreadable else self.unreadable)
+        return {
+            uid: found[uid] if uid in found else doubt if uid in unsure else Absent()
+            for uid in uids
+        }
+
+
+@define
+class Orderbook:
+    """`failure` is that of the last request, if it failed."""
+
+    http: HttpClient
+    failure: ProviderError | None = field(default=None, init=False)
+    unreadable_items: int = field(default=0, init=False)
+
+    async def by_uids(self, uids: Sequence[bytes]) -> dict[bytes, Lookup[BookOrder]]:
+        lookups = dict[bytes, Lookup[BookOrder]]()
+        for first in range(0, len(uids), UIDS_PER_REQUEST):
+            some = uids[first : first + UIDS_PER_REQUEST]
+            body = [to_hex(uid) for uid in some]
+            page = await self._read("by_uids", "/api/v1/orders/by_uids", wrapped=True, body=body)
+            lookups |= page.lookups(some) if isinstance(page, Page) else dict.fromkeys(some, page)
+        return lookups
+
+    async def account_page(self, owner: bytes, offset: int) -> Page | Unavailable:
+        """Newest first. A page of fewer than `PAGE_SIZE` is the last."""
+        path, params = (
+            f"/api/v1/account/{to_hex(owner)}/orders",
+            {"offset": offset, "limit": PAGE_SIZE},
+        )
+        return await self._read("account_orders", path, wrapped=False, params=params)
+
+    async def account_fills(self, owner: bytes) -> Page | Unavailable:
+        """All of an owner's orders that traded. A listing that is cut short proves nothing."""
+        orders, unreadable = list[BookOrder](), list[bytes | None]()
+        for number in range(_MOST_PAGES):
+            page = await self.account_page(owner, number * PAGE_SIZE)
+            if isinstance(page, Unavailable):
+                return page
+            orders += [order for order in page.orders if order.executed.sell]
+            unreadable += page.unreadable
+            if page.size < PAGE_SIZE:
+                return Page(orders, unreadable)
+        return Page(orders, [None])
+
+    async def _read(
+        self, label: str, path: str, *, wrapped: bool, **request: Any
+    ) -> Page | Unavailable:
+        try:
+            page = await self.http.read(
+                path, lambda json: _page(json, wrapped), label=label, **request
+            )
+        except ProviderError as error:
+            if error.asks_for_less:  # the client leaves this one to its caller to report
+                emit(
+                    "ob:unavailable", str(error), "error", endpoint=label, attempt=1, **error.fields
+                )
+            self.failure = self.failure if error.kind == "cooldown" and self.failure else error
+            return Unavailable(str(error))
+        self.failure = None
+        if count := len(page.unreadable):
+            self.unreadable_items += count
+            message = f"{count} items from {self.http.name} could not be read, and count as unknown"
+            emit("ob:unreadable", message, "warning", endpoint=label, items=count)
+        return page
+
+
+def _page(json: Any, wrapped: bool) -> Page:
+    if not isinstance(json, list):
+        raise TypeError("not a list")
+    orders, unreadable = [], []
+    for item in json:
+        try:
+            orders.append(_order(item["order"] if wrapped else item))
+        except _UNREADABLE:  # an error item too: that order exists, and could not be rendered
+            unreadable.append(_uid_within(item))
+    return Page(orders, unreadable)
+
+
+def _uid_within(item: Any) -> bytes | None:
+    with suppress(*_UNREADABLE):
+        return from_hex((item.get("order") or item.get("error") or item)["uid"], 56)
+    return None
+
+
+def _amount(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,78}", text) or int(text) >> 256:
+        raise ValueError("not a uint256")
+    return int(text)
+
+
+def _order(json: Any) -> BookOrder:
+    fee = json.get("executedFee") or json.get("executedSurplusFee") or "0"  # the name until 2024
+    executed = map(_amount, (json["executedSellAmount"], json["executedBuyAmount"], fee))
+    return BookOrder(
+        uid=from_hex(json["uid"], 56),
+        status=_STATUSES[json["status"]],
+        executed=Executed(*executed),
+        sell_amount=_amount(json["sellAmount"]),
+        buy_amount=_amount(json["buyAmount"]),
+        fee_amount=_amount(json["feeAmount"]),
+        created_at=int(datetime.fromisoformat(json["creationDate"]).timestamp()),
+        kind={"sell": "sell", "buy": "buy"}[json["kind"]],
+        receiver=from_hex(json["receiver"], 20) if json.get("receiver") else None,
+        signature=from_hex(json["signature"]) if json.get("signingScheme") == "eip1271" else b"",
+    )

@@ -1,0 +1,134 @@
+"""A stand-in for CoW's orderbook API."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import httpx
+from attrs import define, field
+
+from botkit import now
+from botkit.abi import ZERO_ADDRESS, from_hex, to_hex
+from botkit.testing import Node
+from bots.indexer.cow.orders import SELL, Order, owner_of
+
+PREFIX = "/api/v1/"
+
+
+@define
+class Fill:
+    """It holds for as long as its block is on the chain, and shows from `shown_at`."""
+
+    block_number: int
+    block_hash: bytes
+    sold: int
+    shown_at: float
+
+
+@define
+class Posted:
+    order: Order
+    signature: bytes
+    created_at: int
+    fills: list[Fill] = field(factory=list)
+
+
+@define
+class Orderbook:
+    """An HTTP handler. `by_uids` leaves out what is `forgotten`, and fails on what is `broken`."""
+
+    node: Node
+    before_each: Callable[[], None] = lambda: None
+    posted: dict[bytes, Posted] = field(factory=dict)
+    forgotten: set[bytes] = field(factory=set)
+    broken: set[bytes] = field(factory=set)
+    answered_at: dict[bytes, float] = field(factory=dict)
+    """When each UID was last asked about, and given an answer."""
+    said_fulfilled: set[bytes] = field(factory=set)
+
+    def sold(self, uid: bytes, by: float | None = None) -> int:
+        head, time = self.node.head.number, now() if by is None else by
+        return sum(
+            fill.sold
+            for fill in self.posted[uid].fills
+            if fill.shown_at <= time
+            and fill.block_number <= head
+            and self.node.block(fill.block_number).hash == fill.block_hash
+        )
+
+    async def __call__(self, request: httpx.Request) -> httpx.Response:
+        self.before_each()
+        try:
+            match request.method, request.url.path.removeprefix(PREFIX).split("/"):
+                case "POST", ["orders", "by_uids"]:
+                    return self._by_uids(request.content)
+                case "GET", ["orders", uid] if from_hex(uid, 56) in self.posted:
+                    return httpx.Response(200, json=self._json(from_hex(uid)))
+                case "GET", ["account", owner, "orders"]:
+                    return self._account(from_hex(owner, 20), request.url.params)
+        except (ValueError, TypeError):
+            return httpx.Response(400, text="Request body deserialize error")
+        return _error(404, "NotFound")
+
+    def _by_uids(self, content: bytes) -> httpx.Response:
+        if len(content) > 16 * 1024:
+            return httpx.Response(413, text="The request payload is too large")
+        if len(uids := [from_hex(each, 56) for each in json.loads(content)]) > 128:
+            return httpx.Response(400, text="at most 128 order UIDs may be asked for")
+        items: list[Any] = []
+        for uid in sorted(set(uids)):
+            if uid in self.broken:
+                items.append({"error": {"uid": to_hex(uid), "description": "cannot be rendered"}})
+                continue
+            self.answered_at[uid] = now()
+            if uid in self.posted and uid not in self.forgotten:
+                items.append({"order": self._json(uid)})
+        return httpx.Response(200, json=items)
+
+    def _account(self, owner: bytes, params: httpx.QueryParams) -> httpx.Response:
+        offset, limit = int(params.get("offset", 0)), int(params.get("limit", 10))
+        if not 1 <= limit <= 1000 or offset < 0:
+            return _error(400, "LIMIT_OUT_OF_BOUNDS")
+        uids = [uid for uid in reversed(self.posted) if owner_of(uid) == owner][
+            offset : offset + limit
+        ]
+        self.answered_at |= dict.fromkeys(uids, now())
+        return httpx.Response(200, json=[self._json(uid) for uid in uids])
+
+    def _json(self, uid: bytes) -> dict[str, Any]:
+        posted, sold = self.posted[uid], self.sold(uid)
+        order, created = posted.order, datetime.fromtimestamp(posted.created_at, UTC)
+        if filled := sold == order.sell_amount:
+            self.said_fulfilled.add(uid)
+        return {
+            "uid": to_hex(uid),
+            "owner": to_hex(owner_of(uid)),
+            "creationDate": created.isoformat().replace("+00:00", "Z"),
+            "status": "fulfilled" if filled else "expired" if order.valid_to < now() else "open",
+            "sellToken": to_hex(order.sell_token),
+            "buyToken": to_hex(order.buy_token),
+            "receiver": None if order.receiver == ZERO_ADDRESS else to_hex(order.receiver),
+            "sellAmount": str(order.sell_amount),
+            "buyAmount": str(order.buy_amount),
+            "feeAmount": str(order.fee_amount),
+            "validTo": order.valid_to,
+            "appData": to_hex(order.app_data),
+            "kind": "sell" if order.kind == SELL else "buy",
+            "partiallyFillable": order.partially_fillable,
+            "signingScheme": "eip1271",
+            "signature": to_hex(posted.signature),
+            "executedSellAmount": str(sold),
+            "executedBuyAmount": str(bought_for(order, sold)),
+            "executedFee": str(sold // 1000),
+            "executedFeeAmount": "0",
+            "executedFeeToken": to_hex(order.sell_token),
+        }
+
+
+def bought_for(order: Order, sold: int) -> int:
+    return order.buy_amount * sold // order.sell_amount
+
+
+def _error(status: int, kind: str) -> httpx.Response:
+    return httpx.Response(status, json={"errorType": kind, "description": kind})

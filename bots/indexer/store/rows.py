@@ -1,0 +1,110 @@
+"""One chain's rows, inside one transaction."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from attrs import define, field
+from sqlalchemy import ColumnElement, Connection, Table
+from sqlalchemy.dialects import postgresql, sqlite
+
+from botkit.abi import from_hex, to_hex
+from botkit.chain import Mark, Trail
+from bots.indexer.cow.chains import Chain
+from bots.indexer.policies import Moment
+from bots.indexer.store.tables import cursors
+
+Row = dict[str, Any]
+
+_KEYS_PER_QUERY = 500  # well within what either database lets a statement hold
+
+
+def chunks(keys: Iterable[Any]) -> Iterator[list[Any]]:
+    ordered = sorted(keys)
+    return (ordered[at : at + _KEYS_PER_QUERY] for at in range(0, len(ordered), _KEYS_PER_QUERY))
+
+
+def trail_of(cursor: Mapping[str, Any] | None) -> Trail:
+    marks = cursor["trail"] if cursor else ()
+    return Trail(tuple(Mark(number, from_hex(hash_), time) for number, hash_, time in marks))
+
+
+def trail_json(trail: Trail) -> list[list[Any]]:
+    return [[mark.number, to_hex(mark.hash), mark.timestamp] for mark in trail.marks]
+
+
+@define
+class Rows:
+    """Every statement made through it is confined to its chain."""
+
+    connection: Connection
+    chain: Chain
+    cursor: Row = field(init=False)
+    """Empty until the first step is stored."""
+
+    def __attrs_post_init__(self) -> None:
+        self.cursor = next(iter(self.select(cursors)), {})
+
+    @property
+    def head(self) -> Moment:
+        return Moment(self.cursor["head_block"], self.cursor["head_time"])
+
+    def within(self, table: Table) -> ColumnElement[bool]:
+        # Nearly every row matches, and without the sum SQLite would choose the primary key for it.
+        return table.c.chain_id + 0 == self.chain.id
+
+    def fetch(self, query: sa.Select[*tuple[Any, ...]]) -> list[Row]:
+        result = self.connection.execute(query)
+        names = list(result.keys())
+        return [dict(zip(names, row, strict=True)) for row in result]
+
+    def select(self, table: Table, *where: ColumnElement[bool]) -> list[Row]:
+        return self.fetch(table.select().where(self.within(table), *where))
+
+    def among(
+        self, column: sa.Column[Any], keys: Collection[Any], *also: ColumnElement[bool]
+    ) -> list[Row]:
+        """The rows whose `column` is one of `keys`."""
+        table = column.table
+        return [
+            row
+            for some in chunks(keys)
+            for row in self.fetch(table.select().where(self.keyed(column), column.in_(some), *also))
+        ]
+
+    def keyed(self, column: sa.Column[Any]) -> ColumnElement[bool]:
+        """The chain's condition for a search by `column`, through whichever index has that."""
+        table = column.table
+        second = list(table.primary_key.columns)[1:2]
+        return (
+            table.c.chain_id == self.chain.id
+            if second and second[0] is column
+            else self.within(table)
+        )
+
+    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+        """A row whose key is already there is left as it is."""
+        if rows:
+            dialect = postgresql if self.connection.dialect.name == "postgresql" else sqlite
+            statement = dialect.insert(table).on_conflict_do_nothing()
+            self.connection.execute(statement, [{"chain_id": self.chain.id, **row} for row in rows])
+
+    def update(self, table: Table, rows: Sequence[Row]) -> None:
+        """Each row has its key and the same columns to set."""
+        if rows:
+            keys = [column for column in table.primary_key.columns if column.name != "chain_id"]
+            found = [column == sa.bindparam(f"_{column.name}") for column in keys]
+            names = {column.name for column in table.primary_key.columns}
+            values = [{f"_{k}" if k in names else k: v for k, v in row.items()} for row in rows]
+            self.connection.execute(
+                table.update().where(table.c.chain_id == self.chain.id, *found), values
+            )
+
+    def delete(self, table: Table, *where: ColumnElement[bool]) -> None:
+        self.connection.execute(table.delete().where(self.within(table), *where))
+
+    def delete_among(self, column: sa.Column[Any], keys: Collection[Any]) -> None:
+        for some in chunks(keys):
+            self.connection.execute(
+                column.table.delete().where(self.keyed(column), column.in_(some))
+            )

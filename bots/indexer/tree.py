@@ -1,0 +1,127 @@
+"""The indexer's supervision tree.
+
+indexer             outlives every halt
+├─ Watcher          readiness
+└─ mainnet, ...     one for each chain; each halts and resumes alone
+   ├─ Recorder      the only writer
+   ├─ OrderFollower
+   ├─ Poller
+   └─ Confirmer
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from pathlib import Path
+
+import trio
+
+from botkit import Outage, RestartPolicy, ResumePolicy, Supervisor, emit
+from botkit.abi import keccak
+from botkit.chain import Rpc
+from botkit.config import ConfigError
+from botkit.reads import HttpClient, ProviderError
+from bots.indexer.actors import Confirmer, OrderFollower, Poller, Recorder, Watcher
+from bots.indexer.actors.follower import log_filters
+from bots.indexer.actors.recorder import Store
+from bots.indexer.config import ChainConfig, Config
+from bots.indexer.orderbook import Orderbook, orderbook_client
+from bots.indexer.store.database import Database
+
+_CHECK_SECONDS = 3
+
+
+def folder_name(config: Config) -> str:
+    """Each database has a state folder of its own."""
+    general, url = config.general, config.general.database_url
+    where = url.reveal() if url else ""
+    if where.startswith("sqlite:///"):
+        where = str(Path(where.removeprefix("sqlite:///")).resolve())
+    # Of a server's URL, only what follows the password.
+    suffix = general.name or (keccak(where.rpartition("@")[2].encode())[:4].hex() if url else None)
+    return f"indexer-{suffix}" if suffix else "indexer"
+
+
+def identity(config: Config) -> str:
+    return folder_name(config) + "-api" * config.general.api_only
+
+
+def open_database(config: Config, folder: Path) -> closing[Database]:
+    """`folder` is the writer's state folder or a replica's."""
+    home = folder.with_name(folder_name(config)) if config.general.api_only else folder
+    home.mkdir(mode=0o700, exist_ok=True)
+    return closing(Database(config.general.database_url, home))
+
+
+@asynccontextmanager
+async def build(config: Config, folder: Path) -> AsyncIterator[Supervisor]:
+    """The indexer, ready to `run`. `folder` is its state folder."""
+    if not (config.chains or config.general.api_only):
+        raise ConfigError("no chain is on: set MAINNET_RPC_URL, GNOSIS_RPC_URL or another chain's")
+    if config.ignored:
+        message = f"these settings have no effect here: {', '.join(config.ignored)}"
+        emit("config.ignored", message, "warning", settings=config.ignored)
+    async with AsyncExitStack() as stack:
+        database = stack.enter_context(open_database(config, folder))
+        try:
+            await database.read(lambda connection: None)  # to migrate it, or refuse it
+        except Outage:
+            if not config.uses_postgres:  # a server may come back, but a bad path will not
+                raise
+        root, rpcs = Supervisor("indexer", permanent=True), {}
+        root.add(Watcher, database, config)
+        for each in () if config.general.api_only else config.chains:
+            name = each.chain.name
+            node = HttpClient(f"{name}-rpc", *each.rpc_urls, timeout_seconds=30)
+            book = orderbook_client(name, each.orderbook_url, config.general.requests_per_second)
+            rpcs[name] = Rpc(await stack.enter_async_context(node), each.chain.id)
+            orderbook = Orderbook(await stack.enter_async_context(book))
+            root.nest(_chain(config, each, database, rpcs[name], orderbook))
+        await _refuse_other_chains(rpcs)
+        yield root
+
+
+def _chain(
+    config: Config, each: ChainConfig, database: Database, rpc: Rpc, orderbook: Orderbook
+) -> Supervisor:
+    chain = each.chain
+    supervisor = Supervisor(
+        chain.name,
+        restart=RestartPolicy(strategy="rest_for_one"),  # a new Recorder must win the lock anew
+        resume=ResumePolicy(longest_first_wait_seconds=60),  # resuming costs no gas here
+    )
+    store = Store(database, each, supervisor.add(Recorder, database, each))
+    supervisor.add(
+        OrderFollower,
+        store=store,
+        general=config.general,
+        rpc=rpc,
+        filters=log_filters(config.general, chain),
+        name=chain.name,
+        start_block=each.start_block,
+        most_blocks=each.log_blocks,
+        blocks_by_hash=max(16, chain.blocks_in(30)),
+    )
+    supervisor.add(Poller, store, rpc)
+    supervisor.add(Confirmer, store, orderbook)
+    return supervisor
+
+
+async def _refuse_other_chains(rpcs: dict[str, Rpc]) -> None:
+    """A node that is down now is checked at each later read instead."""
+    wrong = []
+
+    async def check(name: str, rpc: Rpc) -> None:
+        try:
+            await rpc.batch().send()
+        except ProviderError as error:
+            if error.kind == "wrong_chain":
+                wrong.append(
+                    f"{name.upper()}_RPC_URL: answers with another chain id than {rpc.chain_id}"
+                )
+
+    with trio.move_on_after(_CHECK_SECONDS):
+        async with trio.open_nursery() as nursery:
+            for name, rpc in rpcs.items():
+                nursery.start_soon(check, name, rpc)
+    if wrong:
+        raise ConfigError(*sorted(wrong))
