@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["botkit.testing.fixtures", "tests.support.anvil"]
+pytest_plugins = ["botkit.testing.fixtures", "tests.support.anvil", "tests.support.postgres"]
 
 # Seeded, so that a failure in CI is one that anyone can repeat.
 common = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}

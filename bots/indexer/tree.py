@@ -98,6 +98,7 @@ def _chain(
         filters=log_filters(config.general, chain),
         name=chain.name,
         start_block=each.start_block,
+        poll_seconds=max(1, chain.block_seconds / 4),
         most_blocks=each.log_blocks,
         blocks_by_hash=max(16, chain.blocks_in(30)),
     )

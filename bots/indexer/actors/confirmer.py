@@ -16,7 +16,8 @@ from bots.indexer.orderbook import PAGE_SIZE, UIDS_PER_REQUEST, Orderbook, Page
 from bots.indexer.policies import BookOrder
 from bots.indexer.store import work
 
-_IDLE_SECONDS = 1
+_IDLE_SECONDS = 30
+_RETRY_WATCH_SECONDS = 10
 _OUTAGE_PAUSE_SECONDS = 5
 _LISTINGS_PER_ROUND = 5
 _LISTINGS_KEPT = 256
@@ -29,10 +30,15 @@ class Confirmer(Actor[Never]):
     store: Store
     orderbook: Orderbook
     _fills: dict[bytes, tuple[int, Page]] = field(factory=dict, init=False)
+    _retry_until: float = field(default=0, init=False)
 
     async def run(self) -> None:
         await self.store.lead()
+        self._retry_until = (
+            trio.current_time() + _RETRY_WATCH_SECONDS
+        )  # of the last run's deferrals
         while True:
+            changed = self.store.next_change
             due = await self.store.read(partial(work.due, most=UIDS_PER_REQUEST))
             if due and due.more_parts:
                 await self.store.record(Tick())
@@ -40,9 +46,12 @@ class Confirmer(Actor[Never]):
                 await self._confirm(due)
                 await self._recover_history(due)
                 await trio.sleep(_OUTAGE_PAUSE_SECONDS if self.orderbook.failure else 0)
-            else:
+                continue
+            retrying = trio.current_time() < self._retry_until
+            if not retrying:
                 self.orderbook.failure = None  # nothing waits on it
-                await trio.sleep(_IDLE_SECONDS)
+            with trio.move_on_after(1 if retrying else _IDLE_SECONDS):
+                await changed.wait()
 
     def health(self) -> Health:
         failure = self.orderbook.failure
@@ -61,6 +70,8 @@ class Confirmer(Actor[Never]):
             return
         await self._second_opinion(due, orders)
         loans = await self.orderbook.by_uids(due.flash_loans)
+        if any(isinstance(each, Unavailable) for each in (*orders.values(), *loans.values())):
+            self._retry_until = trio.current_time() + _RETRY_WATCH_SECONDS
         if orders or loans:
             await self.store.record(Answers(due.asked, orders, loans))
 

@@ -21,7 +21,6 @@ from bots.indexer.policies import Moment, judge_poll
 from bots.indexer.store import work
 from bots.indexer.store.rows import trail_of
 
-_PAUSE_SECONDS = 1
 _SWEEP_SECONDS = 12
 _CHECKS_PER_CALL = 125
 _POLLS_PER_CALL = 25
@@ -41,6 +40,7 @@ class Poller(Actor[Never]):
         done: Mark | None = None
         swept_at, owed = -inf, False
         while True:
+            changed = self.store.next_change
             cursor = await self.store.read(lambda rows: rows.cursor)
             tip = trail_of(cursor).tip
             sweep = trio.current_time() - swept_at >= _SWEEP_SECONDS
@@ -54,7 +54,8 @@ class Poller(Actor[Never]):
                 else:
                     done, owed = tip, not sweep
                     swept_at = trio.current_time() if sweep else swept_at
-            await trio.sleep(_PAUSE_SECONDS)
+            with trio.move_on_after(_SWEEP_SECONDS):
+                await changed.wait()
 
     async def _check(self, at: Mark, *, only_new: bool) -> None:
         after = ""
@@ -82,6 +83,8 @@ class Poller(Actor[Never]):
             ]
             if checks:
                 await self.store.record(Polled(at, checks))
+            if len(some) < _CHECKS_PER_CALL:
+                return
 
     async def _poll(self, at: Mark) -> None:
         moment = Moment(at.number, at.timestamp)

@@ -105,13 +105,15 @@ class Recorder(Actor[Lead | Record]):
             )
 
 
-@frozen
+@define
 class Store:
     """A chain's rows as the other actors have them: they read, and the Recorder writes."""
 
     database: Database
     config: ChainConfig
     recorder: Address[Lead | Record]
+    next_change: trio.Event = field(factory=trio.Event, init=False)
+    """Set when the next fact is stored. Take it before reading, and no change is missed."""
 
     # Neither has a deadline. A standby waits for as long as the writer lives, and a database that
     # fails halts the whole chain.
@@ -121,6 +123,8 @@ class Store:
 
     async def record(self, fact: Fact | Rewind) -> None:
         await self.recorder.ask(Record, fact, timeout=inf)
+        self.next_change.set()
+        self.next_change = trio.Event()
 
     async def read(self, query: Callable[[Rows], T]) -> T:
         return await self.database.read(

@@ -11,8 +11,6 @@ from bots.indexer.config import Config
 from bots.indexer.store.database import Database
 from bots.indexer.store.progress import Progress, progress
 
-_PAUSE_SECONDS = 1
-
 
 @define
 class Watcher(Actor[Never]):
@@ -28,7 +26,7 @@ class Watcher(Actor[Never]):
                 self._failure = None
             except Outage as outage:
                 self._failure = f"finds that {outage}"
-            await trio.sleep(_PAUSE_SECONDS)
+            await trio.sleep(1 if self.health().problem else 10)
 
     def health(self) -> Health:
         reasons = [reason for each in self._chains if (reason := self._unready(each))]

@@ -19,6 +19,7 @@ class Generator:
     owner: bytes
     params: Params
     poll_at: int = 0
+    changes_at: int = 0
     uids: list[bytes] = field(factory=list)
 
 
@@ -29,14 +30,17 @@ class Market:
     generators: dict[tuple[bytes, bytes], Generator] = field(factory=dict)
     withdrawn_at: dict[bytes, int] = field(factory=dict)
     """By owner, when it first removed an order or created one again."""
-    _seen: tuple[object, int] = (None, 0)
+    _watched_at: float = 0
+    _watched_block: int = -1
 
     def create(self, owner: bytes, params: Params, *, with_context: bool = True) -> Generator:
         """In the next block."""
         if (owner, params.hash) in self.generators:
             self.withdrawn_at.setdefault(owner, self.node.head.timestamp)
         self.node.queue(owner, venue.create(params, with_context=with_context))
-        return self.generators.setdefault((owner, params.hash), Generator(owner, params))
+        generator = self.generators.setdefault((owner, params.hash), Generator(owner, params))
+        generator.poll_at = generator.changes_at = self.node.head.timestamp + 1
+        return generator
 
     def remove(self, generator: Generator) -> None:
         """In the next block."""
@@ -45,13 +49,16 @@ class Market:
 
     def watch(self) -> None:
         """Post the order that each generator yields at the head."""
-        head = self.node.head
-        if self._seen == (head.state, head.number):
-            return
-        changed, self._seen = head.state is not self._seen[0], (head.state, head.number)
-        for generator in self.generators.values():
-            if changed or generator.poll_at <= head.timestamp:
-                self._poll(generator, head)
+        head, reorged = self.node.head, self.node.reorged_at > self._watched_at
+        if reorged or head.number != self._watched_block:
+            self._watched_at, self._watched_block = self.node.reorged_at, head.number
+            for generator in self.generators.values():
+                if reorged:  # what it undid may be mined again in the next block
+                    generator.poll_at, generator.changes_at = 0, head.timestamp + 1
+                if generator.poll_at <= head.timestamp:
+                    self._poll(generator, head)
+                    if head.timestamp < generator.changes_at:
+                        generator.poll_at = 0
 
     def fill(self, generator: Generator, percent: int = 100, *, delay: float = 0) -> bytes | None:
         """Fill its current order in the head block, if the contracts would allow that."""

@@ -59,7 +59,7 @@ class Recording:
                 "rewinds": 0,
                 "backfilled": False,
             }
-            rows.cursor = {**first, "trail": [], "head_block": 0, "head_time": 0}
+            rows.cursor.update(first, trail=[], head_block=0, head_time=0)
             rows.insert(cursors, [rows.cursor])
         self._move(
             logged.step.trail,
@@ -106,7 +106,7 @@ class Recording:
             "block": tip and tip.number,
             "time": tip and tip.timestamp,
         }
-        self.rows.cursor |= columns
+        self.rows.cursor.update(columns)
         self.rows.update(cursors, [columns])
 
     def _open_creations(self, ids: list[str], at: Mark) -> dict[str, Row]:

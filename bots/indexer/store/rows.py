@@ -1,10 +1,11 @@
 """One chain's rows, inside one transaction."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
-from attrs import define, field
+from attrs import define
 from sqlalchemy import ColumnElement, Connection, Table
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -15,8 +16,10 @@ from bots.indexer.policies import Moment
 from bots.indexer.store.tables import cursors
 
 Row = dict[str, Any]
+Query = sa.Select[*tuple[Any, ...]]
 
 _KEYS_PER_QUERY = 500  # well within what either database lets a statement hold
+_CURSOR = cursors.select().where(cursors.c.chain_id == sa.bindparam("chain"))
 
 
 def chunks(keys: Iterable[Any]) -> Iterator[list[Any]]:
@@ -39,11 +42,11 @@ class Rows:
 
     connection: Connection
     chain: Chain
-    cursor: Row = field(init=False)
-    """Empty until the first step is stored."""
 
-    def __attrs_post_init__(self) -> None:
-        self.cursor = next(iter(self.select(cursors)), {})
+    @cached_property
+    def cursor(self) -> Row:
+        """Empty until the first step is stored."""
+        return next(iter(self.fetch(_CURSOR, chain=self.chain.id)), {})
 
     @property
     def head(self) -> Moment:
@@ -53,8 +56,8 @@ class Rows:
         # Nearly every row matches, and without the sum SQLite would choose the primary key for it.
         return table.c.chain_id + 0 == self.chain.id
 
-    def fetch(self, query: sa.Select[*tuple[Any, ...]]) -> list[Row]:
-        result = self.connection.execute(query)
+    def fetch(self, query: Query, **parameters: object) -> list[Row]:
+        result = self.connection.execute(query, parameters)
         names = list(result.keys())
         return [dict(zip(names, row, strict=True)) for row in result]
 

@@ -1,6 +1,7 @@
 """What is due to be asked of the chain and of the orderbook."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import sqlalchemy as sa
 from attrs import frozen
@@ -57,16 +58,43 @@ class Due:
     more_parts: bool
 
 
-def _active(rows: Rows, block: int) -> sa.Select[*tuple[object, ...]]:
-    g, c = generators.c, creations.c
-    joined = generators.join(creations, sa.and_(c.chain_id == g.chain_id, c.id == g.creation_id))
-    query = sa.select(generators, c.start, c.verified_block).select_from(joined)
-    return query.where(g.status == "Active", g.chain_id == rows.chain.id, c.block_number <= block)
+# These run at every block, so they are built once.
+_G, _C, _O, _F = generators.c, creations.c, orders.c, flash_loan_orders.c
+_CHAIN, _BLOCK, _TIME, _NOW, _MOST = (
+    sa.bindparam(name, type_=sa.BigInteger) for name in ("chain", "block", "time", "now", "most")
+)
+_ACTIVE = (
+    sa.select(generators, _C.start, _C.verified_block)
+    .join_from(generators, creations, sa.and_(_C.chain_id == _G.chain_id, _C.id == _G.creation_id))
+    .where(_G.status == "Active", _G.chain_id == _CHAIN, _C.block_number <= _BLOCK)
+    .limit(_MOST)
+)
+_WATCHED = _ACTIVE.where(_G.event_id > sa.bindparam("after")).order_by(_G.event_id)
+_UNVERIFIED = _WATCHED.where(_C.verified_block.is_(None))
+_POLLABLE = _ACTIVE.where(
+    _G.order_type.not_in(PRECOMPUTED),
+    _G.decode_error.is_(None),
+    sa.func.coalesce(_G.next_check_block, 0) <= _BLOCK,
+    sa.func.coalesce(_G.next_check_timestamp, 0) <= _TIME,
+).order_by(sa.func.coalesce(_G.last_check_block, 0), _G.event_id)
+# The newest first, so that a backlog of old orders never delays those that are live.
+_ORDERS = (
+    sa.select(_O.order_uid, _O.book_status)
+    .where(_O.chain_id + 0 == _CHAIN, _O.due_at <= _TIME, _O.retry_at <= _NOW)
+    .order_by(_O.due_at.desc())
+    .limit(_MOST)
+)
+_LOANS = sa.select(_F.order_uid).where(_F.chain_id + 0 == _CHAIN, _F.retry_at <= _NOW).limit(_MOST)
+_MORE_PARTS = sa.select(_C.id).where(_C.chain_id + 0 == _CHAIN, _C.more_at <= _TIME).limit(1)
+_NO_HISTORY = sa.select(_G.owner, _G.history_offset, _G.event_id).where(
+    _G.history_backfilled == sa.false(), _G.chain_id == _CHAIN
+)
+# The least advanced first, so that one owner's long listing holds up no other.
+_NEXT_HISTORY = _NO_HISTORY.order_by(_G.history_offset, _G.event_id).limit(1)
 
 
 def watched(rows: Rows, block: int, after: str, most: int, *, only_new: bool) -> list[Watched]:
-    query = _active(rows, block).where(generators.c.event_id > after)
-    query = query.where(creations.c.verified_block.is_(None)) if only_new else query
+    query = _UNVERIFIED if only_new else _WATCHED
     return [
         Watched(
             row["event_id"],
@@ -76,7 +104,7 @@ def watched(rows: Rows, block: int, after: str, most: int, *, only_new: bool) ->
             row["start"] if _starts_by_cabinet(rows, row) else None,
             row["verified_block"] is not None,
         )
-        for row in rows.fetch(query.order_by(generators.c.event_id).limit(most))
+        for row in rows.fetch(query, chain=rows.chain.id, block=block, after=after, most=most)
     ]
 
 
@@ -86,13 +114,6 @@ def _starts_by_cabinet(rows: Rows, row: dict[str, object]) -> bool:
 
 
 def pollable(rows: Rows, at: Moment, most: int) -> list[Pollable]:
-    g, coalesce = generators.c, sa.func.coalesce
-    query = _active(rows, at.block).where(
-        g.order_type.not_in(PRECOMPUTED),
-        g.decode_error.is_(None),
-        coalesce(g.next_check_block, 0) <= at.block,
-        coalesce(g.next_check_timestamp, 0) <= at.time,
-    )
     return [
         Pollable(
             row["creation_id"],
@@ -103,51 +124,25 @@ def pollable(rows: Rows, at: Moment, most: int) -> list[Pollable]:
             int(row["decoded_params"]["endTime"]) if row["order_type"] == "GoodAfterTime" else None,
         )
         for row in rows.fetch(
-            query.order_by(coalesce(g.last_check_block, 0), g.event_id).limit(most)
+            _POLLABLE, chain=rows.chain.id, block=at.block, time=at.time, most=most
         )
     ]
 
 
 def due(rows: Rows, most: int) -> Due | None:
-    """The newest first, so that a backlog of old orders never delays those that are live."""
     if not rows.cursor:
         return None
-    o, f, time = orders.c, flash_loan_orders.c, rows.head.time
-    query = sa.select(o.order_uid, o.book_status).where(
-        rows.within(orders), o.due_at <= time, o.retry_at <= now()
-    )
-    found = rows.fetch(query.order_by(o.due_at.desc()).limit(most))
-    loans = (
-        sa.select(f.order_uid)
-        .where(rows.within(flash_loan_orders), f.retry_at <= now())
-        .limit(most)
-    )
-    more = (
-        sa.select(creations.c.id)
-        .where(rows.within(creations), creations.c.more_at <= time)
-        .limit(1)
-    )
+    ask = partial(rows.fetch, chain=rows.chain.id, time=rows.head.time, now=int(now()), most=most)
+    found, history = ask(_ORDERS), None
+    for first in ask(_NEXT_HISTORY) if rows.cursor["backfilled"] else ():
+        owner, offset = first["owner"], first["history_offset"]
+        alike = ask(_NO_HISTORY.where(_G.owner == owner, _G.history_offset == offset))
+        history = OwnerHistory(from_hex(owner), offset, [row["event_id"] for row in alike])
     return Due(
         Asked(rows.head, rows.cursor["rewinds"]),
         [from_hex(row["order_uid"]) for row in found],
         {from_hex(row["order_uid"]) for row in found if row["book_status"] is None},
-        [from_hex(row["order_uid"]) for row in rows.fetch(loans)],
-        _history(rows) if rows.cursor["backfilled"] else None,
-        bool(rows.fetch(more)),
+        [from_hex(row["order_uid"]) for row in ask(_LOANS)],
+        history,
+        bool(ask(_MORE_PARTS)),
     )
-
-
-def _history(rows: Rows) -> OwnerHistory | None:
-    g = generators.c
-    waiting = sa.select(g.owner, g.history_offset, g.event_id).where(
-        g.history_backfilled == sa.false(), g.chain_id == rows.chain.id
-    )
-    # The least advanced first, so that one owner's long listing holds up no other.
-    for first in rows.fetch(waiting.order_by(g.history_offset, g.event_id).limit(1)):
-        alike = rows.fetch(
-            waiting.where(g.owner == first["owner"], g.history_offset == first["history_offset"])
-        )
-        return OwnerHistory(
-            from_hex(first["owner"]), first["history_offset"], [row["event_id"] for row in alike]
-        )
-    return None

@@ -1,0 +1,269 @@
+"""GraphQL and REST, on both databases."""
+
+import graphql
+import httpx
+import pytest
+import sqlalchemy as sa
+
+from botkit.abi import checksummed, to_hex
+from botkit.testing import simulated
+from bots.indexer.api import loading
+from bots.indexer.sandbox.world import SAFE, USER
+from tests.support.cow import indexing, sandbox
+
+# The selections, aliases and variable types are those that CoW's SDK sends.
+TWAPS = """query TwapOrders($resolvedOwner: String!, $chainId: Int!, $offset: Int!, $limit: Int!,
+    $direction: String!) {
+  twapOrders: conditionalOrderGenerators(offset: $offset limit: $limit orderBy: "eventId"
+    orderDirection: $direction
+    where: {chainId: $chainId orderType: TWAP resolvedOwner: $resolvedOwner}
+  ) { totalCount items {
+    eventId chainId hash owner resolvedOwner status updatedAtBlock additionalData
+    partOrders: discreteOrders(limit: 1) { totalCount }
+    schedule: decodedParams transaction { blockTimestamp } } } }"""
+PARTS = """query TwapPartOrders($chainId: Int!, $parentEventId: String!, $offset: Int!,
+    $limit: Int!, $direction: String!) {
+  partOrders: discreteOrders(offset: $offset limit: $limit orderBy: "creationDate"
+    orderDirection: $direction
+    where: {chainId: $chainId conditionalOrderGeneratorId: $parentEventId}
+  ) { totalCount items {
+    orderUid status sellAmount buyAmount feeAmount validTo createdAt: creationDate
+    executedSellAmount executedBuyAmount executedFeeAmount: executedFee } } }"""
+PAGE = {"chainId": 1, "offset": 0, "limit": 10, "direction": "asc"}
+AMOUNTS = [1, 2, 255, 256, 2**53 + 1, 2**63, 2**64 + 1, 2**255, 2**256 - 2, 2**256 - 1]
+
+
+@simulated
+async def test_the_sdks_two_queries(database_url):
+    async with indexing(sandbox(database_url, history=True)) as client:
+        found = (await client.query(TWAPS, resolvedOwner=checksummed(SAFE), **PAGE))["twapOrders"]
+        assert [each["status"] for each in found["items"]] == ["Completed", "Cancelled", "Active"]
+        assert [each["partOrders"]["totalCount"] for each in found["items"]] == [3, 3, 1]
+        first = found["items"][0]
+        assert first["additionalData"]["executedFee"] == str(3 * 10**15)
+        assert (
+            first["schedule"]["t0"]
+            == first["transaction"]["blockTimestamp"]
+            == first["eventId"][:10]
+        )
+        assert (len(first["eventId"]), first["updatedAtBlock"].isdigit()) == (75, True)
+        later = await client.query(
+            TWAPS, resolvedOwner=to_hex(SAFE), **{**PAGE, "offset": 2, "direction": "desc"}
+        )
+        assert later["twapOrders"] == {"totalCount": 3, "items": [first]}
+
+        parts = (await client.query(PARTS, parentEventId=first["eventId"], **PAGE))["partOrders"]
+        assert [each["validTo"] - int(each["createdAt"]) for each in parts["items"]] == [
+            299,
+            599,
+            899,
+        ]
+        assert {each["executedSellAmount"] for each in parts["items"]} == {str(10**18)}
+        assert (await client.query(TWAPS, resolvedOwner=to_hex(USER), **PAGE))["twapOrders"][
+            "totalCount"
+        ] == 1
+
+
+@simulated
+async def test_amounts_sort_and_filter_exactly(database_url):
+    world = sandbox(database_url)
+    for amount in reversed(AMOUNTS):
+        world.new_twap(SAFE, amount=amount, n=2, t=10**6)
+    async with indexing(world) as client:
+        found = await client.all("discreteOrders", "sellAmount", 'orderBy: "sellAmount"')
+        assert [int(each["sellAmount"]) for each in found] == AMOUNTS
+        for where, expected in {
+            f'sellAmount: "{2**256 - 2}"': [2**256 - 2],
+            f'sellAmount_gt: "{2**256 - 2}"': [2**256 - 1],
+            f'sellAmount_gte: 256, sellAmount_lt: "{2**63}"': [256, 2**53 + 1],
+            f'sellAmount_in: ["{2**53}", "{2**64 + 1}"]': [2**64 + 1],
+            'OR: [{sellAmount_lte: "1"}, {sellAmount_lt: 256, sellAmount_not_in: [1, 2]}]': [
+                1,
+                255,
+            ],
+        }.items():
+            found = await client.all(
+                "discreteOrders", "sellAmount", f'orderBy: "sellAmount" where: {{{where}}}'
+            )
+            assert [int(each["sellAmount"]) for each in found] == expected
+
+
+@pytest.mark.parametrize("direction", ["asc", "desc"])
+@pytest.mark.parametrize("by", ["executedSellAmount", "status", "orderUid"])
+@simulated
+async def test_cursors_walk_every_row_once_in_both_directions(database_url, by, direction):
+    query = f"""query($after: String, $before: String) {{
+      page: discreteOrders(limit: 3 orderBy: "{by}" orderDirection: "{direction}"
+        after: $after before: $before) {{ items {{ orderUid }}
+        pageInfo {{ hasNextPage hasPreviousPage startCursor endCursor }} }} }}"""
+    async with indexing(sandbox(database_url, history=True)) as client:
+        whole = await client.all(
+            "discreteOrders", "orderUid", f'orderBy: "{by}" orderDirection: "{direction}"'
+        )
+        pages = [(await client.query(query))["page"]]
+        while (info := pages[-1]["pageInfo"])["hasNextPage"]:
+            pages.append((await client.query(query, after=info["endCursor"]))["page"])
+        assert [row for page in pages for row in page["items"]] == whole
+        backwards = [pages[-1]]
+        while (info := backwards[0]["pageInfo"])["hasPreviousPage"]:
+            backwards.insert(0, (await client.query(query, before=info["startCursor"]))["page"])
+        assert (backwards, len(pages) > 3) == (pages, True)
+
+
+@simulated
+async def test_nested_relations_take_one_statement_a_level(database_url):
+    async with indexing(sandbox(database_url, history=True)) as client:
+        statements = []
+        await client.generators()
+        await client.process.stop()
+        sa.event.listen(
+            client.api.database._engine, "before_cursor_execute", lambda *a: statements.append(a[2])
+        )
+        nested = 'eventId discreteOrders(limit: 2 orderBy: "validTo") { totalCount items {'
+        nested += " conditionalOrderGenerator { eventId transaction { blockNumber } } } }"
+        found = await client.all("conditionalOrderGenerators", nested)
+        assert len([sql for sql in statements if sql.startswith("SELECT")]) == 5
+        assert [len(each["discreteOrders"]["items"]) for each in found] == [2, 2, 2, 2, 1]
+        for each in found:
+            parents = {
+                part["conditionalOrderGenerator"]["eventId"]
+                for part in each["discreteOrders"]["items"]
+            }
+            assert parents == {each["eventId"]}
+
+
+@simulated
+async def test_single_rows_meta_and_introspection(database_url):
+    async with indexing(sandbox(database_url, history=True)) as client:
+        (loan,) = await client.all(
+            "flashLoanOrders", "adapter ownerMapping { owner resolutionDepth }"
+        )
+        assert loan["ownerMapping"] == {"owner": to_hex(USER), "resolutionDepth": 1}
+        query = "query($a: String!, $c: Float!) { ownerMapping(address: $a chainId: $c)"
+        query += " { addressType } _meta { status } }"
+        found = await client.query(query, a=loan["adapter"].upper(), c=1)
+        assert found["ownerMapping"] == {"addressType": "flash_loan_helper"}
+        assert found["_meta"]["status"] == (await client.get("/status")).json()
+        assert (await client.query(query, a=loan["adapter"], c=100))["ownerMapping"] is None
+        schema = graphql.build_client_schema(await client.query(graphql.get_introspection_query()))
+        assert not graphql.validate(schema, graphql.parse(TWAPS))
+
+
+@simulated
+async def test_text_stays_text(database_url):
+    query = "query($t: String) { transactions(where: {hash_contains: $t}) { totalCount } }"
+    async with indexing(sandbox(database_url, history=True)) as client:
+        for text in ("%", "_", "' OR 1=1 --", "\\", "\x1b[2J"):
+            assert (await client.query(query, t=text))["transactions"]["totalCount"] == 0
+        assert (await client.query(query, t="0X"))["transactions"]["totalCount"] > 0
+        for text in ("\0", "\ud800"):
+            assert (await client.post(query, t=text)).status_code == 400
+
+
+DEEP = (
+    "{ discreteOrders { items { "
+    + "conditionalOrderGenerator { discreteOrders { items { " * 4
+    + "orderUid"
+    + " }" * 15
+)
+BOMB = "{ ...f0 }" + "".join(
+    f"fragment f{n} on Query {{ ...f{n + 1} ...f{n + 1} }}" for n in range(40)
+)
+
+
+@simulated
+async def test_abusive_and_mistaken_queries_are_refused_clearly(database_url, monkeypatch):
+    async with indexing(sandbox(database_url, history=True)) as client:
+        for query, words in {
+            DEEP: "10 fields deep",
+            BOMB: "300 fields",
+            "{ ...a } fragment a on Query { ...a }": "300 fields",
+            "{" + "__typename " * 3000 + "}": "tokens",
+            "{" * 1900: "",
+            "{"
+            + " ".join(f"a{n}: transactions {{ totalCount }}" for n in range(60))
+            + "}": "50 selections",
+            "{ transactions(limit: 1001) { totalCount } }": "limit must be",
+            "{ transactions(offset: -1) { totalCount } }": "offset must",
+            '{ transactions(orderBy: "hash; DROP") { totalCount } }': "orderBy must be",
+            '{ transactions(after: "e30=") { items { hash } } }': "after is not a cursor",
+            '{ transactions(where: {blockNumber: "'
+            + "9" * 30
+            + '"}) { totalCount } }': "blockNumber is out",
+            '{ transactions(where: {hash: {eq: "0x"}}) { totalCount } }': "String",
+            "{ transactions(where: "
+            + "{AND: " * 20
+            + "{}"
+            + "}" * 20
+            + ") { totalCount } }": "where may have",
+            "mutation { x }": "",
+        }.items():
+            reply = await client.post(query)
+            assert (reply.status_code, words in reply.json()["errors"][0]["message"]) == (
+                400,
+                True,
+            ), reply.text
+            assert "SELECT" not in reply.text
+        assert (await client.post("{ __typename }", padding="x" * 300_000)).status_code == 413
+        for body in (b"", b"[]", b'{"query": 1}', b"[" * 100_000):
+            assert (
+                await client.api(httpx.Request("POST", "http://x/", content=body))
+            ).status_code == 400
+        monkeypatch.setattr(loading, "MOST_ROWS", 10)
+        assert "10 rows" in (await client.post("{ discreteOrders { items { orderUid } } }")).text
+
+
+def conforms(value, schema):
+    if "enum" in schema:
+        return value in schema["enum"]
+    if isinstance(value, dict):
+        kinds = schema.get("properties") or dict.fromkeys(value, schema["additionalProperties"])
+        return value.keys() == kinds.keys() and all(conforms(value[k], kinds[k]) for k in value)
+    if isinstance(value, list):
+        return bool(value) and all(conforms(each, schema["items"]) for each in value)
+    names = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+    return names[type(value)] in schema["type"]
+
+
+@simulated
+async def test_rest_routes_and_their_openapi_document(database_url):
+    async with indexing(sandbox(database_url, history=True)) as client:
+        by_owner = f"/api/orders/by-owner/{checksummed(USER)}"
+        everything = (await client.get(by_owner)).json()
+        event_id = everything["orders"][0]["generatorId"]
+        paths = (await client.get("/openapi.json")).json()["paths"]
+        for route in (path for path in paths if "parameters" in paths[path]["get"]):
+            reply = await client.get(
+                route.format(owner=to_hex(USER), eventId=event_id) + "?chainId=1"
+            )
+            schema = paths[route]["get"]["responses"]["200"]["content"]["application/json"][
+                "schema"
+            ]
+            assert conforms(reply.json(), schema), route
+            assert reply.headers["access-control-allow-origin"] == "*"
+            assert route in (await client.get("/docs")).text
+
+        summary = (
+            await client.get(f"/api/generator/{event_id}/execution-summary?chainId=1")
+        ).json()
+        assert (summary["totalParts"], summary["filledParts"], summary["expiredParts"]) == (3, 1, 2)
+        assert (await client.get(f"{by_owner}?limit=2&offset=1")).json()["orders"] == everything[
+            "orders"
+        ][1:3]
+        expired = (await client.get(f"{by_owner}?status=expired")).json()
+        assert (len(expired["orders"]), expired["flashLoanOrders"]) == (2, [])
+        assert (await client.get(f"{by_owner}?chainId=100")).json() == {
+            "orders": [],
+            "flashLoanOrders": [],
+        }
+        assert [
+            (await client.get(path)).status_code for path in ("/ready", "/health", "/sql/db")
+        ] == [200, 200, 404]
+
+        bad = await client.get("/api/orders/by-owner/0x12?status=lost&limit=-1")
+        assert (bad.status_code, bad.json()["error"]["name"]) == (400, "ZodError")
+        assert [issue["path"] for issue in bad.json()["error"]["issues"]] == [
+            ["owner"],
+            ["status"],
+            ["limit"],
+        ]
