@@ -4,6 +4,8 @@ from typing import Generic, NoReturn, TypeAlias, TypeVar, final
 
 from attrs import frozen
 
+__all__ = ["Absent", "Found", "Lookup", "Unavailable"]  # policies import these from here: no I/O
+
 T_co = TypeVar("T_co", covariant=True)
 
 

@@ -9,27 +9,8 @@ from botkit.abi import checksummed, to_hex
 from botkit.testing import simulated
 from bots.indexer.api import loading
 from bots.indexer.sandbox.world import SAFE, USER
-from tests.support.cow import indexing, sandbox
+from tests.support.cow import PAGE, PARTS, TWAPS, indexing, sandbox
 
-# The selections, aliases and variable types are those that CoW's SDK sends.
-TWAPS = """query TwapOrders($resolvedOwner: String!, $chainId: Int!, $offset: Int!, $limit: Int!,
-    $direction: String!) {
-  twapOrders: conditionalOrderGenerators(offset: $offset limit: $limit orderBy: "eventId"
-    orderDirection: $direction
-    where: {chainId: $chainId orderType: TWAP resolvedOwner: $resolvedOwner}
-  ) { totalCount items {
-    eventId chainId hash owner resolvedOwner status updatedAtBlock additionalData
-    partOrders: discreteOrders(limit: 1) { totalCount }
-    schedule: decodedParams transaction { blockTimestamp } } } }"""
-PARTS = """query TwapPartOrders($chainId: Int!, $parentEventId: String!, $offset: Int!,
-    $limit: Int!, $direction: String!) {
-  partOrders: discreteOrders(offset: $offset limit: $limit orderBy: "creationDate"
-    orderDirection: $direction
-    where: {chainId: $chainId conditionalOrderGeneratorId: $parentEventId}
-  ) { totalCount items {
-    orderUid status sellAmount buyAmount feeAmount validTo createdAt: creationDate
-    executedSellAmount executedBuyAmount executedFeeAmount: executedFee } } }"""
-PAGE = {"chainId": 1, "offset": 0, "limit": 10, "direction": "asc"}
 AMOUNTS = [1, 2, 255, 256, 2**53 + 1, 2**63, 2**64 + 1, 2**255, 2**256 - 2, 2**256 - 1]
 
 

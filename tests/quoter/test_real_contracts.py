@@ -1,17 +1,13 @@
 """`botkit quoter start` over loopback HTTP, against Morpho's own bytecode on anvil."""
 
-import threading
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-import trio
 import yaml
 from eth_account import Account
 
 from botkit.abi import Contract, decode, from_hex, selector, to_hex, words
-from botkit.testing import serve
 from bots.quoter.midnight import payload
 from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, MIDNIGHT, SETTER, Midnight
 from bots.quoter.midnight.market import MARKET_ABI
@@ -23,33 +19,13 @@ from bots.quoter.sandbox.setting import ONE
 from bots.quoter.sandbox.venue import TAKER, take, usdc_market
 from tests.support.anvil import running_anvil
 from tests.support.midnight import AnvilChain, install_midnight
-from tests.support.processes import botkit, started
+from tests.support.processes import botkit, serving, started
 
 pytestmark = pytest.mark.anvil
 
 KEY = bytes([0x42] * 32)
 MAKER = from_hex(Account.from_key(KEY).address)
 MARKET = usdc_market((int(time.time()) // 86_400 + 30) * 86_400 + 15 * 3600)
-
-
-@contextmanager
-def serving(handler):
-    ready, found = threading.Event(), {}
-
-    async def main():
-        async with trio.open_nursery() as nursery:
-            found.update(port=await nursery.start(serve, handler), scope=nursery.cancel_scope)
-            found["token"] = trio.lowlevel.current_trio_token()
-            ready.set()
-
-    thread = threading.Thread(target=trio.run, args=[main])
-    thread.start()
-    ready.wait()
-    try:
-        yield f"http://127.0.0.1:{found['port']}"
-    finally:
-        found["token"].run_sync_soon(found["scope"].cancel)
-        thread.join()
 
 
 class Base:

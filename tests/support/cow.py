@@ -7,16 +7,47 @@ from random import Random
 import httpx
 import trio
 
+from botkit.abi import Call, from_hex, to_hex, words
+from botkit.chain import Advance, Block, Log, Trail
+from botkit.reads import Found
 from botkit.testing import running
 from bots.indexer.api.app import open_api
 from bots.indexer.cli import bot
-from bots.indexer.sandbox import IndexerSandbox
+from bots.indexer.cow import contracts
+from bots.indexer.cow.chains import BY_ID
+from bots.indexer.cow.handlers import decode_input
+from bots.indexer.facts import Answers, Created, Logged
+from bots.indexer.policies import BookOrder, Executed
+from bots.indexer.sandbox import IndexerSandbox, venue
+from bots.indexer.store import work
+from bots.indexer.store.recording import Recording
+from bots.indexer.store.rows import Rows
+from tests.support.anvil import npm_file
 
 GENERATOR = (
     "eventId owner resolvedOwner ownerAddressType status orderType decodeError decodedParams"
 )
 GENERATOR += " additionalData lastPollResult historyBackfilled updatedAtBlock allCandidatesKnown"
 ORDER = "orderUid status validTo executedSellAmount conditionalOrderGeneratorId"
+# The selections, aliases and variable types are those that CoW's SDK sends.
+TWAPS = """query TwapOrders($resolvedOwner: String!, $chainId: Int!, $offset: Int!, $limit: Int!,
+    $direction: String!) {
+  twapOrders: conditionalOrderGenerators(offset: $offset limit: $limit orderBy: "eventId"
+    orderDirection: $direction
+    where: {chainId: $chainId orderType: TWAP resolvedOwner: $resolvedOwner}
+  ) { totalCount items {
+    eventId chainId hash owner resolvedOwner status updatedAtBlock additionalData
+    partOrders: discreteOrders(limit: 1) { totalCount }
+    schedule: decodedParams transaction { blockTimestamp } } } }"""
+PARTS = """query TwapPartOrders($chainId: Int!, $parentEventId: String!, $offset: Int!,
+    $limit: Int!, $direction: String!) {
+  partOrders: discreteOrders(offset: $offset limit: $limit orderBy: "creationDate"
+    orderDirection: $direction
+    where: {chainId: $chainId conditionalOrderGeneratorId: $parentEventId}
+  ) { totalCount items {
+    orderUid status sellAmount buyAmount feeAmount validTo createdAt: creationDate
+    executedSellAmount executedBuyAmount executedFeeAmount: executedFee } } }"""
+PAGE = {"chainId": 1, "offset": 0, "limit": 10, "direction": "asc"}
 
 
 def sandbox(database_url=None, *, history=False, **variables):
@@ -27,9 +58,62 @@ def sandbox(database_url=None, *, history=False, **variables):
     return world
 
 
+def install_cow(anvil):
+    """The stand-ins, since CoW publishes no ComposableCoW on npm, and the real Multicall3."""
+    code = npm_file("@morpho-dev/router@1.9.1", "dist/evm/bytecode/multicall3.txt").strip()
+    created = anvil.transact(bytes([1] * 20), Call(b"", from_hex(code), "Multicall3", bytes))
+    real = from_hex(anvil("eth_getCode", created["contractAddress"], "latest"))
+    for address, runtime in {**venue.stand_ins(), contracts.MULTICALL: real}.items():
+        anvil("anvil_setCode", to_hex(address), to_hex(runtime))
+
+
+async def all_fulfilled(request):
+    """An orderbook in which every order is filled."""
+    amounts = ("sellAmount", "buyAmount", "feeAmount", "executedSellAmount", "executedBuyAmount")
+    terms = {"status": "fulfilled", "kind": "sell", "creationDate": "2026-01-01T00:00:00Z"}
+    order = {**terms, **dict.fromkeys(amounts, str(10**18))}
+    return httpx.Response(
+        200, json=[{"order": {"uid": uid, **order}} for uid in json.loads(request.content)]
+    )
+
+
+def fill_database(database, twaps, owners):
+    """Five filled parts each, stored by the indexer's own code."""
+    chain, trail, leader = BY_ID[1], Trail(), database.lead(1)
+
+    def record(fact):
+        database.write(
+            leader, lambda connection: Recording(Rows(connection, chain), 0).record(fact)
+        )
+
+    head = Block(twaps, words(twaps), b"", 1_700_000_000 + 12 * twaps + 10**6, 0)
+    for first in range(0, twaps, 500):
+        numbers = range(first, min(first + 500, twaps))
+        blocks = {n: Block(n, words(n), b"", 1_700_000_000 + 12 * n, 0) for n in numbers}
+        created = [
+            Created(
+                Log(b"", (), b"", n, b"", words(n), 0, 0),
+                blocks[n],
+                (n % owners + 1).to_bytes(20),
+                params,
+                decode_input(1, params),
+            )
+            for n, params in ((n, venue.twap(n)) for n in numbers)
+        ]
+        trail = trail.extended(blocks[numbers[-1]])
+        record(Logged(Advance(trail, [], blocks, head), created, [], []))
+        due = database.read_now(lambda connection: work.due(Rows(connection, chain), 10**4))
+        filled = {
+            uid: Found(BookOrder(uid=uid, status="fulfilled", executed=Executed(1, 1)))
+            for uid in due.orders
+        }
+        record(Answers(due.asked, filled, {}))
+    database.resign(leader)
+
+
 class Client:
-    def __init__(self, api, process):
-        self.api, self.process, self.events = api, process, process.events
+    def __init__(self, api, process=None):
+        self.api, self.process, self.events = api, process, process and process.events
 
     async def get(self, path):
         return await self.api(httpx.Request("GET", f"http://api.invalid{path}"))

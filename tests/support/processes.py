@@ -11,6 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import trio
+
+from botkit.testing import serve
 
 BOTKIT = str(Path(sys.executable).with_name("botkit"))
 PATIENCE = 90  # seconds; only a test that is failing waits this long
@@ -98,3 +101,24 @@ class Served:
 def served(bot, folder):
     with started(bot, "sandbox", "--dir", folder) as sandbox:
         yield Served(sandbox.until("sandbox.ready"))
+
+
+@contextmanager
+def serving(handler):
+    """Serve a handler on loopback, from a thread."""
+    ready, found = threading.Event(), {}
+
+    async def main():
+        async with trio.open_nursery() as nursery:
+            found.update(port=await nursery.start(serve, handler), scope=nursery.cancel_scope)
+            found["token"] = trio.lowlevel.current_trio_token()
+            ready.set()
+
+    thread = threading.Thread(target=trio.run, args=[main])
+    thread.start()
+    ready.wait()
+    try:
+        yield f"http://127.0.0.1:{found['port']}"
+    finally:
+        found["token"].run_sync_soon(found["scope"].cancel)
+        thread.join()

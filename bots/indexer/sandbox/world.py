@@ -128,7 +128,11 @@ class IndexerSandbox(Sandbox):
 
     def state(self) -> Any:
         owners = {"safe": SAFE, "user": USER, "user's shed": SHED}
-        return {**super().state(), "owners": {name: to_hex(each) for name, each in owners.items()}}
+        return {
+            **super().state(),
+            "generators": len({(o, p) for _, o, p in self.market.created()}),
+            "owners": {name: to_hex(each) for name, each in owners.items()},
+        }
 
     async def demo(self, process: Process) -> None:
         events, book, market = process.events, self.providers["orderbook"], self.market

@@ -1,0 +1,64 @@
+import argparse
+import json
+import os
+import platform
+
+from benchmarks import actors, indexer, quoter, trees
+from botkit.ops import table
+
+TARGETS = {
+    "tell_vs_pykka": (">=", 1.5),
+    "ask_vs_pykka": (">=", 0.7),
+    "kib_per_actor": ("<=", 10),
+    "tree10_vs_sdk": (">=", 10),
+    "tree256_vs_sdk": (">=", 50),
+    "rpc_requests_per_cycle": ("<=", 3),
+    "index_events_per_s": (">=", 400),
+    "index_peak_mib": ("<=", 150),
+    "index_cost_at_10x": ("<=", 11),
+    "drill_day_s": ("<=", 60),
+    "halt_to_broadcast_ms": ("<=", 50),
+    "help_vs_import_trio": ("<=", 2),
+    "query_cost_at_10x": ("<=", 2),
+}
+GROUPS = {"actors": actors, "trees": trees, "quoter": quoter, "indexer": indexer}
+
+
+def row(key, value):
+    sign, target = TARGETS.get(key, ("", None))
+    met = sign and (value >= target if sign == ">=" else value <= target)
+    return (
+        key,
+        value,
+        f"{sign} {target}" if sign else "",
+        "" if not sign else "met" if met else "MISSED",
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("--only", choices=GROUPS, action="append", help="run just this group")
+    parser.add_argument("--json", action="store_true", help="print one object")
+    parser.add_argument("--tiny", action="store_true", help="only see that each still runs")
+    parser.add_argument(
+        "--long", action="store_true", help="20,000 TWAPs and a simulated week instead"
+    )
+    args = parser.parse_args()
+    figures = {}
+    for module in (GROUPS[name] for name in args.only or GROUPS):
+        if not args.long:
+            figures |= module.measure(tiny=args.tiny)
+        elif hasattr(module, "measure_long"):
+            figures |= module.measure_long(tiny=args.tiny)
+    figures = {
+        key: round(value, 2) if isinstance(value, float) else value
+        for key, value in figures.items()
+    }
+    if args.json:
+        print(json.dumps(figures))
+    else:
+        print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores\n")
+        print(*table([row(*pair) for pair in figures.items()], right=[1]), sep="\n")
+
+
+main()

@@ -1,0 +1,140 @@
+"""The quoter: its requests, its speed in simulation, its memory, and how soon it cancels."""
+
+import os
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from random import Random
+
+import trio
+from attrs import evolve
+
+from benchmarks.timing import interleaved, mib, seconds
+from botkit import listen
+from botkit.ops import StateFolder
+from botkit.testing import capture_events, drill, running, simulate
+from bots.quoter.cli import bot
+from bots.quoter.sandbox import QuoterSandbox, Setting
+from tests.support.processes import BOTKIT, served, started
+
+_MINUTELY = {"loopIntervalSeconds": 60}
+
+
+async def requests_per_cycle(markets, cycles):
+    """Over the hour after it publishes, so that the Sender's watch for reorgs is counted too."""
+    world = QuoterSandbox(Random(0), setting=Setting(markets=markets, credit=0, ladder=_MINUTELY))
+    async with running(bot, world):
+        await trio.sleep(90)
+        before = world.providers["rpc"].requests
+        await trio.sleep(60 * cycles)
+        return (world.providers["rpc"].requests - before) / cycles
+
+
+def drill_day(length):
+    """1,440 cycles, seven blips, a taker every ten minutes, and every checker."""
+    day = QuoterSandbox.scenarios["incident"]
+    day = evolve(
+        day,
+        seconds=length,
+        seconds_between_trades=600,
+        script=[t for t in day.script if t.at < length],
+    )
+
+    def minutely(rng, _):
+        return QuoterSandbox(rng, "incident")
+
+    assert drill(bot, 0, day, sandbox=minutely).violation is None
+
+
+class LongestStep(trio.abc.Instrument):
+    longest = 0
+
+    def before_task_step(self, task):
+        self.began = time.perf_counter()
+
+    def after_task_step(self, task):
+        self.longest = max(
+            self.longest, time.perf_counter() - getattr(self, "began", time.perf_counter())
+        )
+
+
+async def halts(config, folder, rounds):
+    """From `halt` until the node has answered the cancel's broadcast, over loopback."""
+    took, steps = [], LongestStep()
+    async with bot.build(config, folder) as root, trio.open_nursery() as nursery:
+        with capture_events() as events:
+            nursery.start_soon(root.run)
+            for _ in range(rounds):
+                await events.next("ladder.published")
+                trio.lowlevel.add_instrument(steps)  # after the first, which imports things
+                await trio.sleep(0.5)
+                for worker in root._nested()[0]._workers():
+                    with suppress(trio.WouldBlock):
+                        while True:
+                            worker.inbox._sender.send_nowait(None)
+                began = time.time()
+                root.halt("benchmark")
+                took.append((await events.next("tx.sent")).time - began)
+                root.resume()
+            root.stop()
+    return 1000 * statistics.median(took), 1000 * steps.longest
+
+
+def measure(tiny):
+    with listen(lambda event: None):
+        figures = {
+            "rpc_requests_per_cycle": max(
+                simulate(requests_per_cycle, n, 2 if tiny else 55) for n in (1, 10)
+            ),
+            "drill_day_s": seconds(lambda: drill_day(600 if tiny else 86_400)),
+        }
+    with tempfile.TemporaryDirectory() as home, served("quoter", home) as sandbox:
+        environ = {**os.environ, "XDG_STATE_HOME": home}
+        config = bot.load(sandbox.settings, {})
+        folder = StateFolder(bot.identity(config), environ).path
+        figures["halt_to_broadcast_ms"], _ = trio.run(halts, config, folder, 1 if tiny else 5)
+        (ladder,) = config.ladder
+        centre = evolve(ladder.target_rate, hardcoded_rate_bps=5400)
+        bounds = {"minimum_offer_assets": 10**6, "maximum_rate_bps": 11_000}
+        widest = evolve(ladder, target_rate=centre, rung_count=128, step_bps=40, **bounds)
+        wide = trio.run(halts, evolve(config, ladder=(widest,)), folder, 1 if tiny else 2)
+        figures["halt_to_broadcast_128_rungs_ms"], figures["longest_step_128_rungs_ms"] = wide
+        with started("quoter", "start", "--config", sandbox.settings, env=environ) as quoter:
+            quoter.until("ladder.published")
+            figures["quoter_peak_mib"] = mib(quoter.process.pid)
+    commands = [BOTKIT, "--help"], [sys.executable, "-c", "import trio"]
+    cached = {
+        name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"
+    }
+    runs = (
+        lambda c=c: seconds(lambda: subprocess.run(c, capture_output=True, check=True, env=cached))
+        for c in commands
+    )
+    helping, importing = interleaved(1 if tiny else 11, *runs)
+    return figures | {"help_vs_import_trio": helping / importing}
+
+
+async def week(day_seconds):
+    """This process holds the sandbox too, whose chain keeps every block."""
+    world, memory, rows = QuoterSandbox(Random(0), "incident"), [], []
+    async with running(bot, world) as process:
+        process.events.keep = 10
+        for _ in range(7):
+            for _ in range(24):
+                await trio.sleep(day_seconds / 24)
+                world.node.sync()
+                world.fill(world.markets[0], buy=world.rng.random() < 0.5)
+            memory.append(round(mib(which="VmRSS")))
+            with closing(sqlite3.connect(Path(process.folder.path, "journal.db"))) as db:
+                rows += db.execute("SELECT count(*) FROM records").fetchone()
+    return {"week_mib_by_day": memory, "week_journal_rows_by_day": rows}
+
+
+def measure_long(tiny):
+    with listen(lambda event: None):
+        return simulate(week, 240 if tiny else 86_400)

@@ -1,0 +1,59 @@
+"""The world outside the bot. `demo`, `sandbox` and `drill` all run in it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+
+import httpx
+
+from botkit import Event, now
+from botkit.abi import from_hex, to_hex
+from botkit.chain import LocalSigner
+from botkit.config import Secret
+from botkit.testing import Process, Sandbox
+
+from .board import Board
+
+BOARD = Board(bytes([0xB0] * 20))
+
+
+class World(Sandbox):
+    settings_file = "my-bot.yaml"
+
+    def __init__(self, rng: Random, scenario: str | None = None) -> None:
+        super().__init__(rng, scenario)
+        self.price, self.key = 2_000_000, rng.randbytes(32).hex()
+        self.maker = LocalSigner(Secret(self.key)).address
+        self.secrets.append(self.key)
+        self.accounts.append(self.maker)
+        code = Path(__file__).with_name("board.hex").read_text().strip()
+        self.node.edit(BOARD.address, code=from_hex(code))
+        self.node.edit(self.maker, balance=10**18)
+        self.add_provider("feed", "/feed/", self._feed)
+
+    async def _feed(self, request: httpx.Request) -> httpx.Response:
+        return httpx.Response(200, json={"price": self.price})
+
+    def settings(self, origin: str) -> str:
+        return (
+            f"chainId: {self.node.chain_id}\n"
+            f"rpcUrl: {self.rpc_url(origin)}\n"
+            f"feedUrl: {origin}/feed\n"
+            f"privateKey: {self.key}\n"
+            f"boardAddress: {to_hex(BOARD.address)}\n"
+        )
+
+    def trade(self) -> None:
+        self.price += self.price * self.rng.randint(-60, 60) // 10_000
+
+    def offer(self) -> int:
+        self.node.sync()
+        return self.node.read(BOARD.offer_of(self.maker))
+
+    def violations(self, process: Process, event: Event | None) -> Iterator[str]:
+        just_reorged = now() - self.node.reorged_at < 10  # the Sender will mend that
+        if event and event.name == "cleanup.confirmed" and self.offer() and not just_reorged:
+            yield "its clean-up was confirmed while its offer is live"
+
+    def shortfall(self, process: Process) -> str | None:
+        return None if self.offer() > self.price else "it has no offer above the price"

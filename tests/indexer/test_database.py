@@ -1,0 +1,147 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+import trio
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from botkit.config import ConfigError, Secret
+from botkit.ops import CommandFailed, problems, run_command
+from botkit.testing import simulated
+from bots.indexer.api.app import Api
+from bots.indexer.cli import bot
+from bots.indexer.config import load
+from bots.indexer.store import recording, tables
+from bots.indexer.store.database import REVISION, Database, _revision
+from tests.support.cow import PAGE, PARTS, TWAPS, Client, fill_database, indexing, sandbox
+
+
+def opened(url):
+    return closing(Database(Secret(url), Path()))
+
+
+def test_the_migrations_give_exactly_the_tables(database_url):
+    def differences(connection):
+        context = MigrationContext.configure(connection, opts={"version_table": "botkit_version"})
+        return compare_metadata(context, tables.metadata), _revision(connection)
+
+    with opened(database_url) as database:
+        assert database.read_now(differences) == ([], REVISION)
+
+
+def test_a_database_from_a_newer_version_is_refused_and_left_alone(database_url, capsys):
+    with opened(database_url) as database:
+        leader = database.lead(1)
+        database.write(
+            leader, lambda c: c.exec_driver_sql("UPDATE botkit_version SET version_num = '9999'")
+        )
+        database.resign(leader)
+    with opened(database_url) as database, pytest.raises(CommandFailed, match="newer botkit"):
+        database.lead(1)
+    assert (
+        run_command(
+            bot, ["start", "--api-only"], {"DATABASE_URL": database_url, "XDG_STATE_HOME": "."}
+        )
+        == 1
+    )
+    assert "newer botkit" in capsys.readouterr().err
+
+
+def test_one_connection_at_a_time_leads_each_chain(postgres):
+    with opened(url := postgres.new_database()) as first, opened(url) as second:
+        leader, other_chain = first.lead(1), second.lead(100)
+        assert (second.lead(1), other_chain is None) == (None, False)
+        first.resign(leader)
+        while (successor := second.lead(1)) is None:
+            pass
+        second.resign(successor)
+        second.resign(other_chain)
+
+
+@simulated
+async def test_a_steps_rows_and_its_cursor_commit_together(database_url, monkeypatch):
+    real, failures = recording.summarise, [ZeroDivisionError()]
+
+    def fail_once_at_the_end(rows, generator_ids):
+        if generator_ids and failures:
+            raise failures.pop()
+        real(rows, generator_ids)
+
+    monkeypatch.setattr(recording, "summarise", fail_once_at_the_end)
+    async with indexing(world := sandbox(database_url, history=True)) as client:
+        assert len(await client.generators()) == len(world.market.generators)
+        client.events.remove(*client.events.named("actor.crashed"))
+
+
+@simulated
+async def test_a_database_outage_halts_and_resumes_and_loses_nothing(postgres):
+    async with indexing(world := sandbox(postgres.new_database())) as client:
+        postgres.stop()
+        try:
+            world.new_twap(bytes([1] * 20))
+            await client.events.next("bot.halted")
+            await trio.sleep(20)
+            reply = await client.post("{ transactions { totalCount } }")
+            shown = reply.text + repr(client.events) + repr(problems(client.process.root))
+            assert (reply.status_code, "database is unavailable" in reply.text) == (503, True)
+            assert not any(word in shown for word in ("hunter2", "127.0.0.1", "SELECT"))
+        finally:
+            postgres.start()
+        await client.events.next("bot.resumed")
+        await trio.sleep(20)
+        assert (await client.statuses(), problems(client.process.root)) == (
+            ["open", None, None],
+            [],
+        )
+
+
+@simulated
+async def test_the_sdks_queries_and_orders_by_owner_search_by_index(tmp_path):
+    with opened(f"sqlite:///{tmp_path}/big.db") as database:
+        fill_database(database, 50, 10)
+        client, owner, asked = Client(Api(database, load(None, {}))), "0x" + "00" * 19 + "01", []
+        sa.event.listen(database._engine, "before_cursor_execute", lambda *a: asked.append(a[2:4]))
+        (first, *_) = (await client.query(TWAPS, resolvedOwner=owner, **PAGE))["twapOrders"][
+            "items"
+        ]
+        await client.query(PARTS, parentEventId=first["eventId"], **PAGE)
+        await client.get(f"/api/orders/by-owner/{owner}?chainId=1")
+    with closing(sqlite3.connect(tmp_path / "big.db")) as db:
+        plans = [
+            row[3]
+            for sql, values in asked
+            if "SELECT" in sql
+            for row in db.execute(f"EXPLAIN QUERY PLAN {sql}", values)
+        ]
+    assert len(plans) > 8
+    assert not [step for step in plans if step.startswith("SCAN") or step.endswith("(chain_id=?)")]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"\xef\xbb\xbfGNOSIS_RPC_URL=http://a.invalid/#k\r\nGNOSIS_START_BLOCK=5\r\n",
+        b"# note\n\nexport GNOSIS_RPC_URL = 'http://a.invalid/#k' # ours\nGNOSIS_START_BLOCK=\"5\"\nOTHER=\n",
+    ],
+)
+def test_a_file_of_variables_as_people_save_it(saved):
+    Path("x.env").write_bytes(saved)
+    (chain,) = load(Path("x.env"), {}).chains
+    assert (chain.rpc_urls[0].reveal(), chain.start_block) == ("http://a.invalid/#k", 5)
+    assert chain.orderbook_url.reveal() == "https://api.cow.fi/xdai"
+
+
+def test_bad_variables_are_all_named_and_none_is_quoted():
+    Path("x.env").write_text("MAINET_RPC_URL=http://a.invalid/SECRET\n")
+    bad = {
+        "DATABASE_URL": "mysql://u:SECRET@h/d",
+        "BASE_RPC_URL": "wss://SECRET",
+        "BASE_START_BLOCK": "1e6",
+    }
+    with pytest.raises(ConfigError) as raised:
+        load(Path("x.env"), bad)
+    assert all(name in str(raised.value) for name in [*bad, "did you mean MAINNET_RPC_URL"])
+    assert "SECRET" not in str(raised.value)
