@@ -111,7 +111,7 @@ def test_the_tutorial():
         else:
             (old,) = (line for line in text.splitlines(keepends=True) if how[9:-1] in line)
             path.write_text(text.replace(old, code))
-    command = "from pegger.bot import bot; from botkit.ops import run_command; run_command(bot, ['drill'])"
+    command = "import pegger.bot, botkit.ops; botkit.ops.run_command(pegger.bot.bot, ['drill'])"
     assert (
         "VIOLATION: its clean-up was confirmed while" in python("-c", command, cwd="pegger").stdout
     )

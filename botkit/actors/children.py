@@ -54,6 +54,9 @@ class Children:
                 break
             child.subject.cancel()
 
+    def due_to_restart(self, worker: Worker) -> bool:
+        return self._children[list(self).index(worker)].restart_at is not None
+
     def plan_restart(self, worker: Worker, recent_crashes: int) -> None:
         restart_at = trio.current_time() + self._policy.wait(recent_crashes)
         for affected in self._policy.affected(list(self).index(worker), len(self._children)):

@@ -17,7 +17,7 @@ from attrs import frozen
 
 from botkit.actors.actor import Actor, Gauge
 from botkit.actors.children import Children
-from botkit.actors.errors import CleanupUnconfirmed, Halt, Outage, leaves
+from botkit.actors.errors import CleanupUnconfirmed, Halt, NoReply, Outage, leaves
 from botkit.actors.mailbox import Address, Inbox
 from botkit.actors.policies import Recovery, RestartPolicy, ResumePolicy, doubled
 from botkit.actors.worker import ActorStatistics, Worker
@@ -242,6 +242,8 @@ class Supervisor:
                 self._begin_halt(_Halted(scrub(str(error)), latched=False), **error.fields)
             elif isinstance(error, KeyboardInterrupt):
                 self.stop()
+            elif isinstance(error, NoReply) and self._children.due_to_restart(worker):
+                return  # it was asking the actor whose crash restarts them both
             else:
                 crashes.append(error)
         policy, now = self._restart_policy, trio.current_time()

@@ -16,7 +16,7 @@ from botkit.runtime import now
 
 _LARGEST_BATCH = 500
 _CATCH_UP_SECONDS = 8
-_FROZEN_SECONDS = 60
+_FROZEN_SECONDS = 30
 _MANY_LOGS = 2000
 # A provider may refuse a range in words that nobody listed, or just take too long over it.
 _MAYBE_TOO_BIG = ("too_large", "timeout", "rpc", "rejected")
@@ -121,8 +121,8 @@ class Rpc:
             raise Refusal("wrong_chain")
 
     async def _send(self, answers: Sequence[Answer[Any]]) -> None:
-        done = 0
-        while chunk := answers[done : done + self._batch_size]:
+        done, size = 0, self._batch_size
+        while chunk := answers[done : done + size]:
             exchange = _Exchange(chunk)
             try:
                 await self._http.read(
@@ -131,7 +131,9 @@ class Rpc:
             except ProviderError as error:
                 if len(chunk) == 1 or not (error.kind == "batch_size" or error.status == 413):
                     raise
-                self._batch_size = len(chunk) // 2
+                size = len(chunk) // 2
+                if error.kind == "batch_size":  # a 413 may be one large request's doing
+                    self._batch_size = size
             else:
                 done += len(chunk)
 

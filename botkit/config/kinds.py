@@ -1,6 +1,7 @@
 """Kinds of setting that bots on a chain share. Annotate any type with a parser to add one."""
 
 import re
+from ipaddress import IPv4Address
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -19,6 +20,8 @@ def _url(text: str) -> Secret:
     try:
         parts = urlsplit(text)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        if re.fullmatch(r"[0-9.]+", parts.hostname or ""):
+            IPv4Address(parts.hostname)
     except ValueError:  # its message quotes the URL
         valid = False
     if not valid or not re.fullmatch(r"[!-~]{1,4096}", text):

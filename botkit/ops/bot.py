@@ -50,8 +50,10 @@ class Bot(Generic[C]):
     `load` turns `--config` and the environment into settings, or raises `ConfigError`. `identity`
     names the state folder, which one process at a time may use unless it is `shared`. `build` opens
     what the bot needs, given that folder, and yields its root supervisor; `api` does the same for
-    routes of its own under `--port`. `sandbox` is the `module:Class` of a `botkit.testing.Sandbox`,
-    which brings `demo`, `sandbox` and `drill`; it is a name so that `start` never imports it.
+    its own routes under `--port`. `confirm_halt` may raise to keep `halt` from reporting success.
+
+    `sandbox` is the `module:Class` of a `botkit.testing.Sandbox`, which brings `demo`, `sandbox`
+    and `drill`. It is a name so that `start` never imports it.
     """
 
     name: str
@@ -61,6 +63,7 @@ class Bot(Generic[C]):
     build: Callable[[C, Path], AbstractAsyncContextManager[Supervisor]]
     shared: Callable[[C], bool] = lambda config: False
     api: "Callable[[C, Path], AbstractAsyncContextManager[Handler]] | None" = None
+    confirm_halt: "Callable[[Invocation[C]], Awaitable[None]] | None" = None
     sandbox: str | None = None
     flags: Sequence[Flag] = ()
     commands: Sequence[Command] = ()

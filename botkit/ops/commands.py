@@ -107,6 +107,7 @@ async def start(call: Invocation[Any]) -> int:
             stack.callback(nursery.cancel_scope.cancel)
             port = await nursery.start(serve, monitor, call.args.host, call.args.port)
             emit("http.serving", f"serving on {call.args.host} port {port}", port=port)
+        stack.enter_context(call.printer.detached())
         clean = await _run(root, folder, call.args.stop_timeout)
     return 0 if clean else 1
 
@@ -140,7 +141,10 @@ async def _halt(call: Invocation[Any]) -> int:
             states = obeyed(folder, order) or []
             done = bool(states) and all(state["phase"] == "halted" for state in states)
         if done:
-            emit("halt.confirmed", f"{name} is halted and cleaned up; `resume` ends the halt")
+            if call.bot.confirm_halt:
+                await call.bot.confirm_halt(call)
+            message = f"the {name} of {folder.path} is halted and cleaned up, until `resume`"
+            emit("halt.confirmed", message)
             return 0
         await trio.sleep(POLL_SECONDS)
     message = f"{name} is ordered to halt, but its clean-up is not confirmed"

@@ -39,6 +39,13 @@ class StateFolder:
         except AlreadyRunning:
             return list((self.read("status.json") or {}).get("supervisors", []))
 
+    def halt_reason(self) -> str | None:
+        """Why the bot waits for `resume`, if it does, or will as soon as it next runs."""
+        order, status = self.read("order.json"), self.read("status.json") or {}
+        if order and order["id"] != status.get("order"):
+            return str(order["reason"]) if order["order"] == "halt" else None
+        return next(iter(self.latches().values()), None)
+
     def latches(self) -> "Latches":
         """The reason for each latched halt, by supervisor."""
         return Latches(self)

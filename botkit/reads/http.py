@@ -23,6 +23,7 @@ T = TypeVar("T")
 logging.getLogger("httpx").setLevel(logging.WARNING)
 logging.getLogger("httpcore").setLevel(logging.WARNING)
 
+_STRAGGLER_SECONDS = 1
 _WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 
@@ -150,13 +151,30 @@ class HttpClient:
         body: object,
         explain: Callable[[Any], Refusal | None] | None = None,
     ) -> T:
-        """POST once, cooldown or not. After a `ProviderError` the outcome is unknown."""
-        endpoint = self._endpoints[0]
-        outcome = await self._attempt(endpoint, _Request(path, None, body, explain), parse)
-        if isinstance(outcome, ProviderError):
-            self._demote(endpoint)
-            raise outcome
-        return outcome
+        """POST once to every URL, cooldown or not, since any one may accept a write and lose it.
+
+        The others get a second more once one has succeeded. After a `ProviderError` the outcome is
+        unknown.
+        """
+        request, results, errors = (
+            _Request(path, None, body, explain),
+            list[T](),
+            list[ProviderError](),
+        )
+
+        async def post(endpoint: _Endpoint) -> None:
+            if isinstance(outcome := await self._attempt(endpoint, request, parse), ProviderError):
+                errors.append(outcome)
+            else:
+                results.append(outcome)
+                nursery.cancel_scope.relative_deadline = _STRAGGLER_SECONDS
+
+        async with trio.open_nursery() as nursery:
+            for endpoint in self._endpoints:
+                nursery.start_soon(post, endpoint)
+        if not results:
+            raise max(errors, key=lambda error: error.code is not None)  # an answer says most
+        return results[0]
 
     async def ping(self) -> None:
         """GET the URL itself, once, and raise `ProviderError` unless the status is 2xx."""
@@ -222,7 +240,10 @@ class HttpClient:
     async def _fetch(
         self, endpoint: _Endpoint, request: _Request
     ) -> tuple[httpx.Response, bytearray] | ProviderError:
-        url = httpx.URL(endpoint.url.reveal())
+        try:
+            url = httpx.URL(endpoint.url.reveal())
+        except httpx.InvalidURL:
+            return ProviderError(endpoint.name, "network")
         if request.path:
             url = url.copy_with(path=url.path.rstrip("/") + request.path)
         if request.params:
@@ -245,7 +266,7 @@ class HttpClient:
                         return response, content
                 except httpx.TimeoutException:
                     pass
-                except (httpx.RequestError, OSError):
+                except (httpx.RequestError, OSError, UnicodeError):
                     return ProviderError(endpoint.name, "network")
         return ProviderError(endpoint.name, "timeout")
 

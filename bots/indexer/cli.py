@@ -1,7 +1,7 @@
 """`botkit indexer`."""
 
 from botkit.ops import Bot, Command, Flag
-from bots.indexer import config, listing
+from bots.indexer import config, orders_command
 from bots.indexer.api.app import open_api
 from bots.indexer.tree import build, identity
 
@@ -21,6 +21,11 @@ bot = Bot(
         )
     ],
     commands=[
-        Command("orders", "list an owner's orders", listing.list_orders, listing.add_options)
+        Command(
+            "orders",
+            "list an owner's orders",
+            orders_command.list_orders,
+            orders_command.add_options,
+        )
     ],
 )

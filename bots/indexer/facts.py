@@ -63,6 +63,7 @@ class Polled:
     """Facts that hold at one block, and go if a reorg takes it."""
 
     at: Mark
+    rewinds: int
     checks: Sequence[Checked] = ()
     verdicts: Mapping[str, PollVerdict] | None = None  # by creation
 

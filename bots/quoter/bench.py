@@ -1,5 +1,6 @@
 """Markets that are withdrawn after a failure of their own, while the others go on."""
 
+from collections.abc import Container
 from math import inf
 
 import trio
@@ -24,6 +25,10 @@ class Bench:
 
     def next_probe_at(self) -> float:
         return min((self._recoveries[each].probe_at for each in self._reasons), default=inf)
+
+    def keep_only(self, market_ids: Container[bytes]) -> None:
+        """Any other is no longer read, so its next probe would be due for ever."""
+        self._reasons = {slot: why for slot, why in self._reasons.items() if slot[1] in market_ids}
 
     def add(self, slot: Slot, reason: str) -> None:
         if slot not in self._reasons:

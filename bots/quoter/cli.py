@@ -8,6 +8,7 @@ from botkit.ops import Bot, Command, Flag, add_start_options
 from bots.quoter import config
 from bots.quoter.commands import plan
 from bots.quoter.commands.cycle import run_strategy
+from bots.quoter.commands.halt import confirm_halt
 from bots.quoter.commands.invalidate import invalidate
 from bots.quoter.commands.setup_check import setup_check
 from bots.quoter.commands.status import status
@@ -42,6 +43,7 @@ bot = Bot(
     load=config.load,
     identity=lambda settings: folder_name(settings) + "-readonly" * settings.identity.readonly,
     build=build,
+    confirm_halt=confirm_halt,
     sandbox="bots.quoter.sandbox:QuoterSandbox",
     illustrate=illustrate,
     flags=[

@@ -59,25 +59,14 @@ class Identity:
         return [method for method, value in zip(_CHOOSES.values(), given, strict=True) if value]
 
     @rule
-    def _signer_is_whole(self) -> Problems:
+    def _signer_is_clear(self) -> Problems:
+        """What a signer lacks is found as it is loaded, since `halt` and `status` may need none."""
         match [] if self.readonly else self.methods:
             case [_, _, *_]:
                 yield "keyStorageMethod", "is required when more than one signer is given"
             case ["private-key"] if self.maker_private_key:
                 if problem := config.key_problem(self.maker_private_key):
                     yield "makerPrivateKey", problem
-            case ["private-key"]:
-                yield "makerPrivateKey", "is required (or MAKER_PRIVATE_KEY)"
-            case ["keystore"]:
-                if not self.keystore_path:
-                    yield "keystorePath", "is required (or KEYSTORE_PATH)"
-                if not (self.keystore_password or self.keystore_interactive):
-                    yield "keystorePassword", "is required (or KEYSTORE_PASSWORD, or --interactive)"
-            case ["aws"]:
-                if not self.aws_kms_key_id:
-                    yield "awsKmsKeyId", "is required (or AWS_KMS_KEY_ID)"
-                if not self.aws_region:
-                    yield "awsRegion", "is required (or AWS_REGION)"
 
 
 @frozen(kw_only=True)

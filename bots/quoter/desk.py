@@ -21,6 +21,8 @@ from bots.quoter.midnight.contracts import Midnight
 from bots.quoter.observer import Observer
 from bots.quoter.reference_rate import ReferenceRate
 
+_URGENT_SECONDS = 3
+
 
 @frozen
 class Desk:
@@ -44,9 +46,11 @@ async def open_desk(
 ) -> AsyncIterator[Desk]:
     """`folder` is any under `$XDG_STATE_HOME/botkit`. A `scratch` desk changes nothing on disk."""
     async with AsyncExitStack() as stack:
+        usual = config.setup.request_timeout_ms / 1000
 
-        async def client(name: str, *urls: Secret, cooldowns: bool = True) -> HttpClient:
-            timeout = config.setup.request_timeout_ms / 1000
+        async def client(
+            name: str, *urls: Secret, timeout: float = usual, cooldowns: bool = True
+        ) -> HttpClient:
             http = HttpClient(
                 name, *urls, retry=retry, timeout_seconds=timeout, cooldowns=cooldowns
             )
@@ -55,7 +59,9 @@ async def open_desk(
         chain, maker = config.chain, config.maker.address
         urls = chain.rpc_url, *chain.fallback_rpc_urls
         rpc = Rpc(await client("rpc", *urls), chain.id)
-        urgent_rpc = Rpc(await client("rpc", *urls, cooldowns=False), chain.id)
+        # With another node to turn to, a stop cannot afford to wait long on a silent one.
+        timeout = min(usual, _URGENT_SECONDS) if chain.fallback_rpc_urls else usual
+        urgent_rpc = Rpc(await client("rpc", *urls, timeout=timeout, cooldowns=False), chain.id)
         api = MorphoApi(await client("morpho-api", config.apis.morpho_base_url), maker)
         token, reference = config.contracts.loan_asset_address, None
         blue_market = config.markets.reference_market_id

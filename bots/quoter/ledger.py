@@ -74,6 +74,10 @@ class Ledger:
     def note(self, publication: Publication) -> None:
         self._publications.note(to_hex(publication.key), publication)
 
+    def discard(self, key: bytes) -> None:
+        """For a tree that nothing outside this process could take."""
+        self._publications.forget(to_hex(key))
+
     def mark_published(self, key: bytes, block_number: int) -> None:
         self.note(evolve(self._publications[to_hex(key)], published_in=block_number))
 

@@ -57,7 +57,11 @@ class Observer:
         """
         await self.discover()
         snapshot, facts = await self.read_chain()
-        _enforce(account_checks(facts, self.expected))
+        # Fills use up an allowance, so once it has passed, the credit that they bought counts.
+        credit = sum(view.credit for view in snapshot.markets.values()) if self.latest else 0
+        _enforce(
+            account_checks(facts, evolve(self.expected, allowance=self.expected.allowance - credit))
+        )
         _enforce(book_checks(facts, self.expected, snapshot.time, None))
         if now() - self._listings_read_at >= _LISTINGS_EVERY_SECONDS:
             listings = await self.api.listings(self.config.markets.allowlist)
@@ -151,6 +155,7 @@ class Observer:
                 raise Halt(f"setup check `reference` failed: {error}") from None
         if wanted and len(failures) == len(wanted):
             raise failures[next(iter(wanted))]
+        self.bench.keep_only(wanted)
         troubles = {market_id: dict[str, str]() for market_id in wanted}
         for entry in self.config.entries:
             strategy, market_id = slot = entry.limits.strategy, entry.market_id

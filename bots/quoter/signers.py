@@ -23,6 +23,11 @@ async def load_signer(identity: Identity) -> Signer:
             case ["aws"] if identity.aws_kms_key_id and identity.aws_region:
                 key = "awsKmsKeyId"
                 signer = await KmsSigner.connect(identity.aws_kms_key_id, identity.aws_region)
+            case ["keystore"]:
+                raise ConfigError("identity.keystorePath: is required (or KEYSTORE_PATH)")
+            case ["aws"]:
+                names = "awsKmsKeyId and identity.awsRegion"
+                raise ConfigError(f"identity.{names}: are required (or AWS_KMS_KEY_ID, AWS_REGION)")
             case _:
                 others = "or keystorePath, awsKmsKeyId, their variables, or --readonly"
                 raise ConfigError(f"identity.makerPrivateKey: is required ({others})")
@@ -35,8 +40,11 @@ async def load_signer(identity: Identity) -> Signer:
 
 
 def _password(identity: Identity) -> Secret:
-    if identity.keystore_password and not identity.keystore_interactive:
-        return identity.keystore_password
+    if not identity.keystore_interactive:
+        if identity.keystore_password:
+            return identity.keystore_password
+        others = "or KEYSTORE_PASSWORD, or --interactive"
+        raise ConfigError(f"identity.keystorePassword: is required ({others})")
     if not sys.stdin.isatty():  # getpass would fall back to a prompt that echoes
         raise ConfigError("identity.keystoreInteractive: needs a terminal; set KEYSTORE_PASSWORD")
     return Secret(getpass.getpass("Keystore password: "))

@@ -73,7 +73,10 @@ async def test_a_steps_rows_and_its_cursor_commit_together(database_url, monkeyp
     monkeypatch.setattr(recording, "summarise", fail_once_at_the_end)
     async with indexing(world := sandbox(database_url, history=True)) as client:
         assert len(await client.generators()) == len(world.market.generators)
-        client.events.remove(*client.events.named("actor.crashed"))
+        client.events[:] = [
+            e for e in client.events if e.fields.get("error") != "ZeroDivisionError"
+        ]
+        assert not failures
 
 
 @simulated
@@ -124,7 +127,8 @@ async def test_the_sdks_queries_and_orders_by_owner_search_by_index(tmp_path):
     "saved",
     [
         b"\xef\xbb\xbfGNOSIS_RPC_URL=http://a.invalid/#k\r\nGNOSIS_START_BLOCK=5\r\n",
-        b"# note\n\nexport GNOSIS_RPC_URL = 'http://a.invalid/#k' # ours\nGNOSIS_START_BLOCK=\"5\"\nOTHER=\n",
+        b"# note\n\nexport GNOSIS_RPC_URL = 'http://a.invalid/#k' # ours\n"
+        b'GNOSIS_START_BLOCK="5"\nOTHER=\n',
     ],
 )
 def test_a_file_of_variables_as_people_save_it(saved):

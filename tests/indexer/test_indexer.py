@@ -331,3 +331,106 @@ async def test_readiness_says_when_the_data_is_old():
         world.rpc.frozen_at = world.node.sync().number
         await trio.sleep(400)
         assert "mainnet's newest block is 4" in problems(client.process.root)[0]
+
+
+def meddle(world, provider, change):
+    """`change` may answer a request in the provider's place."""
+    inner = world.providers[provider]._handler
+
+    async def handler(request):
+        return await change(request) or await inner(request)
+
+    world.providers[provider]._handler = handler
+
+
+@simulated
+async def test_a_reorg_leaves_alone_the_fills_of_orders_that_ended_before_it():
+    async with indexing(world := sandbox(history=True), wait=15) as client:
+        world.providers["orderbook"].fail(503)
+        world.node.reorg(3)
+        await client.events.next("chain.reorg")
+        assert (await client.statuses())[:6] == ["fulfilled"] * 4 + ["expired"] * 2
+
+
+@simulated
+async def test_an_open_order_that_fills_unseen_and_is_then_forgotten_is_found():
+    async with indexing(world := sandbox()) as client:
+        twap = await created(world, venue.twap(1, n=2, t=60))
+        world.providers["orderbook"].fail(503, seconds=1500)
+        world.orderbook.forgotten.add(world.market.fill(twap))
+        await trio.sleep(1520)
+        assert await client.statuses() == ["fulfilled", "expired"]
+
+
+@simulated
+async def test_a_polled_order_that_traded_while_the_indexer_was_down_is_recovered():
+    async with indexing(world := sandbox()) as client:
+        polled = await created(world, venue.trade_above_threshold(1, bucket_seconds=60))
+        await client.process.kill()
+        await trio.sleep(200)
+        world.node.sync()
+        world.market.fill(polled)
+        await trio.sleep(200)
+        await client.process.start()
+        await trio.sleep(30)
+        assert "fulfilled" in await client.statuses()
+
+
+@pytest.mark.parametrize(
+    "reply", [httpx.Response(403), httpx.Response(200, json=[None])], ids=["403", "null item"]
+)
+@simulated
+async def test_one_owners_failing_listing_holds_up_no_other_and_is_asked_for_again(reply):
+    world, broken = sandbox(), [True]
+    for owner in (USER, SAFE):
+        world.new_twap(
+            owner, n=300 if owner == SAFE else 2, t=1, t0=int(now()) - 5000 + (owner == SAFE) * 100
+        )
+        world.market.create(owner, venue.trade_above_threshold(1, threshold=10**6))
+
+    async def fail_for_one(request):
+        return reply if broken and to_hex(SAFE) in request.url.path else None
+
+    meddle(world, "orderbook", fail_for_one)
+    async with indexing(world) as client:
+        assert await client.statuses() == ["expired"] * 2 + [None] * 300
+        assert [each["historyBackfilled"] for each in await client.generators()] == [
+            True,
+            True,
+            True,
+            False,
+        ]
+        broken.clear()
+        await trio.sleep(60)
+        assert await client.statuses() == ["expired"] * 302
+
+
+@pytest.mark.parametrize("fault", ["hang", 504])
+@simulated
+async def test_handlers_that_hang_or_break_the_node_delay_no_removal_and_halt_nothing(fault):
+    async def fail_their_polls(request):
+        if b"09" * 20 in request.content:
+            return await trio.sleep_forever() if fault == "hang" else httpx.Response(fault)
+        return None
+
+    meddle(world := sandbox(), "rpc", fail_their_polls)
+    for salt in range(6):
+        world.node.queue(USER, venue.create(Params(bytes([9] * 20), words(salt), b"")))
+    async with indexing(world) as client:
+        world.market.remove(await created(world, venue.twap(1, t=3600)))
+        await trio.sleep(60)
+        assert ((await status_of(client))[-1], client.events.named("bot.halted")) == (
+            "Cancelled",
+            [],
+        )
+
+
+@simulated
+async def test_a_status_change_between_blocks_moves_the_clients_cursor():
+    async with indexing(world := sandbox()) as client:
+        world.providers["orderbook"].fail_next(403)
+        world.new_twap(SAFE)
+        await client.events.next("ob:unavailable")
+        seen = (await client.get("/status")).json()["mainnet"]["block"]["number"]
+        await client.events.next("orders.updated")
+        assert await client.all("discreteOrders", "status", f"where: {{updatedAtBlock_gt: {seen}}}")

@@ -91,4 +91,4 @@ def test_a_generator_that_keeps_refusing_backs_off_and_a_failed_poll_is_no_verdi
     assert [wait(Refusal("PollTryNextBlock"), n) for n in (0, 50, 1000)] == [1, 10, 50]
     assert wait(Refusal(), 1000) == 7200
     failed = judge_poll(None, 7, Moment(0, 0), BY_ID[1])
-    assert (failed.misses, failed.finished) == (7, False)
+    assert (failed.order, failed.finished) == (None, False)

@@ -7,7 +7,7 @@ from attrs import evolve
 from botkit import emit
 from botkit.ops import run_command
 from botkit.testing import Scenario, Trouble, drill
-from bots.quoter.actors import Canceller, Publisher
+from bots.quoter.actors import Cancel, Canceller, Publisher
 from bots.quoter.actors import publisher as publisher_module
 from bots.quoter.cli import bot
 from bots.quoter.ledger import Ledger
@@ -67,9 +67,9 @@ def test_publishing_before_the_cancel_confirms_is_caught(monkeypatch):
     real = Publisher.carry_out
 
     async def hasty(self, plan):
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(real, self, evolve(plan, tree=None, publication=None))
-            return await real(self, evolve(plan, replaces=()))
+        await real(self, evolve(plan, replaces=()))
+        await self.canceller.ask(Cancel, plan.replaces, plan.reason)
+        return True
 
     async def unchecked(self, plan, tree):
         return self.desk.observer.latest

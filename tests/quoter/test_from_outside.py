@@ -1,5 +1,6 @@
 """`botkit quoter` as separate processes, against the served sandbox."""
 
+import fcntl
 import json
 import os
 import pty
@@ -175,3 +176,25 @@ def test_the_demo_tells_the_whole_story():
     expected += " bot.resumed ladder.published offers.cancelled bot.stopped demo.totals"
     assert (code, all(name in story for name in expected.split())) == (0, True)
     assert events[-1]["gas"] == sum(event.get("gas_used", 0) for event in events)
+
+
+def test_a_stuck_reader_of_its_output_holds_up_no_stop(sandbox):
+    ours, theirs = os.pipe()
+    os.write(theirs, bytes(fcntl.fcntl(theirs, fcntl.F_GETPIPE_SZ)))
+    with subprocess.Popen([BOTKIT, "quoter", "start"], stdout=theirs) as process:
+        try:
+            eventually(lambda: standing(sandbox) == (10, 1))
+            process.terminate()
+            assert (process.wait(60), standing(sandbox)) == (0, (0, 2))
+        finally:
+            process.kill()
+            os.close(ours)
+            os.close(theirs)
+
+
+def test_halt_from_another_state_folder_does_not_claim_success(sandbox, monkeypatch, tmp_path):
+    assert quoter("ladder")[0] == 0
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "sudo"))
+    code, (*_, failure) = quoter("halt")
+    assert (code, "live offers" in failure["message"]) == (1, True)
+    assert "until `resume`" in quoter("ladder")[1][0]["message"]

@@ -1,5 +1,6 @@
 """The production actors on the sandbox, in virtual time."""
 
+import json
 import sqlite3
 from contextlib import asynccontextmanager
 from random import Random
@@ -9,11 +10,11 @@ import pytest
 import trio
 from attrs import evolve
 
-from botkit.abi import Contract, selector, to_hex
+from botkit.abi import Contract, from_hex, selector, to_hex
 from botkit.ops import problems
 from botkit.testing import rate_limited, running, simulated
 from bots.quoter.cli import bot
-from bots.quoter.midnight import contracts
+from bots.quoter.midnight import contracts, payload
 from bots.quoter.midnight.contracts import ECRECOVER, MEMPOOL, MIDNIGHT, SETTER, USDC, Midnight
 from bots.quoter.midnight.trees import Item
 from bots.quoter.sandbox import QuoterSandbox, Setting
@@ -506,3 +507,84 @@ async def test_the_journal_stays_small_over_a_day():
         (rows,) = db.execute("SELECT count(*) FROM records").fetchone()
         db.close()
         assert (len(sent(world)) > 40, rows < 8) == (True, True)
+
+
+@pytest.mark.parametrize("ratifier", [ECRECOVER, SETTER], ids=["ecrecover", "setter"])
+@simulated
+async def test_a_publish_that_is_too_dear_costs_no_cancel(ratifier):
+    world = sandbox(ratifier=ratifier)
+    world.node.base_fee_wei = 60 * 10**9
+    world.node.mine()
+    async with quoting(world, wait=1000) as process:
+        assert (sent(world), "fee ceiling" in process.events.named("bot.halted")[0].message) == (
+            [],
+            True,
+        )
+
+
+@pytest.mark.parametrize("trouble", ["silent", "frozen"])
+@simulated
+async def test_a_stop_goes_through_the_second_node_whatever_ails_the_first(trouble):
+    async with quoting(
+        world := sandbox(fallback_rpc=True, setup={"requestTimeoutMs": 20_000}), wait=1300
+    ) as process:
+        if trouble == "silent":
+            world.providers["rpc"].fail("hang")
+        else:
+            world.rpc.frozen_at, world.rpc.drop_sends = world.node.sync().number, True
+        await trio.sleep(120)
+        assert (await process.stop(), world.takeable()) == (True, [])
+
+
+@simulated
+async def test_one_markets_validation_failing_leaves_the_other_quoted():
+    def about_the_second(request):
+        validating = request.url.path.endswith("validate")
+        data = validating and from_hex(json.loads(request.content)["payload"])
+        return data and payload.decode(data)[0].offer.market == world.markets[1]
+
+    failing(world := sandbox(markets=2), "api", about_the_second, 400)
+    async with quoting(world, wait=600):
+        assert (markets_quoted(world), sent(world)) == ({world.markets[0]}, ["publish"])
+
+
+@simulated
+async def test_a_withdrawal_does_not_wait_behind_another_markets_stuck_publish():
+    async with quoting(world := sandbox(markets=2)) as process:
+        busy, broken = world.markets
+        world.fill(busy, buy=True)
+        await process.events.next("offers.cancelled")
+        failing(
+            world,
+            "rpc",
+            lambda request: b"RawTransaction" in request.content and len(request.content) > 2000,
+        )
+        await trio.sleep(4)
+        failing(world, "api", lambda request: f"books/{to_hex(broken.id)}" in request.url.path)
+        await trio.sleep(15)
+        assert broken not in markets_quoted(world)
+
+
+@simulated
+async def test_a_withdrawn_market_that_matures_is_no_longer_probed():
+    world = sandbox(markets=2, days_to_maturity=0, ladder={"loopIntervalSeconds": 600})
+    await trio.sleep(5.8 * 3600)
+    failing(
+        world, "api", lambda request: f"books/{to_hex(world.markets[0].id)}" in request.url.path
+    )
+    async with quoting(world, wait=900):
+        before = world.providers["api"].requests
+        await trio.sleep(120)
+        assert world.providers["api"].requests - before < 10
+
+
+@simulated
+async def test_fills_that_use_up_an_exact_allowance_do_not_latch():
+    world = sandbox()
+    world.node.transact(
+        world.maker, Contract(USDC).call("approve(address,uint256)", MIDNIGHT, 10_000 * ONE)
+    )
+    async with quoting(world) as process:
+        world.fill(world.markets[0], buy=True)
+        await trio.sleep(30)
+        assert (len(world.takeable()), process.events.named("bot.halted")) == (10, [])

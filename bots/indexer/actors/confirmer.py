@@ -1,18 +1,21 @@
 """Asks the orderbook about orders that are due. If it cannot answer, they stay as they are."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import Never
 
 import trio
-from attrs import define, field
+from attrs import Factory, define, field
 
 from botkit import Actor, Gauge, Health
 from botkit.reads import Absent, Lookup, Unavailable
 from bots.indexer.actors.recorder import Store
 from bots.indexer.cow.orders import owner_of, valid_to_of
 from bots.indexer.facts import Answers, History, Tick
-from bots.indexer.orderbook import PAGE_SIZE, UIDS_PER_REQUEST, Orderbook, Page
+from bots.indexer.listings import Listings
+from bots.indexer.orderbook import UIDS_PER_REQUEST, Orderbook
 from bots.indexer.policies import BookOrder
 from bots.indexer.store import work
 
@@ -20,7 +23,6 @@ _IDLE_SECONDS = 30
 _RETRY_WATCH_SECONDS = 10
 _OUTAGE_PAUSE_SECONDS = 5
 _LISTINGS_PER_ROUND = 5
-_LISTINGS_KEPT = 256
 
 
 @define
@@ -29,25 +31,26 @@ class Confirmer(Actor[Never]):
 
     store: Store
     orderbook: Orderbook
-    _fills: dict[bytes, tuple[int, Page]] = field(factory=dict, init=False)
+    _listings: Listings = field(
+        default=Factory(lambda self: Listings(self.orderbook), takes_self=True), init=False
+    )
     _retry_until: float = field(default=0, init=False)
 
     async def run(self) -> None:
         await self.store.lead()
-        self._retry_until = (
-            trio.current_time() + _RETRY_WATCH_SECONDS
-        )  # of the last run's deferrals
+        self._retry_until = trio.current_time() + _RETRY_WATCH_SECONDS  # the last run's deferrals
         while True:
-            changed = self.store.next_change
-            due = await self.store.read(partial(work.due, most=UIDS_PER_REQUEST))
+            changed, resting = self.store.next_change, self._listings.resting()
+            due = await self.store.read(partial(work.due, most=UIDS_PER_REQUEST, resting=resting))
             if due and due.more_parts:
                 await self.store.record(Tick())
             if due and (due.orders or due.flash_loans or due.history):
-                await self._confirm(due)
-                await self._recover_history(due)
-                await trio.sleep(_OUTAGE_PAUSE_SECONDS if self.orderbook.failure else 0)
+                if await self._confirm(due):
+                    await self._recover_history(due)
+                else:
+                    await trio.sleep(_OUTAGE_PAUSE_SECONDS)
                 continue
-            retrying = trio.current_time() < self._retry_until
+            retrying = resting or trio.current_time() < self._retry_until
             if not retrying:
                 self.orderbook.failure = None  # nothing waits on it
             with trio.move_on_after(1 if retrying else _IDLE_SECONDS):
@@ -64,44 +67,33 @@ class Confirmer(Actor[Never]):
             "indexer_unreadable_items", "Items that did not parse", book.unreadable_items, where
         )
 
-    async def _confirm(self, due: work.Due) -> None:
+    async def _confirm(self, due: work.Due) -> bool:
+        """False if the orderbook is down."""
         orders = await self.orderbook.by_uids(due.orders)
         if due.orders and self.orderbook.failure:
-            return
+            return False
         await self._second_opinion(due, orders)
         loans = await self.orderbook.by_uids(due.flash_loans)
         if any(isinstance(each, Unavailable) for each in (*orders.values(), *loans.values())):
             self._retry_until = trio.current_time() + _RETRY_WATCH_SECONDS
         if orders or loans:
             await self.store.record(Answers(due.asked, orders, loans))
+        return True
 
     async def _second_opinion(self, due: work.Due, lookups: dict[bytes, Lookup[BookOrder]]) -> None:
         """`by_uids` is reported to forget old orders, so the owner's listing has the last word."""
-        time, fetched = due.asked.head.time, 0
-        old = time - self.store.config.chain.window_seconds
-        absent = (uid for uid, lookup in lookups.items() if isinstance(lookup, Absent))
-        for uid in [uid for uid in absent if uid in due.never_found and valid_to_of(uid) < old]:
-            owner = owner_of(uid)
-            if owner not in self._fills or self._fills[owner][0] <= valid_to_of(uid):
-                if fetched == _LISTINGS_PER_ROUND:
-                    del lookups[uid]  # it stays due, for the next round
-                    continue
-                fetched += 1
-                listing = await self.orderbook.account_fills(owner)
-                if isinstance(listing, Unavailable):
-                    lookups[uid], fetched = listing, _LISTINGS_PER_ROUND
-                    continue
-                self._fills[owner] = time, listing
-            lookups |= self._fills[owner][1].lookups([uid])
-        for owner in list(self._fills)[:-_LISTINGS_KEPT]:
-            del self._fills[owner]
+        time, by_owner = due.asked.head.time, defaultdict[bytes, list[bytes]](list)
+        for uid in due.orders:
+            old = valid_to_of(uid) < time - self.store.config.chain.window_seconds
+            if old and uid in due.undecided and isinstance(lookups[uid], Absent):
+                by_owner[owner_of(uid)].append(uid)
+                del lookups[uid]  # if its turn does not come, it stays due for the next round
+        for owner, uids in islice(by_owner.items(), _LISTINGS_PER_ROUND):
+            lookups |= await self._listings.look_up(owner, uids, time)
 
     async def _recover_history(self, due: work.Due) -> None:
         """Polled types leave no trace on chain, so their past orders come from the listing."""
         if wanted := due.history:
-            page = await self.orderbook.account_page(wanted.owner, wanted.offset)
-            if isinstance(page, Page):
-                following = wanted.offset + PAGE_SIZE if page.size >= PAGE_SIZE else None
-                await self.store.record(
-                    History(due.asked, wanted.generator_ids, page.orders, following)
-                )
+            orders, following = await self._listings.page(wanted.owner, wanted.offset)
+            if orders or following != wanted.offset:
+                await self.store.record(History(due.asked, wanted.generator_ids, orders, following))

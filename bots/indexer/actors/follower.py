@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from attrs import define, evolve, field
 
-from botkit import Health, Outage, emit
+from botkit import Health, emit
 from botkit.abi import Contract, decode, short
 from botkit.chain import Advance, Follower, Log, LogFilter, Rewind, Trail
 from bots.indexer.actors.recorder import Store
@@ -95,7 +95,7 @@ class OrderFollower(Follower):
 
     async def _flash_loans(self, settlements: Sequence[Log], step: Advance) -> list[FlashLoan]:
         """An adapter never changes, so it is read at the head and no archive node is needed."""
-        trades = await self._trades(settlements)
+        trades = await self._trades(settlements, step)
         batch = self.rpc.batch(await self.rpc.head(at_least=settlements[-1].block_number))
         codes = {owner_of(trade.uid): batch.code(owner_of(trade.uid)) for _, trade in trades}
         await batch.send()
@@ -126,20 +126,13 @@ class OrderFollower(Follower):
                     loans.append(FlashLoan(step.blocks[log.block_number], proxy, trade, kind))
         return loans
 
-    async def _trades(self, settlements: Sequence[Log]) -> list[tuple[Log, Trade]]:
-        batch = self.rpc.batch()
-        receipts = {
-            log.transaction_hash: (log, batch.receipt(log.transaction_hash)) for log in settlements
-        }
+    async def _trades(self, settlements: Sequence[Log], step: Advance) -> list[tuple[Log, Trade]]:
+        """From logs, since many nodes keep no receipts of old transactions."""
+        batch, wanted = self.rpc.batch(), {log.transaction_hash for log in settlements}
+        blocks = [
+            step.blocks[number] for number in sorted({log.block_number for log in settlements})
+        ]
+        answers = [batch.logs(LogFilter([SETTLEMENT], [TRADE]), block) for block in blocks]
         await batch.send()
-        trades = []
-        for settlement, answer in receipts.values():
-            if not answer.value or answer.value.block_hash != settlement.block_hash:
-                raise Outage(f"the node has no receipt for {short(settlement.transaction_hash)}")
-            logs = (
-                log
-                for log in answer.value.logs
-                if (log.address, log.topics[:1]) == (SETTLEMENT, (TRADE,))
-            )
-            trades += [(log, Trade.from_log(log.data)) for log in logs]
-        return trades
+        logs = (log for answer in answers for log in answer.value if log.transaction_hash in wanted)
+        return [(log, Trade.from_log(log.data)) for log in logs]

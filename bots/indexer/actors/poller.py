@@ -6,7 +6,7 @@ from math import inf
 from typing import Never
 
 import trio
-from attrs import define
+from attrs import define, evolve
 
 from botkit import Actor, Outage
 from botkit.chain import Block, Mark, Rpc
@@ -17,7 +17,7 @@ from bots.indexer.cow.contracts import Result, multicall
 from bots.indexer.cow.orders import Order
 from bots.indexer.cow.polls import Refusal, read_poll
 from bots.indexer.facts import Checked, Polled
-from bots.indexer.policies import Moment, judge_poll
+from bots.indexer.policies import Moment, PollVerdict, judge_poll
 from bots.indexer.store import work
 from bots.indexer.store.rows import trail_of
 
@@ -25,6 +25,8 @@ _SWEEP_SECONDS = 12
 _CHECKS_PER_CALL = 125
 _POLLS_PER_CALL = 25
 _POLLS_PER_ROUND = 200
+_ROUND_SECONDS = 20
+_CALL_SECONDS = 10
 _LONGEST_INPUT_IN_COMPANY = 2048
 
 
@@ -43,22 +45,23 @@ class Poller(Actor[Never]):
             changed = self.store.next_change
             cursor = await self.store.read(lambda rows: rows.cursor)
             tip = trail_of(cursor).tip
-            sweep = trio.current_time() - swept_at >= _SWEEP_SECONDS
+            began = trio.current_time()
+            sweep = began - swept_at >= _SWEEP_SECONDS
             if tip and tip.number == cursor["head_block"] and (tip != done or (owed and sweep)):
                 try:
-                    await self._check(tip, only_new=not sweep)
-                    await self._poll(tip)
+                    await self._check(Polled(tip, cursor["rewinds"]), only_new=not sweep)
+                    await self._poll(Polled(tip, cursor["rewinds"]))
                 except ProviderError as error:
                     if error.kind not in ("lagging", "pruned"):  # else that block is gone, or old
                         raise
                 else:
                     done, owed = tip, not sweep
-                    swept_at = trio.current_time() if sweep else swept_at
+                    swept_at = began if sweep else swept_at
             with trio.move_on_after(_SWEEP_SECONDS):
                 await changed.wait()
 
-    async def _check(self, at: Mark, *, only_new: bool) -> None:
-        after = ""
+    async def _check(self, blank: Polled, *, only_new: bool) -> None:
+        at, after = blank.at, ""
         while some := await self.store.read(
             partial(
                 work.watched, block=at.number, after=after, most=_CHECKS_PER_CALL, only_new=only_new
@@ -82,11 +85,12 @@ class Poller(Actor[Never]):
                 if not (flag and each.verified and cabinets.get(each) == each.start)
             ]
             if checks:
-                await self.store.record(Polled(at, checks))
+                await self.store.record(evolve(blank, checks=checks))
             if len(some) < _CHECKS_PER_CALL:
                 return
 
-    async def _poll(self, at: Mark) -> None:
+    async def _poll(self, blank: Polled) -> None:
+        at, until = blank.at, trio.current_time() + _ROUND_SECONDS
         moment = Moment(at.number, at.timestamp)
         due = await self.store.read(partial(work.pollable, at=moment, most=_POLLS_PER_ROUND))
         alone = [
@@ -98,17 +102,21 @@ class Poller(Actor[Never]):
         ]
         groups += [[each] for each in alone]
         for group in groups:  # it grows, by single members of groups that gave no verdict
-            verdicts = {}
+            verdicts, chain = {}, self.store.config.chain
             for each, outcome in zip(group, await self._outcomes(group, at), strict=True):
-                # One handler can burn the gas of all that come after it.
+                # One handler can burn the gas of all that come after it, so each gets another try.
                 if len(group) > 1 and outcome in (None, Refusal()):
                     groups.append([each])
+                    verdicts[each.creation_id] = PollVerdict(
+                        result="unavailable", misses=each.misses
+                    )
                 else:
-                    chain = self.store.config.chain
                     verdicts[each.creation_id] = judge_poll(
                         outcome, each.misses, moment, chain, each.ends_at
                     )
-            await self.store.record(Polled(at, verdicts=verdicts))
+            await self.store.record(evolve(blank, verdicts=verdicts))
+            if trio.current_time() > until:  # removals must not wait on slow handlers
+                return
 
     async def _outcomes(
         self, group: Sequence[work.Pollable], at: Mark
@@ -117,14 +125,18 @@ class Poller(Actor[Never]):
         answer = batch.try_call(
             multicall([contracts.poll(each.owner, each.params) for each in group])
         )
+        # A handler can make a node hang, fail or answer at any length. The Follower will notice if
+        # the node itself is down.
         try:
-            await batch.send()
+            with trio.move_on_after(_CALL_SECONDS):
+                await batch.send()
+                return [
+                    read_poll(each) for each in answer.value or [Result(False, b"")] * len(group)
+                ]
         except ProviderError as error:
-            # A handler can make a node time out, or answer at any length.
-            if error.asks_for_less or error.kind in ("rpc", "rejected", "timeout", "too_large"):
-                return [None] * len(group)
-            raise
-        return [read_poll(result) for result in answer.value or [Result(False, b"")] * len(group)]
+            if error.status == 429 or error.kind in ("lagging", "pruned", "rate_limit", "cooldown"):
+                raise
+        return [None] * len(group)
 
 
 def _block(mark: Mark) -> Block:

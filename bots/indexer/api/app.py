@@ -41,7 +41,9 @@ class Api:
     _turns: trio.CapacityLimiter = field(factory=lambda: trio.CapacityLimiter(_AT_ONCE), init=False)
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
-        if self._turns.statistics().tasks_waiting >= _MOST_WAITING:
+        if request.url.path == "/health":
+            response = httpx.Response(200)
+        elif self._turns.statistics().tasks_waiting >= _MOST_WAITING:
             response = _failure(503, "too many requests are waiting")
         else:
             try:
@@ -64,8 +66,6 @@ class Api:
                 return httpx.Response(204)
             case "POST", "/graphql" | "/":
                 return await self._graphql(request.content)
-            case "GET", "/health":
-                return httpx.Response(200)
             case "GET", "/ready":
                 chains = await self.database.read(
                     lambda connection: progress(connection, self.config)

@@ -1,6 +1,7 @@
 """`where` arguments as SQL. Every value is bound, so text stays text."""
 
 import operator
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ Test = Callable[[Column[Any], Any], ColumnElement[bool]]
 _MOST_CONDITIONS = 100
 _MOST_VALUES = 2000
 _DEEPEST = 8
+_TEXT = re.compile("[^\0\ud800-\udfff]{0,4000}")
 _ANY: dict[str, Test] = {
     "": operator.eq,
     "_not": operator.ne,
@@ -62,10 +64,8 @@ def storable(name: str, column: Column[Any], value: Any) -> Any:
     elif kind == "Boolean":
         if type(value) is not bool:
             raise BadRequest(name, "must be true or false")
-    elif (
-        not isinstance(value, str) or "\0" in value or any("\ud800" <= c <= "\udfff" for c in value)
-    ):
-        raise BadRequest(name, "must be text, with no NUL")
+    elif not isinstance(value, str) or not _TEXT.fullmatch(value):
+        raise BadRequest(name, "must be text of at most 4,000 characters, with no NUL")
     return value.lower() if kind == "Hex" else value
 
 

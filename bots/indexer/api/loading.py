@@ -1,5 +1,6 @@
 """Fetches rows for one GraphQL request. A relation is one statement for all the rows of a page."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
@@ -16,6 +17,7 @@ from bots.indexer.api.paging import Paging
 MOST_ROWS = 20_000
 MOST_STATEMENTS = 50
 MOST_VALUES = 200_000
+MOST_SECONDS = 10
 _tests_of = cache(tests_of)
 
 Key = tuple[Any, ...]
@@ -31,9 +33,12 @@ class Loader:
     _rows: int = 0
     _statements: int = 0
     _values: int = 0
+    _deadline: float = field(factory=lambda: time.monotonic() + MOST_SECONDS)
 
     def count_value(self) -> None:
         self._values += 1
+        if time.monotonic() > self._deadline:
+            raise TooMuch(f"a query may take {MOST_SECONDS} seconds")
         if self._values > MOST_VALUES:
             raise TooMuch(f"a query may return {MOST_VALUES:,} values; ask for smaller pages")
 
@@ -79,8 +84,9 @@ class Family:
             self._related[relation] = {each.key(relation.theirs): each for each in found}
         return self._related[relation].get(node.key(relation.ours))  # type: ignore[no-any-return]
 
-    def many(self, node: "Node", relation: Relation, args: Mapping[str, Any]) -> "Page":
-        if (asked := (relation, repr(args))) not in self._related:
+    def many(self, node: "Node", relation: Relation, args: Mapping[str, Any], asked: int) -> "Page":
+        """`asked` tells apart the places in the query that select this relation."""
+        if asked not in self._related:
             entity = ENTITIES[relation.entity]
             self._related[asked] = Selection(
                 self.loader, entity, args, relation.theirs, self._among(relation)

@@ -83,7 +83,7 @@ def _by_key(entity: Entity) -> GraphQLField:
 def _list(entity: Entity, relation: Relation | None) -> GraphQLField:
     def resolve(parent: Node, info: Any, **args: Any) -> Page:
         if relation:
-            return parent.family.many(parent, relation, args)
+            return parent.family.many(parent, relation, args, id(info.field_nodes[0]))
         return Page(Selection(info.context, entity, args))
 
     args = {

@@ -122,7 +122,9 @@ def judge_poll(
             result="success", order=outcome, next_block=after(max(12, min(left, 240)))
         )
     if outcome is None:
-        return PollVerdict(result="unavailable", misses=misses, next_block=after(120))
+        return PollVerdict(
+            result="unavailable", misses=misses + 1, next_block=after(_doubled(misses + 1))
+        )
     # PostgreSQL refuses a NUL, and nothing bounds a handler's reason.
     reason = (outcome.reason or "")[:200].replace("\0", "\ufffd")
     result, misses = ": ".join(filter(None, [outcome.name or "undecodable", reason])), misses + 1
@@ -138,5 +140,9 @@ def judge_poll(
         case "PollTryNextBlock" | "PollTryAtBlock" | "PollTryAtEpoch" | "OrderNotValid":
             seconds = 12 if misses <= 50 else 120 if misses <= 200 else 600
         case _:  # the owner may yet mend its Safe or its guard
-            seconds = min(12 * 2 ** min(misses, 16), 86_400)
+            seconds = _doubled(misses)
     return PollVerdict(result=result, misses=misses, next_block=after(seconds))
+
+
+def _doubled(misses: int) -> int:
+    return min(12 << min(misses, 16), 86_400)

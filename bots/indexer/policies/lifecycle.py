@@ -119,10 +119,12 @@ def transition(
             if order.answered is None or order.answered.block <= to.block:
                 return order
             known = evolve(order, answered=to, due_at=to.time)
-            if order.book_status and (order.changed_at or 0) > to.time:
-                known = evolve(known, book_status="open", executed=None)
-            if (order.changed_at or 0) > to.time:
-                known = evolve(known, answered=None)
+            # No block that was undone can have filled an order which had already expired.
+            if order.valid_to < to.time:
+                known = evolve(known, due_at=order.due_at)
+            elif (order.changed_at or 0) > to.time:
+                book_status: Status | None = "open" if order.book_status else None
+                known = evolve(known, answered=None, book_status=book_status, executed=None)
             return _restated(order, known, to.time)
         case _:
             assert_never(fact)

@@ -154,6 +154,7 @@ class Creations:
         for column, undone in (
             (c.block_number, None),
             (c.ended_block, {**_NO_END, "next_part": 0, "more_at": 0}),
+            (c.renewed_block, {"renewed_block": block}),
             (c.verified_block, {"verified_block": None}),
             (c.finished_block, {"finished_block": None}),
         ):
@@ -170,13 +171,27 @@ class Creations:
             generators, generators.c.status == "Active", generators.c.last_check_block > block
         )
         self._poll_afresh([each["event_id"] for each in polled])
+        self.reread_history([each["event_id"] for each in polled])
         self.orders.relink(uids)
+
+    def reread_history(self, generator_ids: Sequence[str]) -> None:
+        """For polled types that may have yielded an order while nobody was polling."""
+        polled = filter(is_polled, self.rows.among(generators.c.event_id, generator_ids))
+        again = {"history_backfilled": False, "history_offset": 0}
+        self.rows.update(generators, [{"event_id": each["event_id"], **again} for each in polled])
 
     def _succeed(self, creation: Row, at: Mark, by: str) -> None:
         """Make `creation` its generator's newest. With the same start it yields the same orders."""
         (generator,) = self.rows.among(generators.c.event_id, [creation["generator_id"]])
         (old,) = self.rows.among(creations.c.id, [generator["creation_id"]])
         new = []
+        if (
+            old["start"] == creation["start"]
+            and old["ended_block"] is old["finished_block"] is None
+        ):
+            # Nothing changes, except that what was polled before this block is out of date.
+            self.rows.update(creations, [{"id": old["id"], "renewed_block": at.number}])
+            return
         if old["start"] == creation["start"]:
             # A removal may have stopped its parts short.
             creation["next_part"], creation["more_at"] = old["next_part"], 0
@@ -262,7 +277,7 @@ class Creations:
             "consecutive_try_next_block": 0,
             "history_backfilled": decoded.invalid or decoded.order_type in PRECOMPUTED,
             "history_offset": 0,
-            "updated_at_block": self.rows.cursor["highest_block"],
+            "updated_at_block": self.rows.stamp,
             "block_number": created.block.number,
         }
 
@@ -270,4 +285,4 @@ class Creations:
 def _creation(id_: str, generator_id: str, block: int, time: int, start: int) -> Row:
     unknown = {"more_at": None, "verified_block": None, "finished_block": None, **_NO_END}
     known = {"id": id_, "generator_id": generator_id, "block_number": block, "time": time}
-    return {**known, "start": start, "next_part": 0, **unknown}
+    return {**known, "start": start, "next_part": 0, "renewed_block": block, **unknown}

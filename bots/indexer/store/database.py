@@ -165,6 +165,7 @@ def _engine(secret: Secret | None, folder: Path) -> sa.Engine:
     def configure(connection: Any, _record: object) -> None:
         # A power cut may lose the last transactions, whole, and they are then indexed again.
         connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA case_sensitive_like = ON")  # as PostgreSQL's is
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

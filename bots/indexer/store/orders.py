@@ -114,7 +114,7 @@ class Orders:
                 continue
             updates.append(update := _columns(row, after))
             if (after.status, after.executed) != (before.status, before.executed):
-                update["updated_at_block"] = self.rows.cursor["highest_block"]
+                update["updated_at_block"] = self.rows.stamp
                 update["promoted_at"] = after.status and (row["promoted_at"] or self.rows.head.time)
                 changed.append(row["order_uid"])
                 self.changes[after.status or "candidate"] += 1
@@ -147,7 +147,7 @@ class Orders:
             "valid_to": valid_to_of(new.uid),
             "creation_date": new.created_at,
             "possible_valid_after_timestamp": new.opens_at,
-            "updated_at_block": self.rows.cursor["highest_block"],
+            "updated_at_block": self.rows.stamp,
             "due_at": new.opens_at,
             "retry_at": 0,
         }

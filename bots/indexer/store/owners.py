@@ -80,7 +80,7 @@ def resolve(rows: Rows, addresses: Collection[str]) -> None:
         depth = hops - (kinds[address] == "cowshed_proxy")  # the reference counts a shed as none
         resolved.append({"address": address, "owner": user, "resolution_depth": depth})
     rows.update(owner_mappings, resolved)
-    stamp = rows.cursor["highest_block"]
+    stamp = rows.stamp
     rows.update(
         generators,
         [

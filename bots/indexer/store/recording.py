@@ -7,15 +7,18 @@ from attrs import define, field
 from botkit.abi import from_hex, to_hex
 from botkit.chain import Mark, Rewind, Trail
 from botkit.reads import Found
+from bots.indexer.cow.chains import Chain
 from bots.indexer.cow.params import signed_params
 from bots.indexer.facts import Answers, Fact, History, Logged, Polled, Tick
 from bots.indexer.policies import Moment
 from bots.indexer.store import owners
 from bots.indexer.store.creations import Creations, new_order
 from bots.indexer.store.orders import NewOrder, Orders
-from bots.indexer.store.rows import Row, Rows, trail_json, trail_of
+from bots.indexer.store.rows import Row, Rows, trail_json
 from bots.indexer.store.summaries import summarise
 from bots.indexer.store.tables import creations, cursors, generators, transactions
+
+_GAP_SECONDS = 60
 
 
 @define
@@ -31,12 +34,14 @@ class Recording:
 
     def record(self, fact: Fact | Rewind) -> Counter[str]:
         """Returns how many orders came to each status."""
+        # Clients sync by `updatedAtBlock`, and may have seen the newest block's changes already.
+        self.rows.stamp = self.rows.cursor.get("highest_block", 0) + 1
         match fact:
             case Logged():
                 self._logged(fact)
             case Rewind(trail):
                 self._rewind(trail)
-            case Polled() if fact.at in trail_of(self.rows.cursor).marks:
+            case Polled() if fact.rewinds == self.rows.cursor["rewinds"]:
                 self._checked(fact)
                 self._polled(fact)
             case Answers(asked) if asked.rewinds == self.rows.cursor["rewinds"]:
@@ -65,9 +70,10 @@ class Recording:
             logged.step.trail,
             head_block=head.number,
             head_time=head.timestamp,
-            highest_block=max(rows.cursor["highest_block"], tip.number),  # clients sync by it
+            highest_block=max(rows.cursor["highest_block"], tip.number),
             backfilled=rows.cursor["backfilled"] or tip.number == head.number,
         )
+        rows.stamp = max(rows.stamp, tip.number)
         logs = [each.log for each in logged.created] + [each.log for each in logged.proxies]
         times = {number: block.timestamp for number, block in logged.step.blocks.items()}
         rows.insert(
@@ -111,7 +117,7 @@ class Recording:
 
     def _open_creations(self, ids: list[str], at: Mark) -> dict[str, Row]:
         stored = self.rows.among(creations.c.id, ids, creations.c.ended_block.is_(None))
-        return {row["id"]: row for row in stored if row["block_number"] <= at.number}
+        return {row["id"]: row for row in stored if row["renewed_block"] <= at.number}
 
     def _checked(self, polled: Polled) -> None:
         stored = self._open_creations([check.creation_id for check in polled.checks], polled.at)
@@ -127,6 +133,7 @@ class Recording:
                 self._orders.touched.add(creation["generator_id"])
         self.rows.update(creations, verified)
         self._creations.end(removed, polled.at, "removal")
+        self._creations.reread_history([each["generator_id"] for each in removed])
 
     def _polled(self, polled: Polled) -> None:
         rows, at, verdicts = self.rows, polled.at, polled.verdicts or {}
@@ -140,12 +147,14 @@ class Recording:
                 "next_check_block": verdict.next_block,
                 "next_check_timestamp": verdict.next_time,
             }
+            (generator,) = rows.among(generators.c.event_id, [generator_id])
+            if _overdue(generator, at, rows.chain):
+                self._creations.reread_history([generator_id])
             rows.update(generators, [columns])
             if verdict.finished:
                 rows.update(creations, [{"id": id_, "finished_block": at.number}])
                 self._orders.touched.add(generator_id)
             if verdict.order:
-                (generator,) = rows.among(generators.c.event_id, [generator_id])
                 uid = verdict.order.uid(rows.chain.id, from_hex(generator["owner"]))
                 self._orders.add(
                     [
@@ -190,3 +199,10 @@ class Recording:
             "history_backfilled": history.next_offset is None,
         }
         rows.update(generators, [{"event_id": each["event_id"], **progress} for each in waiting])
+
+
+def _overdue(generator: Row, at: Mark, chain: Chain) -> bool:
+    """Whether it went unpolled for long enough to have yielded an order that nobody saw."""
+    block, time = generator["next_check_block"] or 0, generator["next_check_timestamp"] or 0
+    late = at.number - block > chain.blocks_in(_GAP_SECONDS) and at.timestamp - time > _GAP_SECONDS
+    return late and generator["last_check_block"] is not None

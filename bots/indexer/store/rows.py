@@ -42,6 +42,8 @@ class Rows:
 
     connection: Connection
     chain: Chain
+    stamp: int = 0
+    """The `updatedAtBlock` of what this transaction changes. It never goes back."""
 
     @cached_property
     def cursor(self) -> Row:

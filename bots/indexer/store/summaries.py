@@ -59,7 +59,7 @@ def _summary(
         "additional_data": {k: str(v) for k, v in totals[generator["event_id"]].items()}
         if twap
         else None,
-        "updated_at_block": rows.cursor["highest_block"],
+        "updated_at_block": rows.stamp,
     }
 
 

@@ -75,7 +75,7 @@ creations = _table(
     "id",
     "",
     """id:String generator_id:String block_number:Int time:Int start:Amount next_part:Int
-    more_at:Int? verified_block:Int? finished_block:Int?
+    renewed_block:Int more_at:Int? verified_block:Int? finished_block:Int?
     ended_block:Int? ended_time:Int? ended_hash:Hex? ended_by:String?""",
 )
 # Two generators can yield one order.
@@ -115,7 +115,8 @@ for _each, _indexes in (
     (transactions, "block_number"),
     (generators, "owner,hash resolved_owner,chain_id,event_id tx_hash block_number"),
     (generators, "status,chain_id,event_id history_backfilled,chain_id"),
-    (creations, "generator_id block_number ended_block verified_block finished_block more_at"),
+    (creations, "generator_id block_number renewed_block verified_block finished_block"),
+    (creations, "ended_block more_at"),
     (yields, "order_uid block_number"),
     (orders, "conditional_order_generator_id due_at answered_block"),
     (owner_mappings, "owner user block_number"),

@@ -1,13 +1,13 @@
 """What is due to be asked of the chain and of the orderbook."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import sqlalchemy as sa
 from attrs import frozen
 
 from botkit import now
-from botkit.abi import from_hex
+from botkit.abi import from_hex, to_hex
 from bots.indexer.cow.handlers import PRECOMPUTED, decode_input
 from bots.indexer.cow.params import Params
 from bots.indexer.facts import Asked
@@ -48,11 +48,11 @@ class OwnerHistory:
 
 @frozen
 class Due:
-    """`never_found` are those of `orders` that the orderbook has yet to know."""
+    """`undecided` are those of `orders` that the orderbook has never called final."""
 
     asked: Asked
     orders: Sequence[bytes]
-    never_found: set[bytes]
+    undecided: set[bytes]
     flash_loans: Sequence[bytes]
     history: OwnerHistory | None
     more_parts: bool
@@ -129,19 +129,22 @@ def pollable(rows: Rows, at: Moment, most: int) -> list[Pollable]:
     ]
 
 
-def due(rows: Rows, most: int) -> Due | None:
+def due(rows: Rows, most: int, resting: Collection[bytes] = ()) -> Due | None:
     if not rows.cursor:
         return None
     ask = partial(rows.fetch, chain=rows.chain.id, time=rows.head.time, now=int(now()), most=most)
     found, history = ask(_ORDERS), None
-    for first in ask(_NEXT_HISTORY) if rows.cursor["backfilled"] else ():
+    others = (
+        _NEXT_HISTORY.where(_G.owner.not_in([*map(to_hex, resting)])) if resting else _NEXT_HISTORY
+    )
+    for first in ask(others) if rows.cursor["backfilled"] else ():
         owner, offset = first["owner"], first["history_offset"]
         alike = ask(_NO_HISTORY.where(_G.owner == owner, _G.history_offset == offset))
         history = OwnerHistory(from_hex(owner), offset, [row["event_id"] for row in alike])
     return Due(
         Asked(rows.head, rows.cursor["rewinds"]),
         [from_hex(row["order_uid"]) for row in found],
-        {from_hex(row["order_uid"]) for row in found if row["book_status"] is None},
+        {from_hex(row["order_uid"]) for row in found if row["book_status"] in (None, "open")},
         [from_hex(row["order_uid"]) for row in ask(_LOANS)],
         history,
         bool(ask(_MORE_PARTS)),

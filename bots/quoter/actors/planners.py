@@ -49,10 +49,10 @@ class _Planner(Actor[Snapshot], Generic[S]):
             await self.following.send(snapshot)
 
     def plans(self, snapshot: Snapshot) -> Iterator[Plan]:
-        """Strays go first, and nothing else is planned until they have."""
+        """Each assumes that those before it are carried out. Strays go first."""
         if strays := _strays(self.desk.config, snapshot):
-            yield Plan("stray", b"", "no setting accounts for them", (), strays)
-            return
+            yield (withdrawal := Plan("stray", b"", "no setting accounts for them", (), strays))
+            snapshot = snapshot.after(withdrawal)
         for settings in self._entries():
             view = snapshot.markets[settings.market_id]
             if reason := obstacle(snapshot, settings.market_id, settings.limits):

@@ -8,8 +8,9 @@ from attrs import define, field
 
 from botkit import Actor, Address, Halt, NoReply, Outage, emit
 from botkit.abi import Call, short
-from botkit.chain import JournalError, Receipt, Send, Signer
+from botkit.chain import JournalError, Receipt, Send, Signer, TransactionFailed
 from bots.quoter.actors.canceller import Cancel
+from bots.quoter.bench import Slot
 from bots.quoter.desk import Desk
 from bots.quoter.display import offer_rows
 from bots.quoter.midnight import payload
@@ -32,23 +33,40 @@ class Publisher(Actor[Plan]):
     sender: Address[Send]
     canceller: Address[Cancel]
     refresh: Callable[[], Awaitable[None]]
-    _waiting: dict[tuple[str, bytes], Plan] = field(factory=dict, init=False)
-    _arrived: trio.Event = field(factory=trio.Event, init=False)
-    _misfits: dict[tuple[str, bytes], int] = field(factory=dict, init=False)
+    _waiting: dict[Slot, Plan] = field(factory=dict, init=False)
+    _in_hand: set[Slot] = field(factory=set, init=False)
+    _changed: trio.Event = field(factory=trio.Event, init=False)
+    _misfits: dict[Slot, int] = field(factory=dict, init=False)
 
     async def receive(self, plan: Plan) -> None:
         self._waiting[plan.slot] = plan
-        self._arrived.set()
+        self._notify()
 
     async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            # Withdrawals have a lane of their own, so that none waits behind a stuck publish.
+            nursery.start_soon(self._work, lambda plan: not plan.tree and plan.kind != "stray")
+            await self._work(lambda plan: True)
+
+    async def _work(self, takes: Callable[[Plan], bool]) -> None:
+        replan = False
         while True:
-            await self._arrived.wait()
-            self._arrived, replan = trio.Event(), False
-            while self._waiting:
-                replan |= not await self.carry_out(self._waiting.pop(next(iter(self._waiting))))
-            if replan:
+            free = (plan for slot, plan in self._waiting.items() if slot not in self._in_hand)
+            if plan := next(filter(takes, free), None):
+                self._in_hand.add(self._waiting.pop(plan.slot).slot)
+                replan |= not await self.carry_out(plan)
+                self._in_hand.remove(plan.slot)
+                self._notify()
+            elif replan:
                 await trio.sleep(1)  # for a new block, and so that no fault can make this spin
                 await self.refresh()
+                replan = False
+            else:
+                await self._changed.wait()
+
+    def _notify(self) -> None:
+        self._changed.set()
+        self._changed = trio.Event()
 
     async def carry_out(self, plan: Plan) -> bool:
         """False if there is more to plan at once."""
@@ -60,7 +78,7 @@ class Publisher(Actor[Plan]):
         try:
             if plan.replaces:
                 await self.canceller.ask(Cancel, plan.replaces, plan.reason, timeout=self._patience)
-            return await self._publish(plan, plan.tree) if plan.tree else plan.kind != "stray"
+            return await self._publish(plan, plan.tree) if plan.tree else True
         except NoReply as error:  # the halt's clean-up will find out what became of it
             raise Outage(f"a transaction's outcome is unknown: {error}") from None
 
@@ -75,7 +93,12 @@ class Publisher(Actor[Plan]):
         # The same terms in the same second would be a root or group that is already spent.
         if not self.desk.ledger.group_ids().isdisjoint(offer.group for offer in tree.offers):
             return False
-        if rules := await _broken_rules(self.desk, tree):
+        try:
+            rules = await _broken_rules(self.desk, tree)
+        except Outage as outage:  # if the whole API is down, the next cycle will halt
+            observer.bench.add(plan.slot, str(outage))
+            return False
+        if rules:
             observer.bench.add(plan.slot, f"the API refuses its {plan.kind}: {rules}")
         return not rules
 
@@ -89,13 +112,20 @@ class Publisher(Actor[Plan]):
         except JournalError as error:
             raise Halt(str(error)) from None
         ratifier = Ratifier(self.desk.config.maker.ratifier, self.signer.address)
-        signature = None
-        if ratifier.needs_signature:
-            signature = await self.signer.sign_digest(tree.digest)
-        else:
-            await self._send(ratifier.ratify(tree.root), None)
-        call = publish(tree.items(signature))
-        receipt = await self._send(call, publish_gas(call))
+        signature, ratified = None, False
+        try:
+            if ratifier.needs_signature:
+                signature = await self.signer.sign_digest(tree.digest)
+            else:
+                ratified = bool(await self._send(ratifier.ratify(tree.root), None))
+            call = publish(tree.items(signature))
+            receipt = await self._send(call, publish_gas(call))
+        except Outage as error:
+            # Cancelling a tree that never left would spend gas just when it is dear or scarce.
+            unsent = not isinstance(error, TransactionFailed) or error.outcome == "refused"
+            if unsent and not ratified:
+                ledger.discard(tree.root)
+            raise
         ledger.mark_published(tree.root, receipt.block_number)
         message, fields = describe(self.desk, plan, fresh)
         emit(f"{plan.kind}.published", message, block=receipt.block_number, **fields)
@@ -106,7 +136,11 @@ class Publisher(Actor[Plan]):
         assert plan.standing
         assert plan.limits
         observer, market_id = self.desk.observer, plan.market_id
-        book = await observer.api.book(market_id)
+        try:
+            book = await observer.api.book(market_id)
+        except Outage as outage:
+            observer.bench.add(plan.slot, str(outage))
+            return None
         fresh, _ = await observer.read_chain()
         if any(any(each.left) for each in fresh.of(plan.kind, market_id)):
             reason: str | None = "the last tree is still live"
@@ -125,9 +159,21 @@ class Publisher(Actor[Plan]):
         return None if reason else fresh
 
     async def _send(self, call: Call[object], gas: int | None) -> Receipt:
-        receipt = await self.sender.ask(Send, call, False, gas, timeout=self._patience)
-        self.desk.ledger.saw_block(receipt.block_number)
-        return receipt
+        replaced = False
+        while True:  # each turn is one withdrawal, of which there is one to a market at most
+            try:
+                receipt = await self.sender.ask(Send, call, False, gas, timeout=self._patience)
+            except TransactionFailed as error:
+                if error.outcome != "replaced":
+                    raise (
+                        TransactionFailed(call.name, "unknown", "was not sent again")
+                        if replaced
+                        else error
+                    ) from None
+                replaced = True  # by another market's cancel; a node has seen it, so it has left
+            else:
+                self.desk.ledger.saw_block(receipt.block_number)
+                return receipt
 
 
 @define
@@ -139,9 +185,10 @@ class Rehearser(Actor[Plan]):
     async def receive(self, plan: Plan) -> None:
         snapshot = self.desk.observer.latest
         assert snapshot
-        if plan.replaces:
-            message = f"would cancel {', '.join(map(short, plan.replaces))}: {plan.reason}"
-            emit("readonly.cancel", message, roots=plan.replaces, reason=plan.reason)
+        takeable = {each.publication.key for each in snapshot.standings if any(each.left)}
+        if roots := [key for key in plan.replaces if key in takeable]:
+            message = f"would cancel {', '.join(map(short, roots))}: {plan.reason}"
+            emit("readonly.cancel", message, roots=roots, reason=plan.reason)
         if plan.tree:
             rules = await _broken_rules(self.desk, plan.tree)
             message, fields = describe(self.desk, plan, snapshot)

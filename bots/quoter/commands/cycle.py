@@ -30,7 +30,7 @@ async def run_strategy(strategy: Strategy, call: Invocation[Config]) -> int:
         bot = evolve(call.bot, build=partial(build, strategies=[strategy]))
         return await start(evolve(call, bot=bot))
     with call.folder.lock():
-        for reason in call.folder.latches().values():
+        if reason := call.folder.halt_reason():
             raise CommandFailed(f"the quoter is halted until `resume`: {reason}")
         async with open_desk(call.config, call.folder.path) as desk:
             if call.config.identity.readonly:

@@ -47,17 +47,17 @@ def _one_group(desk: Desk, group_id: bytes) -> bytes:
 
 
 async def _everything(desk: Desk) -> list[bytes]:
-    """What the journal, the Mempool's recent logs and, if it answers, the API know of."""
+    """What the journal knows of and, as far as they answer, the Mempool's logs and the API."""
     ledger, observer = desk.ledger, desk.observer
-    await observer.discovery.scan(await observer.rpc.head())
     try:
-        listed = await observer.api.offer_groups()
+        await observer.discovery.scan(await observer.rpc.head())
     except Outage:
-        message = "the API is down, so old offers that other programs made may be missed"
-        emit("invalidate.partial", message, "warning")
-        listed = []
-    known = ledger.group_ids()
-    for each in listed:
-        if each.group.id not in known:
-            ledger.note(as_publication(each))
+        emit("invalidate.partial", "no logs: another bot's newest offers may be missed", "warning")
+    try:
+        known = ledger.group_ids()
+        for each in await observer.api.offer_groups():
+            if each.group.id not in known:
+                ledger.note(as_publication(each))
+    except Outage:
+        emit("invalidate.partial", "no API: another bot's older offers may be missed", "warning")
     return [each.key for each in ledger.watched(now())]

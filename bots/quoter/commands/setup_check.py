@@ -8,8 +8,10 @@ from attrs import asdict
 from botkit import Outage
 from botkit.abi import checksummed
 from botkit.actors import stop_on_signals
+from botkit.chain import Rpc
 from botkit.config import ConfigError
 from botkit.ops import Invocation, table
+from botkit.reads import HttpClient
 from bots.quoter.config import Config
 from bots.quoter.desk import Desk, open_desk
 from bots.quoter.policies.checks import Check, account_checks, book_checks, offers_check
@@ -76,8 +78,16 @@ async def _run(desk: Desk) -> list[Check]:
         await observer.discover()
         return [offers_check((await observer.read_chain())[0])]
 
+    async def nodes() -> Iterable[Check]:
+        chain = desk.config.chain
+        for number, url in enumerate((chain.rpc_url, *chain.fallback_rpc_urls), 1):
+            async with HttpClient(f"rpc-{number}", url) as http:
+                await Rpc(http, chain.id).head(max_age_seconds=60)
+        return [Check("fallbacks", "passed", f"each of the {number} nodes answers")]
+
     return [
         *await _attempt(account, *_ON_CHAIN),
+        *(await _attempt(nodes, "fallbacks") if desk.config.chain.fallback_rpc_urls else ()),
         *await _attempt(books, "books"),
         *await _attempt(reference, "reference"),
         *await _attempt(offers, "offers"),

@@ -37,7 +37,7 @@ async def status(call: Invocation[Config]) -> int:
 
 
 def _process(folder: StateFolder) -> Part:
-    running, latched = folder.running(), next(iter(folder.latches().values()), None)
+    running, latched = folder.running(), folder.halt_reason()
     live = running[0] if running else {}
     reason = live.get("reason") if running is not None else latched
     state = "stopped" if running is None else "halted" if reason else "running"

@@ -48,7 +48,6 @@ def fault(
     view = snapshot.markets[market_id]
     others = evolve(snapshot, standings=tuple(s for s in snapshot.standings if s != standing))
     used = exposure(others, market_id)
-    allowed = window(limits, snapshot.seconds_left(market_id), view.spacing)
     own = (each for each in snapshot.standings if market_id in each.publication.markets)
     book = with_own(book or Book(), [standing, *own])
     sides = [(tick, buy) for buy in (False, True) for tick in standing.ticks(buy=buy)]
@@ -58,8 +57,8 @@ def fault(
         return "its buys are more than the cash left for them"
     if standing.units_to_buy > used.room(limits):
         return "its buys would breach an exposure cap"
-    if any(tick not in allowed or tick % view.spacing for tick, _ in sides):
-        return "an offer is outside the rate bounds or off the tick grid"
+    if any(tick % view.spacing for tick, _ in sides):
+        return "the tick spacing changed"
     if any(crosses(book, tick, buy=buy) for tick, buy in sides):
         return "an offer crosses another"
     return None

@@ -45,9 +45,10 @@ _TABLES = {
     "creations": (
         2,
         """chain_id:int id:text generator_id:text block_number:int time:int start:uint256
-        next_part:int more_at:int? verified_block:int? finished_block:int? ended_block:int?
-        ended_time:int? ended_hash:text? ended_by:text?""",
-        "block_number ended_block finished_block generator_id more_at verified_block",
+        next_part:int renewed_block:int more_at:int? verified_block:int? finished_block:int?
+        ended_block:int? ended_time:int? ended_hash:text? ended_by:text?""",
+        """block_number ended_block finished_block generator_id more_at renewed_block
+        verified_block""",
     ),
     "yields": (
         3,
