@@ -1,5 +1,6 @@
 """The quoter: its requests, its speed in simulation, its memory, and how soon it cancels."""
 
+import gc
 import os
 import sqlite3
 import statistics
@@ -67,6 +68,7 @@ async def halts(config, folder, rounds):
     """From `halt` until the node has answered the cancel's broadcast, over loopback."""
     took, steps = [], LongestStep()
     async with bot.build(config, folder) as root, trio.open_nursery() as nursery:
+        gc.freeze()  # as `start` does
         with capture_events() as events:
             nursery.start_soon(root.run)
             for _ in range(rounds):

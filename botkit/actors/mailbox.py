@@ -14,6 +14,7 @@ Args = TypeVarTuple("Args")
 
 # A real yield costs about nine messages' worth of time, so busy senders and receivers share one.
 _MESSAGES_PER_YIELD = 64
+_NOTHING = object()
 
 
 @final
@@ -78,7 +79,7 @@ class Inbox:
         self.name = name
         self.mailbox = mailbox
         self.dropped = 0
-        self.in_hand: str | None = None  # the type of the message being handled
+        self.in_hand = _NOTHING
         self.receiving_task: trio.lowlevel.Task | None = None
         self.unanswered: dict[Reply[Any], None] = {}  # a set would make simulations unrepeatable
         self._open = True
@@ -110,30 +111,38 @@ class Inbox:
     async def deliver(self, receive: Callable[[Any], Awaitable[None]]) -> NoReturn:
         """Hand over messages one by one. Each stays in the channel until its turn."""
         self.receiving_task = trio.lowlevel.current_task()
+        check_cancelled, take = trio.lowlevel.checkpoint_if_cancelled, self._receiver.receive_nowait
         while True:
             item = await self._receiver.receive()
+            self.in_hand = item
+            await check_cancelled()  # a halt may have come since this task was woken
             for remaining in reversed(range(_MESSAGES_PER_YIELD)):
-                if isinstance(item, Asked):
+                if type(item) is Asked:
                     if not item.reply.abandoned:
                         self.unanswered[item.reply] = None
                     item = item.message
-                self.in_hand = type(item).__name__
-                await trio.lowlevel.checkpoint_if_cancelled()
                 await receive(item)
-                self.in_hand = None
-                await trio.lowlevel.checkpoint_if_cancelled()
+                self.in_hand = _NOTHING
+                await check_cancelled()
                 if not remaining:
                     break
                 try:
-                    item = self._receiver.receive_nowait()
+                    self.in_hand = item = take()
                 except trio.WouldBlock:
                     break
 
+    @property
+    def lost(self) -> str | None:
+        """The type of the message being handled, which would be lost if the actor ended now."""
+        item = self.in_hand.message if isinstance(self.in_hand, Asked) else self.in_hand
+        return None if item is _NOTHING else type(item).__name__
+
     def actor_ended(self) -> None:
-        for reply in self.unanswered:
+        held = [self.in_hand.reply] if isinstance(self.in_hand, Asked) else []
+        for reply in (*self.unanswered, *held):
             reply.fail(NoReply(self.name, "died"))
         self.unanswered.clear()
-        self.in_hand = self.receiving_task = None
+        self.in_hand, self.receiving_task = _NOTHING, None
 
     def open(self) -> None:
         self._open = True

@@ -63,7 +63,7 @@ class Worker:
             self._failed(self, [error])
 
     def report_crash(self, error: BaseException) -> None:
-        lost = self.inbox.in_hand
+        lost = self.inbox.lost
         message = f"{self.inbox.name} crashed: {describe(error)}"
         message += f"; a {lost} is lost" if lost else ""
         details = {"error": describe(error), "lost": lost, "where": locate(error), **self._where}
@@ -90,5 +90,5 @@ class Worker:
                     self._failed(self, failures)
             finally:
                 self._scope = self.actor = None
-                self._lost = self.inbox.in_hand
+                self._lost = self.inbox.lost
                 self.inbox.actor_ended()

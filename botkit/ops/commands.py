@@ -1,5 +1,6 @@
 """The commands that every bot gets."""
 
+import gc
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -107,6 +108,7 @@ async def start(call: Invocation[Any]) -> int:
             stack.callback(nursery.cancel_scope.cancel)
             port = await nursery.start(serve, monitor, call.args.host, call.args.port)
             emit("http.serving", f"serving on {call.args.host} port {port}", port=port)
+        gc.freeze()  # a full collection of all that was imported would hold the loop for 50 ms
         stack.enter_context(call.printer.detached())
         clean = await _run(root, folder, call.args.stop_timeout)
     return 0 if clean else 1

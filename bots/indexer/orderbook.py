@@ -81,7 +81,9 @@ class Orderbook:
             some = uids[first : first + UIDS_PER_REQUEST]
             body = [to_hex(uid) for uid in some]
             page = await self._read("by_uids", "/api/v1/orders/by_uids", wrapped=True, body=body)
-            lookups |= page.lookups(some) if isinstance(page, Page) else dict.fromkeys(some, page)
+            if isinstance(page, Unavailable):  # and the rest would fare no better
+                return lookups | dict.fromkeys(uids[first:], page)
+            lookups |= page.lookups(some)
         return lookups
 
     async def account_page(self, owner: bytes, offset: int) -> Page | Unavailable:

@@ -86,13 +86,19 @@ class Ledger:
             self.note(evolve(current, ended=Ending(block.number, block.timestamp)))
 
     def check(
-        self, batch: Batch, block: Block, publications: Iterable[Publication]
+        self,
+        batch: Batch,
+        block: Block,
+        publications: Iterable[Publication],
+        *,
+        hurried: bool = False,
     ) -> Callable[[], list[Standing]]:
         """Add reads to a batch pinned to `block`. Once it is sent, the result gives the standings.
 
         Expired publications have none, nor do those that are ended and that the chain leaves so.
+        A `hurried` check asks only about a tree's root, and takes its groups as untouched.
         """
-        results = [self._check(batch, block, each) for each in publications]
+        results = [self._check(batch, block, each, hurried) for each in publications]
         return lambda: [standing for result in results if (standing := result())]
 
     def prune(self, time: int) -> None:
@@ -101,12 +107,13 @@ class Ledger:
                 self._publications.forget(to_hex(each.key))
 
     def _check(
-        self, batch: Batch, block: Block, asked: Publication
+        self, batch: Batch, block: Block, asked: Publication, hurried: bool
     ) -> Callable[[], Standing | None]:
         ratifier = asked.ratifier and Ratifier(asked.ratifier, self._midnight.maker)
         accepted = batch.call(ratifier.accepts(asked.key)) if ratifier else None
-        revoked = asked.ended and ratifier and any(asked.left)  # as against filled to the brim
-        groups = () if revoked else asked.groups
+        # Of one that was filled to the brim, only its groups can say that it is dead.
+        root_will_do = (asked.ended or hurried) and ratifier and any(asked.left)
+        groups = () if root_will_do else asked.groups
         reads = [batch.call(self._midnight.consumed(group.id)) for group in groups]
 
         def result() -> Standing | None:

@@ -98,7 +98,7 @@ def fill_database(database, twaps, owners):
                 params,
                 decode_input(1, params),
             )
-            for n, params in ((n, venue.twap(n)) for n in numbers)
+            for n, params in ((n, venue.twap(n, n=5)) for n in numbers)
         ]
         trail = trail.extended(blocks[numbers[-1]])
         record(Logged(Advance(trail, [], blocks, head), created, [], []))

@@ -22,7 +22,8 @@ from bots.indexer.store import work
 _IDLE_SECONDS = 30
 _RETRY_WATCH_SECONDS = 10
 _OUTAGE_PAUSE_SECONDS = 5
-_LISTINGS_PER_ROUND = 5
+_ORDERS_PER_ROUND = 4 * UIDS_PER_REQUEST
+_LISTINGS_PER_ROUND = 20
 
 
 @define
@@ -41,7 +42,7 @@ class Confirmer(Actor[Never]):
         self._retry_until = trio.current_time() + _RETRY_WATCH_SECONDS  # the last run's deferrals
         while True:
             changed, resting = self.store.next_change, self._listings.resting()
-            due = await self.store.read(partial(work.due, most=UIDS_PER_REQUEST, resting=resting))
+            due = await self.store.read(partial(work.due, most=_ORDERS_PER_ROUND, resting=resting))
             if due and due.more_parts:
                 await self.store.record(Tick())
             if due and (due.orders or due.flash_loans or due.history):
@@ -70,7 +71,7 @@ class Confirmer(Actor[Never]):
     async def _confirm(self, due: work.Due) -> bool:
         """False if the orderbook is down."""
         orders = await self.orderbook.by_uids(due.orders)
-        if due.orders and self.orderbook.failure:
+        if self.orderbook.failure and due.orders and isinstance(orders[due.orders[0]], Unavailable):
             return False
         await self._second_opinion(due, orders)
         loans = await self.orderbook.by_uids(due.flash_loans)

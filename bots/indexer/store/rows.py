@@ -61,7 +61,7 @@ class Rows:
     def fetch(self, query: Query, **parameters: object) -> list[Row]:
         result = self.connection.execute(query, parameters)
         names = list(result.keys())
-        return [dict(zip(names, row, strict=True)) for row in result]
+        return [dict(zip(names, row, strict=True)) for row in result.all()]
 
     def select(self, table: Table, *where: ColumnElement[bool]) -> list[Row]:
         return self.fetch(table.select().where(self.within(table), *where))

@@ -83,7 +83,7 @@ def _totals(rows: Rows, generator_ids: list[str]) -> Row:
     query = sa.select(parent, *_TOTALS.values()).where(
         parent.in_(generator_ids), orders.c.executed_sell_amount > 0
     )
-    for generator_id, *amounts in rows.connection.execute(query):
+    for generator_id, *amounts in rows.connection.execute(query).all():
         for name, amount in zip(_TOTALS, amounts, strict=True):
             totals[generator_id][name] += amount
     return totals

@@ -94,7 +94,7 @@ class Canceller(Actor[Cancel]):
             return []
         head = await rpc.head(at_least=ledger.newest_block)
         batch = rpc.batch(head)
-        result = ledger.check(batch, head, named)
+        result = ledger.check(batch, head, named, hurried=not settled)
         await batch.send()
         ledger.saw_block(head.number)
         standings = result()
