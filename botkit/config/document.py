@@ -9,8 +9,8 @@ import yaml
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 16
-_VALUE = r""""([^"]*)"|'([^']*)'|((?:[^\s"']|(?<=,) )*+)"""  # a list may have spaces after commas
-_ASSIGNMENT = re.compile(rf"(?:export\s+)?(\w+)\s*=\s*+(?:{_VALUE})(?:\s+#.*)?", re.ASCII)
+# Quoted, or bare with spaces only after commas; then perhaps a comment.
+_VALUE = re.compile(r"""(?:"([^"]*)"|'([^']*)'|((?:[^\s"']|(?<=,) )*))(?:\s+#.*)?""")
 
 
 class ConfigError(Exception):
@@ -48,11 +48,13 @@ def read_variables(path: Path) -> dict[str, str]:
     for number, line in enumerate(map(str.strip, lines), 1):
         if not line or line.startswith("#"):
             continue
-        if not (match := _ASSIGNMENT.fullmatch(line)):
+        name, equals, value = (part.strip() for part in line.removeprefix("export ").partition("="))
+        match = _VALUE.fullmatch("" if value.startswith("#") else value)
+        if not (name.isidentifier() and equals and match):
             raise ConfigError(f"{path}, line {number}: must be NAME=value, in UTF-8")
-        if match[1] in variables:
-            raise ConfigError(f"{path}, line {number}: {printable(match[1])} is repeated")
-        variables[match[1]] = match[2] or match[3] or match[4] or ""
+        if name in variables:
+            raise ConfigError(f"{path}, line {number}: {printable(name)} is repeated")
+        variables[name] = match[1] or match[2] or match[3] or ""
     return variables
 
 

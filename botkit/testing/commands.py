@@ -68,8 +68,10 @@ def _write_settings(call: Invocation[Any], scene: Sandbox, origin: str) -> None:
     path = call.args.dir / scene.settings_file
     path.parent.mkdir(parents=True, exist_ok=True)
     # A real config may be there, with the only copy of a key.
-    if path.exists() and b"//127.0.0.1:" not in path.read_bytes():
+    marker = path.with_name(f".{path.name}.sandbox")
+    if path.exists() and not (marker.exists() and marker.read_bytes() in path.read_bytes()):
         raise ConfigError(f"{path}: is not a sandbox's, so it is left alone; choose another --dir")
+    marker.write_text(scene.url_key)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.touch(mode=0o600)
     draft.write_text(scene.settings(origin))

@@ -198,3 +198,13 @@ def test_halt_from_another_state_folder_does_not_claim_success(sandbox, monkeypa
     code, (*_, failure) = quoter("halt")
     assert (code, "live offers" in failure["message"]) == (1, True)
     assert "until `resume`" in quoter("ladder")[1][0]["message"]
+
+
+def test_the_sandbox_replaces_its_own_config_and_no_other(tmp_path):
+    for _ in range(2):
+        with served("quoter", tmp_path) as sandbox:
+            assert sandbox.url in sandbox.settings.read_text()
+    sandbox.settings.write_text(
+        real := "rpcUrl: http://127.0.0.1:8545 # and the only copy of a key"
+    )
+    assert (quoter("sandbox", "--dir", tmp_path)[0], sandbox.settings.read_text()) == (2, real)

@@ -10,16 +10,17 @@ import pytest
 import trio
 from attrs import evolve
 
-from botkit.abi import Contract, from_hex, selector, to_hex
+from botkit.abi import Contract, checksummed, from_hex, keccak, selector, to_hex
 from botkit.ops import problems
 from botkit.testing import rate_limited, running, simulated
 from bots.quoter.cli import bot
 from bots.quoter.midnight import contracts, payload
 from bots.quoter.midnight.contracts import ECRECOVER, MEMPOOL, MIDNIGHT, SETTER, USDC, Midnight
+from bots.quoter.midnight.ticks import units_bought
 from bots.quoter.midnight.trees import Item
 from bots.quoter.sandbox import QuoterSandbox, Setting
 from bots.quoter.sandbox.setting import ONE
-from bots.quoter.sandbox.venue import TAKER
+from bots.quoter.sandbox.venue import TAKER, take
 
 
 def sandbox(**setting):
@@ -588,3 +589,36 @@ async def test_fills_that_use_up_an_exact_allowance_do_not_latch():
         world.fill(world.markets[0], buy=True)
         await trio.sleep(30)
         assert (len(world.takeable()), process.events.named("bot.halted")) == (10, [])
+
+
+@simulated
+async def test_the_references_state_file_is_adopted_checked_on_chain_and_left_unchanged():
+    world = sandbox()
+    live, filled = (
+        world.sign(world.key, world.markets[0], buy=True, rate_bps=500, assets=n * ONE)
+        for n in (1, 2)
+    )
+    world.node.transact(TAKER, take(filled, units_bought(2 * ONE, filled.offer.tick)))
+    rungs = [
+        {"index": n, "assets": str(item.offer.max_assets)} for n, item in enumerate((live, filled))
+    ]
+    groups = [
+        {"groupId": to_hex(item.offer.group), "side": "higher", "rungIndexes": [n]}
+        for n, item in enumerate((live, filled))
+    ]
+    text = json.dumps(
+        {"version": 1, "publications": [{"quote": {"higher": rungs}, "groups": groups}]}
+    )
+    name = keccak(f'{{"strategy":"ladder","maker":"{checksummed(world.maker)}"}}'.encode())
+    async with running(bot, world) as process:
+        await process.kill()
+        path = process.folder.path.parents[1] / "morpho-quoter-bot" / f"{to_hex(name)}.json"
+        path.parent.mkdir()
+        path.write_text(text)
+        await process.start()
+        await trio.sleep(30)
+        assert (sent(world), path.read_text()) == (["multicall", "publish"], text)
+        assert [item.offer.group in world.transactions()[0].data for item in (live, filled)] == [
+            True,
+            False,
+        ]
