@@ -137,3 +137,12 @@ def test_new_refuses_a_name_that_cannot_work_and_overwrites_nothing(name):
 def test_any_schedule_of_faults_can_be_drilled(script):
     report = drill(template_bot, 0, Scenario(seconds=300, script=script), sandbox=World)
     assert (report.violation, sum(report.faults.values())) == (None, len(script))
+
+
+def test_the_docs_link_to_files_and_name_tests_that_exist():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
+    named = re.findall(r"`([a-z0-9]+(?:_[a-z0-9]+){3,})`", (ROOT / "docs/failures.md").read_text())
+    assert (len(named) > 35, [name for name in named if f"def test_{name}(" not in tests]) == (True, [])
