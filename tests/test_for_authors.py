@@ -96,7 +96,7 @@ def test_the_tutorial():
 
     assert new(["pegger"], taken=()) == 0
     blocks = re.findall(
-        r"```python\n# (\S+): (add|replace `.*`)\n(.*?)```",
+        r"```python\n# (\S+): (add|replace `[^`]*`)\n(.*?)```",
         (ROOT / "docs/tutorial.md").read_text(),
         re.S,
     )
@@ -145,4 +145,7 @@ def test_the_docs_link_to_files_and_name_tests_that_exist():
             assert (page.parent / target).exists(), (page.name, target)
     tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
     named = re.findall(r"`([a-z0-9]+(?:_[a-z0-9]+){3,})`", (ROOT / "docs/failures.md").read_text())
-    assert (len(named) > 35, [name for name in named if f"def test_{name}(" not in tests]) == (True, [])
+    assert (len(named) > 35, [name for name in named if f"def test_{name}(" not in tests]) == (
+        True,
+        [],
+    )

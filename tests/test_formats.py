@@ -31,7 +31,10 @@ def restore(dump, name):
 def test_journals(dump):
     with Journal(restore(dump, "journal.db")) as journal:
         ledger = Ledger(journal, None, None)
-        assert [(each.kind, len(each.groups)) for each in ledger.open()] == [("ladder", 2), ("bootstrap", 1)]
+        assert [(each.kind, len(each.groups)) for each in ledger.open()] == [
+            ("ladder", 2),
+            ("bootstrap", 1),
+        ]
         assert [fill.assets for fill in ledger.fills()] == [100_000_000]
         assert [*pending_transactions(journal).values()] == ["cancelRoot"]
         assert (spending(journal).transactions, len(journal.section("bootstrapped", Reached))) == (
