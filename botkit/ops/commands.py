@@ -145,7 +145,7 @@ async def _halt(call: Invocation[Any]) -> int:
         if done:
             if call.bot.confirm_halt:
                 await call.bot.confirm_halt(call)
-            message = f"the {name} of {folder.path} is halted and cleaned up, until `resume`"
+            message = f"{name} is halted and cleaned up, until `resume` (state: {folder.path})"
             emit("halt.confirmed", message)
             return 0
         await trio.sleep(POLL_SECONDS)

@@ -152,9 +152,11 @@ class _Drill:
             with suppress(TimeoutError):
                 await process.events.next(trouble.cue, within=_CUE_SECONDS)
         self._faults[trouble.kind] += 1
-        emit("drill.fault", f"{trouble.kind} ({trouble.seconds:.0f} s, if it lasts)", "warning")
-        stage = Stage(self.sandbox, process, Random(trouble.seed), trouble.seconds)
+        emit("drill.fault", trouble.kind, "warning")
+        stage, began = Stage(self.sandbox, process, Random(trouble.seed), trouble.seconds), now()
         await self.scenario.kinds[trouble.kind](stage)
+        if (lasted := now() - began) >= 1:
+            emit("drill.fault_over", f"{trouble.kind}, after {lasted:.0f} s")
 
     async def _watch(self, process: Process) -> None:
         step = self.sandbox.node.block_seconds

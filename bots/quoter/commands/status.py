@@ -98,7 +98,7 @@ def _history(desk: Desk) -> Part:
             for fill in fills
         ),
         f"Pending transactions: {waiting or 'none'}.",
-        f"Spent: {spent.gas:,} gas and {ether} ETH in {spent.transactions} transactions.",
+        f"Mined transactions: {spent.transactions}, for {spent.gas:,} gas and {ether} ETH.",
     ]
     return lines, {"fills": [asdict(f) for f in fills], "pending": pending, "spent": asdict(spent)}
 
