@@ -61,6 +61,13 @@ def test_one_connection_at_a_time_leads_each_chain(postgres):
         second.resign(other_chain)
 
 
+def test_postgres_knows_a_tables_size_during_a_backfill(postgres):
+    estimate = sa.text("SELECT reltuples FROM pg_class WHERE relname = 'orders'")
+    with opened(postgres.new_database()) as database:
+        fill_database(database, 100, 10)
+        assert database.read_now(lambda connection: connection.scalar(estimate)) == 500
+
+
 @simulated
 async def test_a_steps_rows_and_its_cursor_commit_together(database_url, monkeypatch):
     real, failures = recording.summarise, [ZeroDivisionError()]
@@ -102,25 +109,28 @@ async def test_a_database_outage_halts_and_resumes_and_loses_nothing(postgres):
 
 
 @simulated
-async def test_the_sdks_queries_and_orders_by_owner_search_by_index(tmp_path):
+async def test_indexing_the_sdks_queries_and_orders_by_owner_search_by_index(tmp_path):
+    asked = []
+
+    def note(_connection, _cursor, sql, values, _context, many):
+        if sql.startswith(("SELECT", "UPDATE", "DELETE")):
+            asked.append((sql, values[0] if many else values))
+
     with opened(f"sqlite:///{tmp_path}/big.db") as database:
+        database.read_now(lambda connection: None)  # to migrate it
+        sa.event.listen(database._engine, "before_cursor_execute", note)
         fill_database(database, 50, 10)
-        client, owner, asked = Client(Api(database, load(None, {}))), "0x" + "00" * 19 + "01", []
-        sa.event.listen(database._engine, "before_cursor_execute", lambda *a: asked.append(a[2:4]))
-        (first, *_) = (await client.query(TWAPS, resolvedOwner=owner, **PAGE))["twapOrders"][
-            "items"
-        ]
-        await client.query(PARTS, parentEventId=first["eventId"], **PAGE)
+        client, owner = Client(Api(database, load(None, {}))), "0x" + "00" * 19 + "01"
+        twaps = await client.query(TWAPS, resolvedOwner=owner, **PAGE)
+        await client.query(PARTS, parentEventId=twaps["twapOrders"]["items"][0]["eventId"], **PAGE)
         await client.get(f"/api/orders/by-owner/{owner}?chainId=1")
     with closing(sqlite3.connect(tmp_path / "big.db")) as db:
-        plans = [
-            row[3]
-            for sql, values in asked
-            if "SELECT" in sql
-            for row in db.execute(f"EXPLAIN QUERY PLAN {sql}", values)
-        ]
-    assert len(plans) > 8
-    assert not [step for step in plans if step.startswith("SCAN") or step.endswith("(chain_id=?)")]
+        explained = (db.execute(f"EXPLAIN QUERY PLAN {sql}", values) for sql, values in asked)
+        steps = [row[3] for plan in explained for row in plan]
+    assert len(steps) > 30
+    assert [step for step in steps if step.startswith("SCAN")] == []
+    by_chain_alone = {step.split()[1] for step in steps if step.endswith("(chain_id=?)")}
+    assert by_chain_alone == {"cursors"}
 
 
 @pytest.mark.parametrize(

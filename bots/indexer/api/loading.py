@@ -78,9 +78,7 @@ class Family:
     def one(self, node: "Node", relation: Relation) -> "Node | None":
         if relation not in self._related:
             entity = ENTITIES[relation.entity]
-            found = self.loader.nodes(
-                entity, _select(entity).where(*self._among(relation, keyed=True))
-            )
+            found = self.loader.nodes(entity, _select(entity).where(*self._among(relation)))
             self._related[relation] = {each.key(relation.theirs): each for each in found}
         return self._related[relation].get(node.key(relation.ours))  # type: ignore[no-any-return]
 
@@ -93,15 +91,9 @@ class Family:
             )
         return Page(self._related[asked], node.key(relation.ours))
 
-    def _among(self, relation: Relation, *, keyed: bool = False) -> list[ColumnElement[bool]]:
-        columns = ENTITIES[relation.entity].fields
-        chains, values = (
-            {node.row[name] for node in self.nodes} for name in ("chainId", relation.ours)
-        )
-        on_chain = (
-            [columns["chainId"].in_(sorted(chains))] if keyed else []
-        )  # a key starts with that
-        return [*on_chain, columns[relation.theirs].in_(sorted(values))]
+    def _among(self, relation: Relation) -> list[ColumnElement[bool]]:
+        theirs = ENTITIES[relation.entity].fields[relation.theirs]
+        return [theirs.in_(sorted({node.row[relation.ours] for node in self.nodes}))]
 
 
 @define

@@ -107,9 +107,8 @@ def orders_by_owner(
         *(order.fields[n] for n in ORDER_FIELDS),
         *(generator.fields[n] for n in GENERATOR_FIELDS),
     ]
-    # The sums keep SQLite on the owner's index, and off the keys that start with the chain.
     wanted = _equal(
-        (g.chain_id + 0, chain_id), (g.owner_address_type, address_type), (o.status, status)
+        (g.chain_id, chain_id), (g.owner_address_type, address_type), (o.status, status)
     )
     query = sa.select(*columns).join_from(
         generators, orders, o.conditional_order_generator_id == g.event_id
@@ -130,7 +129,7 @@ def orders_by_owner(
     loans: Sequence[Any] = ()
     if status in (None, "fulfilled") and address_type != "cowshed_proxy":
         query = sa.select(*(loan.fields[name] for name in LOAN_FIELDS))
-        query = query.where(f.owner == owner, *_equal((f.chain_id + 0, chain_id)))
+        query = query.where(f.owner == owner, *_equal((f.chain_id, chain_id)))
         loans = page(query.order_by(f.block_timestamp, f.order_uid))
     return {"orders": found, "flashLoanOrders": [_json(loan, LOAN_FIELDS, row) for row in loans]}
 
@@ -138,7 +137,7 @@ def orders_by_owner(
 def execution_summary(
     connection: Connection, _config: Config, event_id: str, chain_id: int
 ) -> Json:
-    mine = orders.c.conditional_order_generator_id == event_id, orders.c.chain_id + 0 == chain_id
+    mine = orders.c.conditional_order_generator_id == event_id, orders.c.chain_id == chain_id
     query = sa.select(orders.c.status, sa.func.count()).where(*mine).group_by(orders.c.status)
     counts: Mapping[str, int] = {status: n for status, n in connection.execute(query) if status}
     parts = {name: counts.get(status, 0) for name, status in PART_COUNTS.items()}

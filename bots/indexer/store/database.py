@@ -14,6 +14,7 @@ from sqlalchemy import Connection, exc
 from botkit import Outage, in_thread
 from botkit.config import ConfigError, Secret
 from botkit.ops import CommandFailed
+from bots.indexer.store.tables import metadata
 
 T = TypeVar("T")
 
@@ -27,6 +28,10 @@ _POSTGRES = {
     "keepalives_interval": 5,
     "keepalives_count": 3,
 }
+_DOUBLED = sa.text(
+    "SELECT relname FROM pg_class WHERE oid = ANY(CAST(:tables AS text[])::regclass[])"
+    " AND pg_relation_size(oid) / 8192 > 2 * relpages + 16"
+)
 
 
 class DatabaseUnavailable(Outage):
@@ -89,6 +94,8 @@ class Database:
         with _outages(), leader.begin():
             if leader.invalidated:
                 raise exc.DisconnectionError
+            if self._postgres:
+                _refresh_statistics(leader)
             return change(leader)
 
     def resign(self, leader: Connection) -> None:
@@ -140,6 +147,12 @@ class Database:
         finally:
             with suppress(sqlite3.ProgrammingError):  # already closed
                 driver.set_progress_handler(None, 0)
+
+
+def _refresh_statistics(connection: Connection) -> None:
+    """A backfill outruns autovacuum, and plans made for small tables would scan large ones."""
+    for table in connection.scalars(_DOUBLED, {"tables": list(metadata.tables)}).all():
+        connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {table}")
 
 
 def _revision(connection: Connection) -> str | None:

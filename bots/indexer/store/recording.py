@@ -116,8 +116,11 @@ class Recording:
         self.rows.update(cursors, [columns])
 
     def _open_creations(self, ids: list[str], at: Mark) -> dict[str, Row]:
-        stored = self.rows.among(creations.c.id, ids, creations.c.ended_block.is_(None))
-        return {row["id"]: row for row in stored if row["renewed_block"] <= at.number}
+        return {
+            row["id"]: row
+            for row in self.rows.among(creations.c.id, ids)
+            if row["ended_block"] is None and row["renewed_block"] <= at.number
+        }
 
     def _checked(self, polled: Polled) -> None:
         stored = self._open_creations([check.creation_id for check in polled.checks], polled.at)

@@ -55,8 +55,7 @@ class Rows:
         return Moment(self.cursor["head_block"], self.cursor["head_time"])
 
     def within(self, table: Table) -> ColumnElement[bool]:
-        # Nearly every row matches, and without the sum SQLite would choose the primary key for it.
-        return table.c.chain_id + 0 == self.chain.id
+        return table.c.chain_id == self.chain.id
 
     def fetch(self, query: Query, **parameters: object) -> list[Row]:
         result = self.connection.execute(query, parameters)
@@ -70,22 +69,8 @@ class Rows:
         self, column: sa.Column[Any], keys: Collection[Any], *also: ColumnElement[bool]
     ) -> list[Row]:
         """The rows whose `column` is one of `keys`."""
-        table = column.table
-        return [
-            row
-            for some in chunks(keys)
-            for row in self.fetch(table.select().where(self.keyed(column), column.in_(some), *also))
-        ]
-
-    def keyed(self, column: sa.Column[Any]) -> ColumnElement[bool]:
-        """The chain's condition for a search by `column`, through whichever index has that."""
-        table = column.table
-        second = list(table.primary_key.columns)[1:2]
-        return (
-            table.c.chain_id == self.chain.id
-            if second and second[0] is column
-            else self.within(table)
-        )
+        pages = (self.select(column.table, column.in_(some), *also) for some in chunks(keys))
+        return [row for page in pages for row in page]
 
     def insert(self, table: Table, rows: Sequence[Row]) -> None:
         """A row whose key is already there is left as it is."""
@@ -101,15 +86,11 @@ class Rows:
             found = [column == sa.bindparam(f"_{column.name}") for column in keys]
             names = {column.name for column in table.primary_key.columns}
             values = [{f"_{k}" if k in names else k: v for k, v in row.items()} for row in rows]
-            self.connection.execute(
-                table.update().where(table.c.chain_id == self.chain.id, *found), values
-            )
+            self.connection.execute(table.update().where(self.within(table), *found), values)
 
     def delete(self, table: Table, *where: ColumnElement[bool]) -> None:
         self.connection.execute(table.delete().where(self.within(table), *where))
 
     def delete_among(self, column: sa.Column[Any], keys: Collection[Any]) -> None:
         for some in chunks(keys):
-            self.connection.execute(
-                column.table.delete().where(self.keyed(column), column.in_(some))
-            )
+            self.delete(column.table, column.in_(some))

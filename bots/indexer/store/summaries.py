@@ -66,9 +66,7 @@ def _summary(
 def _undecided(rows: Rows, creation_ids: list[str]) -> set[str]:
     same = sa.and_(orders.c.chain_id == yields.c.chain_id, orders.c.order_uid == yields.c.order_uid)
     waiting = sa.exists().where(same, sa.func.coalesce(orders.c.status, "open") == "open")
-    query = (
-        sa.select(yields.c.creation_id).distinct().where(rows.keyed(yields.c.creation_id), waiting)
-    )
+    query = sa.select(yields.c.creation_id).distinct().where(rows.within(yields), waiting)
     return {
         row["creation_id"]
         for some in chunks(creation_ids)

@@ -6,7 +6,16 @@ private. A change here needs a migration.
 
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, MetaData, Table
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    MetaData,
+    PrimaryKeyConstraint,
+    Table,
+)
 
 from bots.indexer.cow.contracts import ADAPTER_TYPES
 from bots.indexer.cow.handlers import ORDER_TYPES
@@ -33,7 +42,11 @@ metadata = MetaData()
 
 
 def _table(name: str, key: str, public: str, private: str = "") -> Table:
-    """Columns are `name:Kind`, with `?` if nullable. Each table's key starts with the chain."""
+    """Columns are `name:Kind`, with `?` if nullable.
+
+    The chain comes last in the key. Nearly every row has the same one, so a planner with no
+    statistics must not be able to search by that alone.
+    """
     columns = []
     for spec in ["chain_id:Int", *public.split(), *private.split()]:
         column, kind = spec.removesuffix("?").split(":")
@@ -41,13 +54,12 @@ def _table(name: str, key: str, public: str, private: str = "") -> Table:
             Column(
                 column,
                 _STORED.get(kind, PlainText),
-                primary_key=column in ("chain_id", *key.split()),
                 autoincrement=False,
                 nullable=spec.endswith("?"),
                 info={} if spec in private.split() else {"kind": kind},
             )
         )
-    return Table(name, metadata, *columns)
+    return Table(name, metadata, *columns, PrimaryKeyConstraint(*key.split(), "chain_id"))
 
 
 cursors = _table(

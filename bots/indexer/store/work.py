@@ -80,12 +80,12 @@ _POLLABLE = _ACTIVE.where(
 # The newest first, so that a backlog of old orders never delays those that are live.
 _ORDERS = (
     sa.select(_O.order_uid, _O.book_status)
-    .where(_O.chain_id + 0 == _CHAIN, _O.due_at <= _TIME, _O.retry_at <= _NOW)
+    .where(_O.chain_id == _CHAIN, _O.due_at <= _TIME, _O.retry_at <= _NOW)
     .order_by(_O.due_at.desc())
     .limit(_MOST)
 )
-_LOANS = sa.select(_F.order_uid).where(_F.chain_id + 0 == _CHAIN, _F.retry_at <= _NOW).limit(_MOST)
-_MORE_PARTS = sa.select(_C.id).where(_C.chain_id + 0 == _CHAIN, _C.more_at <= _TIME).limit(1)
+_LOANS = sa.select(_F.order_uid).where(_F.chain_id == _CHAIN, _F.retry_at <= _NOW).limit(_MOST)
+_MORE_PARTS = sa.select(_C.id).where(_C.chain_id == _CHAIN, _C.more_at <= _TIME).limit(1)
 _NO_HISTORY = sa.select(_G.owner, _G.history_offset, _G.event_id).where(
     _G.history_backfilled == sa.false(), _G.chain_id == _CHAIN
 )

@@ -17,21 +17,21 @@ _TYPES: dict[str, Any] = {
     "bool": sa.Boolean(),
     "json": sa.JSON(),
 }
-# Each has how many of its columns are the key, the columns (`?` if nullable), and its indexes.
+# Each has its key besides the chain, its columns (`?` if nullable), and its indexes.
 _TABLES = {
     "cursors": (
-        1,
+        "",
         """chain_id:int trail:json start_block:int block:int? time:int? head_block:int
         head_time:int highest_block:int rewinds:int backfilled:bool""",
         "",
     ),
     "transactions": (
-        2,
+        "hash",
         "chain_id:int hash:text block_number:int block_timestamp:int",
         "block_number",
     ),
     "generators": (
-        2,
+        "event_id",
         """chain_id:int event_id:text owner:text resolved_owner:text? owner_address_type:text?
         handler:text salt:text static_input:text hash:text order_type:text status:text
         decoded_params:json? decode_error:text? tx_hash:text all_candidates_known:bool
@@ -43,7 +43,7 @@ _TABLES = {
         status,chain_id,event_id tx_hash""",
     ),
     "creations": (
-        2,
+        "id",
         """chain_id:int id:text generator_id:text block_number:int time:int start:uint256
         next_part:int renewed_block:int more_at:int? verified_block:int? finished_block:int?
         ended_block:int? ended_time:int? ended_hash:text? ended_by:text?""",
@@ -51,12 +51,12 @@ _TABLES = {
         verified_block""",
     ),
     "yields": (
-        3,
+        "creation_id order_uid",
         "chain_id:int creation_id:text order_uid:text block_number:int",
         "block_number order_uid",
     ),
     "orders": (
-        2,
+        "order_uid",
         """chain_id:int order_uid:text conditional_order_generator_id:text status:text?
         sell_amount:uint256 buy_amount:uint256 fee_amount:uint256 valid_to:int
         creation_date:int executed_sell_amount:uint256? executed_buy_amount:uint256?
@@ -67,13 +67,13 @@ _TABLES = {
         "answered_block conditional_order_generator_id due_at",
     ),
     "owner_mappings": (
-        2,
+        "address",
         """chain_id:int address:text owner:text address_type:text tx_hash:text block_number:int
         resolution_depth:int user:text""",
         "block_number owner user",
     ),
     "flash_loan_orders": (
-        2,
+        "order_uid",
         """chain_id:int order_uid:text adapter:text sell_token:text buy_token:text
         executed_sell_amount:uint256 executed_buy_amount:uint256 fee_amount:uint256
         tx_hash:text block_number:int block_timestamp:int valid_to:int owner:text?
@@ -85,13 +85,13 @@ _TABLES = {
 
 
 def upgrade() -> None:
-    for table, (keys, columns, indexes) in _TABLES.items():
-        op.create_table(table, *(_column(spec, n < keys) for n, spec in enumerate(columns.split())))
+    for table, (key, columns, indexes) in _TABLES.items():
+        key_then_chain = sa.PrimaryKeyConstraint(*key.split(), "chain_id")
+        op.create_table(table, *map(_column, columns.split()), key_then_chain)
         for names in (index.split(",") for index in indexes.split()):
             op.create_index(f"{table}_by_{names[0]}", table, names)
 
 
-def _column(spec: str, key: bool) -> sa.Column[object]:
+def _column(spec: str) -> sa.Column[object]:
     name, kind = spec.removesuffix("?").split(":")
-    nullable = spec.endswith("?")
-    return sa.Column(name, _TYPES[kind], primary_key=key, autoincrement=False, nullable=nullable)
+    return sa.Column(name, _TYPES[kind], autoincrement=False, nullable=spec.endswith("?"))
