@@ -60,7 +60,7 @@ def cold_sync(rpc_url, book_url, twaps, peaks):
             while done < 5 * twaps:
                 last = bot.until("orders.updated")
                 done += last["counts"]["fulfilled"]
-            peaks.append(mib(bot.process.pid))
+                peaks.append(mib(bot.process.pid))
     began, ended = (datetime.fromisoformat(event["time"]) for event in (first, last))
     return (ended - began).total_seconds()
 
@@ -102,7 +102,7 @@ def measure(tiny):
 
 
 def measure_long(tiny):
-    twaps, peaks = 10 if tiny else 20_000, []
+    twaps, peaks, fifths = 10 if tiny else 20_000, [], range(1, 6)
     with ExitStack() as stack:
         took = cold_sync(
             chain_of(stack, twaps), stack.enter_context(serving(all_fulfilled)), twaps, peaks
@@ -111,7 +111,7 @@ def measure_long(tiny):
         before, after = query_times([server.new_database() for _ in "ab"], max(10, twaps // 10))
     return {
         "index_20000_events_per_s": round(twaps / took),
-        "index_20000_peak_mib": peaks[0],
+        "index_20000_peak_mib_by_fifth": [round(peaks[len(peaks) * n // 5 - 1]) for n in fifths],
         "postgres_query_cost_at_10x": after / before,
         "postgres_three_queries_ms": 1000 * after,
     }

@@ -121,12 +121,15 @@ def measure(tiny):
     return figures | {"help_vs_import_trio": helping / importing}
 
 
-async def week(day_seconds):
-    """This process holds the sandbox too, whose chain keeps every block."""
+async def quote_for(days, day_seconds):
+    """This process holds the sandbox too, whose chain keeps every block.
+
+    So the bot's own share is counted apart, as the allocations that its death frees.
+    """
     world, memory, rows = QuoterSandbox(Random(0), "incident"), [], []
     async with running(bot, world) as process:
         process.events.keep = 10
-        for _ in range(7):
+        for _ in range(days):
             for _ in range(24):
                 await trio.sleep(day_seconds / 24)
                 world.node.sync()
@@ -134,9 +137,22 @@ async def week(day_seconds):
             memory.append(round(mib(which="VmRSS")))
             with closing(sqlite3.connect(Path(process.folder.path, "journal.db"))) as db:
                 rows += db.execute("SELECT count(*) FROM records").fetchone()
-    return {"week_mib_by_day": memory, "week_journal_rows_by_day": rows}
+        alive = allocations()
+    return memory, rows, alive - allocations()
+
+
+def allocations():
+    gc.collect()
+    return sys.getallocatedblocks()
 
 
 def measure_long(tiny):
     with listen(lambda event: None):
-        return simulate(week, 240 if tiny else 86_400)
+        *_, after_three_days = simulate(quote_for, 3, 240 if tiny else 86_400)
+        memory, rows, after_a_week = simulate(quote_for, 7, 240 if tiny else 86_400)
+    return {
+        "week_mib_by_day": memory,
+        "week_journal_rows_by_day": rows,
+        "allocations_after_3_days": after_three_days,
+        "allocations_after_7_days": after_a_week,
+    }

@@ -81,10 +81,8 @@ def measure(tiny):
     folder = npm_install(
         "@morpho-org/midnight-sdk@1.3.0", "@morpho-org/morpho-ts@2.8.0", "viem@2.47.17"
     )
-    command, environ = (
-        ["node", Path(__file__).with_name("sdk_tree.cjs")],
-        {**os.environ, "NODE_PATH": str(folder / "node_modules")},
-    )
+    command = ["node", Path(__file__).with_name("sdk_tree.cjs")]
+    environ = {**os.environ, "NODE_PATH": str(folder / "node_modules")}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with one_core(), subprocess.Popen(command, env=environ, **pipes) as sdk:
         compare(sdk, 10, 1 if tiny else 30)  # so that V8 has compiled it

@@ -21,7 +21,8 @@ def keenest_first(config, centre_bps, room, bootstrap_rate_bps):
 @settings(derandomize=True, database=None)
 @given(ladder_settings(), rates(), capacities())
 def test_it_offers_as_much_as_the_stock_ladder(config, centre, room):
-    ours, stock = keenest_first(config, centre, room, None), generate(config, centre, room)
+    ours = keenest_first(config, centre, room, None)
+    stock = generate(config, centre, room)
     assert sum(rung.assets for rung in ours.buys) == sum(rung.assets for rung in stock.buys)
 
 

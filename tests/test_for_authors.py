@@ -44,7 +44,8 @@ def test_bots_examples_and_the_template_import_only_public_names():
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_every_public_name_has_a_docstring_and_is_in_the_reference(name):
-    module, reference = importlib.import_module(name), (ROOT / "docs/reference.md").read_text()
+    module = importlib.import_module(name)
+    reference = (ROOT / "docs/reference.md").read_text()
     for each in module.__all__:
         value = getattr(module, each)
         if inspect.isclass(value) or inspect.isfunction(value):
@@ -61,10 +62,8 @@ def test_every_event_and_metric_is_in_the_reference():
     )
     names = re.findall(r'(?:emit|Gauge|result)\(\s*"([\w.:]+)"', source)
     reference = (ROOT / "docs/reference.md").read_text()
-    assert (len(names) > 60, {name for name in names if f"`{name}`" not in reference}) == (
-        True,
-        set(),
-    )
+    assert len(names) > 60
+    assert {name for name in names if f"`{name}`" not in reference} == set()
 
 
 def test_wrong_messages_wrong_wiring_and_forgotten_cases_fail_the_type_check():
@@ -87,7 +86,9 @@ def test_wrong_messages_wrong_wiring_and_forgotten_cases_fail_the_type_check():
 )
 def test_examples(arguments, shows):
     done = python(ROOT / "examples" / arguments[0], *arguments[1:])
-    assert (done.returncode, shows in done.stdout, done.stderr) == (0, True, "")
+    assert done.returncode == 0
+    assert shows in done.stdout
+    assert done.stderr == ""
 
 
 def test_the_tutorial():
@@ -115,7 +116,8 @@ def test_the_tutorial():
     assert (
         "VIOLATION: its clean-up was confirmed while" in python("-c", command, cwd="pegger").stdout
     )
-    assert (len(sound) >= 3, planted[0]) == (True, "pegger/actors.py")
+    assert len(sound) >= 3
+    assert planted[0] == "pegger/actors.py"
 
 
 def test_a_new_project_depends_on_this_botkit_by_url():
@@ -145,7 +147,5 @@ def test_the_docs_link_to_files_and_name_tests_that_exist():
             assert (page.parent / target).exists(), (page.name, target)
     tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
     named = re.findall(r"`([a-z0-9]+(?:_[a-z0-9]+){3,})`", (ROOT / "docs/failures.md").read_text())
-    assert (len(named) > 35, [name for name in named if f"def test_{name}(" not in tests]) == (
-        True,
-        [],
-    )
+    assert len(named) > 35
+    assert [name for name in named if f"def test_{name}(" not in tests] == []

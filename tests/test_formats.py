@@ -37,10 +37,8 @@ def test_journals(dump):
         ]
         assert [fill.assets for fill in ledger.fills()] == [100_000_000]
         assert [*pending_transactions(journal).values()] == ["cancelRoot"]
-        assert (spending(journal).transactions, len(journal.section("bootstrapped", Reached))) == (
-            2,
-            1,
-        )
+        assert spending(journal).transactions == 2
+        assert len(journal.section("bootstrapped", Reached)) == 1
 
 
 @pytest.mark.parametrize("dump", sorted(FORMATS.glob("indexer-*.sql")), ids=lambda path: path.stem)
@@ -49,8 +47,6 @@ async def test_indexer_databases(dump):
     with closing(Database(None, restore(dump, "indexer.db").parent)) as database:
         client = Client(Api(database, load(None, {})))
         assert (await client.statuses())[:6] == ["fulfilled"] * 4 + ["expired"] * 2
-        assert (
-            len(await client.generators()),
-            len(await client.all("flashLoanOrders", "owner")),
-        ) == (5, 1)
+        assert len(await client.generators()) == 5
+        assert len(await client.all("flashLoanOrders", "owner")) == 1
         assert (await client.get("/status")).json()["mainnet"]["block"]["number"] == 7202

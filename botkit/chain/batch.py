@@ -96,10 +96,8 @@ class Batch:
     def logs(self, wanted: LogFilter, blocks: range | Block) -> Answer[list[Log]]:
         """Logs of one block, by its hash, or of a range, of which a node may lack the end."""
         if isinstance(blocks, Block):
-            numbers, where = (
-                range(blocks.number, blocks.number + 1),
-                {"blockHash": to_hex(blocks.hash)},
-            )
+            numbers = range(blocks.number, blocks.number + 1)
+            where = {"blockHash": to_hex(blocks.hash)}
         else:
             numbers, where = blocks, {"fromBlock": hex(blocks[0]), "toBlock": hex(blocks[-1])}
 

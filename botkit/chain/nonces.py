@@ -88,7 +88,8 @@ class Nonces:
     def add(
         self, transaction: Transaction, raw: bytes, name: str, *, urgent: bool, needs_disk: bool
     ) -> NonceRecord:
-        key, signed = str(transaction.nonce), Signed(keccak(raw), intent_of(transaction), name)
+        key = str(transaction.nonce)
+        signed = Signed(keccak(raw), intent_of(transaction), name)
         earlier = self._records[key].signed if key in self._records else ()
         record = NonceRecord(transaction, raw, (*earlier, signed), urgent)
         (self._records.commit if needs_disk else self._records.note)(key, record)

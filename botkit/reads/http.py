@@ -156,11 +156,9 @@ class HttpClient:
         The others get a second more once one has succeeded. After a `ProviderError` the outcome is
         unknown.
         """
-        request, results, errors = (
-            _Request(path, None, body, explain),
-            list[T](),
-            list[ProviderError](),
-        )
+        request = _Request(path, None, body, explain)
+        results = list[T]()
+        errors = list[ProviderError]()
 
         async def post(endpoint: _Endpoint) -> None:
             if isinstance(outcome := await self._attempt(endpoint, request, parse), ProviderError):

@@ -153,7 +153,8 @@ class _Drill:
                 await process.events.next(trouble.cue, within=_CUE_SECONDS)
         self._faults[trouble.kind] += 1
         emit("drill.fault", trouble.kind, "warning")
-        stage, began = Stage(self.sandbox, process, Random(trouble.seed), trouble.seconds), now()
+        stage = Stage(self.sandbox, process, Random(trouble.seed), trouble.seconds)
+        began = now()
         await self.scenario.kinds[trouble.kind](stage)
         if (lasted := now() - began) >= 1:
             emit("drill.fault_over", f"{trouble.kind}, after {lasted:.0f} s")

@@ -247,7 +247,8 @@ class Node:
             fields = (sender, nonce, call.to, call.data, call.value, _SET_UP_GAS, 0, 0)
             return Tx(keccak(b"set-up", words(self._set_up_count)), *fields, self.chain_id)
         for (sender, nonce), tx in list(self.pool.items()):
-            next_nonce, balance = state.get(sender, "nonce"), state.get(sender, "balance")
+            next_nonce = state.get(sender, "nonce")
+            balance = state.get(sender, "balance")
             if nonce < next_nonce:
                 del self.pool[sender, nonce]
             elif nonce == next_nonce and self._pays(tx, balance):

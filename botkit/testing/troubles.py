@@ -17,8 +17,23 @@ if TYPE_CHECKING:
     from botkit.testing.sandbox import Sandbox
 
 FAULTS: tuple[Fault, ...] = (
-    *(400, 401, 403, 404, 408, 429, 500, 502, 503, 504),
-    *("reset", "hang", "drip", "cut", "html", "lost_reply", "rate_limit"),
+    400,
+    401,
+    403,
+    404,
+    408,
+    429,
+    500,
+    502,
+    503,
+    504,
+    "reset",
+    "hang",
+    "drip",
+    "cut",
+    "html",
+    "lost_reply",
+    "rate_limit",
     rate_limited(2),
     rate_limited(120),
     httpx.Response(200, json=None),
@@ -137,9 +152,19 @@ Inflict = Callable[[Stage], Awaitable[None]]
 KINDS: Mapping[str, Inflict] = {
     inflict.__name__.strip("_").replace("_", " "): inflict
     for inflict in (
-        *(_blip, _outage, _slow_provider, _lagging_node, _frozen_node),
-        *(_dropped_transactions, _stuck_transactions, _lost_send_replies, _fee_spike, _reorg),
-        *(_crash, _death, _death_without_state),
+        _blip,
+        _outage,
+        _slow_provider,
+        _lagging_node,
+        _frozen_node,
+        _dropped_transactions,
+        _stuck_transactions,
+        _lost_send_replies,
+        _fee_spike,
+        _reorg,
+        _crash,
+        _death,
+        _death_without_state,
     )
 }
 

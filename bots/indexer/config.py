@@ -95,7 +95,9 @@ def load(path: Path | None, environ: Mapping[str, str]) -> Config:
     """From the environment, over a file of `NAME=value` lines if there is one."""
     in_file = config.read_variables(path) if path else {}
     variables = {**in_file, **{name: value for name, value in environ.items() if value.strip()}}
-    kinds, parsed, problems = [General, *map(_variables_of, CHAINS)], list[Any](), list[str]()
+    kinds = [General, *map(_variables_of, CHAINS)]
+    parsed = list[Any]()
+    problems = list[str]()
     for kind in kinds:
         try:
             parsed.append(config.parse(kind, None, variables))

@@ -88,10 +88,8 @@ class Orderbook:
 
     async def account_page(self, owner: bytes, offset: int) -> Page | Unavailable:
         """Newest first. A page of fewer than `PAGE_SIZE` is the last."""
-        path, params = (
-            f"/api/v1/account/{to_hex(owner)}/orders",
-            {"offset": offset, "limit": PAGE_SIZE},
-        )
+        path = f"/api/v1/account/{to_hex(owner)}/orders"
+        params = {"offset": offset, "limit": PAGE_SIZE}
         return await self._read("account_orders", path, wrapped=False, params=params)
 
     async def account_fills(self, owner: bytes) -> Page | Unavailable:

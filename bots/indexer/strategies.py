@@ -55,7 +55,10 @@ def facts() -> st.SearchStrategy[Answered | Withdrawal | Rewound]:
 def twaps(draw: st.DrawFn) -> Twap:
     """Valid ones, with up to four billion parts."""
     tokens = draw(st.lists(addresses().filter(any), min_size=2, max_size=2, unique=True))
-    t, n = draw(st.integers(1, 31_536_000)), draw(st.integers(2, 20) | st.integers(2, 2**32 - 1))
-    sell, buy, start = draw(amounts(1)), draw(amounts(1)), draw(st.integers(0, 2**32 - 2))
+    t = draw(st.integers(1, 31_536_000))
+    n = draw(st.integers(2, 20) | st.integers(2, 2**32 - 1))
+    sell = draw(amounts(1))
+    buy = draw(amounts(1))
+    start = draw(st.integers(0, 2**32 - 2))
     span = draw(st.integers(0, t))
     return Twap(tokens[0], tokens[1], draw(addresses()), sell, buy, start, n, t, span, bytes(32))

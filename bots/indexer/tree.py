@@ -42,7 +42,7 @@ def folder_name(config: Config) -> str:
 
 
 def identity(config: Config) -> str:
-    return folder_name(config) + "-api" * config.general.api_only
+    return folder_name(config) + ("-api" if config.general.api_only else "")
 
 
 def open_database(config: Config, folder: Path) -> closing[Database]:

@@ -115,7 +115,8 @@ def _tick(offer: Any) -> int:
 
 
 def _terms(json: Any) -> tuple[bytes, bytes, int]:
-    market_id, loan_token = from_hex(json["market_id"], 32), from_hex(json["loan_token"], 20)
+    market_id = from_hex(json["market_id"], 32)
+    loan_token = from_hex(json["loan_token"], 20)
     return market_id, loan_token, _whole(json["maturity"])
 
 

@@ -33,6 +33,11 @@ def _group_option(parser: ArgumentParser) -> None:
     parser.add_argument("group", nargs="?", type=group_id, help="a group id (default: all)")
 
 
+def _identity(settings: config.Config) -> str:
+    """A read-only copy has a state folder of its own, so that it can run beside the real one."""
+    return folder_name(settings) + ("-readonly" if settings.identity.readonly else "")
+
+
 def _method(name: str) -> dict[str, str]:
     return {"KEY_STORAGE_METHOD": name}
 
@@ -41,7 +46,7 @@ bot = Bot(
     name="quoter",
     summary="Make a market on Morpho Midnight.",
     load=config.load,
-    identity=lambda settings: folder_name(settings) + "-readonly" * settings.identity.readonly,
+    identity=_identity,
     build=build,
     confirm_halt=confirm_halt,
     sandbox="bots.quoter.sandbox:QuoterSandbox",

@@ -75,6 +75,7 @@ async def open_desk(
         midnight = Midnight(config.contracts.midnight_address, maker)
         ledger = Ledger(stack.enter_context(journal), midnight, Amounts(token))
         adopt(config, folder.parent.parent, ledger)
-        discovery, bench = Discovery(config, rpc, ledger), Bench(config.setup.stale_after_seconds)
+        discovery = Discovery(config, rpc, ledger)
+        bench = Bench(config.setup.stale_after_seconds)
         observer = Observer(config, rpc, api, ledger, discovery, reference, bench)
         yield Desk(config, journal, ledger, midnight, observer, urgent_rpc)

@@ -70,7 +70,8 @@ class Discovery:
         while (head := await self.rpc.head(max_age_seconds=60)).timestamp < int(self._began_at):
             await trio.sleep(0.25)
         batch = self.rpc.batch(head)
-        pending, mined = batch.nonce(maker.address, pending=True), batch.nonce(maker.address)
+        pending = batch.nonce(maker.address, pending=True)
+        mined = batch.nonce(maker.address)
         await batch.send()
         # After a lifetime, whatever a stuck one holds has expired.
         if pending.value > mined.value and now() - self._began_at < maker.lifetime_seconds:

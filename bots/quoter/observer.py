@@ -135,7 +135,9 @@ class Observer:
 
     async def _with_markets(self, snapshot: Snapshot, wanted: Collection[bytes]) -> Snapshot:
         variable = self.config.variable_rate_markets.intersection(wanted)
-        books, rates, failures = dict[bytes, Book](), dict[bytes, int](), dict[bytes, Outage]()
+        books = dict[bytes, Book]()
+        rates = dict[bytes, int]()
+        failures = dict[bytes, Outage]()
 
         async def read_book(market_id: bytes) -> None:
             try:

@@ -46,9 +46,8 @@ class ReferenceRate:
         if params.value.loan_token != self.loan_token:
             raise WrongReference("the Blue market lends another token")
         batch = self.rpc.batch(block)
-        rate = batch.try_call(
-            blue.borrow_rate(params.value, totals.value)
-        )  # an idle one has no IRM
+        # An idle market has no rate model.
+        rate = batch.try_call(blue.borrow_rate(params.value, totals.value))
         await batch.send()
         return blue.checkpoint(totals.value, rate.value or 0, block.timestamp)
 

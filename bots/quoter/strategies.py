@@ -70,7 +70,9 @@ def ladder_settings(draw: st.DrawFn) -> LadderSettings:
 @st.composite
 def bootstrap_settings(draw: st.DrawFn) -> BootstrapSettings:
     """Settings that pass every rule."""
-    target, cap, least = draw(amounts(1, _MOST)), draw(amounts(1, _MOST)), draw(st.integers(0, 500))
+    target = draw(amounts(1, _MOST))
+    cap = draw(amounts(1, _MOST))
+    least = draw(st.integers(0, 500))
     return BootstrapSettings(
         market_id=MARKET.id,
         credit_target=target,

@@ -97,7 +97,8 @@ async def test_children_stop_in_reverse_and_clean_up_runs_between_writers_and_he
     async def cleanup():
         log.append("cleanup")
 
-    root, inner = Supervisor("root", permanent=True), Supervisor("inner", cleanup=cleanup)
+    root = Supervisor("root", permanent=True)
+    inner = Supervisor("inner", cleanup=cleanup)
     for supervisor, name in ((root, "a"), (root, "b"), (inner, "c"), (inner, "d")):
         supervisor.add(Does, name, log)
     root.nest(inner)

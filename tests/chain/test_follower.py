@@ -85,7 +85,8 @@ async def test_if_one_block_is_refused_the_cursor_holds_and_it_says_so(chain):
     chain.server.max_log_blocks = -1
     async with chain.following() as events:
         await trio.sleep(60)
-        assert (chain.seen, "log range" in events.named("bot.halted")[0].message) == ([], True)
+        assert chain.seen == []
+        assert "log range" in events.named("bot.halted")[0].message
         chain.server.max_log_blocks = None
         await events.next("sync.done")
     assert chain.numbers() == [1]
@@ -167,4 +168,6 @@ def test_a_trail_stays_short_and_ordered_and_keeps_its_newest(steps):
         numbers.append(step + (numbers[-1] if numbers else 0))
         trail = trail.extended(Block(numbers[-1], b"", b"", 0, 0))
     kept = [mark.number for mark in trail.marks]
-    assert (kept == sorted(set(kept)), kept[-32:], len(kept) < 90) == (True, numbers[-32:], True)
+    assert kept == sorted(set(kept))
+    assert kept[-32:] == numbers[-32:]
+    assert len(kept) < 90

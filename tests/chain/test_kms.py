@@ -51,7 +51,8 @@ async def service(nursery, monkeypatch, tmp_path):
 
 
 async def test_it_signs_as_the_same_key_in_memory_would(service):
-    signer, local = await KmsSigner.connect("maker", "eu-west-1"), LocalSigner(Secret(KEY.to_hex()))
+    signer = await KmsSigner.connect("maker", "eu-west-1")
+    local = LocalSigner(Secret(KEY.to_hex()))
     assert signer.address == local.address
     for digest in (keccak(bytes([n])) for n in range(20)):
         assert await signer.sign_digest(digest) == await local.sign_digest(digest)

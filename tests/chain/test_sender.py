@@ -35,10 +35,8 @@ from botkit.testing import RpcServer, decode_transaction, network, simulate, sim
 from botkit.testing.strategies import amounts
 
 TARGET = bytes([9] * 20)
-PUBLISH, CANCEL = (
-    Call(TARGET, b"publish", "publish", bytes),
-    Call(TARGET, b"cancel", "cancel", bytes),
-)
+PUBLISH = Call(TARGET, b"publish", "publish", bytes)
+CANCEL = Call(TARGET, b"cancel", "cancel", bytes)
 L1_ORACLE = from_hex("0x420000000000000000000000000000000000000F")
 
 

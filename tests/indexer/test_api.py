@@ -88,7 +88,8 @@ async def test_cursors_walk_every_row_once_in_both_directions(database_url, by, 
         backwards = [pages[-1]]
         while (info := backwards[0]["pageInfo"])["hasPreviousPage"]:
             backwards.insert(0, (await client.query(query, before=info["startCursor"]))["page"])
-        assert (backwards, len(pages) > 3) == (pages, True)
+        assert backwards == pages
+        assert len(pages) > 3
 
 
 @simulated

@@ -53,7 +53,8 @@ def test_a_database_from_a_newer_version_is_refused_and_left_alone(database_url,
 def test_one_connection_at_a_time_leads_each_chain(postgres):
     with opened(url := postgres.new_database()) as first, opened(url) as second:
         leader, other_chain = first.lead(1), second.lead(100)
-        assert (second.lead(1), other_chain is None) == (None, False)
+        assert second.lead(1) is None
+        assert other_chain is not None
         first.resign(leader)
         while (successor := second.lead(1)) is None:
             pass
@@ -96,16 +97,15 @@ async def test_a_database_outage_halts_and_resumes_and_loses_nothing(postgres):
             await trio.sleep(20)
             reply = await client.post("{ transactions { totalCount } }")
             shown = reply.text + repr(client.events) + repr(problems(client.process.root))
-            assert (reply.status_code, "database is unavailable" in reply.text) == (503, True)
+            assert reply.status_code == 503
+            assert "database is unavailable" in reply.text
             assert not any(word in shown for word in ("hunter2", "127.0.0.1", "SELECT"))
         finally:
             postgres.start()
         await client.events.next("bot.resumed")
         await trio.sleep(20)
-        assert (await client.statuses(), problems(client.process.root)) == (
-            ["open", None, None],
-            [],
-        )
+        assert await client.statuses() == ["open", None, None]
+        assert problems(client.process.root) == []
 
 
 @simulated

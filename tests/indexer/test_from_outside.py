@@ -62,10 +62,8 @@ def test_a_node_on_another_chain_is_refused(sandbox):
         "GNOSIS_ORDERBOOK_URL": sandbox.url,
     }
     done = botkit("indexer", "start", env={**os.environ, **variables})
-    assert (done.returncode, "GNOSIS_RPC_URL: answers with another chain id" in done.stderr) == (
-        2,
-        True,
-    )
+    assert done.returncode == 2
+    assert "GNOSIS_RPC_URL: answers with another chain id" in done.stderr
     assert "SECRETKEY" not in done.stdout + done.stderr
 
 
@@ -81,10 +79,8 @@ def test_a_terminal_gets_a_progress_bar(sandbox):
         process.kill()
     os.close(ours)
     os.close(theirs)
-    assert (
-        shown.count(b" left") > 5,
-        b"[##########----------]" in shown or b"[###########-" in shown,
-    ) == (True, True)
+    assert shown.count(b" left") > 5
+    assert b"[##########----------]" in shown or b"[###########-" in shown
 
 
 def test_killing_the_writer_hands_its_chain_to_the_standby(sandbox, postgres):
@@ -143,7 +139,5 @@ def test_the_demo_tells_the_whole_story():
         "as fulfilled",
         "chain.reorg",
     ]
-    assert (done.returncode, all(any(words in line for line in story) for words in expected)) == (
-        0,
-        True,
-    )
+    assert done.returncode == 0
+    assert all(any(words in line for line in story) for words in expected)

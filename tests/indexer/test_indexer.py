@@ -43,10 +43,8 @@ async def test_a_twaps_life(database_url):
         await trio.sleep(240)
         assert await client.statuses() == ["fulfilled", "expired", "expired"]
         (generator,) = await client.generators()
-        assert (generator["status"], generator["additionalData"]["executedSellAmount"]) == (
-            "Completed",
-            str(14 * 10**17),
-        )
+        assert generator["status"] == "Completed"
+        assert generator["additionalData"]["executedSellAmount"] == str(14 * 10**17)
 
 
 @simulated
@@ -103,10 +101,8 @@ async def test_the_same_order_created_again_is_one_generator_and_comes_back_to_l
         await trio.sleep(40)
         assert await client.statuses() == ["cancelled"] * 3
         await created(world, params)
-        assert (await status_of(client), await client.statuses()) == (
-            ["Active"],
-            ["open", None, None],
-        )
+        assert await status_of(client) == ["Active"]
+        assert await client.statuses() == ["open", None, None]
 
 
 @simulated
@@ -140,10 +136,8 @@ async def test_the_cabinet_corrects_a_start_that_is_not_the_blocks_time(database
     async with indexing(world := sandbox(database_url)) as client:
         await created(world, venue.twap(1), with_context=False)
         assert [each["validTo"] for each in await client.orders()] == [299, 599, 899]
-        assert (await client.statuses(), await status_of(client)) == (
-            ["expired"] * 3,
-            ["Completed"],
-        )
+        assert await client.statuses() == ["expired"] * 3
+        assert await status_of(client) == ["Completed"]
 
 
 @simulated
@@ -161,10 +155,8 @@ async def test_a_reorg_undoes_a_creation_a_removal_and_a_fill(database_url):
         world.providers["orderbook"].fail(503)
         world.node.reorg(world.node.sync().number - fork, requeue=False)
         await trio.sleep(30)
-        assert (await status_of(client), await client.statuses()) == (
-            ["Active"],
-            ["open", None, None],
-        )
+        assert await status_of(client) == ["Active"]
+        assert await client.statuses() == ["open", None, None]
         assert int((await client.generators())[0]["updatedAtBlock"]) >= int(stamp)
         assert len(await client.all("transactions", "hash")) == 1
 
@@ -174,11 +166,9 @@ async def test_a_reorg_deeper_than_all_it_knows_starts_again_and_stays_alive(dat
     async with indexing(world := sandbox(database_url, history=True)) as client:
         world.node.reorg(world.node.head.number, requeue=False)
         await trio.sleep(60)
-        assert (
-            await client.generators(),
-            await client.statuses(),
-            problems(client.process.root),
-        ) == ([], [], [])
+        assert await client.generators() == []
+        assert await client.statuses() == []
+        assert problems(client.process.root) == []
 
 
 @simulated
@@ -199,10 +189,8 @@ async def test_malformed_enormous_and_far_future_orders_stall_nothing(database_u
         assert filled["orderUid"] == to_hex(twap.uids[0])
         generators = await client.generators()
         assert [each["status"] for each in generators[:3]] == ["Completed", "Active", "Completed"]
-        assert (generators[0]["decodeError"], generators[1]["lastPollResult"]) == (
-            "invalid_static_input",
-            "undecodable",
-        )
+        assert generators[0]["decodeError"] == "invalid_static_input"
+        assert generators[1]["lastPollResult"] == "undecodable"
         late = await client.all(
             "candidateDiscreteOrders", "validTo", "where: {validTo_gt: 4000000000}"
         )
@@ -268,28 +256,22 @@ async def test_a_mapping_that_comes_late_updates_stored_rows_and_goes_with_a_reo
         assert await resolved() == [(to_hex(USER), "cowshed_proxy")]
         reply = (await client.get(f"/api/orders/by-owner/{to_hex(USER)}")).json()
         (found,) = reply["flashLoanOrders"]
-        assert (found["orderUid"], found["type"], found["sellAmountIntended"]) == (
-            to_hex(loan),
-            "CollateralSwap",
-            "5000",
-        )
+        assert found["orderUid"] == to_hex(loan)
+        assert found["type"] == "CollateralSwap"
+        assert found["sellAmountIntended"] == "5000"
         assert len(reply["orders"]) == 1
         world.node.reorg(2, requeue=False)
         await trio.sleep(24)
-        assert (await resolved(), await client.all("flashLoanOrders", "orderUid")) == (
-            [(to_hex(SHED), None)],
-            [],
-        )
+        assert await resolved() == [(to_hex(SHED), None)]
+        assert await client.all("flashLoanOrders", "orderUid") == []
 
 
 @simulated
 async def test_a_stop_loss_and_a_circles_order_are_precomputed_and_chains_do_not_stall_each_other(
     database_url,
 ):
-    gnosis, circles = (
-        Node(100, block_seconds=5),
-        from_hex("0x43866c5602b0e3b3272424396e88b849796dc608"),
-    )
+    gnosis = Node(100, block_seconds=5)
+    circles = from_hex("0x43866c5602b0e3b3272424396e88b849796dc608")
     for address, code in {**venue.stand_ins(), circles: bytes.fromhex("60075f5260205ff3")}.items():
         gnosis.edit(address, code=code)
     tokens, until = (venue.SELL_TOKEN, venue.BUY_TOKEN), 2**32 - 1
@@ -419,10 +401,8 @@ async def test_handlers_that_hang_or_break_the_node_delay_no_removal_and_halt_no
     async with indexing(world) as client:
         world.market.remove(await created(world, venue.twap(1, t=3600)))
         await trio.sleep(60)
-        assert ((await status_of(client))[-1], client.events.named("bot.halted")) == (
-            "Cancelled",
-            [],
-        )
+        assert (await status_of(client))[-1] == "Cancelled"
+        assert client.events.named("bot.halted") == []
 
 
 @simulated

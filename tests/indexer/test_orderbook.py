@@ -53,12 +53,10 @@ async def test_a_429_then_a_success(header, waited):
         assert await kinds(provider) == [Found, Absent]
     assert trio.current_time() == waited
     ((name, level, fields),) = [(e.name, e.level, e.fields) for e in events]
-    assert (name, level, fields["endpoint"], fields["status"]) == (
-        "ob:retry",
-        "warning",
-        "by_uids",
-        429,
-    )
+    assert name == "ob:retry"
+    assert level == "warning"
+    assert fields["endpoint"] == "by_uids"
+    assert fields["status"] == 429
 
 
 @simulated
@@ -80,11 +78,9 @@ async def test_a_lasting_failure_is_unavailable_and_never_absent(fault, requests
     with capture_events() as events:
         assert await kinds(provider) == [Unavailable] * 2
     assert provider.requests == requests
-    assert (events[-1].name, events[-1].level, events[-1].fields["status"]) == (
-        "ob:unavailable",
-        "error",
-        fault,
-    )
+    assert events[-1].name == "ob:unavailable"
+    assert events[-1].level == "error"
+    assert events[-1].fields["status"] == fault
 
 
 @simulated
@@ -133,7 +129,9 @@ async def test_many_uids_go_128_at_a_time_and_at_most_five_requests_a_second():
 
     assert len(await connect(note).by_uids([n.to_bytes(56) for n in range(3277)])) == 3277
     times, counts, sizes = zip(*sent, strict=True)
-    assert (max(counts), sum(counts), max(sizes) <= 16 * 1024) == (128, 3277, True)
+    assert max(counts) == 128
+    assert sum(counts) == 3277
+    assert max(sizes) <= 16 * 1024
     assert all(later - earlier > 1 for earlier, later in zip(times, times[5:], strict=False))
 
 

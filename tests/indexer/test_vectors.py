@@ -79,11 +79,9 @@ def test_twap_parts():
         for part in case["parts"]:
             order = twap.part(part["index"])
             uid = to_hex(order.uid(case["chainId"], from_hex(case["owner"])))
-            assert (twap.opens(part["index"]), order.valid_to, uid) == (
-                part["start"],
-                part["validTo"],
-                part["uid"],
-            )
+            assert twap.opens(part["index"]) == part["start"]
+            assert order.valid_to == part["validTo"]
+            assert uid == part["uid"]
 
 
 def test_polls():
@@ -98,10 +96,8 @@ def test_polls():
             ]
             continue
         order = read_poll(Result(True, from_hex(case["returnData"])))
-        assert (order, to_hex(order.uid(polls["chainId"], owner))) == (
-            order_of(case["order"]),
-            case["uid"],
-        )
+        assert order == order_of(case["order"])
+        assert to_hex(order.uid(polls["chainId"], owner)) == case["uid"]
         assert signed_params(from_hex(case["signature"])) == params
         if case["offchainInput"] == "0x" and not case["proof"]:
             assert to_hex(contracts.poll(owner, params).data) == case["calldata"]
@@ -121,19 +117,15 @@ def test_events_and_calls():
         assert from_hex(event["log"]["topics"][0]) == topics[event["event"]]
         if event["event"] == "Trade":
             trade = Trade.from_log(data)
-            assert (to_hex(trade.uid), str(trade.buy_amount)) == (
-                args["orderUid"],
-                args["buyAmount"],
-            )
+            assert to_hex(trade.uid) == args["orderUid"]
+            assert str(trade.buy_amount) == args["buyAmount"]
         elif event["event"] == "COWShedBuilt":
             assert [*map(to_hex, decode("address,address", data))] == [args["user"], args["shed"]]
     for each in recorded["calls"]:
         build = contracts.is_authorised if each["function"] == "singleOrders" else contracts.cabinet
         call = build(from_hex(each["owner"]), from_hex(each["hash"]))
-        assert (to_hex(call.data), call.parse(from_hex(each["returnData"]))) == (
-            each["calldata"],
-            int(each["value"]),
-        )
+        assert to_hex(call.data) == each["calldata"]
+        assert call.parse(from_hex(each["returnData"])) == int(each["value"])
     for each in recorded["multicall"]:
         call = multicall(
             [Call(from_hex(c["target"]), from_hex(c["callData"]), "", bytes) for c in each["calls"]]
@@ -178,10 +170,8 @@ def test_real_orders_and_uids():
     real = shared("cow/vectors/real-world.json")
     for row in real["logs"]:
         params = Params.at(from_hex(row["log"]["data"]))
-        assert (to_hex(params.hash), decode_input(row["chainId"], params).to_json()) == (
-            row["hash"],
-            row["decoded"],
-        )
+        assert to_hex(params.hash) == row["hash"]
+        assert decode_input(row["chainId"], params).to_json() == row["decoded"]
     for row in real["twaps"]:
         twap, owner = twap_of(row["decoded"], row["start"]), from_hex(row["owner"])
         uids = [to_hex(twap.part(index).uid(row["chainId"], owner)) for index in range(twap.count)]

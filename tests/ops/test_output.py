@@ -44,4 +44,6 @@ def test_a_mistyped_flag_does_not_echo_its_value(capsys):
     with pytest.raises(SystemExit) as raised:
         run_command(bot, ["start", "--pasword", "hunter2"])
     shown = capsys.readouterr().err
-    assert (raised.value.code, "--pasword" in shown, "hunter2" in shown) == (2, True, False)
+    assert raised.value.code == 2
+    assert "--pasword" in shown
+    assert "hunter2" not in shown

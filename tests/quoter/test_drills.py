@@ -101,7 +101,8 @@ def test_a_violation_exits_1_with_its_timeline_and_the_command_that_replays_it(m
     assert run_command(bot, ["drill", "--seed", "7", "--json"]) == 1
     *timeline, verdict = map(json.loads, capsys.readouterr().out.splitlines())
     assert verdict["replay"] == "botkit quoter drill --scenario mixed --seed 7"
-    assert (verdict["event"], len(timeline) > 5) == ("drill.failed", True)
+    assert verdict["event"] == "drill.failed"
+    assert len(timeline) > 5
 
 
 def test_one_seed_prints_the_same_bytes_in_any_process(monkeypatch, capsys):

@@ -95,7 +95,9 @@ def test_halt_resume_status_and_a_second_copy(sandbox):
     with started("quoter", "start") as bot:
         bot.until("ladder.published")
         code, (refusal,) = quoter("start")
-        assert (code, "another copy" in refusal["message"], standing(sandbox)) == (1, True, (10, 1))
+        assert code == 1
+        assert "another copy" in refusal["message"]
+        assert standing(sandbox) == (10, 1)
         _, (status,) = quoter("status")
         assert (status["state"], len(status["markets"][0]["trees"][0]["offers"])) == ("running", 10)
         assert quoter("halt", "--reason", "maintenance")[0] == 0
@@ -110,11 +112,9 @@ def test_halt_resume_status_and_a_second_copy(sandbox):
     assert quoter("halt")[0] == 0  # with no bot running, it cleans up itself
     assert standing(sandbox) == (0, 4)
     _, (status,) = quoter("status")
-    assert (status["state"], status["latched"], status["spent"]["transactions"]) == (
-        "stopped",
-        True,
-        4,
-    )
+    assert status["state"] == "stopped"
+    assert status["latched"] is True
+    assert status["spent"]["transactions"] == 4
 
 
 def test_kill_9_between_broadcast_and_receipt_leaves_one_ladder_that_it_can_cancel(sandbox):
@@ -143,7 +143,9 @@ def test_readonly_one_cycle_and_invalidate(sandbox, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "elsewhere"))
     code, (*_, checked) = quoter("setup-check")
     (failed,) = (check for check in checked["checks"] if check["status"] == "failed")
-    assert (code, failed["name"], "invalidate" in failed["remedy"]) == (1, "offers", True)
+    assert code == 1
+    assert failed["name"] == "offers"
+    assert "invalidate" in failed["remedy"]
     sandbox.post("fail", provider="api")
     assert (quoter("invalidate")[0], standing(sandbox)) == (0, (0, 3))
 
@@ -164,7 +166,8 @@ def test_a_keystores_password_is_asked_for_without_echo(sandbox, tmp_path):
             shown += os.read(ours, 4096)
     os.close(ours)
     os.close(theirs)
-    assert (process.returncode, b"sesame" in shown) == (0, False)
+    assert process.returncode == 0
+    assert b"sesame" not in shown
 
 
 def test_the_demo_tells_the_whole_story():
@@ -196,7 +199,8 @@ def test_halt_from_another_state_folder_does_not_claim_success(sandbox, monkeypa
     assert quoter("ladder")[0] == 0
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "sudo"))
     code, (*_, failure) = quoter("halt")
-    assert (code, "live offers" in failure["message"]) == (1, True)
+    assert code == 1
+    assert "live offers" in failure["message"]
     assert "until `resume`" in quoter("ladder")[1][0]["message"]
 
 

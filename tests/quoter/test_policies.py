@@ -81,10 +81,8 @@ def test_own_offers_cross_neither_each_other_nor_the_book(ladder, bootstrap, sna
 
 @given(ladder_settings(), snapshots(), rates())
 def test_a_full_fill_stays_within_the_cash_and_the_caps(settings, snapshot, rate):
-    offers, credit = (
-        offers_of(plan_ladder(settings, snapshot, MAKER, rate)),
-        snapshot.markets[MARKET.id].credit,
-    )
+    offers = offers_of(plan_ladder(settings, snapshot, MAKER, rate))
+    credit = snapshot.markets[MARKET.id].credit
     buys = {o.group: o for o in offers if o.buy}.values()  # of a shared cap, the cheapest is last
     units = sum(((o.max_assets + 1) * ticks.WAD - 1) // ticks.price(o.tick) for o in buys)
     assert sum(o.max_assets for o in buys) <= snapshot.cash

@@ -507,7 +507,8 @@ async def test_the_journal_stays_small_over_a_day():
         db = sqlite3.connect(process.folder.path / "journal.db")
         (rows,) = db.execute("SELECT count(*) FROM records").fetchone()
         db.close()
-        assert (len(sent(world)) > 40, rows < 8) == (True, True)
+        assert len(sent(world)) > 40
+        assert rows < 8
 
 
 @pytest.mark.parametrize("ratifier", [ECRECOVER, SETTER], ids=["ecrecover", "setter"])
@@ -517,10 +518,8 @@ async def test_a_publish_that_is_too_dear_costs_no_cancel(ratifier):
     world.node.base_fee_wei = 60 * 10**9
     world.node.mine()
     async with quoting(world, wait=1000) as process:
-        assert (sent(world), "fee ceiling" in process.events.named("bot.halted")[0].message) == (
-            [],
-            True,
-        )
+        assert sent(world) == []
+        assert "fee ceiling" in process.events.named("bot.halted")[0].message
 
 
 @pytest.mark.parametrize("trouble", ["silent", "frozen"])

@@ -99,7 +99,8 @@ def test_a_makers_day(base, record_property):
         bot.until("ladder.published")
         assert len(base.takeable()) == 10
         replacement = gas_since(bot, before)
-        assert (len(replacement), sum(replacement) <= 150_000) == (2, True)
+        assert len(replacement) == 2
+        assert sum(replacement) <= 150_000
 
         base.jump(3600)
         bot.until("ladder.published")
@@ -117,7 +118,8 @@ def test_a_makers_day(base, record_property):
 
 def accrued_credit(base):
     """As the contract has it, which must be what the quoter works out for itself."""
-    block, midnight = base.anvil("eth_getBlockByNumber", "latest", False), Midnight(MIDNIGHT, MAKER)
+    block = base.anvil("eth_getBlockByNumber", "latest", False)
+    midnight = Midnight(MIDNIGHT, MAKER)
     (struct,) = decode(MARKET_ABI, words(32) + MARKET.encoded)
     view = Contract(MIDNIGHT).call(
         f"updatePositionView({MARKET_ABI},bytes32,address)", struct, MARKET.id, MAKER

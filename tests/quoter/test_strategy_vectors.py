@@ -109,20 +109,17 @@ def test_generate():
     for case in LADDER["generate"]:
         settings = settings_of(LadderSettings, case["config"])
         middle = centre(settings, int(case["referenceRateBps"]), None)
-        room, bootstrap = (
-            capacities_of(case["capacities"]),
-            number(case["capacities"].get("bootstrapBuyRateBps")),
-        )
+        room = capacities_of(case["capacities"])
+        bootstrap = number(case["capacities"].get("bootstrapBuyRateBps"))
         assert generate(settings, middle, room, bootstrap) == quote_of(case["quote"]), case["name"]
 
 
 def test_decide():
     for case in LADDER["decide"]:
-        settings, rate = settings_of(LadderSettings, case["config"]), int(case["referenceRateBps"])
-        active, room = (
-            case["active"] and quote_of(case["active"]),
-            capacities_of(case["capacities"]),
-        )
+        settings = settings_of(LadderSettings, case["config"])
+        rate = int(case["referenceRateBps"])
+        active = case["active"] and quote_of(case["active"])
+        room = capacities_of(case["capacities"])
         middle = centre(settings, rate, active and active.centre_bps)
         desired = generate(settings, middle, room)
         assert desired == (quote_of(case["desired"]) if case["desired"] else Quote(middle, (), ()))
@@ -198,7 +195,9 @@ def test_window():
 
 def test_trees():
     for case in LADDER["trees"]:
-        now, spacing, quote = int(case["now"]), int(case["tickSpacing"]), quote_of(case["quote"])
+        now = int(case["now"])
+        spacing = int(case["tickSpacing"])
+        quote = quote_of(case["quote"])
         view = evolve(VIEW, tick_spacing=spacing, continuous_fee=int(case["continuousFee"]))
         snapshot = Snapshot(block_number=0, time=now, cash=0, markets={MARKET.id: view})
         if case.get("error") in ("market-matured", "rate-window-empty"):
@@ -283,17 +282,17 @@ def test_bootstrap_decisions():
 
 
 def test_bootstrap_keeps_clear_of_the_book():
-    base, market = (
-        settings_of(BootstrapSettings, BOOTSTRAP["baseConfig"]),
-        market_of(BOOTSTRAP["market"]),
-    )
+    base = settings_of(BootstrapSettings, BOOTSTRAP["baseConfig"])
+    market = market_of(BOOTSTRAP["market"])
     maker = Maker(from_hex(BOOTSTRAP["maker"]), from_hex(BOOTSTRAP["ratifier"]), NEVER)
     for case in BOOTSTRAP["crossBook"]:
         bounds = limits_of(case)
         settings = evolve(
             base, minimum_rate_bps=bounds.minimum_rate_bps, maximum_rate_bps=bounds.maximum_rate_bps
         )
-        now, spacing, sell = int(case["now"]), int(case["spacing"]), number(case["lowestSellTick"])
+        now = int(case["now"])
+        spacing = int(case["spacing"])
+        sell = number(case["lowestSellTick"])
         allowed = window(bounds, market.maturity - now, spacing)
         found = clear_of(settings, int(case["rateBps"]), sell, allowed)
         theirs = case["result"]

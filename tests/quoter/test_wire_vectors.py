@@ -171,11 +171,9 @@ def test_the_stand_in_charges_the_settlement_fee():
 
 def test_the_stand_in_replays_what_the_real_contracts_did():
     run = vectors("midnight/take")
-    market, maker, taker = (
-        market_of(run["markets"][0]),
-        from_hex(run["maker"]),
-        from_hex(run["taker"]),
-    )
+    market = market_of(run["markets"][0])
+    maker = from_hex(run["maker"])
+    taker = from_hex(run["taker"])
     node = stand_in(market, int(run["steps"][0]["now"]) - 100)
     Venue(node).fund(maker, int(run["startCash"]), [contracts.ECRECOVER, contracts.SETTER])
     Venue(node).fund(taker, int(run["startCash"]))

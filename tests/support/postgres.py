@@ -24,7 +24,7 @@ class Postgres:
             self.port = free.getsockname()[1]
 
     def run(self, program, *arguments):
-        as_owner = ["runuser", "-u", "postgres", "--"] * (os.geteuid() == 0)  # it refuses root
+        as_owner = ["runuser", "-u", "postgres", "--"] if os.geteuid() == 0 else []  # not as root
         command = [*as_owner, self._programs / program, "-D", self._folder / "data", *arguments]
         subprocess.run(command, check=True, cwd=self._folder, stdout=subprocess.DEVNULL)
 

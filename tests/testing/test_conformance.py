@@ -105,11 +105,9 @@ def test_a_transaction_is_pending_and_then_has_a_receipt_and_costs_its_fee(chain
     assert chain("eth_getTransactionByHash", sent)["blockNumber"] is None
     chain.mine()
     receipt = chain.receipt(sent)
-    assert (receipt.succeeded, receipt.block_hash, chain.nonces()) == (
-        True,
-        chain.head().hash,
-        [1, 1],
-    )
+    assert receipt.succeeded is True
+    assert receipt.block_hash == chain.head().hash
+    assert chain.nonces() == [1, 1]
     assert receipt.gas_used == 43_944
     assert int(chain("eth_getBalance", to_hex(ME), "latest"), 16) == 10**18 - receipt.fee_wei
 
@@ -189,7 +187,8 @@ def test_a_reorg_changes_hashes_and_undoes_state(chain):
     chain.mine()
     old = chain.head()
     chain.reorg(1)
-    assert (chain.head().number, chain.head().hash == old.hash) == (old.number, False)
+    assert chain.head().number == old.number
+    assert chain.head().hash != old.hash
     assert (chain.receipt(sent), chain.balance_at("latest")["result"]) == (None, to_hex(words(0)))
 
 

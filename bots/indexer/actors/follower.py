@@ -27,7 +27,9 @@ from bots.indexer.facts import Created, FlashLoan, Logged, Proxy
 
 
 def log_filters(general: General, chain: Chain) -> list[LogFilter]:
-    factories = [*general.shed_factories, *[contracts.GNOSIS_SHED_FACTORY] * (chain.id == 100)]
+    factories = list(general.shed_factories)
+    if chain.name == "gnosis":
+        factories.append(contracts.GNOSIS_SHED_FACTORY)
     return [
         LogFilter([COMPOSABLE_COW, *factories], [ORDER_CREATED, SHED_BUILT]),
         LogFilter([SETTLEMENT], [SETTLED], first_argument=contracts.FLASH_LOAN_ROUTER),
@@ -118,7 +120,7 @@ class OrderFollower(Follower):
             results = reads[adapter].value if adapter in reads else None
             with suppress(ValueError):
                 (factory,), (user,) = (
-                    decode("address", each.data * each.succeeded) for each in results or ()
+                    decode("address", each.data) for each in results or () if each.succeeded
                 )
                 if factory in self.general.adapter_factories:
                     kind = self.general.adapter_types.get(targets[adapter] or b"")

@@ -31,11 +31,9 @@ def parse(body: bytes) -> Request:
     """Raises `BadRequest` or `GraphQLError`."""
     try:
         asked = json.loads(body)
-        query, variables, operation = (
-            asked["query"],
-            asked.get("variables"),
-            asked.get("operationName"),
-        )
+        query = asked["query"]
+        variables = asked.get("variables")
+        operation = asked.get("operationName")
     except (ValueError, TypeError, LookupError, RecursionError):
         raise BadRequest("the body", 'must be a JSON object with a "query"') from None
     if not (

@@ -31,7 +31,8 @@ def _by_chain(properties: Json) -> Json:
 def _fields(name: str, fields: Iterable[str]) -> Json:
     entity, properties = ENTITIES[name], {}
     for field in fields:
-        kind, nulls = kind_of(entity.fields[field]), [] if entity.required(field) else [None]
+        kind = kind_of(entity.fields[field])
+        nulls = [] if entity.required(field) else [None]
         type_ = "integer" if kind == "Int" else "string"
         plain = {"type": [type_, "null"] if nulls else type_}
         properties[field] = {"enum": [*ENUMS[kind], *nulls]} if kind in ENUMS else plain

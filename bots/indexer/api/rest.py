@@ -17,11 +17,25 @@ Json = dict[str, Any]
 
 MOST_UNPAGED = 20_000
 ORDER_FIELDS = (
-    *("orderUid", "chainId", "status", "sellAmount", "buyAmount", "feeAmount", "validTo"),
-    *("creationDate", "executedSellAmount", "executedBuyAmount"),
+    "orderUid",
+    "chainId",
+    "status",
+    "sellAmount",
+    "buyAmount",
+    "feeAmount",
+    "validTo",
+    "creationDate",
+    "executedSellAmount",
+    "executedBuyAmount",
 )
 GENERATOR_FIELDS = (
-    *("eventId", "chainId", "orderType", "owner", "resolvedOwner", "status", "hash"),
+    "eventId",
+    "chainId",
+    "orderType",
+    "owner",
+    "resolvedOwner",
+    "status",
+    "hash",
     "ownerAddressType",
 )
 LOAN_FIELDS = tuple(name for name in ENTITIES["flashLoanOrder"].fields if "enrich" not in name)

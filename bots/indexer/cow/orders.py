@@ -52,9 +52,18 @@ class Order:
     @property
     def encoded(self) -> bytes:
         return words(
-            *(self.sell_token, self.buy_token, self.receiver, self.sell_amount, self.buy_amount),
-            *(self.valid_to, self.app_data, self.fee_amount, self.kind, self.partially_fillable),
-            *(self.sell_token_balance, self.buy_token_balance),
+            self.sell_token,
+            self.buy_token,
+            self.receiver,
+            self.sell_amount,
+            self.buy_amount,
+            self.valid_to,
+            self.app_data,
+            self.fee_amount,
+            self.kind,
+            self.partially_fillable,
+            self.sell_token_balance,
+            self.buy_token_balance,
         )
 
     def uid(self, chain_id: int, owner: bytes) -> bytes:

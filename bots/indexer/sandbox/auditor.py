@@ -73,7 +73,9 @@ class Auditor:
 
     def shortfall(self, stored: dict[bytes, Stored]) -> str | None:
         """How the database differs from that of an indexer that met no fault."""
-        node, book, settled = self.market.node, self.market.orderbook, now() - _GRACE_SECONDS
+        node = self.market.node
+        book = self.market.orderbook
+        settled = now() - _GRACE_SECONDS
         expected = dict[bytes, int]()
         for block, owner, params in self.market.created():
             for uid in _uids(node.chain_id, owner, params, block.timestamp):

@@ -56,16 +56,15 @@ class Creations:
     orders: Orders
 
     def add(self, logged: Sequence[Created]) -> None:
-        owners, hashes = {to_hex(e.owner) for e in logged}, {to_hex(e.params.hash) for e in logged}
+        owners = {to_hex(e.owner) for e in logged}
+        hashes = {to_hex(e.params.hash) for e in logged}
         wanted = [generators.c.hash.in_(hashes)] if len(hashes) <= 1000 else []
         stored = self.rows.among(generators.c.owner, owners, *wanted)
         known = {(row["owner"], row["hash"]): row["event_id"] for row in stored}
         fresh, again = [], []
         for each in logged:
-            key, id_ = (
-                (to_hex(each.owner), to_hex(each.params.hash)),
-                event_id(self.rows.chain.id, each),
-            )
+            key = (to_hex(each.owner), to_hex(each.params.hash))
+            id_ = event_id(self.rows.chain.id, each)
             twap = each.decoded.fields if each.decoded.order_type == "TWAP" else None
             # Nearly every TWAP that starts "now" takes its block's time. The Poller checks that.
             start = (twap["t0"] or each.block.timestamp) if twap else 0
@@ -226,11 +225,9 @@ class Creations:
         self, generator: Row, creation: Row, most: int, fields: Any = None
     ) -> list[NewOrder]:
         """The creation's next orders. It notes in `creation` how far it has come."""
-        chain_id, owner, kind = (
-            self.rows.chain.id,
-            from_hex(generator["owner"]),
-            generator["order_type"],
-        )
+        chain_id = self.rows.chain.id
+        owner = from_hex(generator["owner"])
+        kind = generator["order_type"]
         at, first = (creation["time"], creation["block_number"]), fields is not None
         creation["more_at"] = None
         if kind not in PRECOMPUTED or generator["decode_error"]:
@@ -245,10 +242,8 @@ class Creations:
         )
         schedule = Schedule(twap, creation["time"], creation["next_part"])
         parts, schedule = schedule.more(self.rows.head.time, creation["ended_time"], most)
-        creation["next_part"], creation["more_at"] = (
-            schedule.next_index,
-            schedule.due_at(creation["ended_time"]),
-        )
+        creation["next_part"] = schedule.next_index
+        creation["more_at"] = schedule.due_at(creation["ended_time"])
         if first and twap.invalid:
             generator["last_poll_result"] = f"OrderNotValid: {twap.invalid}"
         return [

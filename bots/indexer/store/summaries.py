@@ -32,11 +32,8 @@ def summarise(rows: Rows, generator_ids: Collection[str]) -> None:
 
 
 def _age(creation: Row) -> tuple[int, bool, str]:
-    return (
-        creation["block_number"],
-        "@" in creation["id"],
-        creation["id"],
-    )  # a poll follows the logs
+    from_a_poll = "@" in creation["id"]  # which follows that block's logs
+    return creation["block_number"], from_a_poll, creation["id"]
 
 
 def _summary(

@@ -57,7 +57,8 @@ def plan(call: Invocation[Config]) -> int:
         heading = f"Market {short(entry.market_id)} at {rate} bps, {args.days} days from maturity"
         if planned and planned.standing:
             rows = offer_rows(planned.standing, terms.maturity)
-            lines, snapshot = [heading, *draw(rows, token), ""], snapshot.after(planned)
+            lines = [heading, *draw(rows, token), ""]
+            snapshot = snapshot.after(planned)
         else:
             why = obstacle(snapshot, entry.market_id, entry.limits) or "no rung can be funded"
             rows, lines = [], [f"{heading}: no offers, as {why}"]

@@ -61,9 +61,21 @@ class Offer:
 
     def _words(self, market: int | bytes, callback_data: int | bytes) -> bytes:
         return words(
-            *(market, self.buy, self.maker, self.start, self.expiry, self.tick, self.group),
-            *(self.callback, callback_data, self.receiver, self.ratifier, self.reduce_only),
-            *(self.max_units, self.max_assets, self.continuous_fee_cap),
+            market,
+            self.buy,
+            self.maker,
+            self.start,
+            self.expiry,
+            self.tick,
+            self.group,
+            self.callback,
+            callback_data,
+            self.receiver,
+            self.ratifier,
+            self.reduce_only,
+            self.max_units,
+            self.max_assets,
+            self.continuous_fee_cap,
         )
 
 

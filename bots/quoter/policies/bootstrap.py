@@ -49,10 +49,8 @@ def plan_bootstrap(
     reached_before: bool,
 ) -> Plan | None:
     """What to do about one market's bootstrap offer, or None to rest."""
-    slot, credit = (
-        Slot(settings, snapshot),
-        snapshot.markets[settings.market_id].credit,
-    )
+    slot = Slot(settings, snapshot)
+    credit = snapshot.markets[settings.market_id].credit
     if reached(settings, credit) or (reached_before and not settings.auto_refill):
         return slot.withdraw("the credit target is reached")
     if reason := obstacle(snapshot, settings.market_id, settings.limits):

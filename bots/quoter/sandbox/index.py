@@ -74,7 +74,9 @@ class Index:
         return sorted(entries, key=lambda entry: entry.item.offer.tick, reverse=buy)
 
     def _entries(self, maker: bytes | None, *, cancelled: bool) -> Iterator[Entry]:
-        time, read, seen = self.chain.time(), self.chain.read, set[tuple[bytes, bytes]]()
+        time = self.chain.time()
+        read = self.chain.read
+        seen = set[tuple[bytes, bytes]]()
         for created_at, data in self.chain.published():
             if data not in self._accepted:
                 items = self._accept(data)

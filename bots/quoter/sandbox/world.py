@@ -69,7 +69,8 @@ class QuoterSandbox(Sandbox):
         if scenario == "incident":
             setting = Setting(ladder={"loopIntervalSeconds": 60})
         self.setting = setting or (Setting.by_chance(rng) if scenario else Setting())
-        self.key, self._stranger = PrivateKey(rng.randbytes(32)), PrivateKey(rng.randbytes(32))
+        self.key = PrivateKey(rng.randbytes(32))
+        self._stranger = PrivateKey(rng.randbytes(32))
         self.maker = _address(self.key)
         self.secrets.append(self.key.secret.hex())
         self.accounts.append(self.maker)
