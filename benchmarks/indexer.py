@@ -89,7 +89,7 @@ def measure(tiny):
         book = stack.enter_context(serving(all_fulfilled))
         chains = {size: chain_of(stack, size) for size in (small, 10 * small)}
         syncs = (lambda n=n: cold_sync(chains[n], book, n, peaks) for n in chains)
-        short, long = interleaved(1 if tiny else 3, *syncs)
+        short, long = interleaved(1 if tiny else 7, *syncs)
     with tempfile.TemporaryDirectory() as home:
         before, after = query_times([f"sqlite:///{home}/{name}.db" for name in "ab"], 10 * small)
     return {

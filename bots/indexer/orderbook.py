@@ -33,6 +33,7 @@ _STATUSES: dict[str, Status] = {
     "expired": "expired",
     "cancelled": "cancelled",
 }
+_DIGITS = re.compile("[0-9]{1,78}")
 _UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
 
@@ -146,7 +147,7 @@ def _uid_within(item: Any) -> bytes | None:
 
 
 def _amount(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,78}", text) or int(text) >> 256:
+    if not _DIGITS.fullmatch(text) or int(text) >> 256:
         raise ValueError("not a uint256")
     return int(text)
 

@@ -194,7 +194,8 @@ INSERT INTO "yields" VALUES(1,'1798745712000000000000000100000000000031760000000
 CREATE INDEX transactions_by_block_number ON transactions (block_number);
 CREATE INDEX generators_by_block_number ON generators (block_number);
 CREATE INDEX generators_by_history_backfilled ON generators (history_backfilled, chain_id);
-CREATE INDEX generators_by_owner ON generators (owner, hash);
+CREATE INDEX generators_by_hash ON generators (hash);
+CREATE INDEX generators_by_owner ON generators (owner);
 CREATE INDEX generators_by_resolved_owner ON generators (resolved_owner, chain_id, event_id);
 CREATE INDEX generators_by_status ON generators (status, chain_id, event_id);
 CREATE INDEX generators_by_tx_hash ON generators (tx_hash);

@@ -56,10 +56,7 @@ class Creations:
     orders: Orders
 
     def add(self, logged: Sequence[Created]) -> None:
-        owners = {to_hex(e.owner) for e in logged}
-        hashes = {to_hex(e.params.hash) for e in logged}
-        wanted = [generators.c.hash.in_(hashes)] if len(hashes) <= 1000 else []
-        stored = self.rows.among(generators.c.owner, owners, *wanted)
+        stored = self.rows.among(generators.c.hash, {to_hex(each.params.hash) for each in logged})
         known = {(row["owner"], row["hash"]): row["event_id"] for row in stored}
         fresh, again = [], []
         for each in logged:

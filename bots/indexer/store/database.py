@@ -75,6 +75,8 @@ class Database:
         with _outages():
             connection = self._connect().execution_options(writing=True)
             if not self._postgres:
+                with connection.begin():  # 8 MB, since keys are hashes and land on every page
+                    connection.exec_driver_sql("PRAGMA cache_size = -8000")
                 return connection
             with _closed_on_error(connection), connection.begin():
                 for name in ("idle", "interval", "count"):

@@ -125,7 +125,7 @@ flash_loan_orders = _table(
 
 for _each, _indexes in (
     (transactions, "block_number"),
-    (generators, "owner,hash resolved_owner,chain_id,event_id tx_hash block_number"),
+    (generators, "owner hash resolved_owner,chain_id,event_id tx_hash block_number"),
     (generators, "status,chain_id,event_id history_backfilled,chain_id"),
     (creations, "generator_id block_number renewed_block verified_block finished_block"),
     (creations, "ended_block more_at"),

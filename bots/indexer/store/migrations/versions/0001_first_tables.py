@@ -39,7 +39,7 @@ _TABLES = {
         next_check_timestamp:int? consecutive_try_next_block:int history_backfilled:bool
         updated_at_block:int additional_data:json? block_number:int creation_id:text
         history_offset:int""",
-        """block_number history_backfilled,chain_id owner,hash resolved_owner,chain_id,event_id
+        """block_number history_backfilled,chain_id hash owner resolved_owner,chain_id,event_id
         status,chain_id,event_id tx_hash""",
     ),
     "creations": (
