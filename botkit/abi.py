@@ -27,6 +27,7 @@ __all__ = [
     "recover",
     "selector",
     "short",
+    "sized",
     "to_hex",
     "words",
 ]
@@ -102,6 +103,11 @@ def words(*values: int | bytes) -> bytes:
     return b"".join(
         [v.to_bytes(32, "big") if isinstance(v, int) else v.rjust(32, b"\0") for v in values]
     )
+
+
+def sized(data: bytes) -> bytes:
+    """The ABI encoding of `bytes`, without the offset that leads to it."""
+    return words(len(data)) + data + bytes(-len(data) % 32)
 
 
 @cache

@@ -51,9 +51,9 @@ class Sandbox:
         self.providers[name] = Provider(handler)
         return self.providers[name]
 
-    def rpc_url(self, origin: str, prefix: str = "/rpc") -> str:
+    def rpc_url(self, origin: str) -> str:
         """With a key in its path, as providers' have."""
-        return f"{origin}{prefix}/{self.url_key}"
+        return f"{origin}/rpc/{self.url_key}"
 
     def settings(self, origin: str) -> str:
         """The text of `settings_file`, for a sandbox that is served at `origin`."""

@@ -1,7 +1,6 @@
 """The faults that a drill meets, and when."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from random import Random
 from typing import TYPE_CHECKING, Any
 
@@ -71,17 +70,11 @@ class Stage:
 
     async def hold(self, target: object, name: str, value: object, usual: object) -> None:
         """Set an attribute for the fault's duration."""
-        with _held(target, name, value, usual):
+        setattr(target, name, value)
+        try:
             await trio.sleep(self.seconds)
-
-
-@contextmanager
-def _held(target: object, name: str, value: object, usual: object) -> Iterator[None]:
-    setattr(target, name, value)
-    try:
-        yield
-    finally:
-        setattr(target, name, usual)
+        finally:
+            setattr(target, name, usual)
 
 
 async def _blip(stage: Stage) -> None:

@@ -1,6 +1,6 @@
 """The quoter's settings. Keys and variables are those of Morpho's own quoter."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -11,10 +11,10 @@ from botkit.chain import GWEI
 from botkit.config import Bytes32, EthAddress, Secret, Url, rule, setting
 from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER
 from bots.quoter.policies import BootstrapSettings, LadderSettings, Maker
+from bots.quoter.policies.settings import Problems
 from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS
 
 Method = Literal["private-key", "keystore", "aws"]
-Problems = Iterator[tuple[str, str]]
 
 NO_KEY = {"QUOTER_READONLY": "true"}
 _CHOOSES: dict[str, Method] = {

@@ -180,7 +180,7 @@ class Observer:
 
 def _counts(standing: Standing) -> bool:
     """The bot's own count until the Canceller has closed them; others', while they can be taken."""
-    return standing.publication.kind != "unknown" or (standing.ratified and any(standing.left))
+    return standing.publication.kind != "unknown" or standing.takeable
 
 
 def _enforce(checks: Iterable[Check]) -> None:

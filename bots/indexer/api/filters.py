@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -43,6 +44,7 @@ def _negated(test: Test) -> Test:
 _TEXTUAL = _MATCHES | {f"_not{suffix}": _negated(test) for suffix, test in _MATCHES.items()}
 
 
+@cache
 def tests_of(entity: Entity) -> dict[str, tuple[Column[Any], Test]]:
     """Every key that the entity's `where` may have, besides `AND` and `OR`."""
     found = {}

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,12 +13,12 @@ from sqlalchemy import ColumnElement, Connection
 from bots.indexer.api.entities import ENTITIES, Entity, Relation
 from bots.indexer.api.filters import Filter, storable, tests_of
 from bots.indexer.api.paging import Paging
+from bots.indexer.store.rows import Query
 
 MOST_ROWS = 20_000
 MOST_STATEMENTS = 50
 MOST_VALUES = 200_000
 MOST_SECONDS = 10
-_tests_of = cache(tests_of)
 
 Key = tuple[Any, ...]
 
@@ -42,7 +42,7 @@ class Loader:
         if self._values > MOST_VALUES:
             raise TooMuch(f"a query may return {MOST_VALUES:,} values; ask for smaller pages")
 
-    def fetch(self, query: sa.Select[*tuple[Any, ...]]) -> Sequence[Any]:
+    def fetch(self, query: Query) -> Sequence[Any]:
         self._statements += 1
         if self._statements > MOST_STATEMENTS:
             raise TooMuch(f"a query may make {MOST_STATEMENTS} selections of rows or counts")
@@ -59,7 +59,7 @@ class Loader:
         )
         return next(iter(self.nodes(entity, _select(entity).where(*entity.only, *found))), None)
 
-    def nodes(self, entity: Entity, query: sa.Select[*tuple[Any, ...]]) -> list["Node"]:
+    def nodes(self, entity: Entity, query: Query) -> list["Node"]:
         family = Family(self)
         family.nodes = [
             Node(dict(zip(entity.fields, row, strict=False)), family) for row in self.fetch(query)
@@ -119,7 +119,7 @@ class Selection:
 
     def __attrs_post_init__(self) -> None:
         self.paging = Paging.of(self.entity, self.args)
-        wanted = Filter(_tests_of(self.entity)).build(self.args.get("where"))
+        wanted = Filter(tests_of(self.entity)).build(self.args.get("where"))
         self._where = [*self.entity.only, *self.parents, wanted]
 
     @cached_property
@@ -176,5 +176,5 @@ class Page:
         }
 
 
-def _select(entity: Entity) -> sa.Select[*tuple[Any, ...]]:
+def _select(entity: Entity) -> Query:
     return sa.select(*entity.fields.values())

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from bots.indexer.api.entities import ENTITIES, BadRequest, Entity, shown
 from bots.indexer.config import Config
 from bots.indexer.store.progress import progress
+from bots.indexer.store.rows import Query
 from bots.indexer.store.tables import ENUMS, flash_loan_orders, generators, orders
 
 Json = dict[str, Any]
@@ -107,7 +108,7 @@ def orders_by_owner(
     limit: int | None,
     offset: int | None,
 ) -> Json:
-    def page(query: sa.Select[*tuple[Any, ...]]) -> Sequence[Any]:
+    def page(query: Query) -> Sequence[Any]:
         most = MOST_UNPAGED + 1 if limit is None else min(limit, MOST_UNPAGED + 1)
         if len(rows := connection.execute(query.limit(most).offset(offset)).all()) > MOST_UNPAGED:
             raise BadRequest("limit", f"must be given, and at most {MOST_UNPAGED}, for this owner")

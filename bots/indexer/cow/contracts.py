@@ -5,7 +5,7 @@ from typing import Self
 
 from attrs import frozen
 
-from botkit.abi import Call, Contract, decode, from_hex, keccak, selector, words
+from botkit.abi import Call, Contract, decode, from_hex, keccak, selector, sized, words
 from bots.indexer.cow.params import Params, bytes_at, number_at
 
 COMPOSABLE_COW = from_hex("0xfdaFc9d1902f4e0b84f65F49f244b32b31013b74")
@@ -78,7 +78,7 @@ def address_getter(contract: bytes, name: str) -> Call[bytes]:
 
 def multicall(calls: Sequence[Call[object]]) -> Call[list[Result]]:
     """`aggregate3`, in which each call may fail. It is packed by hand, for speed."""
-    items = [words(c.to, True, 96, len(c.data)) + c.data + bytes(-len(c.data) % 32) for c in calls]
+    items = [words(c.to, True, 96) + sized(c.data) for c in calls]
     offsets, at = [], 32 * len(items)
     for item in items:
         offsets.append(at)

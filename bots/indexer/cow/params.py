@@ -5,7 +5,7 @@ from typing import Self
 
 from attrs import frozen
 
-from botkit.abi import decode, from_hex, keccak, words
+from botkit.abi import decode, from_hex, keccak, sized, words
 
 _SAFE_SIGNATURE = from_hex("0x5fd7e97d")
 
@@ -40,8 +40,7 @@ class Params:
     @property
     def encoded(self) -> bytes:
         """The ABI encoding of the struct, without the offset that leads to it."""
-        data = self.static_input
-        return words(self.handler, self.salt, 96, len(data)) + data + bytes(-len(data) % 32)
+        return words(self.handler, self.salt, 96) + sized(self.static_input)
 
     @cached_property
     def hash(self) -> bytes:

@@ -78,14 +78,18 @@ class Database:
                 with connection.begin():  # 8 MB, since keys are hashes and land on every page
                     connection.exec_driver_sql("PRAGMA cache_size = -8000")
                 return connection
-            with _closed_on_error(connection), connection.begin():
-                for name in ("idle", "interval", "count"):
-                    connection.exec_driver_sql(
-                        f"SET tcp_keepalives_{name} = {_POSTGRES[f'keepalives_{name}']}"
+            try:
+                with connection.begin():
+                    for name in ("idle", "interval", "count"):
+                        connection.exec_driver_sql(
+                            f"SET tcp_keepalives_{name} = {_POSTGRES[f'keepalives_{name}']}"
+                        )
+                    won = connection.scalar(
+                        sa.select(sa.func.pg_try_advisory_lock(_LOCK_SPACE, chain_id))
                     )
-                won = connection.scalar(
-                    sa.select(sa.func.pg_try_advisory_lock(_LOCK_SPACE, chain_id))
-                )
+            except BaseException:
+                self.resign(connection)
+                raise
             if won:
                 return connection
             connection.close()
@@ -204,14 +208,4 @@ def _outages() -> Iterator[None]:
     except exc.DBAPIError as error:
         if error.connection_invalidated or type(error) in (exc.DatabaseError, exc.InternalError):
             raise DatabaseUnavailable(error) from None
-        raise
-
-
-@contextmanager
-def _closed_on_error(connection: Connection) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        connection.invalidate()
-        connection.close()
         raise

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from botkit import now
-from botkit.abi import to_hex
+from botkit.abi import from_hex, to_hex
 from botkit.reads import Absent, Found, Lookup, Unavailable
 from bots.indexer.cow.orders import valid_to_of
 from bots.indexer.facts import FlashLoan, Proxy
@@ -110,7 +110,7 @@ def enrich(rows: Rows, lookups: Mapping[bytes, Lookup[BookOrder]]) -> None:
     """The chain has proved the fill. The orderbook only adds what was intended."""
     for row in rows.among(flash_loan_orders.c.order_uid, [to_hex(uid) for uid in lookups]):
         attempts = row["enrichment_attempts"]
-        match lookups[bytes.fromhex(row["order_uid"][2:])]:
+        match lookups[from_hex(row["order_uid"])]:
             case Found(order):
                 change = {
                     "receiver": order.receiver and to_hex(order.receiver),

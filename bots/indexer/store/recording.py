@@ -8,6 +8,7 @@ from botkit.abi import from_hex, to_hex
 from botkit.chain import Mark, Rewind, Trail
 from botkit.reads import Found
 from bots.indexer.cow.chains import Chain
+from bots.indexer.cow.orders import owner_of
 from bots.indexer.cow.params import signed_params
 from bots.indexer.facts import Answers, Fact, History, Logged, Polled, Tick
 from bots.indexer.policies import Moment
@@ -181,7 +182,7 @@ class Recording:
             (order, by_key[key])
             for order in history.orders
             if (params := signed_params(order.signature))
-            and (key := (order.uid[32:52], params.hash)) in by_key
+            and (key := (owner_of(order.uid), params.hash)) in by_key
         ]
         self._orders.add(
             [

@@ -109,8 +109,10 @@ def watched(rows: Rows, block: int, after: str, most: int, *, only_new: bool) ->
 
 
 def _starts_by_cabinet(rows: Rows, row: dict[str, object]) -> bool:
+    if row["order_type"] != "TWAP":
+        return False
     fields = decode_input(rows.chain.id, params_of(row)).fields
-    return row["order_type"] == "TWAP" and fields is not None and fields["t0"] == 0
+    return fields is not None and fields["t0"] == 0
 
 
 def pollable(rows: Rows, at: Moment, most: int) -> list[Pollable]:

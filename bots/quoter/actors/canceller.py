@@ -98,7 +98,7 @@ class Canceller(Actor[Cancel]):
         await batch.send()
         ledger.saw_block(head.number)
         standings = result()
-        live = [each for each in standings if each.ratified and any(each.left)]
+        live = [each for each in standings if each.takeable]
         if settled:
             self._close([each.publication for each in standings if each not in live], head, request)
         return live

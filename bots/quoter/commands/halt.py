@@ -16,7 +16,7 @@ async def confirm_halt(call: Invocation[Config]) -> None:
             return
         await desk.observer.discovery.scan(await desk.observer.rpc.head())
         snapshot, _ = await desk.observer.read_chain()
-    if any(each.ratified and any(each.left) for each in snapshot.standings):
+    if any(each.takeable for each in snapshot.standings):
         raise CommandFailed(
             f"the maker has live offers that the bot of {call.folder.path} did not make; run `halt`"
             " with the user and XDG_STATE_HOME of the bot that did, or run `invalidate`"

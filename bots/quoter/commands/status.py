@@ -66,9 +66,9 @@ def _offers(desk: Desk, snapshot: Snapshot) -> Part:
     for market_id, view in snapshot.markets.items():
         lines += ["", f"Market {short(market_id)}: credit {amount(view.credit)}."]
         trees = []
-        for each in snapshot.standings:
+        for each in snapshot.in_market(market_id):
             tree = each.publication
-            if market_id in tree.markets and each.ratified and any(each.left):
+            if each.takeable:
                 rows = offer_rows(each, snapshot.seconds_left(market_id))
                 lines.append(f"  {tree.kind} {short(tree.key)}, until {_clock(tree.expiry)}")
                 lines += [f"    {line}" for line in draw(rows, token)]

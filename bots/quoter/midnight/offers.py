@@ -5,7 +5,7 @@ from functools import cached_property
 
 from attrs import evolve, frozen
 
-from botkit.abi import ZERO_ADDRESS, keccak, words
+from botkit.abi import ZERO_ADDRESS, keccak, sized, words
 from bots.quoter.midnight.market import COLLATERAL_TYPE, MARKET_ABI, MARKET_TYPE, Market
 
 OFFER_ABI = (
@@ -20,11 +20,6 @@ OFFER_TYPE = (
 NO_GROUP = bytes(32)
 _TYPE_HASH = keccak(OFFER_TYPE, COLLATERAL_TYPE, MARKET_TYPE)
 _HEAD_BYTES = 15 * 32
-
-
-def sized(data: bytes) -> bytes:
-    """The ABI encoding of `bytes`, without the offset that leads to it."""
-    return words(len(data)) + data + bytes(-len(data) % 32)
 
 
 @frozen(kw_only=True)

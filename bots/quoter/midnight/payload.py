@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Literal
 
-from botkit.abi import ZERO_ADDRESS, words
+from botkit.abi import ZERO_ADDRESS, sized, words
 from bots.quoter.midnight.market import MAX_CAP, Collateral, Market
-from bots.quoter.midnight.offers import Offer, sized
+from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import MAX_TICK, WAD
 from bots.quoter.midnight.trees import Item
 

@@ -31,7 +31,7 @@ class Capacities:
 def exposure(snapshot: Snapshot, market_id: bytes) -> Exposure:
     """Every standing counts, so leave out the one that is being sized."""
     standings = snapshot.standings
-    here = [each for each in standings if market_id in each.publication.markets]
+    here = snapshot.in_market(market_id)
     credit = sum(view.credit for view in snapshot.markets.values())
     return Exposure(
         cash=max(0, snapshot.cash - sum(each.assets(buy=True) for each in standings)),

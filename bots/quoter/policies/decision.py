@@ -48,8 +48,7 @@ def fault(
     view = snapshot.markets[market_id]
     others = evolve(snapshot, standings=tuple(s for s in snapshot.standings if s != standing))
     used = exposure(others, market_id)
-    own = (each for each in snapshot.standings if market_id in each.publication.markets)
-    book = with_own(book or Book(), [standing, *own])
+    book = with_own(book or Book(), [standing, *snapshot.in_market(market_id)])
     sides = [(tick, buy) for buy in (False, True) for tick in standing.ticks(buy=buy)]
     if tree.fee_cap != view.continuous_fee:
         return "the continuous fee changed"
@@ -94,7 +93,7 @@ class Slot:
     def book(self) -> Book:
         """Everyone's offers but its own."""
         market_id = self.settings.market_id
-        own = (each for each in self.others.standings if market_id in each.publication.markets)
+        own = self.others.in_market(market_id)
         return with_own(self.snapshot.markets[market_id].book or Book(), own)
 
     def stale(self, centre_bps: int) -> str | None:

@@ -80,6 +80,10 @@ class Standing:
     left: tuple[int, ...]
     ratified: bool = True
 
+    @property
+    def takeable(self) -> bool:
+        return self.ratified and any(self.left)
+
     def open_groups(self, *, buy: bool) -> list[tuple[Group, int]]:
         """One side's groups that have room, each with how much."""
         pairs = zip(self.publication.groups, self.left, strict=True)
@@ -166,13 +170,12 @@ class Snapshot:
     def seconds_left(self, market_id: bytes) -> int:
         return self.markets[market_id].market.maturity - self.time
 
+    def in_market(self, market_id: bytes) -> list[Standing]:
+        return [each for each in self.standings if market_id in each.publication.markets]
+
     def of(self, kind: str, market_id: bytes) -> list[Standing]:
         """The standings of one kind in one market."""
-        return [
-            each
-            for each in self.standings
-            if each.publication.kind == kind and market_id in each.publication.markets
-        ]
+        return [each for each in self.in_market(market_id) if each.publication.kind == kind]
 
     def without(self, kind: str, market_id: bytes) -> "Snapshot":
         gone = self.of(kind, market_id)

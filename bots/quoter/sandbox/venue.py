@@ -6,12 +6,12 @@ from typing import TypeVar
 
 from attrs import define
 
-from botkit.abi import ZERO_ADDRESS, Call, Contract, decode, from_hex, selector, words
+from botkit.abi import ZERO_ADDRESS, Call, Contract, decode, from_hex, selector, sized, words
 from botkit.testing import Node, Reverted
 from bots.quoter.midnight import blue, contracts
 from bots.quoter.midnight.contracts import MEMPOOL, MEMPOOL_TOPICS, MIDNIGHT, USDC
 from bots.quoter.midnight.market import MARKET_ABI, Collateral, Market
-from bots.quoter.midnight.offers import OFFER_ABI, sized
+from bots.quoter.midnight.offers import OFFER_ABI
 from bots.quoter.midnight.ticks import BPS, YEAR
 from bots.quoter.midnight.trees import Item
 
