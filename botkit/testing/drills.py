@@ -22,6 +22,7 @@ from botkit.testing.troubles import Scenario, Stage, Trouble
 
 _CUE_SECONDS = 300
 _TIMELINE_EVENTS = 60
+_LEAST_WATCH_SECONDS = 2  # each of the bot's events is checked as well
 
 
 @frozen(kw_only=True)
@@ -160,7 +161,7 @@ class _Drill:
             emit("drill.fault_over", f"{trouble.kind}, after {lasted:.0f} s")
 
     async def _watch(self, process: Process) -> None:
-        step = self.sandbox.node.block_seconds
+        step = max(_LEAST_WATCH_SECONDS, round(self.sandbox.node.block_seconds))
         while True:
             self._check(None)
             if process.exited_by_itself:

@@ -1,15 +1,19 @@
 """A real EVM, at Prague rules. This is the only module that knows py-evm."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 os.environ.setdefault("ETH_HASH_BACKEND", "pysha3")  # six times faster; read at the first hash
 
 import rlp
 from attrs import field, frozen
+from eth import exceptions as failures
+from eth.vm import opcode_values
 from eth.vm.execution_context import ExecutionContext
 from eth.vm.forks.prague import PragueVM
+from eth.vm.forks.prague.computation import PragueComputation
 from eth.vm.forks.prague.state import PragueState
 from eth.vm.message import Message
 from eth.vm.spoof import SpoofTransaction
@@ -24,6 +28,8 @@ limit_recursion()
 
 BLOCK_GAS = 150_000_000
 CALL_GAS = 50_000_000
+REVERTED = "execution reverted"
+OUT_OF_GAS = "out of gas"
 _BUILDER: Any = PragueVM.get_transaction_builder()
 
 
@@ -54,13 +60,17 @@ class Env:
 
 @frozen
 class Result:
-    """`output` is the return or revert data; a log is (address, topics, data)."""
+    """`output` is the return or revert data; a log is (address, topics, data).
+
+    `failure` is why a call failed, in geth's words.
+    """
 
     succeeded: bool
     output: bytes
     gas_used: int = 0
     logs: tuple[tuple[bytes, tuple[bytes, ...], bytes], ...] = ()
     created: bytes | None = None
+    failure: str | None = None
 
 
 def decode_transaction(raw: bytes) -> Tx:
@@ -78,32 +88,118 @@ def decode_transaction(raw: bytes) -> Tx:
 
 def intrinsic_gas(data: bytes) -> int:
     """The least gas that a transaction with this calldata uses, under EIP-7623."""
-    return 21_000 + 10 * (4 * len(data) - 3 * data.count(0))
+    return 21_000 + 10 * _tokens(data)
+
+
+def _tokens(data: bytes) -> int:
+    return 4 * len(data) - 3 * data.count(0)
 
 
 class _Context(ExecutionContext):
-    """Notices whether code looked at its block."""
+    """Notes which of its block's `Env` fields code has looked at."""
 
-    looked = False
+    reads: dict[str, int]
 
     @property
     def timestamp(self) -> int:
-        self.looked = True
-        return super().timestamp
+        return self.reads.setdefault("timestamp", super().timestamp)
 
     @property
     def block_number(self) -> Any:
-        self.looked = True
-        return super().block_number
+        return self.reads.setdefault("number", super().block_number)
 
     @property
     def base_fee_per_gas(self) -> Any:
-        self.looked = True
-        return super().base_fee_per_gas
+        return self.reads.setdefault("base_fee_wei", super().base_fee_per_gas or 0)
+
+
+def _jump_destination(computation: Any) -> None:
+    """JUMPDEST, which also ends an endless loop at once: py-evm would need a minute to.
+
+    A frame that comes back to the same place with the same stack and memory, having changed
+    nothing else, can only run out of gas. This is Brent's way of finding such a cycle.
+    """
+    computation.consume_gas(1, reason="JUMPDEST")
+    computation.jumps += 1
+    if computation.jumps < 64:
+        return
+    place = computation.code.program_counter, len(computation.children), computation.effects
+    machine = place, computation._stack.values, computation._memory._bytes
+    if machine == computation.seen:
+        raise failures.OutOfGas("an endless loop")
+    if computation.jumps.bit_count() == 1:
+        computation.seen = place, list(machine[1]), bytes(machine[2])
+
+
+def _with_effect(opcode: int) -> Callable[[Any], None]:
+    """An opcode by which one turn of a loop may differ from the next, unseen in the frame."""
+    run: Any = PragueComputation.opcodes[opcode]
+
+    def counted(computation: Any) -> None:
+        computation.effects += 1
+        run(computation=computation)
+
+    return counted
+
+
+class _Computation(PragueComputation):
+    jumps = 0
+    effects = 0
+    seen: object = None
+    opcodes: ClassVar[Any] = {  # type: ignore[misc]
+        **PragueComputation.opcodes,
+        opcode_values.JUMPDEST: _jump_destination,
+        opcode_values.GAS: _with_effect(opcode_values.GAS),
+        opcode_values.SSTORE: _with_effect(opcode_values.SSTORE),
+        opcode_values.TSTORE: _with_effect(opcode_values.TSTORE),
+    }
+
+
+_FAILURES: Mapping[type, str] = {
+    failures.Revert: REVERTED,
+    failures.OutOfGas: OUT_OF_GAS,
+    failures.InvalidJumpDestination: "invalid jump destination",
+    failures.FullStack: "stack limit reached 1024 (1023)",
+    failures.WriteProtection: "write protection",
+    failures.OutOfBoundsRead: "return data out of bounds",
+}
+
+
+def _failure(computation: Any) -> str | None:
+    """Why a computation failed, as geth's core/vm/errors.go says it."""
+    if computation.is_success:
+        return None
+    error, code = computation.error, computation.code
+    if isinstance(error, failures.InsufficientStack):
+        # geth also knows how many the opcode needs, which py-evm does not always say.
+        held, wanted = len(computation._stack.values), re.match(r"Wanted (\d+)", str(error))
+        return f"stack underflow ({held} <=> {wanted[1] if wanted else held + 1})"
+    if isinstance(error, failures.InvalidInstruction):
+        if str(error).startswith("Jump"):  # into the data of a PUSH
+            return _FAILURES[failures.InvalidJumpDestination]
+        opcode = code[code.program_counter - 1]
+        name = "INVALID" if opcode == 0xFE else f"opcode {opcode:#x} not defined"
+        return f"invalid opcode: {name}"
+    return _FAILURES.get(type(error), str(error))
+
+
+@frozen
+class _Recent:
+    """A call's result, and all that it depended on."""
+
+    result: Result
+    env_reads: Mapping[str, int]
+    state_reads: Mapping[Cell, Any]
+
+    def holds(self, state: State, env: Env) -> bool:
+        return all(getattr(env, name) == was for name, was in self.env_reads.items()) and all(
+            state.get(*cell) == was for cell, was in self.state_reads.items()
+        )
 
 
 class _State(PragueState):
     account_db_class: Any = Accounts
+    computation_class = _Computation
 
     def set_system_contracts(self) -> None:
         """No block here calls them."""
@@ -114,31 +210,37 @@ class Evm:
 
     def __init__(self, chain_id: int) -> None:
         self._chain_id = chain_id
-        self._recent: dict[object, tuple[Result, Env | None, Mapping[Cell, Any]]] = {}
+        self._recent: dict[object, _Recent] = {}
 
     def call(
-        self, base: State, env: Env, sender: bytes, to: bytes, data: bytes, value: int
+        self,
+        base: State,
+        env: Env,
+        sender: bytes,
+        to: bytes,
+        data: bytes,
+        value: int,
+        gas: int = CALL_GAS,
     ) -> Result:
         """Run code for free and keep no change, as `eth_call` does.
 
         Bots ask the same things again and again, so a result lasts until what it read changes.
         """
-        key = (sender, to, data, value)
-        if recent := self._recent.get(key):
-            result, when, reads = recent
-            if when in (None, env) and all(base.get(*cell) == was for cell, was in reads.items()):
-                return result
+        key = (sender, to, data, value, gas)
+        if (recent := self._recent.get(key)) and recent.holds(base, env):
+            return recent.result
         state = self._state(base, env)
         if value:
             state.delta_balance(sender, value)
-        message = Message(CALL_GAS, to, sender, value, data, state.get_code(to))  # type: ignore[arg-type]
+        gas -= 21_000 + 4 * _tokens(data)
+        message = Message(gas, to, sender, value, data, state.get_code(to))  # type: ignore[arg-type]
         context = state.get_transaction_context_class()(gas_price=0, origin=sender)
         computation = state.computation_class.apply_message(state, message, context)
-        result = Result(computation.is_success, computation.output, computation.get_gas_used())
+        output, gas_used = bytes(computation.output), computation.get_gas_used()
+        result = Result(computation.is_success, output, gas_used, failure=_failure(computation))
         if len(self._recent) > 2000:
             self._recent.clear()
-        when = env if state.execution_context.looked else None
-        self._recent[key] = result, when, state._account_db.reads
+        self._recent[key] = _Recent(result, state.execution_context.reads, state._account_db.reads)
         return result
 
     def apply(self, base: State, env: Env, tx: Tx) -> tuple[State, Result]:
@@ -169,4 +271,5 @@ class Evm:
     def _state(self, base: State, env: Env) -> Any:
         arguments: Any = (ZERO_ADDRESS, env.timestamp, env.number, 0, bytes(32), BLOCK_GAS, ())
         context = _Context(*arguments, self._chain_id, env.base_fee_wei, 0)  # type: ignore[call-arg]
+        context.reads = {}
         return _State(base, context, b"")  # type: ignore[arg-type]

@@ -6,6 +6,7 @@ is worked out from the last stored one before it. A quiet simulated day so costs
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from itertools import chain
 from math import inf
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from attrs import evolve, frozen
 from botkit.abi import ZERO_ADDRESS, Call, keccak, words
 from botkit.runtime import now
 from botkit.testing.evm import BLOCK_GAS, Env, Evm, Result, Tx, intrinsic_gas
+from botkit.testing.multicall import MULTICALL3, MULTICALL3_CODE
 from botkit.testing.state import Field, State
 
 T = TypeVar("T")
@@ -45,14 +47,24 @@ class Included:
 
 @frozen
 class SealedBlock:
-    """`branch` counts the reorgs before it was sealed, and makes its hash differ."""
+    """A block of the embedded node.
+
+    `interval_ms` is the time since its parent, and between the empty blocks that follow it.
+    `branch` counts the reorgs before it was sealed, and makes its hash differ.
+    """
 
     number: int
-    timestamp: int
+    timestamp_ms: int
+    interval_ms: int
     base_fee_wei: int
     state: State
     branch: int
     transactions: tuple[Included, ...] = ()
+
+    @property
+    def timestamp(self) -> int:
+        """In whole seconds, as the EVM sees it. Fast blocks share one."""
+        return self.timestamp_ms // 1000
 
     @property
     def hash(self) -> bytes:
@@ -66,15 +78,17 @@ class SealedBlock:
 class Node:
     """Block 0 is `age_seconds` old, or from `genesis_time`: room to set a scene in the past.
 
-    Assign to `base_fee_wei` for a fee spike, and to `least_tip_wei` to make cheaper transactions
-    wait. `botkit.testing.RpcServer` puts JSON-RPC in front of it.
+    Assign to `base_fee_wei` for a fee spike, to `least_tip_wei` to make cheaper transactions wait,
+    and to `block_seconds` to space the blocks after `head` differently. With `bystander`, a
+    stranger has a log in every block. Multicall3's `aggregate3` is at its usual address.
+    `botkit.testing.RpcServer` puts JSON-RPC in front of it.
     """
 
     def __init__(
         self,
         chain_id: int,
         *,
-        block_seconds: int = 2,
+        block_seconds: float = 2,
         age_seconds: int = 600,
         genesis_time: int | None = None,
     ) -> None:
@@ -82,6 +96,7 @@ class Node:
         self.block_seconds = block_seconds
         self.base_fee_wei = self.usual_base_fee_wei = 5_000_000
         self.least_tip_wei = 0
+        self.bystander = False
         self.evm = Evm(chain_id)
         self.pool: dict[tuple[bytes, int], Tx] = {}
         self.included: dict[bytes, Included] = {}
@@ -89,10 +104,26 @@ class Node:
         self._branch = 0
         self._set_up: list[tuple[bytes, Call[object]]] = []
         self._set_up_count = 0
-        genesis_time = genesis_time or int(now()) - age_seconds
-        self._stored = [SealedBlock(0, genesis_time, self.base_fee_wei, State(), 0)]
+        genesis_ms = 1000 * (genesis_time or int(now()) - age_seconds)
+        state = State().changed({(MULTICALL3, "code"): MULTICALL3_CODE})
+        self._stored = [SealedBlock(0, genesis_ms, self._interval_ms, self.base_fee_wei, state, 0)]
         self._height = 0
         self._head = self._stored[0]
+
+    @property
+    def block_seconds(self) -> float:
+        """The time from one block to the next, to the millisecond."""
+        return self._interval_ms / 1000
+
+    @block_seconds.setter
+    def block_seconds(self, seconds: float) -> None:
+        if not seconds >= 0.001:
+            raise ValueError("block_seconds: must be at least 0.001")
+        self._interval_ms = round(seconds * 1000)
+
+    def blocks_in(self, seconds: float) -> int:
+        """How many blocks it now seals in that time, and at least one."""
+        return max(1, round(seconds / self.block_seconds))
 
     @property
     def head(self) -> SealedBlock:
@@ -108,8 +139,19 @@ class Node:
         stored = self._stored[bisect_right(self._stored, number, key=_number) - 1]
         if stored.number == number:
             return stored
-        timestamp = stored.timestamp + (number - stored.number) * self.block_seconds
-        return evolve(stored, number=number, timestamp=timestamp, transactions=())
+        timestamp_ms = stored.timestamp_ms + (number - stored.number) * stored.interval_ms
+        return evolve(stored, number=number, timestamp_ms=timestamp_ms, transactions=())
+
+    def block_at(self, time: float) -> SealedBlock:
+        """The block that was the head at a moment, or block 0 if the chain is younger."""
+        time_ms = max(_milliseconds(time), self._stored[0].timestamp_ms)
+        if time_ms >= self.head.timestamp_ms:
+            return self.head
+        index = bisect_right(self._stored, time_ms, key=lambda block: block.timestamp_ms)
+        stored = self._stored[index - 1]
+        last = self._stored[index].number - 1 if index < len(self._stored) else self._height
+        number = stored.number + (time_ms - stored.timestamp_ms) // stored.interval_ms
+        return self.block(min(number, last))
 
     def busy_blocks(self, first: int = 0, last: int | None = None) -> Iterator[SealedBlock]:
         """The canonical blocks in a range that hold transactions."""
@@ -119,7 +161,7 @@ class Node:
 
     def sync(self) -> SealedBlock:
         """Seal every block that is due by the clock, and return the head."""
-        due = (int(now()) - self.head.timestamp) // self.block_seconds
+        due = (_milliseconds(now()) - self.head.timestamp_ms) // self._interval_ms
         if due > 0:
             self.mine(due)
         return self.head
@@ -127,7 +169,8 @@ class Node:
     def mine(self, count: int = 1) -> SealedBlock:
         """Seal blocks now, even ahead of the clock. The first takes what it can from the pool."""
         parent = self.head
-        env = Env(parent.number + 1, parent.timestamp + self.block_seconds, self.base_fee_wei)
+        timestamp_ms = parent.timestamp_ms + self._interval_ms
+        env = Env(parent.number + 1, timestamp_ms // 1000, self.base_fee_wei)
         state, transactions, gas = parent.state, [], 0
         while gas < BLOCK_GAS and (tx := self._next_transaction(state)):
             free = evolve(env, base_fee_wei=0)  # for set-up calls
@@ -136,8 +179,9 @@ class Node:
             transactions.append(Included(tx, result, env.number, price))
             self.included[tx.hash] = transactions[-1]
             gas += result.gas_used
-        if transactions or (env.base_fee_wei, self._branch) != (parent.base_fee_wei, parent.branch):
-            header = (env.number, env.timestamp, env.base_fee_wei)
+        inherited = parent.interval_ms, parent.base_fee_wei, parent.branch
+        if transactions or (self._interval_ms, env.base_fee_wei, self._branch) != inherited:
+            header = (env.number, timestamp_ms, self._interval_ms, env.base_fee_wei)
             self._stored.append(SealedBlock(*header, state, self._branch, tuple(transactions)))
         self._height += count
         return self.head
@@ -154,7 +198,7 @@ class Node:
         pool, self.pool = self.pool, {}
         if depth:
             self.mine(depth)
-        for included in (each for block in undone for each in block.transactions):
+        for included in chain.from_iterable(block.transactions for block in undone):
             del self.included[included.tx.hash]
             if requeue:
                 pool[included.tx.sender, included.tx.nonce] = included.tx
@@ -264,6 +308,11 @@ class Node:
 
 def _number(block: SealedBlock) -> int:
     return block.number
+
+
+def _milliseconds(time: float) -> int:
+    # Rounded to the microsecond first, so that five sleeps of 0.2 s are five blocks.
+    return round(time * 1e6) // 1000
 
 
 def _outbids(new: int, old: int) -> bool:

@@ -1,7 +1,7 @@
 """HTTP providers that fail on request, and a network that leads to them."""
 
-from collections import deque
-from collections.abc import AsyncIterator, Iterator
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from math import inf
 from typing import Any, Literal, Self
@@ -11,6 +11,8 @@ import trio
 
 from botkit import runtime
 from botkit.ops.web import Handler
+from botkit.testing.jsonrpc import calls_in
+from botkit.testing.limits import BatchCap, Limits, Meter, Pruning, RangeCap, Wording
 
 Fault = (
     int
@@ -32,13 +34,20 @@ FAILURE_BODY = "words that only a failing provider says"
 
 
 class Provider:
-    """Stands in front of a handler, counts requests, and fails those it is told to."""
+    """Stands in front of a handler, counts requests, and fails those it is told to.
+
+    In front of JSON-RPC it also counts `calls` by method, refused or not, and can have a hosted
+    node's limits. Each limit refuses in a real provider's words, unless `wording` gives a message
+    or a whole `error` object.
+    """
 
     def __init__(self, handler: Handler) -> None:
         self.requests = 0
         self.failures = 0
+        self.calls: Counter[str] = Counter()
         self.latency_seconds = 0.0
         self._handler = handler
+        self._limits = Limits()
         self._next: deque[Fault] = deque()
         self._lasting: Fault = 503
         self._until = -inf
@@ -71,17 +80,85 @@ class Provider:
         self._lasting, self._until = fault, trio.current_time() + seconds
 
     def recover(self) -> None:
-        """Forget every fault."""
+        """Forget every fault. Limits stay."""
         self._next.clear()
         self._until = -inf
 
+    @property
+    def refusals(self) -> int:
+        """How many calls its limits have refused."""
+        return self._limits.refusals
+
+    def meter(
+        self,
+        calls: int | None,
+        *,
+        seconds: float = 1,
+        refuse: Literal["call", "request"] = "call",
+        wording: Wording = None,
+    ) -> None:
+        """Allow so many calls in any span of `seconds`, or with None any number.
+
+        The excess is refused call by call inside a 200, or by a 429 to the whole request.
+        """
+        if refuse not in ("call", "request"):
+            raise ValueError('refuse: must be "call" or "request"')
+        self._limits.meter = None if calls is None else Meter(calls, seconds, refuse, wording)
+
+    def cap_batches(self, calls: int | None, *, wording: Wording = None) -> None:
+        """Answer a larger batch with one error. None lifts the cap."""
+        self._limits.batch_cap = None if calls is None else BatchCap(calls, wording)
+
+    def cap_ranges(
+        self, blocks: int | None, *, suggest: bool = False, wording: Wording = None
+    ) -> None:
+        """Refuse a wider `eth_getLogs`. None lifts the cap.
+
+        With `suggest` the refusal names a range that fits: `{first}` to `{last}` in a `wording`.
+        """
+        self._limits.range_cap = None if blocks is None else RangeCap(blocks, suggest, wording)
+
+    def lack(self, *methods: str) -> None:
+        """Lack these methods, and no others."""
+        self._limits.lacking = frozenset(methods)
+
+    def prune(self, before_block: int | None, *, headers: bool = False) -> None:
+        """Older logs become `[]`, receipts null and state an error. None restores them.
+
+        With `headers`, older blocks are null too.
+        """
+        self._limits.pruning = None if before_block is None else Pruning(before_block, headers)
+
+    def intercept(
+        self, middleware: Callable[[httpx.Request, Handler], Awaitable[httpx.Response]]
+    ) -> Callable[[], None]:
+        """Have `middleware(request, inner)` answer whatever gets past the faults and limits.
+
+        `inner` is the handler that did so until now. Returns a function that undoes this.
+        """
+        inner, active = self._handler, True
+
+        async def handler(request: httpx.Request) -> httpx.Response:
+            return await (middleware(request, inner) if active else inner(request))
+
+        def undo() -> None:
+            nonlocal active
+            active = False
+
+        self._handler = handler
+        return undo
+
     async def __call__(self, request: httpx.Request) -> httpx.Response:
         self.requests += 1
+        self.calls.update(call["method"] for call in calls_in(request))
         await trio.sleep(self.latency_seconds)
         if self._next or trio.current_time() < self._until:
             self.failures += 1
             return await self._apply(self._next.popleft() if self._next else self._lasting, request)
-        return await self._handler(request)
+        return await self._answer(request)
+
+    async def _answer(self, request: httpx.Request) -> httpx.Response:
+        return await self._limits.apply(request, self._handler)
 
     async def _apply(self, fault: Fault, request: httpx.Request) -> httpx.Response:
         match fault:
@@ -94,9 +171,9 @@ class Provider:
             case "hang":
                 await trio.sleep_forever()
             case "drip":
-                return httpx.Response(200, content=_drip((await self._handler(request)).content))
+                return httpx.Response(200, content=_drip((await self._answer(request)).content))
             case "cut":
-                whole = (await self._handler(request)).content
+                whole = (await self._answer(request)).content
                 return httpx.Response(200, content=whole[: len(whole) // 2])
             case "html":
                 return httpx.Response(200, html=f"<html><body>{FAILURE_BODY}</body></html>")
@@ -104,7 +181,7 @@ class Provider:
                 error = {"code": -32007, "message": "100/second request limit reached"}
                 return httpx.Response(200, json={"jsonrpc": "2.0", "id": None, "error": error})
             case "lost_reply":
-                await self._handler(request)
+                await self._answer(request)
         raise httpx.ReadError(f"connection reset by {request.url}")
 
 

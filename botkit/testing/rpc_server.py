@@ -1,14 +1,28 @@
 """JSON-RPC in front of the embedded node, worded as geth words it."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import httpx
 
-from botkit.abi import ZERO_ADDRESS, from_hex, to_hex
-from botkit.testing.evm import BLOCK_GAS, Result, decode_transaction, intrinsic_gas
+from botkit.abi import ZERO_ADDRESS, decode, from_hex, keccak, selector, to_hex
+from botkit.testing import bystander
+from botkit.testing.evm import (
+    BLOCK_GAS,
+    CALL_GAS,
+    OUT_OF_GAS,
+    Result,
+    decode_transaction,
+    intrinsic_gas,
+)
 from botkit.testing.node import Included, Node, Rejected, SealedBlock
+
+_MOST_LOGS = 10_000
+_ERROR_STRING = selector("Error(string)")
 
 
 class _RpcError(Exception):
@@ -46,7 +60,7 @@ class RpcServer:
             "eth_getTransactionCount": self._get_nonce,
             "eth_getCode": self._get_code,
             "eth_getStorageAt": self._get_storage,
-            "eth_call": lambda call, at="latest": to_hex(self._execute(call, at).output),
+            "eth_call": self._call,
             "eth_estimateGas": self._estimate_gas,
             "eth_sendRawTransaction": self._send,
             "eth_getTransactionByHash": self._get_transaction,
@@ -66,7 +80,7 @@ class RpcServer:
             return httpx.Response(200, json=self._answer(body))
         if len(body) > self.max_batch:
             return httpx.Response(200, json=[_failure(None, _RpcError(-32600, "batch too large"))])
-        return httpx.Response(200, json=[self._answer(each) for each in body])
+        return httpx.Response(200, json=[self._answer(call) for call in body])
 
     def _answer(self, request: Any) -> dict[str, Any]:
         if not isinstance(request, dict):
@@ -89,7 +103,9 @@ class RpcServer:
                 self._pinned[at["blockHash"]] = block if block and block.hash == wanted else None
             return self._pinned[at["blockHash"]]
         at = at["blockNumber"] if isinstance(at, dict) else at
-        depths = {"latest": 0, "pending": 0, "safe": 32, "finalized": 64, "earliest": self._height}
+        safe = 32 * self.node.blocks_in(2)  # a minute or more, however fast the blocks
+        depths = {"latest": 0, "pending": 0, "safe": safe, "finalized": 2 * safe}
+        at = "0x0" if at == "earliest" else at
         number = max(0, self._height - depths[at]) if at in depths else int(at, 16)
         return self.node.block(number) if number <= self._height else None
 
@@ -101,18 +117,26 @@ class RpcServer:
     def _get_block(self, at: Any, full: bool) -> dict[str, Any] | None:
         if (block := self._find(at)) is None:
             return None
-        hashes = [to_hex(each.tx.hash) for each in block.transactions]
+        transactions = self._transactions(block)
+        hashes = [to_hex(included.tx.hash) for included in transactions]
         parent = self.node.block(block.number - 1).hash if block.number else bytes(32)
         return {
             "number": hex(block.number),
             "hash": to_hex(block.hash),
             "parentHash": to_hex(parent),
             "timestamp": hex(block.timestamp),
+            "timestampMs": hex(block.timestamp_ms),
+            "logsBloom": _logs_bloom(transactions),
             "baseFeePerGas": hex(block.base_fee_wei),
             "gasLimit": hex(BLOCK_GAS),
-            "gasUsed": hex(sum(each.result.gas_used for each in block.transactions)),
-            "transactions": [self._get_transaction(each) for each in hashes] if full else hashes,
+            "gasUsed": hex(sum(included.result.gas_used for included in transactions)),
+            "transactions": list(map(self._get_transaction, hashes)) if full else hashes,
         }
+
+    def _transactions(self, block: SealedBlock) -> Sequence[Included]:
+        if self.node.bystander and block.number:
+            return (*block.transactions, bystander.transaction_in(block, self.node.chain_id))
+        return block.transactions
 
     def _get_balance(self, address: str, at: Any = "latest") -> str:
         return hex(self._block(at).state.get(from_hex(address, 20), "balance"))
@@ -137,14 +161,24 @@ class RpcServer:
         block = self._block(at)
         sender = from_hex(call["from"], 20) if call.get("from") else ZERO_ADDRESS
         to, value = from_hex(call["to"], 20), int(call.get("value") or "0x0", 16)
-        result = self.node.evm.call(block.state, block.env, sender, to, _calldata(call), value)
-        if not result.succeeded:
-            raise _RpcError(3, "execution reverted", data=to_hex(result.output))
-        return result
+        data, gas = _calldata(call), _gas(call)
+        if gas < (least := intrinsic_gas(data)):
+            raise _RpcError(-32000, f"intrinsic gas too low: have {gas}, want {least}")
+        return self.node.evm.call(block.state, block.env, sender, to, data, value, gas)
+
+    def _call(self, call: Any, at: Any = "latest") -> str:
+        if not (result := self._execute(call, at)).succeeded:
+            raise _evm_error(result)
+        return to_hex(result.output)
 
     def _estimate_gas(self, call: Any, at: Any = "latest") -> str:
+        result = self._execute(call, at)
+        if result.failure == OUT_OF_GAS:
+            raise _RpcError(-32000, f"gas required exceeds allowance ({_gas(call)})")
+        if not result.succeeded:
+            raise _evm_error(result)
         # Generous, as each nested call keeps back a 64th; a real node searches for the least.
-        return hex(intrinsic_gas(_calldata(call)) + self._execute(call, at).gas_used * 9 // 8)
+        return hex(min(intrinsic_gas(_calldata(call)) + result.gas_used * 9 // 8, _gas(call)))
 
     def _send(self, raw: str) -> str:
         tx = decode_transaction(from_hex(raw))
@@ -158,8 +192,12 @@ class RpcServer:
         return to_hex(tx.hash)
 
     def _included(self, transaction_hash: str) -> Included | None:
-        included = self.node.included.get(from_hex(transaction_hash, 32))
-        return included if included and included.block_number <= self._height else None
+        wanted = from_hex(transaction_hash, 32)
+        if included := self.node.included.get(wanted):
+            return included if included.block_number <= self._height else None
+        block = self._find(hex(int.from_bytes(wanted[24:])))  # it may be the bystander's
+        transactions = self._transactions(block) if block else ()
+        return next((included for included in transactions if included.tx.hash == wanted), None)
 
     def _get_transaction(self, transaction_hash: str) -> dict[str, Any] | None:
         included = self._included(transaction_hash)
@@ -184,7 +222,8 @@ class RpcServer:
         if (included := self._included(transaction_hash)) is None:
             return None
         tx, result = included.tx, included.result
-        logs = self._logs(self.node.block(included.block_number))
+        block = self.node.block(included.block_number)
+        logs = self._logs(block, self._transactions(block))
         return {
             **self._place(included),
             "type": "0x2",
@@ -206,21 +245,37 @@ class RpcServer:
             first, last = (int(e, 16) if e[:2] == "0x" else self._block(e).number for e in ends)
         if self.max_log_blocks and last - first >= self.max_log_blocks:
             raise _RpcError(-32602, f"query exceeds max block range {self.max_log_blocks}")
-        topics = where.get("topics") or []
-        return [
-            log
-            for block in self.node.busy_blocks(first, min(last, self._height))
-            for log in self._logs(block)
-            if _matches(log["address"], where.get("address"))
-            and len(log["topics"]) >= len(topics)
-            and all(map(_matches, log["topics"], topics))
-        ]
+        logs = self._matching_logs(first, min(last, self._height), where)
+        if len(found := list(islice(logs, _MOST_LOGS + 1))) > _MOST_LOGS:
+            raise _too_many_logs()
+        return found
 
-    def _logs(self, block: SealedBlock) -> Iterator[dict[str, Any]]:
-        logs = ((each, log) for each in block.transactions for log in each.result.logs)
-        for index, (included, (address, topics, data)) in enumerate(logs):
+    def _matching_logs(self, first: int, last: int, where: Any) -> Iterator[dict[str, Any]]:
+        strangers = to_hex(bystander.CONTRACT), [to_hex(topic) for topic in bystander.TOPICS]
+        blocks: Iterable[SealedBlock] = self.node.busy_blocks(first, last)
+        every_block = self.node.bystander and _passes(where, *strangers)
+        if every_block:
+            if last - first > _MOST_LOGS:
+                raise _too_many_logs()
+            blocks = map(self.node.block, range(first, last + 1))
+        for block in blocks:
+            transactions = self._transactions(block) if every_block else block.transactions
+            for log in self._logs(block, transactions):
+                if _passes(where, log["address"], log["topics"]):
+                    yield log
+
+    def _logs(
+        self, block: SealedBlock, transactions: Sequence[Included]
+    ) -> Iterator[dict[str, Any]]:
+        logs = (
+            (position, included, log)
+            for position, included in enumerate(transactions)
+            for log in included.result.logs
+        )
+        for index, (position, included, (address, topics, data)) in enumerate(logs):
             yield {
-                **self._place(included),
+                **_place(block, position, included),
+                "blockTimestamp": hex(block.timestamp),
                 "address": to_hex(address),
                 "topics": [to_hex(topic) for topic in topics],
                 "data": to_hex(data),
@@ -230,17 +285,64 @@ class RpcServer:
 
     def _place(self, included: Included) -> dict[str, str]:
         block = self.node.block(included.block_number)
-        index = next(i for i, each in enumerate(block.transactions) if each is included)
-        return {
-            "blockNumber": hex(block.number),
-            "blockHash": to_hex(block.hash),
-            "transactionHash": to_hex(included.tx.hash),
-            "transactionIndex": hex(index),
-        }
+        hashes = [neighbour.tx.hash for neighbour in self._transactions(block)]
+        return _place(block, hashes.index(included.tx.hash), included)
+
+
+def _place(block: SealedBlock, position: int, included: Included) -> dict[str, str]:
+    return {
+        "blockNumber": hex(block.number),
+        "blockHash": to_hex(block.hash),
+        "transactionHash": to_hex(included.tx.hash),
+        "transactionIndex": hex(position),
+    }
+
+
+def _logs_bloom(transactions: Iterable[Included]) -> str:
+    bloom = 0
+    for included in transactions:
+        for address, topics, _ in included.result.logs:
+            for item in (address, *topics):
+                bloom |= _bloom_bits(item)
+    return to_hex(bloom.to_bytes(256))
+
+
+@lru_cache(maxsize=4096)
+def _bloom_bits(item: bytes) -> int:
+    digest = keccak(item)
+    return sum({1 << int.from_bytes(digest[at : at + 2]) % 2048 for at in (0, 2, 4)})
+
+
+def _evm_error(result: Result) -> _RpcError:
+    """Only a revert with data has code 3."""
+    message = str(result.failure)
+    if not result.output:
+        return _RpcError(-32000, message)
+    if result.output.startswith(_ERROR_STRING):
+        with suppress(ValueError):
+            message += f": {decode('string', result.output[4:])[0]}"
+    return _RpcError(3, message, data=to_hex(result.output))
+
+
+def _too_many_logs() -> _RpcError:
+    return _RpcError(-32005, f"query returned more than {_MOST_LOGS} results")
+
+
+def _gas(call: Any) -> int:
+    return min(int(call.get("gas") or "0x0", 16) or CALL_GAS, CALL_GAS)
 
 
 def _calldata(call: Any) -> bytes:
     return from_hex(call.get("input") or call.get("data") or "0x")
+
+
+def _passes(where: Any, address: str, topics: Sequence[str]) -> bool:
+    wanted = where.get("topics") or []
+    return (
+        _matches(address, where.get("address"))
+        and len(topics) >= len(wanted)
+        and all(map(_matches, topics, wanted))
+    )
 
 
 def _matches(value: str, wanted: str | list[str] | None) -> bool:

@@ -36,6 +36,7 @@ class Sandbox:
         self.rng = rng
         self.scenario = scenario
         self.node = node or Node(chain_id=31337)
+        self.node.bystander = True
         self.rpc = RpcServer(self.node)
         self.providers = {"rpc": Provider(self.rpc)}
         self.url_key = rng.randbytes(12).hex()
@@ -63,7 +64,7 @@ class Sandbox:
         """Have others in the market do one thing, chosen by `rng`."""
 
     def violations(self, process: "Process", event: Event | None) -> Iterable[str]:
-        """What must never be, and is. Asked after each of the bot's events, and at each block."""
+        """What must never be, and is. Asked after each of the bot's events, and between them."""
         return ()
 
     def shortfall(self, process: "Process") -> str | None:

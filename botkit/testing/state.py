@@ -1,6 +1,7 @@
 """The chain's state as plain dictionaries. A Merkle trie would be slower and prove nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 from attrs import field, frozen
@@ -40,14 +41,16 @@ class Accounts:
         self.writes: dict[Cell, Any] = {}
         self._base = base
         self._warm: set[object] = set()
-        self._checkpoints: list[tuple[dict[Cell, Any], set[object]]] = []
+        self._undo: list[Callable[[], object]] = []
+        self._checkpoints: list[int] = []  # each is a length of `_undo`
 
     def record(self) -> int:
-        self._checkpoints.append((dict(self.writes), set(self._warm)))
+        self._checkpoints.append(len(self._undo))
         return -len(self._checkpoints)  # py-evm mixes these with positive ids of its own
 
     def discard(self, checkpoint: int) -> None:
-        self.writes, self._warm = self._checkpoints[-checkpoint - 1]
+        while len(self._undo) > self._checkpoints[-checkpoint - 1]:
+            self._undo.pop()()
 
     def commit(self, checkpoint: object) -> None:
         """There is nothing to do: the writes are already in place."""
@@ -59,18 +62,15 @@ class Accounts:
         return value
 
     def set_storage(self, address: bytes, slot: Field, value: Any) -> None:
+        self._remember((address, slot))
         self.writes[address, slot] = value
 
     def delete_storage(self, address: bytes) -> None:
         # Since Cancun only an account made in this transaction can be destroyed.
-        self.writes = {
-            (owner, name): value
-            for (owner, name), value in self.writes.items()
-            if owner != address or isinstance(name, str)
-        }
+        self._delete([cell for cell in self.writes if cell[0] == address and type(cell[1]) is int])
 
     def delete_account(self, address: bytes) -> None:
-        self.writes = {cell: value for cell, value in self.writes.items() if cell[0] != address}
+        self._delete([cell for cell in self.writes if cell[0] == address])
 
     def get_balance(self, address: bytes) -> Any:
         return self.get_storage(address, "balance")
@@ -115,10 +115,27 @@ class Accounts:
         return address in self._warm
 
     def mark_address_warm(self, address: bytes) -> None:
-        self._warm.add(address)
+        self._warm_up(address)
 
     def is_storage_warm(self, address: bytes, slot: int) -> bool:
         return (address, slot) in self._warm
 
     def mark_storage_warm(self, address: bytes, slot: int) -> None:
-        self._warm.add((address, slot))
+        self._warm_up((address, slot))
+
+    def _warm_up(self, key: object) -> None:
+        if key not in self._warm:
+            self._warm.add(key)
+            self._undo.append(partial(self._warm.remove, key))
+
+    def _delete(self, cells: list[Cell]) -> None:
+        for cell in cells:
+            self._remember(cell)
+            del self.writes[cell]
+
+    def _remember(self, cell: Cell) -> None:
+        """Note how to put back a cell that is about to change."""
+        if cell in self.writes:
+            self._undo.append(partial(self.writes.update, {cell: self.writes[cell]}))
+        else:
+            self._undo.append(partial(self.writes.pop, cell))

@@ -77,6 +77,11 @@ class Stage:
             setattr(target, name, usual)
 
 
+def _depth_blocks(stage: Stage, most_seconds: int) -> int:
+    """A depth by chance, in steps of two seconds, or of one block where blocks are slower."""
+    return stage.rng.randint(1, most_seconds // 2) * stage.sandbox.node.blocks_in(2)
+
+
 async def _blip(stage: Stage) -> None:
     stage.provider().fail_next(*stage.rng.choices(FAULTS, k=stage.rng.randint(1, 2)))
 
@@ -91,7 +96,7 @@ async def _slow_provider(stage: Stage) -> None:
 
 
 async def _lagging_node(stage: Stage) -> None:
-    await stage.hold(stage.sandbox.rpc, "lag_blocks", stage.rng.randint(1, 10), 0)
+    await stage.hold(stage.sandbox.rpc, "lag_blocks", _depth_blocks(stage, 20), 0)
 
 
 async def _frozen_node(stage: Stage) -> None:
@@ -122,7 +127,7 @@ async def _fee_spike(stage: Stage) -> None:
 async def _reorg(stage: Stage) -> None:
     await trio.sleep(stage.rng.uniform(0, 8))
     stage.sandbox.node.sync()
-    stage.sandbox.node.reorg(stage.rng.randint(1, 6), requeue=stage.rng.random() < 0.5)
+    stage.sandbox.node.reorg(_depth_blocks(stage, 12), requeue=stage.rng.random() < 0.5)
 
 
 async def _crash(stage: Stage) -> None:

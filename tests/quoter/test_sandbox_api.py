@@ -46,7 +46,7 @@ BREAKS = {
     "min_duration": lambda o: grouped([evolve(o, expiry=o.start + 299)]),
     "min_tick": lambda o: grouped([evolve(o, tick=3368)]),
     "tick_spacing": lambda o: grouped([evolve(o, tick=4402)]),
-    "min_offer_assets_usd": lambda o: grouped([evolve(o, max_assets=99_999)]),
+    "min_offer_assets_usd": lambda o: grouped([evolve(o, max_assets=99_999_999)]),
     "ratifier": lambda o: grouped([evolve(o, ratifier=ZERO_ADDRESS)]),
     "non_empty_callback": lambda o: grouped([evolve(o, callback=TAKER)]),
     "market_triplet": lambda o: grouped(
@@ -76,16 +76,16 @@ async def test_each_validation_rule(rule):
 @simulated
 async def test_only_valid_payloads_are_indexed_and_listings_are_paged():
     world = QuoterSandbox(Random(0))
-    for assets in (1, 10**6, 2 * 10**6, 3 * 10**6):
+    for assets in (10**8 - 1, 10**8, 2 * 10**8, 3 * 10**8):
         item = world.sign(world.key, world.markets[0], buy=True, rate_bps=400, assets=assets)
         world.node.transact(TAKER, contracts.publish([item]))
     path = f"/v0/midnight/users/{to_hex(world.maker)}/offer-groups?limit=2"
     first = (await ask(world, "GET", path)).json()
     second = (await ask(world, "GET", f"{path}&cursor={first['cursor']}")).json()
     assert [g["max_assets"] for g in first["data"] + second["data"]] == [
-        "1000000",
-        "2000000",
-        "3000000",
+        "100000000",
+        "200000000",
+        "300000000",
     ]
     assert second["cursor"] is None
     assert (await ask(world, "GET", path + "00")).json()["error"]["code"] == "VALIDATION_ERROR"

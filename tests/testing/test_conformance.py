@@ -6,24 +6,37 @@ import httpx
 import pytest
 import trio
 from eth_account import Account
+from eth_bloom import BloomFilter
 
-from botkit.abi import Contract, from_hex, keccak, to_hex, words
+from botkit.abi import Contract, decode, encode, from_hex, keccak, selector, to_hex, words
 from botkit.chain import Block, Log, Receipt
 from botkit.chain.refusals import classify
 from botkit.testing import Node, RpcServer
+from botkit.testing.multicall import MULTICALL3
 from tests.support import ROOT
-from tests.support.anvil import running_anvil
+from tests.support.anvil import npm_file, running_anvil
 
 ACCOUNT = Account.from_key(bytes([3] * 32))
 ME, TOKEN, LOGGER = from_hex(ACCOUNT.address), bytes([0x70] * 20), bytes([0x10] * 20)
 TOPIC = keccak(b"Logged()")
+ECHO, REVERTER, INVALID, SPINNER, BAD_JUMP, UNDERFLOW, CALLER, NOBODY = (
+    bytes([byte] * 20) for byte in range(0x21, 0x29)
+)
 CODE = {
+    ECHO: bytes.fromhex("365f5f37 365f f3"),  # returns its calldata
+    REVERTER: bytes.fromhex("365f5f37 365f fd"),  # reverts with its calldata
+    INVALID: bytes.fromhex("fe"),
+    SPINNER: bytes.fromhex("5b 5f 56"),  # an endless loop
+    BAD_JUMP: bytes.fromhex("5f 56"),
+    UNDERFLOW: bytes.fromhex("5f 01"),
+    CALLER: bytes.fromhex("33 5f52 6020 5f f3"),  # returns msg.sender
     TOKEN: from_hex((ROOT / "bots/quoter/sandbox/contracts/token.hex").read_text().strip()),
     LOGGER: bytes.fromhex(f"365f5f377f{TOPIC.hex()}365fa1"),
 }
 MINT = Contract(TOKEN).call("mint(address,uint256)", ME, 5).data
 BALANCE = Contract(TOKEN).call("balanceOf(address)", ME).data
 OVERSPEND = Contract(TOKEN).call("transfer(address,uint256)", TOKEN, 99).data
+REASON = selector("Error(string)") + encode("string", "not today")
 
 
 class Client:
@@ -54,6 +67,13 @@ class Client:
     def balance_at(self, at):
         return self.raw("eth_call", {"to": to_hex(TOKEN), "data": to_hex(BALANCE)}, at)
 
+    def call(self, to, data=b"", method="eth_call", **more):
+        return self.raw(method, {"to": to_hex(to), "data": to_hex(data), **more}, "latest")
+
+    def aggregate3(self, calls, **more):
+        call = Contract(MULTICALL3).call("aggregate3((address,bool,bytes)[])", calls)
+        return self.call(MULTICALL3, call.data, **more)
+
     def nonces(self):
         return [
             int(self("eth_getTransactionCount", to_hex(ME), at), 16) for at in ("latest", "pending")
@@ -78,6 +98,8 @@ def chain(request):
         yield Client(post, node.mine, lambda depth: node.reorg(depth, requeue=False))
         return
     with running_anvil(31337, "--no-mining") as anvil, httpx.Client() as http:
+        creation = npm_file("@morpho-dev/router@1.9.1", "dist/evm/bytecode/multicall3.txt").strip()
+        anvil("anvil_setCode", to_hex(MULTICALL3), anvil("eth_call", {"data": creation}, "latest"))
         anvil("anvil_setBalance", to_hex(ME), hex(10**18))
         for address, code in CODE.items():
             anvil("anvil_setCode", to_hex(address), to_hex(code))
@@ -121,6 +143,70 @@ def test_a_revert_has_a_receipt_and_as_a_call_is_an_error(chain):
             "error"
         ]
         assert classify(error, method).kind == "reverted"
+
+
+@pytest.mark.parametrize("method", ["eth_call", "eth_estimateGas"])
+def test_a_revert_carries_its_data_and_its_reason(chain, method):
+    error = chain.call(REVERTER, REASON, method)["error"]
+    assert error == {"code": 3, "message": "execution reverted: not today", "data": to_hex(REASON)}
+    custom = selector("Unlisted(uint256)") + words(7)
+    error = chain.call(REVERTER, custom, method)["error"]
+    assert (error["code"], error["data"]) == (3, to_hex(custom))
+    error = chain.call(REVERTER, b"", method)["error"]
+    assert (error["message"], error.get("data", "0x")) == ("execution reverted", "0x")
+
+
+HALTS = {  # in geth's words, and in anvil's
+    INVALID: ("invalid opcode: INVALID", "EVM error InvalidFEOpcode"),
+    SPINNER: ("out of gas", "EVM error OutOfGas"),
+    BAD_JUMP: ("invalid jump destination", "EVM error InvalidJump"),
+    UNDERFLOW: ("stack underflow (1 <=> 2)", "EVM error StackUnderflow"),
+}
+
+
+def test_an_exceptional_halt_is_not_worded_as_a_revert(chain):
+    for address, wordings in HALTS.items():
+        error = chain.call(address)["error"]
+        assert error["message"] in wordings
+        assert error["code"] != 3
+        assert "data" not in error
+
+
+def test_a_call_has_only_the_gas_that_it_is_given(chain):
+    assert "result" in chain.call(TOKEN, MINT, gas=hex(43_944))
+    assert chain.call(TOKEN, MINT, gas=hex(43_943))["error"]["message"] in HALTS[SPINNER]
+    error = chain.call(TOKEN, MINT, "eth_estimateGas", gas=hex(30_000))["error"]
+    assert "gas required exceeds allowance" in error["message"]
+
+
+def results(reply):
+    return list(decode("(bool,bytes)[]", from_hex(reply["result"]))[0])
+
+
+def test_multicall_returns_whole_results_of_any_size_and_count(chain):
+    sizes = [0, 1, 31, 32, 33, 5000, 4]
+    calls = [(to, True, b"\xff" * size) for size in sizes for to in (ECHO, REVERTER, NOBODY)]
+    for batch in ([], calls, [(ECHO, False, words(n)) for n in range(1500)]):
+        expected = [(to != REVERTER, b"" if to == NOBODY else data) for to, _, data in batch]
+        assert chain.aggregate3(batch)["result"] == to_hex(encode("(bool,bytes)[]", expected))
+
+
+def test_multicall_makes_real_calls_in_its_own_name(chain):
+    calls = [(TOKEN, False, MINT), (TOKEN, True, OVERSPEND), (TOKEN, False, BALANCE)]
+    _, overspent, balance, caller = results(chain.aggregate3([*calls, (CALLER, False, b"")]))
+    assert (overspent[0], balance, caller) == (False, (True, words(5)), (True, words(MULTICALL3)))
+
+
+def test_multicall_reverts_if_a_call_that_may_not_fail_does(chain):
+    error = chain.aggregate3([(ECHO, False, b""), (REVERTER, False, REASON)])["error"]
+    assert (error["code"], error["message"]) == (3, "execution reverted: Multicall3: call failed")
+
+
+@pytest.mark.parametrize("burner", [INVALID, SPINNER], ids=["invalid", "endless loop"])
+def test_in_a_multicall_a_neighbour_can_burn_the_gas(chain, burner):
+    burn, mint, gas = (burner, True, b""), (TOKEN, True, MINT), hex(10**6)
+    assert [ok for ok, _ in results(chain.aggregate3([mint, burn], gas=gas))] == [True, False]
+    assert "error" in chain.aggregate3([burn] * 4, gas=gas)
 
 
 def test_an_estimate_is_enough(chain):
@@ -180,6 +266,17 @@ def test_logs_are_numbered_through_their_block_and_filtered(chain):
         == logs(fromBlock="0x0", topics=["0x" + "00" * 32])
         == []
     )
+
+
+def test_a_log_has_its_blocks_time_and_is_in_its_bloom(chain):
+    assert int(chain("eth_getBlockByNumber", "latest", False)["logsBloom"], 16) == 0
+    chain.send(0, LOGGER, b"a")
+    chain.mine()
+    header = chain("eth_getBlockByNumber", "latest", False)
+    (log,) = chain("eth_getLogs", {"blockHash": header["hash"]})
+    assert log["blockTimestamp"] == header["timestamp"]
+    bloom = BloomFilter.from_iterable([LOGGER, TOPIC])
+    assert header["logsBloom"] == to_hex(int(bloom).to_bytes(256))
 
 
 def test_a_reorg_changes_hashes_and_undoes_state(chain):

@@ -7,9 +7,9 @@ from itertools import groupby, islice
 from typing import Any
 
 import httpx
-from attrs import frozen
+from attrs import field, frozen
 
-from botkit import abi
+from botkit import abi, now
 from botkit.abi import from_hex, to_hex
 from bots.quoter.midnight import payload
 from bots.quoter.midnight.contracts import CHAIN_ID, Midnight
@@ -17,6 +17,7 @@ from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import price
 from bots.quoter.sandbox.index import Entry, Index
+from bots.quoter.sandbox.rate_limit import RateLimit
 from bots.quoter.sandbox.rules import SMALLEST_ASSETS, broken_rules
 
 PREFIX = "/v0/midnight/"
@@ -30,16 +31,20 @@ class Api:
     """An HTTP handler."""
 
     index: Index
+    _rate_limit: RateLimit = field(factory=RateLimit, init=False)
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
+        if ban_seconds := self._rate_limit.count(now()):
+            refusal = _error(429, "RATE_LIMITED", "too many requests")
+            refusal.headers["retry-after"] = str(ban_seconds)
+            return refusal
         query = request.url.params
         try:
             match request.method, request.url.path.removeprefix(PREFIX).split("/"):
                 case "GET", ["users", maker, "offer-groups"]:
                     body = _page(self._groups(from_hex(maker, 20), query), query, 100)
                 case "GET", ["books", market_id, "asks" | "bids" as side, "takeable-offers"]:
-                    entries = self.index.takeable(from_hex(market_id, 32), buy=side == "bids")
-                    body = {"data": [_takeable(entry) for entry in entries[:1000]]}
+                    body = {"data": self._offers(from_hex(market_id, 32), buy=side == "bids")}
                 case "GET", ["books"]:
                     body = _page(self._books(query), query, 20)
                 case "GET", ["markets"]:
@@ -54,7 +59,13 @@ class Api:
         return httpx.Response(200, json=body)
 
     def _markets(self, ids: str | None) -> list[Market]:
-        return [each for each in self.index.markets if _among(each.id, ids)]
+        listed = (market for market in self.index.markets if market.id not in self.index.delisted)
+        return [market for market in listed if _among(market.id, ids)]
+
+    def _offers(self, market_id: bytes, *, buy: bool) -> list[Json]:
+        if market_id in self.index.delisted:
+            return []
+        return [_takeable(entry) for entry in self.index.takeable(market_id, buy=buy)[:1000]]
 
     def _listing(self, market: Market) -> Json:
         state = self.index.chain.read(Midnight(market.midnight, b"").state(market.id))
@@ -105,7 +116,7 @@ class Api:
         }
         return [
             {"rule": rule, "details": floor if rule == "min_offer_assets_usd" else None}
-            for rule in broken_rules(offers, [market.id for market in self.index.markets])
+            for rule in broken_rules(offers, [market.id for market in self._markets(None)])
         ]
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 import httpx
 from attrs import define, field
@@ -52,15 +53,16 @@ class Auditor:
 
     def overhear(self, request: httpx.Request) -> None:
         """Called with each request as it is sent, so that even one that fails counts as a leak."""
-        with suppress(ValueError, TypeError, LookupError):  # a served sandbox has other callers
-            self._overhear(request)
+        for call in _json_objects(request):
+            with suppress(ValueError, TypeError, LookupError):  # a served sandbox has other callers
+                self._overhear(request.url.path, call)
 
-    def _overhear(self, request: httpx.Request) -> None:
-        if b"eth_sendRawTransaction" in request.content:
-            sent = decode_transaction(from_hex(json.loads(request.content)["params"][0]))
-            data, carrier = sent.data if sent.to == MEMPOOL else None, sent.hash
-        elif request.url.path.endswith("/validate"):
-            data, carrier = from_hex(json.loads(request.content)["payload"]), b""
+    def _overhear(self, path: str, body: Any) -> None:
+        if path.endswith("/validate"):
+            data, carrier = from_hex(body["payload"]), b""
+        elif body["method"] == "eth_sendRawTransaction":
+            sent = decode_transaction(from_hex(body["params"][0]))
+            data, carrier = sent.data if sent.to == MEMPOOL else b"", sent.hash
         else:
             return
         items = payload.decode(data) if data else []
@@ -165,6 +167,15 @@ class Auditor:
 
     def _on_chain(self, tree: Seen) -> bool:
         return any(each in self.venue.node.included for each in tree.carriers)
+
+
+def _json_objects(request: httpx.Request) -> list[Any]:
+    """The body, or each call of a batch, if the request could hold an offer."""
+    if request.url.path.endswith("/validate") or b"eth_sendRawTransaction" in request.content:
+        with suppress(ValueError):
+            body = json.loads(request.content)
+            return body if isinstance(body, list) else [body]
+    return []
 
 
 def _strategy(tree: Seen, config: Config) -> str:

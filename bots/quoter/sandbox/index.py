@@ -56,6 +56,8 @@ class Entry:
 class Index:
     chain: Chain
     markets: Sequence[Market]
+    delisted: set[bytes] = field(factory=set, init=False)
+    """The ids of markets that the API no longer shows. Their offers stay takeable on chain."""
     _accepted: dict[bytes, tuple[int, list[tuple[bytes, Item]]]] = field(factory=dict, init=False)
 
     def listed(self, maker: bytes) -> list[Entry]:

@@ -9,7 +9,7 @@ from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER
 from bots.quoter.midnight.offers import Offer, group_id
 from bots.quoter.midnight.ticks import WAD, price
 
-SMALLEST_ASSETS = 100_000
+SMALLEST_ASSETS = 100 * 10**6  # 100 USDC
 
 
 def broken_rules(offers: Sequence[Offer], markets: Container[bytes]) -> list[str]:

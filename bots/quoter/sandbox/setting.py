@@ -26,6 +26,7 @@ class Setting:
     variable_rate: bool = False
     fallback_rpc: bool = False
     days_to_maturity: int = 30
+    block_seconds: float = 0.2
     ladder: Mapping[str, object] = field(factory=dict)
     setup: Mapping[str, object] = field(factory=dict)
 
@@ -101,8 +102,9 @@ class Setting:
         return {
             **self._target(market),
             "creditTarget": 2_000 * ONE,
-            "acceptanceAssets": 100 * ONE,
-            "offerSize": 100 * ONE,
+            "acceptanceAssets": 101 * ONE,
+            # Over the API's floor, and under the least rung, which is how the auditor knows it.
+            "offerSize": 100 * ONE + ONE // 2,
             "premiumBps": -20,
             "maximumMarketExposure": 5_000 * ONE,
             "maximumTotalExposure": 8_000 * ONE,

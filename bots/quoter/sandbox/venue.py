@@ -7,7 +7,7 @@ from typing import TypeVar
 from attrs import define
 
 from botkit.abi import ZERO_ADDRESS, Call, Contract, decode, from_hex, selector, sized, words
-from botkit.testing import Node, Reverted
+from botkit.testing import Node, Reverted, SealedBlock
 from bots.quoter.midnight import blue, contracts
 from bots.quoter.midnight.contracts import MEMPOOL, MEMPOOL_TOPICS, MIDNIGHT, USDC
 from bots.quoter.midnight.market import MARKET_ABI, Collateral, Market
@@ -56,10 +56,10 @@ def take(item: Item, units: int, taker: bytes = TAKER) -> Call[tuple[int, ...]]:
 
 @define
 class Venue:
-    """`lag_blocks` holds back what the API sees of it."""
+    """`lag_seconds` holds back what the API sees of it."""
 
     node: Node
-    lag_blocks: int = 0
+    lag_seconds: float = 0
 
     def install(self) -> None:
         places = {
@@ -106,17 +106,17 @@ class Venue:
     # What follows is the chain as the API sees it.
 
     def time(self) -> int:
-        return self.node.block(self._height).timestamp
+        return self._seen.timestamp
 
     def read(self, call: Call[T]) -> T:
-        return self.node.read(call, block=self._height)
+        return self.node.read(call, block=self._seen.number)
 
     def published(self) -> Iterator[tuple[int, bytes]]:
-        for block in self.node.busy_blocks(0, self._height):
-            for each in block.transactions:
-                if each.tx.to == MEMPOOL and each.result.succeeded:
-                    yield block.timestamp, each.tx.data
+        for block in self.node.busy_blocks(0, self._seen.number):
+            for included in block.transactions:
+                if included.tx.to == MEMPOOL and included.result.succeeded:
+                    yield block.timestamp, included.tx.data
 
     @property
-    def _height(self) -> int:
-        return max(0, self.node.sync().number - self.lag_blocks)
+    def _seen(self) -> SealedBlock:
+        return self.node.block_at(self.node.sync().timestamp_ms / 1000 - self.lag_seconds)

@@ -32,7 +32,7 @@ _DAY = 86_400
 
 async def _lagging_api(stage: Stage) -> None:
     assert isinstance(stage.sandbox, QuoterSandbox)
-    await stage.hold(stage.sandbox.venue, "lag_blocks", stage.rng.randint(5, 60), 0)
+    await stage.hold(stage.sandbox.venue, "lag_seconds", 2 * stage.rng.randint(5, 60), 0)
 
 
 async def _api_blip(stage: Stage) -> None:
@@ -69,6 +69,7 @@ class QuoterSandbox(Sandbox):
         if scenario == "incident":
             setting = Setting(ladder={"loopIntervalSeconds": 60})
         self.setting = setting or (Setting.by_chance(rng) if scenario else Setting())
+        self.node.block_seconds = self.setting.block_seconds
         self.key = PrivateKey(rng.randbytes(32))
         self._stranger = PrivateKey(rng.randbytes(32))
         self.maker = _address(self.key)
@@ -105,7 +106,7 @@ class QuoterSandbox(Sandbox):
             node.transact(self.maker, take(item, setting.credit, self.maker))
         if self.scenario == "mixed":
             kept = self.sign(
-                self.key, self.unquoted_market, buy=True, rate_bps=500, assets=50 * ONE
+                self.key, self.unquoted_market, buy=True, rate_bps=500, assets=101 * ONE
             )
             node.transact(TAKER, contracts.publish([kept]))
             self.auditor.untouchable = [kept]
@@ -164,6 +165,14 @@ class QuoterSandbox(Sandbox):
             self._stranger, market, buy=buy, rate_bps=rate_bps, assets=500 * ONE, seconds=seconds
         )
         self.node.queue(TAKER, contracts.publish([item]))
+
+    def delist(self, market: Market) -> None:
+        """Take a market out of the API's listing and books. Its offers stay takeable."""
+        self.index.delisted.add(market.id)
+
+    def relist(self, market: Market) -> None:
+        """Undo `delist`."""
+        self.index.delisted.discard(market.id)
 
     def trade(self) -> None:
         rng, market = self.rng, self.rng.choice(self.markets)

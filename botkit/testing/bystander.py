@@ -1,0 +1,30 @@
+"""The stranger who has a transaction and a log in every block, as on a real chain someone has.
+
+Nothing is stored or executed: each is worked out from its block when it is asked for.
+"""
+
+from botkit.abi import keccak
+from botkit.testing.evm import Result, Tx
+from botkit.testing.node import Included, SealedBlock
+
+CONTRACT = keccak(b"a bystander's contract")[12:]
+TOPICS = (keccak(b"Happened()"),)
+_SENDER = keccak(b"a bystander")[12:]
+_RESULT = Result(True, b"", 22_000, ((CONTRACT, TOPICS, b""),))
+
+
+def transaction_in(block: SealedBlock, chain_id: int) -> Included:
+    """Its hash ends with the block's number, as the block's own does."""
+    tx = Tx(
+        hash=keccak(block.hash)[:24] + block.number.to_bytes(8),
+        sender=_SENDER,
+        nonce=block.number - 1,
+        to=CONTRACT,
+        data=b"",
+        value=0,
+        gas=_RESULT.gas_used,
+        max_fee_wei=block.base_fee_wei,
+        tip_wei=0,
+        chain_id=chain_id,
+    )
+    return Included(tx, _RESULT, block.number, block.base_fee_wei)
