@@ -4,6 +4,7 @@ import httpx
 import pytest
 import trio
 from attrs import evolve
+from eth_account import Account
 
 from botkit.abi import ZERO_ADDRESS, to_hex
 from botkit.testing import running, simulated
@@ -11,7 +12,8 @@ from bots.quoter.cli import bot
 from bots.quoter.midnight import contracts, payload
 from bots.quoter.midnight.offers import grouped
 from bots.quoter.midnight.trees import Item
-from bots.quoter.sandbox import QuoterSandbox
+from bots.quoter.sandbox import QuoterSandbox, Setting
+from bots.quoter.sandbox.rate_limit import RateLimit
 from bots.quoter.sandbox.venue import TAKER, usdc_market
 from tests.support import shared
 
@@ -89,3 +91,84 @@ async def test_only_valid_payloads_are_indexed_and_listings_are_paged():
     ]
     assert second["cursor"] is None
     assert (await ask(world, "GET", path + "00")).json()["error"]["code"] == "VALIDATION_ERROR"
+
+
+def published(world, market):
+    item = world.sign(world.key, market, buy=True, rate_bps=400, assets=10**9)
+    world.node.transact(TAKER, contracts.publish([item]))
+    return item
+
+
+async def rows(world, route):
+    return (await ask(world, "GET", f"/v0/midnight/{route}")).json()["data"]
+
+
+@simulated
+async def test_a_delisted_market_has_no_listing_or_book_but_its_offers_are_takeable():
+    world = QuoterSandbox(Random(0))
+    item, market_id = published(world, world.markets[0]), to_hex(world.markets[0].id)
+    routes = [f"markets?market_ids={market_id}", f"books?ids={market_id}"]
+    routes.append(f"books/{market_id}/bids/takeable-offers")
+    world.delist(world.markets[0])
+    assert [await rows(world, route) for route in routes] == [[], [], []]
+    assert len(await rows(world, "markets")) == 1
+    assert world.venue.takeable(item)
+    world.relist(world.markets[0])
+    assert [len(await rows(world, route)) for route in routes] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("block_seconds", [0.2, 2])
+@simulated
+async def test_the_api_lags_by_seconds_at_any_block_time(block_seconds):
+    world = QuoterSandbox(Random(0), setting=Setting(block_seconds=block_seconds))
+    world.venue.lag_seconds = 60
+    published(world, world.markets[0])
+    route = f"users/{to_hex(world.maker)}/offer-groups"
+    await trio.sleep(59)
+    assert await rows(world, route) == []
+    await trio.sleep(3)
+    assert len(await rows(world, route)) == 1
+
+
+@pytest.mark.parametrize(
+    ("allowed", "gap_seconds", "ban_seconds"), [(750, 0.07, 600), (3334, 0.17, 604_800)]
+)
+def test_each_rate_limit_bans_for_as_long_as_it_says(allowed, gap_seconds, ban_seconds):
+    limit = RateLimit()
+    bans = [limit.count(n * gap_seconds) for n in range(allowed + 1)]
+    assert bans == [0] * allowed + [ban_seconds]
+    over_at = allowed * gap_seconds + ban_seconds
+    assert [limit.count(over_at - 1), limit.count(over_at)] == [1, 0]
+
+
+def test_five_and_a_half_requests_a_second_are_never_refused():
+    limit = RateLimit()
+    assert not any(limit.count(n / 5.5) for n in range(10_000))
+
+
+@simulated
+async def test_a_ban_covers_every_route():
+    world = QuoterSandbox(Random(0))
+    for _ in range(750):
+        assert (await ask(world, "GET", "/v0/midnight/nothing")).status_code == 404
+    reply = await ask(world, "GET", "/v0/midnight/markets")
+    assert (reply.status_code, reply.headers["retry-after"]) == (429, "600")
+
+
+@simulated
+async def test_the_auditor_overhears_a_publish_anywhere_in_a_batch():
+    world = QuoterSandbox(Random(0))
+    item = world.sign(world.key, world.markets[0], buy=True, rate_bps=400, assets=10**9)
+    fields = {"chainId": 8453, "nonce": 0, "gas": 10**6, "maxFeePerGas": 1}
+    fields |= {"maxPriorityFeePerGas": 1, "to": contracts.MEMPOOL}
+    signed = Account.sign_transaction(
+        {**fields, "data": contracts.publish([item]).data}, world.key.secret
+    )
+    batch = [
+        {"id": 0, "method": "eth_chainId"},
+        {"id": 1, "method": "eth_sendRawTransaction", "params": ["0xbad"]},
+        {"id": 2, "method": "eth_sendRawTransaction", "params": [to_hex(signed.raw_transaction)]},
+    ]
+    world.providers["rpc"].fail(503)
+    await ask(world, "POST", "/rpc", batch)
+    assert world.takeable() == [item]
