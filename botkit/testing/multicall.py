@@ -1,6 +1,7 @@
 """A stand-in for Multicall3's `aggregate3`, which every embedded node has.
 
-It is in assembly because Vyper bounds every array, and is slow to copy them on py-evm.
+It is in assembly because Vyper bounds every array, and is slow to copy them on py-evm. It
+spends gas on purpose, about as much as the real one, so that it runs out when that would.
 """
 
 from botkit.abi import encode, from_hex, selector
@@ -24,6 +25,7 @@ aggregate3:
 
 next:
     DUP4 DUP2 EQ @done JUMPI
+    {2**95} 0 EXP POP                               # spend 610 gas on each call
     64 DUP3 SUB DUP2 64 ADD MSTORE                  # this result will start at `end`
     DUP3 DUP2 ADD CALLDATALOAD DUP4 ADD             # [size calls end offset call]
     0 0 DUP3 64 ADD CALLDATALOAD DUP4 ADD           # [... call 0 0 data]
@@ -40,7 +42,14 @@ next:
     31 ADD 5 SHR 5 SHL SWAP1 @next JUMP             # [size calls end offset]
 
 done:
-    POP 0 RETURN
+    POP DUP1 DUP1 ADD MLOAD POP                     # pay for the reply's memory twice,
+    DUP1 5 SHR 100 MUL                              # and 100 gas for each of its words,
+    DUP1 GAS LT @exhaust JUMPI
+    0 0 0 0 9 DUP6 STATICCALL POP POP               # which a precompile burns on bad input
+    0 RETURN
+
+exhaust:
+    {2**32} MLOAD
 
 fail:
     {len(_CALL_FAILED)} DUP1 DUP1 CODESIZE SUB 0 CODECOPY 0 REVERT  # the reason ends the code
@@ -48,7 +57,10 @@ fail:
 
 _OPCODES = {
     "ADD": 0x01,
+    "MUL": 0x02,
     "SUB": 0x03,
+    "EXP": 0x0A,
+    "LT": 0x10,
     "EQ": 0x14,
     "ISZERO": 0x15,
     "OR": 0x17,
@@ -61,6 +73,7 @@ _OPCODES = {
     "RETURNDATASIZE": 0x3D,
     "RETURNDATACOPY": 0x3E,
     "POP": 0x50,
+    "MLOAD": 0x51,
     "MSTORE": 0x52,
     "JUMP": 0x56,
     "JUMPI": 0x57,
@@ -72,6 +85,7 @@ _OPCODES = {
     **{f"SWAP{depth}": 0x8F + depth for depth in range(1, 17)},
     "CALL": 0xF1,
     "RETURN": 0xF3,
+    "STATICCALL": 0xFA,
     "REVERT": 0xFD,
 }
 

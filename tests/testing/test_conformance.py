@@ -19,8 +19,8 @@ from tests.support.anvil import npm_file, running_anvil
 ACCOUNT = Account.from_key(bytes([3] * 32))
 ME, TOKEN, LOGGER = from_hex(ACCOUNT.address), bytes([0x70] * 20), bytes([0x10] * 20)
 TOPIC = keccak(b"Logged()")
-ECHO, REVERTER, INVALID, SPINNER, BAD_JUMP, UNDERFLOW, CALLER, NOBODY = (
-    bytes([byte] * 20) for byte in range(0x21, 0x29)
+ECHO, REVERTER, INVALID, SPINNER, BAD_JUMP, UNDERFLOW, CALLER, SPENDER, NOBODY = (
+    bytes([byte] * 20) for byte in range(0x21, 0x2A)
 )
 CODE = {
     ECHO: bytes.fromhex("365f5f37 365f f3"),  # returns its calldata
@@ -29,6 +29,7 @@ CODE = {
     SPINNER: bytes.fromhex("5b 5f 56"),  # an endless loop
     BAD_JUMP: bytes.fromhex("5f 56"),
     UNDERFLOW: bytes.fromhex("5f 01"),
+    SPENDER: bytes.fromhex("62080000 51"),  # needs 570,000 gas for memory
     CALLER: bytes.fromhex("33 5f52 6020 5f f3"),  # returns msg.sender
     TOKEN: from_hex((ROOT / "bots/quoter/sandbox/contracts/token.hex").read_text().strip()),
     LOGGER: bytes.fromhex(f"365f5f377f{TOPIC.hex()}365fa1"),
@@ -204,9 +205,15 @@ def test_multicall_reverts_if_a_call_that_may_not_fail_does(chain):
 
 @pytest.mark.parametrize("burner", [INVALID, SPINNER], ids=["invalid", "endless loop"])
 def test_in_a_multicall_a_neighbour_can_burn_the_gas(chain, burner):
-    burn, mint, gas = (burner, True, b""), (TOKEN, True, MINT), hex(10**6)
-    assert [ok for ok, _ in results(chain.aggregate3([mint, burn], gas=gas))] == [True, False]
-    assert "error" in chain.aggregate3([burn] * 4, gas=gas)
+    burn, mint, gas = (burner, True, b""), (TOKEN, True, MINT), hex(1_600_000)
+    assert results(chain.aggregate3([mint, burn], gas=gas)) == [(True, b""), (False, b"")]
+    # The 64th that is left is too little for a mint, which then burns what the reply needs.
+    for victims in ([mint], [(ECHO, True, b"")] * 20):
+        assert chain.aggregate3([burn, *victims], gas=gas)["error"]["message"] in HALTS[SPINNER]
+    # With ample gas the reply comes, and in it a sound call has failed.
+    spend = (SPENDER, True, b"")
+    assert results(chain.aggregate3([spend], gas=hex(20_000_000))) == [(True, b"")]
+    assert results(chain.aggregate3([burn, spend], gas=hex(20_000_000))) == [(False, b"")] * 2
 
 
 def test_an_estimate_is_enough(chain):
