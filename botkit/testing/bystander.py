@@ -5,7 +5,7 @@ Nothing is stored or executed: each is worked out from its block when it is aske
 
 from botkit.abi import keccak
 from botkit.testing.evm import Result, Tx
-from botkit.testing.node import Included, SealedBlock
+from botkit.testing.node import Included, Node, SealedBlock
 
 CONTRACT = keccak(b"a bystander's contract")[12:]
 TOPICS = (keccak(b"Happened()"),)
@@ -13,7 +13,14 @@ _SENDER = keccak(b"a bystander")[12:]
 _RESULT = Result(True, b"", 22_000, ((CONTRACT, TOPICS, b""),))
 
 
-def transaction_in(block: SealedBlock, chain_id: int) -> Included:
+def all_transactions(node: Node, block: SealedBlock) -> tuple[Included, ...]:
+    """A block's own transactions, and then the bystander's if the node has one."""
+    if node.bystander and block.number:
+        return (*block.transactions, _transaction_in(block, node.chain_id))
+    return block.transactions
+
+
+def _transaction_in(block: SealedBlock, chain_id: int) -> Included:
     """Its hash ends with the block's number, as the block's own does."""
     tx = Tx(
         hash=keccak(block.hash)[:24] + block.number.to_bytes(8),

@@ -1,16 +1,15 @@
 """JSON-RPC in front of the embedded node, worded as geth words it."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 import httpx
 
-from botkit.abi import ZERO_ADDRESS, decode, from_hex, keccak, selector, to_hex
-from botkit.testing import bystander
+from botkit.abi import ZERO_ADDRESS, decode, from_hex, selector, to_hex
+from botkit.testing.bystander import all_transactions
 from botkit.testing.evm import (
     BLOCK_GAS,
     CALL_GAS,
@@ -19,6 +18,7 @@ from botkit.testing.evm import (
     decode_transaction,
     intrinsic_gas,
 )
+from botkit.testing.logs import logs_bloom, logs_of, matching_logs, place
 from botkit.testing.node import Included, Node, Rejected, SealedBlock
 
 _MOST_LOGS = 10_000
@@ -117,7 +117,7 @@ class RpcServer:
     def _get_block(self, at: Any, full: bool) -> dict[str, Any] | None:
         if (block := self._find(at)) is None:
             return None
-        transactions = self._transactions(block)
+        transactions = all_transactions(self.node, block)
         hashes = [to_hex(included.tx.hash) for included in transactions]
         parent = self.node.block(block.number - 1).hash if block.number else bytes(32)
         return {
@@ -126,17 +126,12 @@ class RpcServer:
             "parentHash": to_hex(parent),
             "timestamp": hex(block.timestamp),
             "timestampMs": hex(block.timestamp_ms),
-            "logsBloom": _logs_bloom(transactions),
+            "logsBloom": logs_bloom(transactions),
             "baseFeePerGas": hex(block.base_fee_wei),
             "gasLimit": hex(BLOCK_GAS),
             "gasUsed": hex(sum(included.result.gas_used for included in transactions)),
             "transactions": list(map(self._get_transaction, hashes)) if full else hashes,
         }
-
-    def _transactions(self, block: SealedBlock) -> Sequence[Included]:
-        if self.node.bystander and block.number:
-            return (*block.transactions, bystander.transaction_in(block, self.node.chain_id))
-        return block.transactions
 
     def _get_balance(self, address: str, at: Any = "latest") -> str:
         return hex(self._block(at).state.get(from_hex(address, 20), "balance"))
@@ -196,7 +191,7 @@ class RpcServer:
         if included := self.node.included.get(wanted):
             return included if included.block_number <= self._height else None
         block = self._find(hex(int.from_bytes(wanted[24:])))  # it may be the bystander's
-        transactions = self._transactions(block) if block else ()
+        transactions = all_transactions(self.node, block) if block else ()
         return next((included for included in transactions if included.tx.hash == wanted), None)
 
     def _get_transaction(self, transaction_hash: str) -> dict[str, Any] | None:
@@ -223,7 +218,7 @@ class RpcServer:
             return None
         tx, result = included.tx, included.result
         block = self.node.block(included.block_number)
-        logs = self._logs(block, self._transactions(block))
+        logs = logs_of(block, all_transactions(self.node, block))
         return {
             **self._place(included),
             "type": "0x2",
@@ -245,72 +240,15 @@ class RpcServer:
             first, last = (int(e, 16) if e[:2] == "0x" else self._block(e).number for e in ends)
         if self.max_log_blocks and last - first >= self.max_log_blocks:
             raise _RpcError(-32602, f"query exceeds max block range {self.max_log_blocks}")
-        logs = self._matching_logs(first, min(last, self._height), where)
+        logs = matching_logs(self.node, first, min(last, self._height), where)
         if len(found := list(islice(logs, _MOST_LOGS + 1))) > _MOST_LOGS:
-            raise _too_many_logs()
+            raise _RpcError(-32005, f"query returned more than {_MOST_LOGS} results")
         return found
-
-    def _matching_logs(self, first: int, last: int, where: Any) -> Iterator[dict[str, Any]]:
-        strangers = to_hex(bystander.CONTRACT), [to_hex(topic) for topic in bystander.TOPICS]
-        blocks: Iterable[SealedBlock] = self.node.busy_blocks(first, last)
-        every_block = self.node.bystander and _passes(where, *strangers)
-        if every_block:
-            if last - first > _MOST_LOGS:
-                raise _too_many_logs()
-            blocks = map(self.node.block, range(first, last + 1))
-        for block in blocks:
-            transactions = self._transactions(block) if every_block else block.transactions
-            for log in self._logs(block, transactions):
-                if _passes(where, log["address"], log["topics"]):
-                    yield log
-
-    def _logs(
-        self, block: SealedBlock, transactions: Sequence[Included]
-    ) -> Iterator[dict[str, Any]]:
-        logs = (
-            (position, included, log)
-            for position, included in enumerate(transactions)
-            for log in included.result.logs
-        )
-        for index, (position, included, (address, topics, data)) in enumerate(logs):
-            yield {
-                **_place(block, position, included),
-                "blockTimestamp": hex(block.timestamp),
-                "address": to_hex(address),
-                "topics": [to_hex(topic) for topic in topics],
-                "data": to_hex(data),
-                "logIndex": hex(index),
-                "removed": False,
-            }
 
     def _place(self, included: Included) -> dict[str, str]:
         block = self.node.block(included.block_number)
-        hashes = [neighbour.tx.hash for neighbour in self._transactions(block)]
-        return _place(block, hashes.index(included.tx.hash), included)
-
-
-def _place(block: SealedBlock, position: int, included: Included) -> dict[str, str]:
-    return {
-        "blockNumber": hex(block.number),
-        "blockHash": to_hex(block.hash),
-        "transactionHash": to_hex(included.tx.hash),
-        "transactionIndex": hex(position),
-    }
-
-
-def _logs_bloom(transactions: Iterable[Included]) -> str:
-    bloom = 0
-    for included in transactions:
-        for address, topics, _ in included.result.logs:
-            for item in (address, *topics):
-                bloom |= _bloom_bits(item)
-    return to_hex(bloom.to_bytes(256))
-
-
-@lru_cache(maxsize=4096)
-def _bloom_bits(item: bytes) -> int:
-    digest = keccak(item)
-    return sum({1 << int.from_bytes(digest[at : at + 2]) % 2048 for at in (0, 2, 4)})
+        hashes = [neighbour.tx.hash for neighbour in all_transactions(self.node, block)]
+        return place(block, hashes.index(included.tx.hash), included)
 
 
 def _evm_error(result: Result) -> _RpcError:
@@ -324,30 +262,12 @@ def _evm_error(result: Result) -> _RpcError:
     return _RpcError(3, message, data=to_hex(result.output))
 
 
-def _too_many_logs() -> _RpcError:
-    return _RpcError(-32005, f"query returned more than {_MOST_LOGS} results")
-
-
 def _gas(call: Any) -> int:
     return min(int(call.get("gas") or "0x0", 16) or CALL_GAS, CALL_GAS)
 
 
 def _calldata(call: Any) -> bytes:
     return from_hex(call.get("input") or call.get("data") or "0x")
-
-
-def _passes(where: Any, address: str, topics: Sequence[str]) -> bool:
-    wanted = where.get("topics") or []
-    return (
-        _matches(address, where.get("address"))
-        and len(topics) >= len(wanted)
-        and all(map(_matches, topics, wanted))
-    )
-
-
-def _matches(value: str, wanted: str | list[str] | None) -> bool:
-    options = [wanted] if isinstance(wanted, str) else wanted
-    return not options or value in [option.lower() for option in options]
 
 
 def _failure(request_id: object, error: _RpcError) -> dict[str, Any]:
