@@ -16,6 +16,7 @@ from eth_abi.grammar import parse
 from eth_abi.registry import BaseEquals, registry
 
 __all__ = [
+    "MULTICALL3",
     "ZERO_ADDRESS",
     "Call",
     "Contract",
@@ -36,6 +37,7 @@ T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 ZERO_ADDRESS = bytes(20)
+MULTICALL3 = bytes.fromhex("cA11bde05977b3631167028862bE2a173976CA11")  # on nearly every chain
 CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 _WORDS: dict[str, tuple[type, int]] = {
     "address": (bytes, 20),

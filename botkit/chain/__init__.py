@@ -1,13 +1,16 @@
 """Reading a chain, and getting transactions onto it."""
 
-from botkit.chain.batch import Answer, Batch
 from botkit.chain.fees import GWEI, FeePolicy, Fees
 from botkit.chain.follower import Advance, Follower, Rewind
 from botkit.chain.journal import Journal, JournalError, Section
 from botkit.chain.kms import KmsSigner
 from botkit.chain.nonces import Spending, pending_transactions, spending
 from botkit.chain.requests import Send, Settle, TransactionFailed
-from botkit.chain.rpc import Rpc
+from botkit.chain.rpc.aggregate import CallOutcome
+from botkit.chain.rpc.batch import Batch
+from botkit.chain.rpc.client import Rpc
+from botkit.chain.rpc.limits import RpcLimits
+from botkit.chain.rpc.queries import Answer
 from botkit.chain.sender import Sender
 from botkit.chain.signing import LocalSigner, Permit, Signer, Transaction
 from botkit.chain.trail import Mark, Trail
@@ -19,6 +22,7 @@ __all__ = [
     "Answer",
     "Batch",
     "Block",
+    "CallOutcome",
     "FeePolicy",
     "Fees",
     "Follower",
@@ -33,6 +37,7 @@ __all__ = [
     "Receipt",
     "Rewind",
     "Rpc",
+    "RpcLimits",
     "Section",
     "Send",
     "Sender",

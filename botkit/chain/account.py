@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from attrs import frozen
 
 from botkit.abi import Call, Contract, from_hex, to_hex
-from botkit.chain.rpc import Rpc
+from botkit.chain.rpc.client import Rpc
 from botkit.chain.values import Block, Receipt, quantity
 
 _L1_FEE_ORACLE = Contract(from_hex("0x420000000000000000000000000000000000000F"))

@@ -9,7 +9,7 @@ from attrs import define, field, frozen
 
 from botkit.actors import Actor, Health
 from botkit.chain.journal import Journal
-from botkit.chain.rpc import Rpc, Span
+from botkit.chain.rpc.client import Rpc
 from botkit.chain.trail import Mark, Trail
 from botkit.chain.values import Block, Log, LogFilter
 from botkit.events import emit
@@ -61,7 +61,6 @@ class Follower(Actor[Never]):
     most_blocks: int = 10_000
     blocks_by_hash: int = 16
     _trail: Trail = field(factory=Trail, init=False)
-    _span: Span = field(init=False)
     _caught_up: bool = field(default=False, init=False)
 
     async def apply(self, step: Advance | Rewind) -> None:
@@ -84,7 +83,7 @@ class Follower(Actor[Never]):
         return Health(f"has no block newer than {age:.0f} s" if stale else None, tip.timestamp)
 
     async def run(self) -> None:
-        self._trail, self._span = await self.load(), Span(self.most_blocks)
+        self._trail = await self.load()
         began = trio.current_time(), self._next
         while True:
             head = await self.rpc.head()
@@ -107,8 +106,10 @@ class Follower(Actor[Never]):
         if any(mark.hash != head.hash for mark in marks):
             raise _Reorged
         while self._next <= head.number - self.blocks_by_hash:
-            last = head.number - self.blocks_by_hash
-            end, logs = await self.rpc.log_range(self._next, last, self.filters, self._span)
+            blocks_wanted = min(self.most_blocks, self.rpc.log_blocks)
+            last = min(head.number - self.blocks_by_hash, self._next + blocks_wanted - 1)
+            end = (await self._headers({last}, head))[last]
+            logs = await self.rpc.logs_between(self._next, last, self.filters)
             for some in _slices(logs):
                 last = some[-1].block_number if some and some[-1] is not logs[-1] else end.number
                 blocks = await self._headers({last, *(log.block_number for log in some)}, end)

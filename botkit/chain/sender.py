@@ -25,7 +25,7 @@ from botkit.chain.fees import FeePolicy, Fees, bid, outbid
 from botkit.chain.journal import Journal, JournalError
 from botkit.chain.nonces import NonceRecord, Nonces, intent_of
 from botkit.chain.requests import Outcome, Send, Settle, TransactionFailed
-from botkit.chain.rpc import Rpc
+from botkit.chain.rpc.client import Rpc
 from botkit.chain.signing import Permit, Signer, Transaction
 from botkit.chain.values import Block
 from botkit.events import emit

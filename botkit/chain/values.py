@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from attrs import frozen
+from attrs import field, frozen
 
 from botkit.abi import from_hex, to_hex, words
 
@@ -15,9 +15,19 @@ def quantity(text: str) -> int:
     return int(text, 16)
 
 
+def _bookkeeping(value: object) -> int:
+    """A number that decides nothing, so that a missing or odd one is zero and voids no answer."""
+    if type(value) is int:
+        return max(0, value)
+    try:
+        return quantity(value) if isinstance(value, str) else 0
+    except ValueError:
+        return 0
+
+
 @frozen
 class Block:
-    """A block's header."""
+    """A block's header. `base_fee_wei` is zero where the node gives none."""
 
     number: int
     hash: bytes
@@ -32,13 +42,13 @@ class Block:
             from_hex(json["hash"], 32),
             from_hex(json["parentHash"], 32),
             quantity(json["timestamp"]),
-            quantity(json.get("baseFeePerGas") or "0x0"),
+            _bookkeeping(json.get("baseFeePerGas")),
         )
 
 
 @frozen
 class Log:
-    """One event, and where on the chain it is."""
+    """One event, and where on the chain it is. `timestamp` is its block's, if the node gives it."""
 
     address: bytes
     topics: tuple[bytes, ...]
@@ -48,6 +58,7 @@ class Log:
     transaction_hash: bytes
     transaction_index: int
     index: int
+    timestamp: int | None = field(default=None, eq=False)
 
     @classmethod
     def from_json(cls, json: Any) -> Self:
@@ -58,8 +69,9 @@ class Log:
             quantity(json["blockNumber"]),
             from_hex(json["blockHash"], 32),
             from_hex(json["transactionHash"], 32),
-            quantity(json["transactionIndex"]),
+            _bookkeeping(json.get("transactionIndex")),
             quantity(json["logIndex"]),
+            _bookkeeping(json.get("blockTimestamp")) or None,
         )
 
 
@@ -83,7 +95,10 @@ class LogFilter:
 
 @frozen
 class Receipt:
-    """The outcome of a mined transaction. `fee_wei` includes a rollup's L1 fee."""
+    """The outcome of a mined transaction.
+
+    `fee_wei` includes a rollup's L1 fee. Any cost that the node leaves out counts as zero.
+    """
 
     hash: bytes
     block_number: int
@@ -95,13 +110,14 @@ class Receipt:
 
     @classmethod
     def from_json(cls, json: Any) -> Self:
-        gas_used = quantity(json["gasUsed"])
+        gas_used = _bookkeeping(json.get("gasUsed"))
+        gas_price_wei = _bookkeeping(json.get("effectiveGasPrice"))
         return cls(
             from_hex(json["transactionHash"], 32),
             quantity(json["blockNumber"]),
             from_hex(json["blockHash"], 32),
             quantity(json["status"]) == 1,
             gas_used,
-            gas_used * quantity(json["effectiveGasPrice"]) + quantity(json.get("l1Fee") or "0x0"),
-            tuple(Log.from_json(log) for log in json["logs"]),
+            gas_used * gas_price_wei + _bookkeeping(json.get("l1Fee")),
+            tuple(Log.from_json(log) for log in json.get("logs") or ()),
         )

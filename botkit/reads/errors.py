@@ -11,6 +11,7 @@ Kind = Literal[
     "status",  # an HTTP status other than 2xx
     "malformed",  # a body that does not parse, or has the wrong shape
     "too_large",  # a body past the size limit
+    "stale",  # a cache has kept the reply for too long
     "cooldown",  # not asked, because of an earlier Retry-After
     "rate_limit",  # the rest are JSON-RPC's: too many requests
     "quota",  # the plan is used up
@@ -18,12 +19,22 @@ Kind = Literal[
     "pruned",  # the node no longer has that state
     "log_range",  # too many blocks or logs in one request
     "batch_size",  # too many requests in one batch
-    "reverted",  # a call that had to succeed
+    "implausible",  # a head that fits neither the clock nor the heads before it
+    "reverted",  # the contract's doing: a call that had to succeed failed, or returned odd bytes
+    "underpriced",  # a transaction bids too little for the node's pool
+    "unsupported",  # the node lacks the method
     "rejected",  # a request the node will never take
     "wrong_chain",  # the node serves another chain
+    "internal",  # the node says that the trouble is its own
     "rpc",  # any other error
 ]
-_TRANSIENT = {"timeout", "network", "malformed", "rate_limit", "lagging", "rpc"}
+_TRANSIENT = {
+    *("timeout", "network", "malformed", "stale"),
+    *("rate_limit", "lagging", "implausible", "internal", "rpc"),
+}
+
+WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+"""What a parser raises when it trips over a reply."""
 
 
 class ProviderError(Outage):
@@ -54,11 +65,6 @@ class ProviderError(Outage):
         if self.kind == "status":
             return self.status in (408, 429) or (self.status or 0) >= 500
         return self.kind in _TRANSIENT
-
-    @property
-    def asks_for_less(self) -> bool:
-        """Whether the request was too big. That is no outage, if the caller can split it."""
-        return self.kind in ("log_range", "batch_size") or self.status == 413
 
     @property
     def fields(self) -> Mapping[str, Any]:

@@ -114,10 +114,6 @@ class Orderbook:
                 path, lambda json: _page(json, wrapped), label=label, **request
             )
         except ProviderError as error:
-            if error.asks_for_less:  # the client leaves this one to its caller to report
-                emit(
-                    "ob:unavailable", str(error), "error", endpoint=label, attempt=1, **error.fields
-                )
             self.failure = self.failure if error.kind == "cooldown" and self.failure else error
             return Unavailable(str(error))
         self.failure = None

@@ -56,6 +56,8 @@ class Bench:
             )
             return await self.on_broadcast(request)
         replies = json.loads((await self.server(request)).content)
+        if isinstance(replies, dict):
+            return httpx.Response(200, json=self.on_reply(replies))
         return httpx.Response(200, json=[self.on_reply(reply) for reply in replies])
 
     @asynccontextmanager

@@ -226,3 +226,36 @@ async def test_pacing_spaces_out_concurrent_requests():
         for _ in range(11):
             nursery.start_soon(http.read, "/", value)
     assert trio.current_time() == pytest.approx(2)
+
+
+@simulated
+async def test_a_burst_goes_at_once_and_the_rest_is_paced():
+    http = client(Provider.scripted({"value": 1}), requests_per_second=2, burst=10)
+    for _ in range(10):
+        await http.read("/", value)
+    assert (trio.current_time(), http.paced_seconds) == (0, 0)
+    for _ in range(10):
+        await http.read("/", value)
+    assert (trio.current_time(), http.paced_seconds) == (5, 5)
+
+
+@simulated
+async def test_a_reply_that_a_cache_has_kept_too_long_is_asked_for_past_the_cache():
+    async def cdn(request):
+        fresh = obedient and request.headers.get("cache-control") == "no-cache"
+        return httpx.Response(200, json={"value": fresh}, headers={"age": "0" if fresh else "300"})
+
+    obedient, http = True, client(cdn, max_age_seconds=30)
+    assert await http.read("/", value) == 1
+    obedient = False
+    with pytest.raises(ProviderError, match="stale"):
+        await http.read("/", value)
+
+
+@simulated
+async def test_secret_headers_go_with_every_request():
+    async def echo(request):
+        return httpx.Response(200, json=request.headers["x-api-key"])
+
+    http = client(echo, headers={"x-api-key": Secret("open sesame\n")})
+    assert await http.read("/", str) == "open sesame"

@@ -10,7 +10,7 @@ from eth_bloom import BloomFilter
 
 from botkit.abi import Contract, decode, encode, from_hex, keccak, selector, to_hex, words
 from botkit.chain import Block, Log, Receipt
-from botkit.chain.refusals import classify
+from botkit.chain.rpc.refusals import classify
 from botkit.testing import Node, RpcServer
 from botkit.testing.multicall import MULTICALL3
 from tests.support import ROOT

@@ -1,0 +1,279 @@
+"""A JSON-RPC client that treats every answer it cannot vouch for as unavailable."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from copy import copy
+from functools import partial
+from math import inf
+from typing import Any, Self, TypeVar
+
+import trio
+from attrs import define, evolve, field
+
+from botkit.actors import Outage
+from botkit.chain.rpc import clock
+from botkit.chain.rpc.batch import Batch
+from botkit.chain.rpc.contracts import ContractMemory, ContractReader
+from botkit.chain.rpc.endpoint import RpcEndpoint
+from botkit.chain.rpc.history import History
+from botkit.chain.rpc.limits import RpcLimits
+from botkit.chain.rpc.queries import Query, header_query
+from botkit.chain.values import Block, Log, LogFilter
+from botkit.reads.endpoint import Endpoint
+from botkit.reads.errors import ProviderError
+from botkit.reads.failover import offer_to_all
+from botkit.reads.http import HttpClient
+from botkit.runtime import now
+
+T = TypeVar("T")
+
+_CATCH_UP_SECONDS = 8
+_CATCH_UP_PAUSE_SECONDS = 0.25
+_FROZEN_SECONDS = 30
+_MEASURED_BLOCKS = 256
+
+
+@define
+class _Learned:
+    """What every view of one `Rpc` knows of its chain."""
+
+    contracts: ContractMemory = field(factory=ContractMemory)
+    sighting: clock.Sighting | None = None
+    block_seconds: float | None = None
+    last_found: Block | None = None
+
+
+class Rpc:
+    """Reads one chain through `http`, whose retry policy is the only one applied.
+
+    Each URL has a budget of calls, which starts at `limits` and is lowered by its refusals. Give
+    one `Rpc` to everything that uses those URLs, so that all keep within the same budget.
+    """
+
+    def __init__(self, http: HttpClient, chain_id: int, limits: RpcLimits | None = None) -> None:
+        self.name = http.name
+        self.chain_id = chain_id
+        self._failover = http.failover
+        self._urgent = False
+        self._learned = _Learned()
+        self._nodes = {
+            url: RpcEndpoint(url, chain_id, limits or RpcLimits())
+            for url in http.failover.endpoints
+        }
+        self._histories = {node: History(node) for node in self._nodes.values()}
+
+    def endpoints(self) -> list[Self]:
+        """A view of each URL alone, the preferred one first."""
+        views = []
+        for url in self._failover.endpoints:
+            views.append(view := copy(self))
+            view.name = url.name
+            view._failover = evolve(self._failover, name=url.name, endpoints=[url])
+        return views
+
+    def urgent(self) -> Self:
+        """A view for the cancel path: no read holds it up, and it ignores cooldowns."""
+        view = copy(self)
+        view._urgent, view._failover = True, evolve(self._failover, cooldowns=False)
+        return view
+
+    def rotate(self) -> None:
+        """Prefer the next URL from now on."""
+        self._failover.demote(self._failover.endpoints[0])
+
+    async def race(self, operation: Callable[[Self], Awaitable[T]]) -> T:
+        """Run `operation` on every endpoint at once, and return the first result.
+
+        If each of them raises an `Outage`, so does this.
+        """
+        results, outages = list[T](), list[Outage]()
+
+        async def run(view: Self) -> None:
+            try:
+                results.append(await operation(view))
+            except Outage as outage:
+                outages.append(outage)
+            else:
+                nursery.cancel_scope.cancel()
+
+        async with trio.open_nursery() as nursery:
+            for view in self.endpoints():
+                nursery.start_soon(run, view)
+        if not results:
+            raise outages[0]
+        return results[0]
+
+    async def check_chain(self) -> None:
+        """Raise `ProviderError` unless some URL serves this chain. Every read checks that too."""
+        await self._attempt(lambda node: node.check_chain(urgent=self._urgent))
+
+    def batch(self, block: Block | None = None, *, multicall: bool = False) -> Batch:
+        """Start gathering reads, pinned to `block` if one is given.
+
+        With `multicall`, contract reads go through Multicall3, so that a provider counts hundreds
+        as one. Contracts then see Multicall3 as their caller, and a call that changes state
+        affects those after it. Where there is no Multicall3, they go one by one.
+        """
+        reader = ContractReader(self._send, self._learned.contracts, block)
+        return Batch(self.name, reader, multicall=multicall)
+
+    async def head(self, *, at_least: int = 0, max_age_seconds: float = inf) -> Block:
+        """The newest block.
+
+        A node behind block `at_least` gets eight seconds to catch up, since the backends of one URL
+        often differ by a few blocks. It is then `lagging`, as is one whose newest block is too old.
+        """
+        patient_until = trio.current_time() + _CATCH_UP_SECONDS
+        doubted: set[RpcEndpoint] = set()
+
+        async def attempt(node: RpcEndpoint) -> Block:
+            while True:
+                head = await self._plausible_head(node, doubted)
+                behind = head.number < at_least
+                if now() - head.timestamp > max_age_seconds or (
+                    behind and trio.current_time() >= patient_until
+                ):
+                    raise ProviderError(node.name, "lagging")
+                if not behind:
+                    return head
+                await trio.sleep(_CATCH_UP_PAUSE_SECONDS)
+
+        head = await self._attempt(attempt)
+        if now() - head.timestamp > _FROZEN_SECONDS:
+            self.rotate()
+        return head
+
+    async def block_seconds(self) -> float:
+        """The chain's mean time from one block to the next, measured from its recent headers."""
+        learned = self._learned
+        if learned.sighting and learned.sighting.block_seconds:
+            learned.block_seconds = learned.sighting.block_seconds
+        if learned.block_seconds is None:
+            head = learned.sighting.head if learned.sighting else await self.head()
+            earlier = await self._header(max(0, head.number - _MEASURED_BLOCKS))
+            seconds, blocks = head.timestamp - earlier.timestamp, head.number - earlier.number
+            learned.block_seconds = max(1, seconds) / max(1, blocks)
+        return learned.block_seconds
+
+    async def block_at(self, timestamp: int) -> Block:
+        """A block with the latest timestamp that is not after this one, or else block 0.
+
+        Several blocks may share that timestamp, and this is any of them. So to cover every block
+        from some second on, start at the block of the second before.
+        """
+        learned, before = self._learned, None
+        if not (learned.sighting and timestamp < learned.sighting.head.timestamp):
+            head = await self.head()
+            if head.timestamp <= timestamp:
+                return head
+        assert learned.sighting
+        after = learned.sighting.head
+        near = min([after, learned.last_found or after], key=lambda b: abs(b.timestamp - timestamp))
+        block_seconds, steps = await self.block_seconds(), 0
+        while after.number > (before.number + 1 if before else 0):
+            steps += 1
+            if before and steps > 4 and steps % 2:  # blocks are irregular here, so bisect too
+                number = (before.number + after.number) // 2
+            else:
+                number = clock.next_guess(timestamp, before, after, near, block_seconds)
+            block = await self._header(number)
+            pair = sorted([near, block], key=lambda b: b.number)
+            # Steps grow while they find no time passing, as over blocks that were mined at once.
+            block_seconds = clock.pace(*pair) or block_seconds / (2 if steps > 4 else 1)
+            before, after = (block, after) if block.timestamp <= timestamp else (before, block)
+            near = block
+            if block.timestamp == timestamp:
+                break
+        learned.last_found = before or after
+        return learned.last_found
+
+    @property
+    def log_blocks(self) -> int:
+        """The widest range of logs that the preferred endpoint takes in one call just now."""
+        return self._nodes[self._failover.endpoints[0]].budget.log_blocks
+
+    async def logs_between(self, first: int, last: int, filters: Sequence[LogFilter]) -> list[Log]:
+        """The logs of blocks `first` to `last` that match any filter, in order.
+
+        A node that lacks the newest of them is `lagging`, and one that has dropped the oldest is
+        `pruned`. Behind a load balancer, one backend may still lack blocks that another has shown.
+        """
+        found: list[Log] = []
+        while first <= last:
+            end, logs = await self._some_logs(first, last, filters, guarded=False)
+            found, first = found + logs, end + 1
+        return found
+
+    async def logs(
+        self, first: int, last: int, wanted: LogFilter, *, blocks: int = 10_000
+    ) -> AsyncGenerator[list[Log], None]:
+        """The logs of blocks `first` to `last` in order, at most `blocks` at a time.
+
+        Near the end, each request also checks that the backend which answers has those blocks.
+        """
+        while first <= last:
+            end = min(last, first + blocks - 1)
+            near_the_end = last - min(end, first + self.log_blocks) < _MEASURED_BLOCKS
+            end, logs = await self._some_logs(first, end, [wanted], guarded=near_the_end)
+            yield logs
+            first = end + 1
+
+    async def broadcast(self, raw: bytes) -> None:
+        """Offer a signed transaction to every URL, and return if any says that it has it.
+
+        Neither that nor a `ProviderError` tells whether it will be mined.
+        """
+        await offer_to_all(
+            self._failover.endpoints,
+            lambda url: self._nodes[url].broadcast(raw, urgent=self._urgent),
+        )
+
+    async def _attempt(self, attempt: Callable[[RpcEndpoint], Awaitable[T]]) -> T:
+        async def on(url: Endpoint) -> T:
+            return await attempt(self._nodes[url])
+
+        return await self._failover.run(on)
+
+    async def _send(self, queries: Sequence[Query[Any]]) -> None:
+        """Each answer that comes renews the retry policy's attempts for the rest."""
+        while queries := [query for query in queries if not query.known]:
+            await self._attempt(partial(RpcEndpoint.advance, queries=queries, urgent=self._urgent))
+
+    async def _header(self, number: int) -> Block:
+        await self._send([query := header_query(number)])
+        return query.value
+
+    async def _some_logs(
+        self, first: int, last: int, filters: Sequence[LogFilter], *, guarded: bool
+    ) -> tuple[int, list[Log]]:
+        end, logs = await self._attempt(
+            lambda node: self._histories[node].read(
+                first, last, filters, guarded=guarded, urgent=self._urgent
+            )
+        )
+        return end, _in_order(logs)
+
+    async def _plausible_head(self, node: RpcEndpoint, doubted: set[RpcEndpoint]) -> Block:
+        """A surprising head is believed only if no peer does better, and it is there by number."""
+        latest = Query("eth_getBlockByNumber", ["latest", False], Block.from_json)
+        head = await node.ask(latest, urgent=self._urgent)
+        last = self._learned.sighting
+        surprising = clock.is_surprising(last, head, now())
+        if surprising and len(self._failover.endpoints) > 1 and node not in doubted:
+            doubted.add(node)
+            raise ProviderError(node.name, "implausible")
+        if surprising or last is None:
+            again = await node.ask(header_query(head.number), urgent=self._urgent)
+            if again.timestamp != head.timestamp:
+                raise ProviderError(node.name, "implausible")
+        last = self._learned.sighting
+        self._learned.sighting = (
+            last.followed_by(head, now()) if last else clock.Sighting(head, now(), head)
+        )
+        node.highest_block = head.number
+        return head
+
+
+def _in_order(logs: Iterable[Log]) -> list[Log]:
+    """Only equal logs are merged: some nodes give different logs the same index."""
+    unique = dict.fromkeys(logs)
+    return sorted(unique, key=lambda log: (log.block_number, log.transaction_index, log.index))

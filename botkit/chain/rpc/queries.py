@@ -1,0 +1,148 @@
+"""Single JSON-RPC calls, and how a request's worth of them goes on the wire and comes back."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from attrs import define, field, frozen
+
+from botkit.abi import to_hex
+from botkit.chain.rpc.refusals import Refusal, Refused, classify
+from botkit.chain.values import Block, Log
+from botkit.reads.endpoint import Request, Response
+from botkit.reads.errors import WRONG_SHAPE, ProviderError
+
+T = TypeVar("T")
+
+
+@define(eq=False, repr=False)
+class Answer(Generic[T]):
+    """One read in a `Batch`. It has a `value` once the batch is sent.
+
+    If sending raises, the answers that did come are `known`, and keep their values.
+    """
+
+    _found: tuple[T, ...] = field(default=(), init=False)
+
+    @property
+    def known(self) -> bool:
+        return bool(self._found)
+
+    @property
+    def value(self) -> T:
+        if not self._found:
+            raise RuntimeError("this answer has no value yet: `await batch.send()` first")
+        return self._found[0]
+
+    def set(self, value: T) -> None:
+        self._found = (value,)
+
+    def clear(self) -> None:
+        self._found = ()
+
+
+@define(eq=False, repr=False)
+class Query(Answer[T]):
+    """One call to a node.
+
+    `reverted` makes an answer of a contract's failure, from its revert data. A `divisible` query
+    is one whose asker will split it, and so wants no retry of a refusal that may be about its size.
+    """
+
+    method: str
+    params: Sequence[Any]
+    parse: Callable[[Any], T]
+    reverted: Callable[[bytes], T] | None = None
+    divisible: bool = False
+
+
+@frozen
+class Failure:
+    """Why a query has no answer. `refusal` is None if the node gave no JSON-RPC error."""
+
+    error: ProviderError
+    refusal: Refusal | None = None
+
+
+def request_for(queries: Sequence[Query[Any]]) -> Request:
+    calls = [
+        {"jsonrpc": "2.0", "id": number, "method": query.method, "params": query.params}
+        for number, query in enumerate(queries, 1)
+    ]
+    return Request(body=calls if len(calls) > 1 else calls[0])
+
+
+def fill(queries: Sequence[Query[Any]], response: Response) -> dict[Query[Any], Failure]:
+    """Give each query its answer, matched by id, and return why the others have none.
+
+    The body is read at any status, since providers put JSON-RPC errors under many.
+    """
+    replies: list[dict[str, Any]] = []
+    with suppress(*WRONG_SHAPE):
+        body = json.loads(response.content)
+        replies = [r for r in (body if isinstance(body, list) else [body]) if isinstance(r, dict)]
+    by_id = {str(reply.get("id")): reply for reply in replies}
+    # An error about a whole request comes with no id, or with that of its first call.
+    general = replies[0] if len(replies) == 1 and replies[0].get("error") is not None else {}
+    failures = {}
+    for number, query in enumerate(queries, 1):
+        reply = by_id.get(str(number), general)
+        about_it = str(number) in by_id or len(queries) == 1
+        if failure := _fill_one(query, reply, response, about_it):
+            failures[query] = failure
+    return failures
+
+
+def _fill_one(
+    query: Query[Any], reply: dict[str, Any], response: Response, about_it: bool
+) -> Failure | None:
+    if reply.get("error") is None:
+        try:
+            query.set(query.parse(reply["result"]))
+        except Refused as refused:
+            return Failure(response.error(refused.kind))
+        except WRONG_SHAPE:
+            return Failure(response.error())
+        return None
+    refusal = classify(reply["error"], query.method if about_it else "")
+    if refusal.kind == "reverted" and not about_it:
+        return Failure(response.error())
+    if refusal.kind == "reverted" and query.reverted:
+        query.set(query.reverted(refusal.revert_data))
+        return None
+    # A failed status already says whether to retry; a vague error in its body must not undo that.
+    vague = refusal.kind in ("rpc", "rejected", "internal") and not response.succeeded
+    return Failure(response.error("status" if vague else refusal.kind, refusal.code), refusal)
+
+
+def header_query(number: int) -> Query[Block]:
+    """The canonical block with this number, which the node must have."""
+
+    def parse(result: Any) -> Block:
+        if result is None:
+            raise Refused("lagging")
+        if (block := Block.from_json(result)).number != number:
+            raise ValueError("another block")
+        return block
+
+    return Query("eth_getBlockByNumber", [hex(number), False], parse)
+
+
+def logs_query(conditions: dict[str, Any], blocks: range | Block) -> Query[list[Log]]:
+    """Logs of one block, by its hash, or of a range, of which a node may silently lack the end."""
+    if isinstance(blocks, Block):
+        numbers = range(blocks.number, blocks.number + 1)
+        where = {"blockHash": to_hex(blocks.hash)}
+    else:
+        numbers, where = blocks, {"fromBlock": hex(blocks[0]), "toBlock": hex(blocks[-1])}
+
+    def parse(result: Any) -> list[Log]:
+        if not isinstance(result, list):
+            raise TypeError("not a list")
+        logs = [Log.from_json(log) for log in result if not log.get("removed")]
+        if any(log.block_number not in numbers for log in logs):
+            raise ValueError("another block's")
+        return logs
+
+    return Query("eth_getLogs", [conditions | where], parse)

@@ -1,0 +1,116 @@
+"""One URL, and one request to it. Nothing here retries."""
+
+import json
+from collections.abc import Callable, Mapping
+from math import inf
+from typing import Any, TypeVar
+
+import httpx
+import trio
+from attrs import define, field, frozen
+
+from botkit import runtime
+from botkit.reads.errors import WRONG_SHAPE, Kind, ProviderError
+from botkit.reads.pacing import TokenBucket
+from botkit.reads.policy import parse_retry_after
+from botkit.secrets import Secret
+
+T = TypeVar("T")
+
+
+@frozen
+class Request:
+    """A GET or, with a `body`, a POST of JSON."""
+
+    path: str = ""
+    params: Mapping[str, str | int] | None = None
+    body: object = field(default=None, repr=False)
+    headers: Mapping[str, str] | None = field(default=None, repr=False)
+
+
+@frozen
+class Response:
+    """A whole reply, at any status. `age_seconds` is how long a cache has kept it."""
+
+    provider: str
+    status: int
+    retry_after: float | None
+    age_seconds: float
+    content: bytearray = field(repr=False)
+
+    @property
+    def succeeded(self) -> bool:
+        return 200 <= self.status < 300
+
+    def error(self, kind: Kind | None = None, code: int | None = None) -> ProviderError:
+        """The error that this reply amounts to: by default, its status or else its shape."""
+        kind = kind or ("malformed" if self.succeeded else "status")
+        return ProviderError(self.provider, kind, self.status, code, self.retry_after)
+
+    def parsed(self, parse: Callable[[Any], T]) -> T:
+        """`parse` of a successful reply's JSON, or `ProviderError`."""
+        try:
+            if self.succeeded:
+                return parse(json.loads(self.content))
+        except WRONG_SHAPE:
+            pass  # raised below, so that no error that quotes the body becomes its context
+        raise self.error()
+
+
+@define(eq=False, kw_only=True)
+class Endpoint:
+    """One of a provider's URLs. It is not asked before `cool_until`, except by the cancel path."""
+
+    name: str
+    url: Secret
+    client: httpx.AsyncClient = field(repr=False)
+    pace: TokenBucket
+    timeout_seconds: float
+    max_response_bytes: int
+    concurrency: int
+    cool_until: float = field(default=-inf, init=False)
+    _slots: trio.CapacityLimiter = field(init=False)
+    _urgent_slots: trio.CapacityLimiter = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        # httpcore leaks pool slots when requests are cancelled while queued for one.
+        self._slots = trio.CapacityLimiter(self.concurrency)
+        self._urgent_slots = trio.CapacityLimiter(self.concurrency)
+
+    async def fetch(self, request: Request, *, urgent: bool = False) -> Response:
+        """Raises `ProviderError` unless a whole reply comes. No read holds up an `urgent` one."""
+        async with self._urgent_slots if urgent else self._slots:
+            if not urgent:
+                await self.pace.take()
+            failure: Kind = "timeout"
+            # httpx's own timeout is per read, which a dripping body outlasts.
+            with trio.move_on_after(self.timeout_seconds):
+                try:
+                    return await self._fetch(request)
+                except httpx.TimeoutException:
+                    pass
+                except (httpx.RequestError, httpx.InvalidURL, OSError, UnicodeError):
+                    failure = "network"
+        raise ProviderError(self.name, failure)  # out here, httpx's error is not its context
+
+    async def _fetch(self, request: Request) -> Response:
+        url = httpx.URL(self.url.reveal())
+        if request.path:
+            url = url.copy_with(path=url.path.rstrip("/") + request.path)
+        if request.params:
+            url = url.copy_merge_params(request.params)
+        method, content = "GET" if request.body is None else "POST", bytearray()
+        stream = self.client.stream(method, url, json=request.body, headers=request.headers)
+        async with stream as reply:
+            async for chunk in reply.aiter_bytes():
+                content += chunk
+                if len(content) > self.max_response_bytes:
+                    raise ProviderError(self.name, "too_large", reply.status_code)
+        retry_after, age = reply.headers.get("retry-after"), reply.headers.get("age", "")
+        return Response(
+            self.name,
+            reply.status_code,
+            parse_retry_after(retry_after, runtime.now()) if retry_after else None,
+            float(age) if age.isascii() and age.isdigit() else 0,
+            content,
+        )

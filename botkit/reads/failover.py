@@ -1,0 +1,114 @@
+"""The one place where reads are retried, and fail over from one URL to the next."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TypeVar
+
+import trio
+from attrs import define
+
+from botkit import runtime
+from botkit.events import emit
+from botkit.reads.endpoint import Endpoint
+from botkit.reads.errors import ProviderError
+from botkit.reads.policy import RetryPolicy
+
+T = TypeVar("T")
+
+
+@define
+class Failover:
+    """Stays with the first of `endpoints` until it fails, and tries each other before it waits.
+
+    With `cooldowns`, what remains of a `Retry-After` when a read gives up is a time in which that
+    endpoint is not asked.
+    """
+
+    name: str
+    endpoints: list[Endpoint]
+    policy: RetryPolicy
+    cooldowns: bool
+
+    def demote(self, endpoint: Endpoint) -> None:
+        """Make an endpoint the last to be tried."""
+        self.endpoints.remove(endpoint)
+        self.endpoints.append(endpoint)
+
+    async def run(
+        self, attempt: Callable[[Endpoint], Awaitable[T]], *, label: str | None = None
+    ) -> T:
+        """What `attempt` returns or, once the policy gives up, its last `ProviderError`."""
+        began, attempts = trio.current_time(), 0
+        failures: dict[Endpoint, tuple[ProviderError, float]] = {}
+        endpoint, *untried = await self._usable_or_raise()
+        while True:
+            try:
+                return await attempt(endpoint)
+            except ProviderError as failure:
+                error, attempts = failure, attempts + 1
+            self.demote(endpoint)
+            failures[endpoint] = error, trio.current_time()
+            hopeful = [other for other in self._usable() if _may_heal(failures.get(other))]
+            wait: float | None = None
+            if untried:
+                endpoint, wait = untried.pop(0), 0
+            elif hopeful:
+                endpoint, elapsed = hopeful[0], trio.current_time() - began
+                retry_after = failures[endpoint][0].retry_after
+                wait = self.policy.wait(attempts, elapsed, retry_after, runtime.draw())
+            fields = {"attempt": attempts, **({"endpoint": label} if label else {}), **error.fields}
+            if wait is None:
+                self._start_cooldowns(failures)
+                message = f"{error}; giving up after attempt {attempts}"
+                emit(self.policy.unavailable_event, message, "error", **fields)
+                raise error
+            message = f"{error}; retrying in {wait:.2f} s"
+            emit(self.policy.retry_event, message, "warning", wait_seconds=round(wait, 3), **fields)
+            await trio.sleep(wait)
+
+    def _usable(self) -> Sequence[Endpoint]:
+        if not self.cooldowns:
+            return self.endpoints
+        time = trio.current_time()
+        return [endpoint for endpoint in self.endpoints if endpoint.cool_until <= time]
+
+    async def _usable_or_raise(self) -> Sequence[Endpoint]:
+        if usable := self._usable():
+            return usable
+        left = min(endpoint.cool_until for endpoint in self.endpoints) - trio.current_time()
+        await trio.lowlevel.checkpoint()
+        raise ProviderError(self.name, "cooldown", retry_after=left)
+
+    def _start_cooldowns(self, failures: Mapping[Endpoint, tuple[ProviderError, float]]) -> None:
+        for endpoint, (error, failed_at) in failures.items():
+            if self.cooldowns and error.retry_after:
+                endpoint.cool_until = max(endpoint.cool_until, failed_at + error.retry_after)
+
+
+def _may_heal(failure: tuple[ProviderError, float] | None) -> bool:
+    return failure is not None and failure[0].transient
+
+
+async def offer_to_all(
+    endpoints: Sequence[Endpoint], attempt: Callable[[Endpoint], Awaitable[T]]
+) -> T:
+    """Make one attempt on every endpoint at once, since any one may accept a write and lose it.
+
+    The others get a second more once one has succeeded.
+    """
+    results, errors = list[T](), list[ProviderError]()
+
+    async def offer(endpoint: Endpoint) -> None:
+        try:
+            results.append(await attempt(endpoint))
+        except ProviderError as error:
+            errors.append(error)
+        else:
+            scope = nursery.cancel_scope
+            scope.deadline = min(scope.deadline, trio.current_time() + 1)
+
+    async with trio.open_nursery() as nursery:
+        for endpoint in endpoints:
+            nursery.start_soon(offer, endpoint)
+    if not results:
+        raise max(errors, key=lambda error: error.code is not None)  # an answer says most
+    return results[0]

@@ -1,0 +1,29 @@
+"""Keeping to a provider's published request rate."""
+
+from math import inf
+
+import trio
+
+
+class TokenBucket:
+    """Lets `burst` requests through at once, and `per_second` after that, in order of arrival.
+
+    `waited_seconds` totals the time for which it has held requests back.
+    """
+
+    def __init__(self, per_second: float, burst: int) -> None:
+        self.waited_seconds = 0.0
+        self._gap_seconds = 1 / per_second
+        self._burst = burst
+        self._full_at = -inf
+        self._queue = trio.Lock()
+
+    async def take(self) -> None:
+        """Wait for one request's turn."""
+        if not self._gap_seconds:
+            return
+        async with self._queue:
+            turn_at = self._full_at - (self._burst - 1) * self._gap_seconds
+            self.waited_seconds += max(0, turn_at - trio.current_time())
+            await trio.sleep_until(turn_at)
+            self._full_at = max(self._full_at, trio.current_time()) + self._gap_seconds
