@@ -4,9 +4,7 @@ It is in assembly because Vyper bounds every array, and is slow to copy them on 
 spends gas on purpose, about as much as the real one, so that it runs out when that would.
 """
 
-from botkit.abi import encode, from_hex, selector
-
-MULTICALL3 = from_hex("0xcA11bde05977b3631167028862bE2a173976CA11")
+from botkit.abi import encode, selector
 
 _AGGREGATE3 = selector("aggregate3((address,bool,bytes)[])")
 _CALL_FAILED = selector("Error(string)") + encode("string", "Multicall3: call failed")

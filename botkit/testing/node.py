@@ -12,10 +12,10 @@ from typing import TypeVar
 
 from attrs import evolve, frozen
 
-from botkit.abi import ZERO_ADDRESS, Call, keccak, words
+from botkit.abi import MULTICALL3, ZERO_ADDRESS, Call, keccak, words
 from botkit.runtime import now
 from botkit.testing.evm import BLOCK_GAS, Env, Evm, Result, Tx, intrinsic_gas
-from botkit.testing.multicall import MULTICALL3, MULTICALL3_CODE
+from botkit.testing.multicall import MULTICALL3_CODE
 from botkit.testing.state import Field, State
 
 T = TypeVar("T")

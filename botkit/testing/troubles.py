@@ -9,7 +9,7 @@ import trio
 from attrs import field, frozen
 
 from botkit.ops import Bot
-from botkit.testing.provider import Fault, Provider, rate_limited
+from botkit.testing.provider import FAILURE_BODY, Fault, Provider, rate_limited
 
 if TYPE_CHECKING:
     from botkit.testing.process import Process
@@ -95,6 +95,29 @@ async def _slow_provider(stage: Stage) -> None:
     await stage.hold(stage.provider(), "latency_seconds", stage.rng.uniform(0.5, 4), 0)
 
 
+async def _limit(stage: Stage, limit: Callable[..., None], most: int, **options: Any) -> None:
+    """Set a limit for the fault's duration, half the time in words that no bot could know."""
+    limit(most, wording=stage.rng.choice([None, FAILURE_BODY]), **options)
+    try:
+        await trio.sleep(stage.seconds)
+    finally:
+        limit(None)
+
+
+async def _metered_provider(stage: Stage) -> None:
+    calls, refuse = stage.rng.choice([5, 15, 25]), stage.rng.choice(["call", "request"])
+    await _limit(stage, stage.sandbox.providers["rpc"].meter, calls, refuse=refuse)
+
+
+async def _batch_cap(stage: Stage) -> None:
+    await _limit(stage, stage.sandbox.providers["rpc"].cap_batches, stage.rng.choice([1, 3, 10]))
+
+
+async def _range_cap(stage: Stage) -> None:
+    blocks, suggest = stage.rng.choice([5, 10, 500]), stage.rng.random() < 0.5
+    await _limit(stage, stage.sandbox.providers["rpc"].cap_ranges, blocks, suggest=suggest)
+
+
 async def _lagging_node(stage: Stage) -> None:
     await stage.hold(stage.sandbox.rpc, "lag_blocks", _depth_blocks(stage, 20), 0)
 
@@ -153,6 +176,9 @@ KINDS: Mapping[str, Inflict] = {
         _blip,
         _outage,
         _slow_provider,
+        _metered_provider,
+        _batch_cap,
+        _range_cap,
         _lagging_node,
         _frozen_node,
         _dropped_transactions,

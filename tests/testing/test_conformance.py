@@ -8,11 +8,20 @@ import trio
 from eth_account import Account
 from eth_bloom import BloomFilter
 
-from botkit.abi import Contract, decode, encode, from_hex, keccak, selector, to_hex, words
+from botkit.abi import (
+    MULTICALL3,
+    Contract,
+    decode,
+    encode,
+    from_hex,
+    keccak,
+    selector,
+    to_hex,
+    words,
+)
 from botkit.chain import Block, Log, Receipt
 from botkit.chain.rpc.refusals import classify
 from botkit.testing import Node, RpcServer
-from botkit.testing.multicall import MULTICALL3
 from tests.support import ROOT
 from tests.support.anvil import npm_file, running_anvil
 
@@ -170,6 +179,7 @@ def test_an_exceptional_halt_is_not_worded_as_a_revert(chain):
         error = chain.call(address)["error"]
         assert error["message"] in wordings
         assert error["code"] != 3
+        assert classify(error, "eth_call").kind == "reverted"
         assert "data" not in error
 
 
