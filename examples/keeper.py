@@ -34,7 +34,7 @@ class Keeper(Follower):
 
     async def apply(self, step: Advance | Rewind) -> None:
         if isinstance(step, Rewind):
-            return  # a job that survives the reorg will be announced again
+            return  # a job that is still on the chain will be announced again
         for job in (int.from_bytes(log.topics[1]) for log in step.logs):
             # A crash may repeat a step, so the chain says whether the job still waits.
             batch = self.rpc.batch()
@@ -52,7 +52,7 @@ def tree(rpc: Rpc, signer: LocalSigner, journal: Journal) -> Supervisor:
     )
     requested = LogFilter([JOBS.address], [keccak(b"Requested(uint256)")])
     root.nest(Supervisor("jobs")).add(
-        Keeper, rpc=rpc, filters=[requested], journal=journal, sender=sender
+        Keeper, rpc=rpc, filters=[requested], journal=journal, sender=sender, full_headers=False
     )
     return root
 

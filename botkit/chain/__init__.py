@@ -1,9 +1,10 @@
 """Reading a chain, and getting transactions onto it."""
 
 from botkit.chain.fees import GWEI, FeePolicy, Fees
-from botkit.chain.follower import Advance, Follower, Rewind
 from botkit.chain.journal import Journal, JournalError, Section
 from botkit.chain.kms import KmsSigner
+from botkit.chain.logs.follower import Advance, Follower, Rewind
+from botkit.chain.logs.trail import Mark, Trail
 from botkit.chain.nonces import Spending, pending_transactions, spending
 from botkit.chain.requests import Send, Settle, TransactionFailed
 from botkit.chain.rpc.aggregate import CallOutcome
@@ -13,7 +14,6 @@ from botkit.chain.rpc.limits import RpcLimits
 from botkit.chain.rpc.queries import Answer
 from botkit.chain.sender import Sender
 from botkit.chain.signing import LocalSigner, Permit, Signer, Transaction
-from botkit.chain.trail import Mark, Trail
 from botkit.chain.values import Block, Log, LogFilter, Receipt
 
 __all__ = [

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
+from math import inf
 from pathlib import Path
 from typing import Annotated, Any
 
 from attrs import fields, frozen
 
 from botkit import config
+from botkit.chain import RpcLimits
 from botkit.config import ConfigError, EthAddress, Secret, Url, setting
 from bots.indexer.cow.chains import CHAINS, Chain
 from bots.indexer.cow.contracts import ADAPTER_FACTORIES, ADAPTER_TYPES, SHED_FACTORIES
@@ -57,7 +59,7 @@ class ChainConfig:
     rpc_urls: tuple[Secret, ...]
     orderbook_url: Secret
     start_block: int
-    log_blocks: int
+    limits: RpcLimits
 
 
 @frozen
@@ -86,6 +88,8 @@ def _variables_of(chain: Chain) -> Any:
             chain.start_block, env=f"{prefix}_START_BLOCK", least=0, most=2**53
         )
         log_blocks: int = setting(10_000, env=f"ETH_GET_LOGS_BLOCK_RANGE_{chain.id}", least=1)
+        calls_per_second: int | None = setting(None, env=f"{prefix}_RPC_CALLS_PER_SECOND", least=1)
+        batch_calls: int = setting(500, env=f"{prefix}_RPC_BATCH_CALLS", least=1)
         max_lag: int | None = setting(None, env=f"READINESS_MAX_LAG_SECONDS_{chain.id}", least=1)
 
     return Variables
@@ -118,7 +122,11 @@ def load(path: Path | None, environ: Mapping[str, str]) -> Config:
             rpc_urls=(each.rpc_url, *each.fallbacks),
             orderbook_url=each.orderbook_url,
             start_block=each.start_block,
-            log_blocks=each.log_blocks,
+            limits=RpcLimits(
+                calls_per_second=each.calls_per_second or inf,
+                batch_calls=each.batch_calls,
+                log_blocks=each.log_blocks,
+            ),
         )
         for chain, each in pairs
         if each.rpc_url

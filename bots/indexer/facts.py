@@ -66,6 +66,7 @@ class Polled:
     rewinds: int
     checks: Sequence[Checked] = ()
     verdicts: Mapping[str, PollVerdict] | None = None  # by creation
+    block_seconds: float = 0  # as measured; it comes with verdicts
 
 
 @frozen

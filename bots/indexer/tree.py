@@ -28,6 +28,7 @@ from bots.indexer.orderbook import Orderbook, orderbook_client
 from bots.indexer.store.database import Database
 
 _CHECK_SECONDS = 3
+_STRETCH_BLOCKS = 10_000
 
 
 def folder_name(config: Config) -> str:
@@ -73,7 +74,9 @@ async def build(config: Config, folder: Path) -> AsyncIterator[Supervisor]:
             name = each.chain.name
             node = HttpClient(f"{name}-rpc", *each.rpc_urls, timeout_seconds=30)
             book = orderbook_client(name, each.orderbook_url, config.general.requests_per_second)
-            rpcs[name] = Rpc(await stack.enter_async_context(node), each.chain.id)
+            rpcs[name] = Rpc(
+                await stack.enter_async_context(node), each.chain.id, limits=each.limits
+            )
             orderbook = Orderbook(await stack.enter_async_context(book))
             root.nest(_chain(config, each, database, rpcs[name], orderbook))
         await _refuse_other_chains(rpcs)
@@ -98,9 +101,8 @@ def _chain(
         filters=log_filters(config.general, chain),
         name=chain.name,
         start_block=each.start_block,
-        poll_seconds=max(1, chain.block_seconds / 4),
-        most_blocks=each.log_blocks,
-        blocks_by_hash=max(16, chain.blocks_in(30)),
+        most_blocks=max(_STRETCH_BLOCKS, each.limits.log_blocks),  # `rpc` splits it further
+        full_headers=False,
     )
     supervisor.add(Poller, store, rpc)
     supervisor.add(Confirmer, store, orderbook)
@@ -108,21 +110,23 @@ def _chain(
 
 
 async def _refuse_other_chains(rpcs: dict[str, Rpc]) -> None:
-    """A node that is down now is checked at each later read instead."""
+    """An endpoint that is down now is checked before its first use instead."""
     wrong = []
 
-    async def check(name: str, rpc: Rpc) -> None:
+    async def check(variable: str, endpoint: Rpc) -> None:
         try:
-            await rpc.batch().send()
+            await endpoint.check_chain()
         except ProviderError as error:
             if error.kind == "wrong_chain":
-                wrong.append(
-                    f"{name.upper()}_RPC_URL: answers with another chain id than {rpc.chain_id}"
-                )
+                wrong.append(f"{variable}: answers with another chain id than {endpoint.chain_id}")
 
     with trio.move_on_after(_CHECK_SECONDS):
         async with trio.open_nursery() as nursery:
             for name, rpc in rpcs.items():
-                nursery.start_soon(check, name, rpc)
+                main, *fallbacks = rpc.endpoints()
+                nursery.start_soon(check, f"{name.upper()}_RPC_URL", main)
+                for position, fallback in enumerate(fallbacks, 1):
+                    variable = f"{name.upper()}_FALLBACK_RPC_URLS (number {position})"
+                    nursery.start_soon(check, variable, fallback)
     if wrong:
         raise ConfigError(*sorted(wrong))

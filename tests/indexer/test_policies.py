@@ -1,11 +1,12 @@
 from functools import reduce
 
+import pytest
+from attrs import evolve
 from hypothesis import given
 from hypothesis import strategies as st
 
 from botkit.reads import Absent, Found, Unavailable
 from bots.indexer.cow.chains import BY_ID
-from bots.indexer.cow.contracts import Result
 from bots.indexer.cow.params import signed_params
 from bots.indexer.cow.polls import Refusal, read_poll
 from bots.indexer.policies import (
@@ -79,16 +80,25 @@ def test_any_twap_yields_only_parts_that_exist_a_few_at_a_time(twap, created_at,
 @given(st.binary(max_size=600), st.booleans())
 def test_no_bytes_from_a_handler_or_a_signer_raise(data, succeeded):
     for prefix in (b"", bytes.fromhex("7e334637"), bytes.fromhex("5fd7e97d")):
-        verdict = judge_poll(read_poll(Result(succeeded, prefix + data)), 0, Moment(1, 1), BY_ID[1])
+        verdict = judge_poll(read_poll(succeeded, prefix + data), 0, Moment(1, 1), BY_ID[1])
         assert "\0" not in verdict.result
         assert signed_params(prefix + data) is None or len(data) > 400
 
 
-def test_a_generator_that_keeps_refusing_backs_off_and_a_failed_poll_is_no_verdict():
-    def wait(outcome, misses):
-        return judge_poll(outcome, misses, Moment(0, 0), BY_ID[1]).next_block
+@pytest.mark.parametrize(("block_seconds", "blocks_in_a_day"), [(12, 7200), (0.2, 432_000)])
+def test_a_generator_that_keeps_refusing_backs_off_in_seconds(block_seconds, blocks_in_a_day):
+    def verdict(outcome, misses):
+        chain = evolve(BY_ID[1], block_seconds=block_seconds)
+        return judge_poll(outcome, misses, Moment(0, 0), chain)
 
-    assert [wait(Refusal("PollTryNextBlock"), n) for n in (0, 50, 1000)] == [1, 10, 50]
-    assert wait(Refusal(), 1000) == 7200
+    waits = [verdict(Refusal("PollTryNextBlock"), misses).next_time for misses in (0, 50, 1000)]
+    assert waits == [12, 120, 600]
+    longest = verdict(Refusal(), 1000)
+    assert (longest.next_time, longest.next_block) == (86_400, blocks_in_a_day)
+    asked = verdict(Refusal("PollTryAtBlock", 77), 0)
+    assert (asked.next_time, asked.next_block) == (None, 77)
+
+
+def test_a_failed_poll_is_no_verdict():
     failed = judge_poll(None, 7, Moment(0, 0), BY_ID[1])
     assert (failed.order, failed.finished) == (None, False)

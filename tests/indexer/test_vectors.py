@@ -2,10 +2,10 @@
 
 import pytest
 
-from botkit.abi import Call, decode, from_hex, keccak, to_hex, words
+from botkit.abi import decode, from_hex, keccak, to_hex, words
 from botkit.testing import Node, Reverted
 from bots.indexer.cow import contracts
-from bots.indexer.cow.contracts import Result, Trade, multicall
+from bots.indexer.cow.contracts import Trade
 from bots.indexer.cow.handlers import HANDLERS, decode_input
 from bots.indexer.cow.orders import Order, domain_separator
 from bots.indexer.cow.params import Params, signed_params
@@ -89,13 +89,13 @@ def test_polls():
     for case in polls["cases"]:
         owner, params = from_hex(case["owner"]), params_of(case["params"])
         if "revertData" in case:
-            refusal = read_poll(Result(False, from_hex(case["revertData"])))
+            refusal = read_poll(False, from_hex(case["revertData"]))
             args = [str(each) for each in (refusal.number, refusal.reason) if each is not None]
             assert (refusal.name, args) == (case["error"], list(case["args"].values())), case[
                 "name"
             ]
             continue
-        order = read_poll(Result(True, from_hex(case["returnData"])))
+        order = read_poll(True, from_hex(case["returnData"]))
         assert order == order_of(case["order"])
         assert to_hex(order.uid(polls["chainId"], owner)) == case["uid"]
         assert signed_params(from_hex(case["signature"])) == params
@@ -126,13 +126,6 @@ def test_events_and_calls():
         call = build(from_hex(each["owner"]), from_hex(each["hash"]))
         assert to_hex(call.data) == each["calldata"]
         assert call.parse(from_hex(each["returnData"])) == int(each["value"])
-    for each in recorded["multicall"]:
-        call = multicall(
-            [Call(from_hex(c["target"]), from_hex(c["callData"]), "", bytes) for c in each["calls"]]
-        )
-        assert to_hex(call.data) == each["calldata"]
-        results = [Result(r["success"], from_hex(r["returnData"])) for r in each["results"]]
-        assert call.parse(from_hex(each["returnData"])) == results
 
 
 def at_time(chain_id, time):

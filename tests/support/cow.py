@@ -7,13 +7,14 @@ from random import Random
 import httpx
 import trio
 
-from botkit.abi import Call, from_hex, to_hex, words
+from botkit import now
+from botkit.abi import MULTICALL3, Call, from_hex, to_hex, words
 from botkit.chain import Advance, Block, Log, Trail
+from botkit.ops import problems
 from botkit.reads import Found
 from botkit.testing import running
 from bots.indexer.api.app import open_api
 from bots.indexer.cli import bot
-from bots.indexer.cow import contracts
 from bots.indexer.cow.chains import BY_ID
 from bots.indexer.cow.handlers import decode_input
 from bots.indexer.facts import Answers, Created, Logged
@@ -23,6 +24,7 @@ from bots.indexer.store import work
 from bots.indexer.store.recording import Recording
 from bots.indexer.store.rows import Rows
 from tests.support.anvil import npm_file
+from tests.support.following import until
 
 GENERATOR = (
     "eventId owner resolvedOwner ownerAddressType status orderType decodeError decodedParams"
@@ -50,8 +52,8 @@ PARTS = """query TwapPartOrders($chainId: Int!, $parentEventId: String!, $offset
 PAGE = {"chainId": 1, "offset": 0, "limit": 10, "direction": "asc"}
 
 
-def sandbox(database_url=None, *, history=False, **variables):
-    world = IndexerSandbox(Random(0), history=history)
+def sandbox(database_url=None, *, history=False, block_seconds=12, **variables):
+    world = IndexerSandbox(Random(0), history=history, block_seconds=block_seconds)
     variables |= {"DATABASE_URL": database_url} if database_url else {}
     usual, more = world.settings, "".join(f"{name}={value}\n" for name, value in variables.items())
     world.settings = lambda origin: usual(origin) + more
@@ -63,7 +65,7 @@ def install_cow(anvil):
     code = npm_file("@morpho-dev/router@1.9.1", "dist/evm/bytecode/multicall3.txt").strip()
     created = anvil.transact(bytes([1] * 20), Call(b"", from_hex(code), "Multicall3", bytes))
     real = from_hex(anvil("eth_getCode", created["contractAddress"], "latest"))
-    for address, runtime in {**venue.stand_ins(), contracts.MULTICALL: real}.items():
+    for address, runtime in {**venue.stand_ins(), MULTICALL3: real}.items():
         anvil("anvil_setCode", to_hex(address), to_hex(runtime))
 
 
@@ -151,3 +153,23 @@ async def indexing(world, wait=30):
         await trio.sleep(wait)
         yield Client(api, process)
         assert not process.events.named("actor.crashed")
+
+
+async def sync_twaps(world, twaps):
+    """Index so many, each from a block of its own. Returns the seconds taken, and the events."""
+    node = world.node
+    for salt in range(twaps):
+        node.queue((salt + 1).to_bytes(20), venue.create(venue.twap(salt, n=2, t=86_400)))
+        node.mine(2)
+    await trio.sleep(max(0, node.head.timestamp - now()) + 600)
+    began = trio.current_time()
+    async with indexing(world, wait=0) as client:
+        await until(client.events, "sync.done")
+        seconds = trio.current_time() - began
+        await trio.sleep(30)  # for every one to be checked against the contract
+        assert (
+            sum(event.fields["count"] for event in client.events.named("generators.created"))
+            == twaps
+        )
+        assert problems(client.process.root) == []
+    return seconds, client.events

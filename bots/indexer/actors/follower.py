@@ -1,13 +1,13 @@
 """Follows creations, proxies and flash loans. It reads what else each needs before it is stored."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 
 from attrs import define, evolve, field
 
 from botkit import Health, emit
 from botkit.abi import Contract, decode, short
 from botkit.chain import Advance, Follower, Log, LogFilter, Rewind, Trail
+from bots.indexer.actors.flash_loans import FlashLoans
 from bots.indexer.actors.recorder import Store
 from bots.indexer.config import General
 from bots.indexer.cow import contracts
@@ -17,13 +17,17 @@ from bots.indexer.cow.contracts import (
     ORDER_CREATED,
     SETTLED,
     SHED_BUILT,
-    TRADE,
-    Trade,
 )
 from bots.indexer.cow.handlers import decode_input
-from bots.indexer.cow.orders import SETTLEMENT, owner_of
+from bots.indexer.cow.orders import SETTLEMENT
 from bots.indexer.cow.params import Params
-from bots.indexer.facts import Created, FlashLoan, Logged, Proxy
+from bots.indexer.facts import Created, Logged, Proxy
+from bots.indexer.store.rows import trail_of
+
+# A poll that finds new blocks costs four calls at most, and one that finds none costs one. With
+# these pauses, a chain of any speed costs about eight calls in 12 s.
+_PAUSE_AFTER_BLOCKS_SECONDS = 6
+_PAUSE_AFTER_NONE_SECONDS = 1.2
 
 
 def log_filters(general: General, chain: Chain) -> list[LogFilter]:
@@ -44,6 +48,12 @@ class OrderFollower(Follower):
 
     async def load(self) -> Trail:
         return await self.store.lead()
+
+    async def probe(self) -> None:
+        await self.rehearse(await self.store.read(lambda rows: trail_of(rows.cursor)))
+
+    def pause(self, moved: bool) -> float:
+        return _PAUSE_AFTER_BLOCKS_SECONDS if moved else _PAUSE_AFTER_NONE_SECONDS
 
     def health(self) -> Health:
         return Health()  # the Watcher judges by the database, which another process may be writing
@@ -67,7 +77,9 @@ class OrderFollower(Follower):
                     f"a log in {short(log.transaction_hash)} cannot be decoded, and is skipped"
                 )
                 emit("log.skipped", message, "warning", transaction=log.transaction_hash)
-        loans = await self._flash_loans(settlements, step) if settlements else []
+        loans = (
+            await FlashLoans(self.rpc, self.general).read(settlements, step) if settlements else []
+        )
         await self.store.record(
             Logged(step, created, [*proxies, *(e.adapter for e in loans)], loans)
         )
@@ -86,7 +98,7 @@ class OrderFollower(Follower):
 
     async def _sell_side(self, handler: bytes) -> Mapping[str, object]:
         if handler not in self._constants:
-            batch = self.rpc.batch()
+            batch = self.rpc.batch(multicall=True)
             token = batch.call(contracts.address_getter(handler, "SELL_TOKEN"))
             amount = batch.call(
                 Contract(handler).call("SELL_AMOUNT()", returns="uint256", into=int)
@@ -94,47 +106,3 @@ class OrderFollower(Follower):
             await batch.send()
             self._constants[handler] = {"sellToken": token.value, "sellAmount": amount.value}
         return self._constants[handler]
-
-    async def _flash_loans(self, settlements: Sequence[Log], step: Advance) -> list[FlashLoan]:
-        """An adapter never changes, so it is read at the head and no archive node is needed."""
-        trades = await self._trades(settlements, step)
-        batch = self.rpc.batch(await self.rpc.head(at_least=settlements[-1].block_number))
-        codes = {owner_of(trade.uid): batch.code(owner_of(trade.uid)) for _, trade in trades}
-        await batch.send()
-        # Only clones are called: an adapter is one, and another owner could answer with anything.
-        targets = {owner: contracts.clone_target(code.value) for owner, code in codes.items()}
-        batch = self.rpc.batch(await self.rpc.head(at_least=settlements[-1].block_number))
-        reads = {
-            owner: batch.try_call(
-                contracts.multicall(
-                    [contracts.address_getter(owner, n) for n in ("FACTORY", "owner")]
-                )
-            )
-            for owner, target in targets.items()
-            if target
-        }
-        await batch.send()
-        loans = []
-        for log, trade in trades:
-            adapter = owner_of(trade.uid)
-            results = reads[adapter].value if adapter in reads else None
-            with suppress(ValueError):
-                (factory,), (user,) = (
-                    decode("address", each.data) for each in results or () if each.succeeded
-                )
-                if factory in self.general.adapter_factories:
-                    kind = self.general.adapter_types.get(targets[adapter] or b"")
-                    proxy = Proxy(log, adapter, user, "flash_loan_helper")
-                    loans.append(FlashLoan(step.blocks[log.block_number], proxy, trade, kind))
-        return loans
-
-    async def _trades(self, settlements: Sequence[Log], step: Advance) -> list[tuple[Log, Trade]]:
-        """From logs, since many nodes keep no receipts of old transactions."""
-        batch, wanted = self.rpc.batch(), {log.transaction_hash for log in settlements}
-        blocks = [
-            step.blocks[number] for number in sorted({log.block_number for log in settlements})
-        ]
-        answers = [batch.logs(LogFilter([SETTLEMENT], [TRADE]), block) for block in blocks]
-        await batch.send()
-        logs = (log for answer in answers for log in answer.value if log.transaction_hash in wanted)
-        return [(log, Trade.from_log(log.data)) for log in logs]

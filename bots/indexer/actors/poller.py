@@ -6,14 +6,14 @@ from math import inf
 from typing import Never
 
 import trio
-from attrs import define, evolve
+from attrs import define, evolve, field
 
 from botkit import Actor, Outage
-from botkit.chain import Block, Mark, Rpc
+from botkit.chain import Block, CallOutcome, Mark, Rpc
 from botkit.reads import ProviderError
 from bots.indexer.actors.recorder import Store
+from bots.indexer.actors.strangers import ask_strangers
 from bots.indexer.cow import contracts
-from bots.indexer.cow.contracts import Result, multicall
 from bots.indexer.cow.orders import Order
 from bots.indexer.cow.polls import Refusal, read_poll
 from bots.indexer.facts import Checked, Polled
@@ -22,11 +22,12 @@ from bots.indexer.store import work
 from bots.indexer.store.rows import trail_of
 
 _SWEEP_SECONDS = 12
-_CHECKS_PER_CALL = 125
+_CHECKS_PER_BATCH = 750  # with their cabinets, what one multicall holds
 _POLLS_PER_CALL = 25
 _POLLS_PER_ROUND = 200
 _ROUND_SECONDS = 20
-_CALL_SECONDS = 10
+_TURN_SECONDS = 30
+_PATIENCE_SECONDS = 120
 _LONGEST_INPUT_IN_COMPANY = 2048
 
 
@@ -36,63 +37,100 @@ class Poller(Actor[Never]):
 
     store: Store
     rpc: Rpc
+    _failing_since: float = field(default=inf, init=False)
+    _turn_began: float = field(default=inf, init=False)
 
     async def run(self) -> None:
+        """A sweep of every generator is made each 12 s. Between sweeps, only new ones are read."""
         await self.store.lead()
         done: Mark | None = None
-        swept_at, owed = -inf, False
+        swept_at, swept_time, owed = -inf, 0, False
         while True:
             changed = self.store.next_change
             cursor = await self.store.read(lambda rows: rows.cursor)
-            tip = trail_of(cursor).tip
-            began = trio.current_time()
-            sweep = began - swept_at >= _SWEEP_SECONDS
-            if tip and tip.number == cursor["head_block"] and (tip != done or (owed and sweep)):
-                try:
-                    await self._check(Polled(tip, cursor["rewinds"]), only_new=not sweep)
-                    await self._poll(Polled(tip, cursor["rewinds"]))
-                except ProviderError as error:
-                    if error.kind not in ("lagging", "pruned"):  # else that block is gone, or old
-                        raise
-                else:
+            tip, began = trail_of(cursor).tip, trio.current_time()
+            if tip and tip.number == cursor["head_block"]:
+                # By either clock: blocks are seen a little early or late, and a chain can pause.
+                sweep = max(tip.timestamp - swept_time, began - swept_at) >= _SWEEP_SECONDS
+                due = tip != done or (owed and sweep)
+                if due and await self._round(Polled(tip, cursor["rewinds"]), only_new=not sweep):
                     done, owed = tip, not sweep
-                    swept_at = began if sweep else swept_at
+                    if sweep:
+                        swept_at, swept_time = began, tip.timestamp
             with trio.move_on_after(_SWEEP_SECONDS):
                 await changed.wait()
+
+    async def _round(self, blank: Polled, *, only_new: bool) -> bool:
+        """False if the node lacks the block's state: a reorg took it, or it is too new or old."""
+        try:
+            await self._check(blank, only_new=only_new)
+            if not only_new:
+                self._failing_since = self._turn_began = inf
+            await self._poll(blank, only_new=only_new)
+        except ProviderError as error:
+            if error.kind not in ("lagging", "pruned"):
+                raise
+            self._bear(error, blank.at)
+            return False
+        return True
+
+    def _bear(self, error: ProviderError, at: Mark) -> None:
+        time = trio.current_time()
+        self._failing_since = min(self._failing_since, time)
+        self._turn_began = min(self._turn_began, time)
+        if time - self._turn_began >= _TURN_SECONDS:
+            self._turn_began = time
+            self.rpc.rotate()
+        if time - self._failing_since >= _PATIENCE_SECONDS:
+            name = self.store.config.chain.name
+            awaited = f"a node that has the state of block {at.number:,}"
+            raise Outage(f"{name} is waiting for {awaited}: {error}")
 
     async def _check(self, blank: Polled, *, only_new: bool) -> None:
         at, after = blank.at, ""
         while some := await self.store.read(
             partial(
-                work.watched, block=at.number, after=after, most=_CHECKS_PER_CALL, only_new=only_new
+                work.watched,
+                block=at.number,
+                after=after,
+                most=_CHECKS_PER_BATCH,
+                only_new=only_new,
             )
         ):
             after = some[-1].generator_id
-            by_cabinet = [each for each in some if each.start is not None]
-            flags = [contracts.is_authorised(each.owner, each.hash) for each in some]
-            starts = [contracts.cabinet(each.owner, each.hash) for each in by_cabinet]
-            batch = self.rpc.batch(_block(at))
-            answer = batch.call(multicall([*flags, *starts]))
+            batch = self.rpc.batch(_block(at), multicall=True)
+            flags = [
+                batch.try_call(contracts.is_authorised(watched.owner, watched.hash))
+                for watched in some
+            ]
+            starts = {
+                watched: batch.try_call(contracts.cabinet(watched.owner, watched.hash))
+                for watched in some
+                if watched.start is not None
+            }
             await batch.send()
             # An address with no code succeeds with no data, which is not `false`.
-            if any(not each.succeeded or len(each.data) != 32 for each in answer.value):
+            if None in [flag.value for flag in flags] + [start.value for start in starts.values()]:
                 raise Outage("ComposableCoW does not answer on this chain")
-            words = [int.from_bytes(each.data) for each in answer.value]
-            cabinets = dict(zip(by_cabinet, words[len(some) :], strict=True))
-            checks = [
-                Checked(each.creation_id, bool(flag), cabinets.get(each))
-                for each, flag in zip(some, words, strict=False)
-                if not (flag and each.verified and cabinets.get(each) == each.start)
-            ]
+            checks = []
+            for watched, flag in zip(some, flags, strict=True):
+                start = starts[watched].value if watched in starts else None
+                if not (flag.value and watched.verified and start == watched.start):
+                    checks.append(Checked(watched.creation_id, bool(flag.value), start))
             if checks:
                 await self.store.record(evolve(blank, checks=checks))
-            if len(some) < _CHECKS_PER_CALL:
+            if len(some) < _CHECKS_PER_BATCH:
                 return
 
-    async def _poll(self, blank: Polled) -> None:
+    async def _poll(self, blank: Polled, *, only_new: bool) -> None:
         at, until = blank.at, trio.current_time() + _ROUND_SECONDS
         moment = Moment(at.number, at.timestamp)
-        due = await self.store.read(partial(work.pollable, at=moment, most=_POLLS_PER_ROUND))
+        due = await self.store.read(
+            partial(work.pollable, at=moment, most=_POLLS_PER_ROUND, only_new=only_new)
+        )
+        if not due:
+            return
+        chain = evolve(self.store.config.chain, block_seconds=await self.rpc.block_seconds())
         alone = [
             e for e in due if e.suspect or len(e.params.static_input) > _LONGEST_INPUT_IN_COMPANY
         ]
@@ -102,41 +140,36 @@ class Poller(Actor[Never]):
         ]
         groups += [[each] for each in alone]
         for group in groups:  # it grows, by single members of groups that gave no verdict
-            verdicts, chain = {}, self.store.config.chain
+            verdicts = {}
             for each, outcome in zip(group, await self._outcomes(group, at), strict=True):
-                # One handler can burn the gas of all that come after it, so each gets another try.
-                if len(group) > 1 and outcome in (None, Refusal()):
+                # One handler can spoil the answer for its whole group, so each gets another try.
+                if len(group) > 1 and outcome is None:
                     groups.append([each])
                     verdicts[each.creation_id] = PollVerdict(
-                        result="unavailable", misses=each.misses
+                        result="unavailable", misses=each.misses, next_time=at.timestamp
                     )
                 else:
                     verdicts[each.creation_id] = judge_poll(
                         outcome, each.misses, moment, chain, each.ends_at
                     )
-            await self.store.record(evolve(blank, verdicts=verdicts))
+            await self.store.record(
+                evolve(blank, verdicts=verdicts, block_seconds=chain.block_seconds)
+            )
             if trio.current_time() > until:  # removals must not wait on slow handlers
                 return
 
     async def _outcomes(
         self, group: Sequence[work.Pollable], at: Mark
     ) -> list[Order | Refusal | None]:
-        batch = self.rpc.batch(_block(at))
-        answer = batch.try_call(
-            multicall([contracts.poll(each.owner, each.params) for each in group])
-        )
-        # A handler can make a node hang, fail or answer at any length. The Follower will notice if
-        # the node itself is down.
-        try:
-            with trio.move_on_after(_CALL_SECONDS):
-                await batch.send()
-                return [
-                    read_poll(each) for each in answer.value or [Result(False, b"")] * len(group)
-                ]
-        except ProviderError as error:
-            if error.status == 429 or error.kind in ("lagging", "pruned", "rate_limit", "cooldown"):
-                raise
-        return [None] * len(group)
+        def is_final(outcome: CallOutcome) -> bool:
+            """A call that ran out of gas, perhaps a neighbour's doing, gives no reason."""
+            return len(group) == 1 or read_poll(outcome.succeeded, outcome.data) != Refusal()
+
+        calls = [contracts.poll(generator.owner, generator.params) for generator in group]
+        outcomes = await ask_strangers(self.rpc, _block(at), calls, is_final=is_final)
+        return [
+            read_poll(outcome.succeeded, outcome.data) if outcome else None for outcome in outcomes
+        ]
 
 
 def _block(mark: Mark) -> Block:

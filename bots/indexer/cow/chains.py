@@ -5,7 +5,10 @@ from attrs import frozen
 
 @frozen
 class Chain:
-    """`window_seconds` is how long a reorg may still undo what the orderbook says."""
+    """`window_seconds` is how long a reorg may still undo what the orderbook says.
+
+    `block_seconds` is only typical. The indexer puts what it measures from headers in its place.
+    """
 
     name: str
     id: int
@@ -22,7 +25,7 @@ CHAINS = (
     Chain("mainnet", 1, "mainnet", 12, 1200, 17_883_049),
     Chain("gnosis", 100, "xdai", 5, 300, 29_389_123),
     Chain("arbitrum", 42161, "arbitrum_one", 0.25, 1200, 204_751_436),
-    Chain("base", 8453, "base", 2, 1200, 21_794_150),
+    Chain("base", 8453, "base", 0.2, 1200, 21_794_150),
     Chain("bnb", 56, "bnb", 0.75, 900, 48_433_175),
     Chain("polygon", 137, "polygon", 2, 900, 70_406_888),
     Chain("avalanche", 43114, "avalanche", 2, 300, 60_434_336),

@@ -1,15 +1,13 @@
 """The contracts that the indexer reads: their addresses, events and calls."""
 
-from collections.abc import Sequence
 from typing import Self
 
 from attrs import frozen
 
-from botkit.abi import Call, Contract, decode, from_hex, keccak, selector, sized, words
-from bots.indexer.cow.params import Params, bytes_at, number_at
+from botkit.abi import Call, Contract, decode, from_hex, keccak, selector, words
+from bots.indexer.cow.params import Params
 
 COMPOSABLE_COW = from_hex("0xfdaFc9d1902f4e0b84f65F49f244b32b31013b74")
-MULTICALL = from_hex("0xcA11bde05977b3631167028862bE2a173976CA11")
 FLASH_LOAN_ROUTER = from_hex("0x9da8B48441583a2b93e2eF8213aAD0EC0b392C69")
 SHED_FACTORIES = (
     from_hex("0x312f92fe5f1710408B20D52A374fa29e099cFA86"),
@@ -47,14 +45,6 @@ class Trade:
         return cls(*decode("address,address,uint256,uint256,uint256,bytes", data))
 
 
-@frozen
-class Result:
-    """One call's outcome inside a multicall. An address with no code succeeds with no data."""
-
-    succeeded: bool
-    data: bytes
-
-
 def is_authorised(owner: bytes, params_hash: bytes) -> Call[bool]:
     signature = "singleOrders(address,bytes32)"
     return Contract(COMPOSABLE_COW).call(signature, owner, params_hash, returns="bool", into=bool)
@@ -74,27 +64,6 @@ def poll(owner: bytes, params: Params) -> Call[bytes]:
 
 def address_getter(contract: bytes, name: str) -> Call[bytes]:
     return Contract(contract).call(f"{name}()", returns="address", into=bytes)
-
-
-def multicall(calls: Sequence[Call[object]]) -> Call[list[Result]]:
-    """`aggregate3`, in which each call may fail. It is packed by hand, for speed."""
-    items = [words(c.to, True, 96) + sized(c.data) for c in calls]
-    offsets, at = [], 32 * len(items)
-    for item in items:
-        offsets.append(at)
-        at += len(item)
-
-    def parse(data: bytes) -> list[Result]:
-        first = number_at(data, 0) + 32
-        if number_at(data, first - 32) != len(calls):
-            raise ValueError("not one result for each call")
-        starts = [first + number_at(data, first + 32 * index) for index in range(len(calls))]
-        ends = [*starts[1:], len(data)]
-        results = (data[start:end] for start, end in zip(starts, ends, strict=True))
-        return [Result(bool(number_at(each, 0)), bytes_at(each, 32)) for each in results]
-
-    head = selector("aggregate3((address,bool,bytes)[])") + words(32, len(items), *offsets)
-    return Call(MULTICALL, head + b"".join(items), "aggregate3", parse)
 
 
 def clone_target(code: bytes) -> bytes | None:

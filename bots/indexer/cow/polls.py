@@ -3,7 +3,6 @@
 from attrs import frozen
 
 from botkit.abi import selector
-from bots.indexer.cow.contracts import Result
 from bots.indexer.cow.orders import Order
 from bots.indexer.cow.params import bytes_at, number_at
 
@@ -35,11 +34,11 @@ class Refusal:
     reason: str | None = None
 
 
-def read_poll(result: Result) -> Order | Refusal:
+def read_poll(succeeded: bool, returned: bytes) -> Order | Refusal:
     try:
-        if result.succeeded:
-            return Order.from_abi(result.data)
-        signature, data = _ERRORS[result.data[:4]], result.data[4:]
+        if succeeded:
+            return Order.from_abi(returned)
+        signature, data = _ERRORS[returned[:4]], returned[4:]
         number = number_at(data, 0) if "uint256" in signature else None
         text = bytes_at(data, 0 if number is None else 32) if "string" in signature else None
         reason = None if text is None else text.decode(errors="replace")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from bots.indexer.cow.chains import Chain
 from bots.indexer.cow.orders import BUY, SELL, Order
@@ -94,7 +94,11 @@ def generator_status(*, removed: bool, verified: bool, exhausted: bool) -> Gener
 
 @frozen(kw_only=True)
 class PollVerdict:
-    """`misses` counts the polls in a row that gave no order."""
+    """`misses` counts the polls in a row that gave no order.
+
+    The next poll is due at `next_time`, and `next_block` is then only an estimate for people. With
+    no time, the handler asked for that very block.
+    """
 
     result: str
     misses: int = 0
@@ -113,18 +117,15 @@ def judge_poll(
 ) -> PollVerdict:
     """An `outcome` of None is the node's failure, which says nothing about the generator."""
 
-    def after(seconds: float) -> int:
-        return at.block + chain.blocks_in(seconds)
+    def again_in(seconds: int, verdict: PollVerdict) -> PollVerdict:
+        estimate = at.block + chain.blocks_in(seconds)
+        return evolve(verdict, next_time=at.time + seconds, next_block=estimate)
 
     if isinstance(outcome, Order):
         left = outcome.valid_to + 1 - at.time
-        return PollVerdict(
-            result="success", order=outcome, next_block=after(max(12, min(left, 240)))
-        )
+        return again_in(max(12, min(left, 240)), PollVerdict(result="success", order=outcome))
     if outcome is None:
-        return PollVerdict(
-            result="unavailable", misses=misses + 1, next_block=after(_doubled(misses + 1))
-        )
+        return again_in(_doubled(misses + 1), PollVerdict(result="unavailable", misses=misses + 1))
     # PostgreSQL refuses a NUL, and nothing bounds a handler's reason.
     reason = (outcome.reason or "")[:200].replace("\0", "\ufffd")
     result, misses = ": ".join(filter(None, [outcome.name or "undecodable", reason])), misses + 1
@@ -141,7 +142,7 @@ def judge_poll(
             seconds = 12 if misses <= 50 else 120 if misses <= 200 else 600
         case _:  # the owner may yet mend its Safe or its guard
             seconds = _doubled(misses)
-    return PollVerdict(result=result, misses=misses, next_block=after(seconds))
+    return again_in(seconds, PollVerdict(result=result, misses=misses))
 
 
 def _doubled(misses: int) -> int:

@@ -15,7 +15,6 @@ _PLACES = {
     "composable_cow": COMPOSABLE_COW,
     "twap": HANDLERS["TWAP"],
     "trade_above_threshold": HANDLERS["TradeAboveThreshold"],
-    "multicall": contracts.MULTICALL,
     "settlement": SETTLEMENT,
     "shed_factory": contracts.SHED_FACTORIES[0],
     "adapter": contracts.ADAPTER_TYPES[ADAPTER_TYPE],

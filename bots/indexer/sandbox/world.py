@@ -1,26 +1,53 @@
 """The indexer's sandbox: Ethereum with a day of history, and an orderbook."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from random import Random
 from typing import Any, ClassVar
 
+import httpx
 import trio
 
 from botkit import Event
 from botkit.abi import short, to_hex
-from botkit.testing import KINDS, Node, Process, Sandbox, Scenario, Stage, rate_limited
+from botkit.testing import KINDS, Node, Process, RpcServer, Sandbox, Scenario, Stage, rate_limited
 from bots.indexer.sandbox import venue
 from bots.indexer.sandbox.auditor import Auditor, Stored, stored_orders
 from bots.indexer.sandbox.market import Generator, Market
 from bots.indexer.sandbox.orderbook import PREFIX, Orderbook
 
 SAFE, USER, SHED = bytes([0x5A] * 20), bytes([0xA0] * 20), bytes([0x5D] * 20)
-_BLOCK_SECONDS = 12
 _WITHOUT_TRANSACTIONS = ("blip", "outage", "slow provider", "lagging node", "frozen node", "reorg")
 
 
 async def _log_limit(stage: Stage) -> None:
     await stage.hold(stage.sandbox.rpc, "max_log_blocks", stage.rng.randint(50, 500), None)
+
+
+async def _rate_limit(stage: Stage) -> None:
+    provider = stage.sandbox.providers["rpc"]
+    provider.meter(stage.rng.randint(3, 25), refuse=stage.rng.choice(["call", "request"]))
+    try:
+        await trio.sleep(stage.seconds)
+    finally:
+        provider.meter(None)
+
+
+async def _lagging_backend(stage: Stage) -> None:
+    """Behind a load balancer, half of the requests for logs reach a node that is behind."""
+    behind = RpcServer(stage.sandbox.node)
+    behind.lag_blocks = stage.rng.randint(1, 4)
+
+    async def route(
+        request: httpx.Request, inner: Callable[[httpx.Request], Awaitable[httpx.Response]]
+    ) -> httpx.Response:
+        astray = b"eth_getLogs" in request.content and stage.rng.random() < 0.5
+        return await (behind if astray else inner)(request)
+
+    undo = stage.sandbox.providers["rpc"].intercept(route)
+    try:
+        await trio.sleep(stage.seconds)
+    finally:
+        undo()
 
 
 async def _error_items(stage: Stage) -> None:
@@ -42,6 +69,8 @@ class IndexerSandbox(Sandbox):
                     for name in (*_WITHOUT_TRANSACTIONS, "crash", "death", "death without state")
                 },
                 "log limit": _log_limit,
+                "rate limit": _rate_limit,
+                "lagging backend": _lagging_backend,
                 "error items": _error_items,
             },
             seconds_between_trades=60,
@@ -49,8 +78,15 @@ class IndexerSandbox(Sandbox):
         )
     }
 
-    def __init__(self, rng: Random, scenario: str | None = None, *, history: bool = True) -> None:
-        super().__init__(rng, scenario, Node(1, block_seconds=_BLOCK_SECONDS, age_seconds=86_400))
+    def __init__(
+        self,
+        rng: Random,
+        scenario: str | None = None,
+        *,
+        history: bool = True,
+        block_seconds: float = 12,
+    ) -> None:
+        super().__init__(rng, scenario, Node(1, block_seconds=block_seconds, age_seconds=86_400))
         self.orderbook = Orderbook(self.node, self._catch_up)
         self.market = Market(self.node, self.orderbook)
         self.auditor = Auditor(self.market)
@@ -70,7 +106,7 @@ class IndexerSandbox(Sandbox):
             for percent in fills:
                 node.mine()
                 market.fill(generator, percent)
-                node.mine(300 // _BLOCK_SECONDS - 1)
+                node.mine(node.blocks_in(300) - 1)
 
         node.queue(USER, venue.build_shed(SHED))
         run(self.new_twap(SAFE), [100, 100, 100])

@@ -1,6 +1,7 @@
 """Generators, each time that they are created, and the orders that follow from that alone."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,15 +23,22 @@ from bots.indexer.store.tables import creations, generators, orders, yields
 _PARTS_AT_CREATION = 16
 _PARTS_PER_TICK = 250
 _CREATIONS_PER_TICK = 20
+_BEYOND_ANY_INDEX = 10**10
 _NO_END = dict.fromkeys(("ended_block", "ended_time", "ended_hash", "ended_by"))
 
 
-def event_id(chain_id: int, created: Created) -> str:
-    """The reference indexer's, which sorts by time."""
-    log, time = created.log, created.block.timestamp
-    return (
-        f"{time:010}{chain_id:016}{log.block_number:016}{log.transaction_index:016}5{log.index:016}"
-    )
+def event_ids(chain_id: int, logged: Sequence[Created]) -> Iterator[str]:
+    """The reference indexer's, which sort by time. `logged` holds whole blocks.
+
+    Some nodes give several logs one index. Each repeat is counted in digits that no index reaches.
+    """
+    repeats = Counter[str]()
+    for created in logged:
+        log, time = created.log, created.block.timestamp
+        place = f"{time:010}{chain_id:016}{log.block_number:016}{log.transaction_index:016}5"
+        first_id = f"{place}{log.index:016}"
+        yield f"{place}{repeats[first_id] * _BEYOND_ANY_INDEX + log.index:016}"
+        repeats[first_id] += 1
 
 
 def params_of(generator: Row) -> Params:
@@ -59,9 +67,8 @@ class Creations:
         stored = self.rows.among(generators.c.hash, {to_hex(each.params.hash) for each in logged})
         known = {(row["owner"], row["hash"]): row["event_id"] for row in stored}
         fresh, again = [], []
-        for each in logged:
+        for each, id_ in zip(logged, event_ids(self.rows.chain.id, logged), strict=True):
             key = (to_hex(each.owner), to_hex(each.params.hash))
-            id_ = event_id(self.rows.chain.id, each)
             twap = each.decoded.fields if each.decoded.order_type == "TWAP" else None
             # Nearly every TWAP that starts "now" takes its block's time. The Poller checks that.
             start = (twap["t0"] or each.block.timestamp) if twap else 0

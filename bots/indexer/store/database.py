@@ -18,7 +18,7 @@ from bots.indexer.store.tables import metadata
 
 T = TypeVar("T")
 
-REVISION = "0001"
+REVISION = "0002"
 _LOCK_SPACE = 0x626F746B  # advisory locks are (this, chain id), and (this, 0) to migrate
 _READ_SECONDS = 10
 # So that either end notices within half a minute if the other's machine vanishes.

@@ -5,9 +5,9 @@ from attrs import frozen
 
 from bots.indexer.config import Config
 from bots.indexer.cow.chains import BY_ID, Chain
-from bots.indexer.store.tables import cursors, generators
+from bots.indexer.store.tables import creations, cursors, generators
 
-_NEW_BLOCKS = 25  # a generator this new has no past orders that clients could be missing
+_NEW_SECONDS = 300  # a generator this new has no past orders that clients could be missing
 
 
 @frozen
@@ -37,7 +37,9 @@ _G, _C = generators.c, cursors.c
 _PENDING = sa.exists().where(
     _G.history_backfilled == sa.false(),
     _G.chain_id == _C.chain_id,
-    _G.block_number < _C.block - _NEW_BLOCKS,
+    creations.c.id == _G.event_id,
+    creations.c.chain_id == _G.chain_id,
+    creations.c.time < _C.time - _NEW_SECONDS,
 )
 _QUERY = sa.select(
     _C.chain_id, _C.start_block, _C.block, _C.time, _C.head_block, _C.backfilled, _PENDING

@@ -7,7 +7,6 @@ from attrs import define, field
 from botkit.abi import from_hex, to_hex
 from botkit.chain import Mark, Rewind, Trail
 from botkit.reads import Found
-from bots.indexer.cow.chains import Chain
 from bots.indexer.cow.orders import owner_of
 from bots.indexer.cow.params import signed_params
 from bots.indexer.facts import Answers, Fact, History, Logged, Polled, Tick
@@ -15,7 +14,7 @@ from bots.indexer.policies import Moment
 from bots.indexer.store import owners
 from bots.indexer.store.creations import Creations, new_order
 from bots.indexer.store.orders import NewOrder, Orders
-from bots.indexer.store.rows import Row, Rows, trail_json
+from bots.indexer.store.rows import Row, Rows, trail_columns
 from bots.indexer.store.summaries import summarise
 from bots.indexer.store.tables import creations, cursors, generators, transactions
 
@@ -109,7 +108,7 @@ class Recording:
     def _move(self, trail: Trail, **columns: object) -> None:
         tip = trail.tip
         columns |= {
-            "trail": trail_json(trail),
+            **trail_columns(trail),
             "block": tip and tip.number,
             "time": tip and tip.timestamp,
         }
@@ -152,7 +151,7 @@ class Recording:
                 "next_check_timestamp": verdict.next_time,
             }
             (generator,) = rows.among(generators.c.event_id, [generator_id])
-            if _overdue(generator, at, rows.chain):
+            if _overdue(generator, at, polled.block_seconds):
                 self._creations.reread_history([generator_id])
             rows.update(generators, [columns])
             if verdict.finished:
@@ -205,8 +204,10 @@ class Recording:
         rows.update(generators, [{"event_id": each["event_id"], **progress} for each in waiting])
 
 
-def _overdue(generator: Row, at: Mark, chain: Chain) -> bool:
+def _overdue(generator: Row, at: Mark, block_seconds: float) -> bool:
     """Whether it went unpolled for long enough to have yielded an order that nobody saw."""
-    block, time = generator["next_check_block"] or 0, generator["next_check_timestamp"] or 0
-    late = at.number - block > chain.blocks_in(_GAP_SECONDS) and at.timestamp - time > _GAP_SECONDS
-    return late and generator["last_check_block"] is not None
+    if generator["last_check_block"] is None:
+        return False
+    if (due_at := generator["next_check_timestamp"]) is not None:
+        return bool(at.timestamp - due_at > _GAP_SECONDS)
+    return (at.number - (generator["next_check_block"] or 0)) * block_seconds > _GAP_SECONDS

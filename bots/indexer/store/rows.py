@@ -9,8 +9,7 @@ from attrs import define
 from sqlalchemy import ColumnElement, Connection, Table
 from sqlalchemy.dialects import postgresql, sqlite
 
-from botkit.abi import from_hex, to_hex
-from botkit.chain import Mark, Trail
+from botkit.chain import Trail
 from bots.indexer.cow.chains import Chain
 from bots.indexer.policies import Moment
 from bots.indexer.store.tables import cursors
@@ -28,12 +27,14 @@ def chunks(keys: Iterable[Any]) -> Iterator[list[Any]]:
 
 
 def trail_of(cursor: Mapping[str, Any] | None) -> Trail:
-    marks = cursor["trail"] if cursor else ()
-    return Trail(tuple(Mark(number, from_hex(hash_), time) for number, hash_, time in marks))
+    if not cursor:
+        return Trail()
+    return Trail.from_json({"marks": cursor["trail"], "overlap": cursor["overlap"]})
 
 
-def trail_json(trail: Trail) -> list[list[Any]]:
-    return [[mark.number, to_hex(mark.hash), mark.timestamp] for mark in trail.marks]
+def trail_columns(trail: Trail) -> Row:
+    json = trail.to_json()
+    return {"trail": json["marks"], "overlap": json["overlap"]}
 
 
 @define

@@ -67,7 +67,7 @@ cursors = _table(
     "",
     "",
     """trail:JSON start_block:Int block:Int? time:Int? head_block:Int head_time:Int
-    highest_block:Int rewinds:Int backfilled:Boolean""",
+    highest_block:Int rewinds:Int backfilled:Boolean overlap:JSON?""",
 )
 transactions = _table("transactions", "hash", "hash:Hex block_number:BigInt block_timestamp:BigInt")
 generators = _table(

@@ -74,9 +74,14 @@ _UNVERIFIED = _WATCHED.where(_C.verified_block.is_(None))
 _POLLABLE = _ACTIVE.where(
     _G.order_type.not_in(PRECOMPUTED),
     _G.decode_error.is_(None),
-    sa.func.coalesce(_G.next_check_block, 0) <= _BLOCK,
-    sa.func.coalesce(_G.next_check_timestamp, 0) <= _TIME,
+    sa.or_(
+        _G.next_check_timestamp <= _TIME,
+        sa.and_(
+            _G.next_check_timestamp.is_(None), sa.func.coalesce(_G.next_check_block, 0) <= _BLOCK
+        ),
+    ),
 ).order_by(sa.func.coalesce(_G.last_check_block, 0), _G.event_id)
+_UNPOLLED = _POLLABLE.where(_G.next_check_block.is_(None))
 # The newest first, so that a backlog of old orders never delays those that are live.
 _ORDERS = (
     sa.select(_O.order_uid, _O.book_status)
@@ -115,7 +120,8 @@ def _starts_by_cabinet(rows: Rows, row: dict[str, object]) -> bool:
     return fields is not None and fields["t0"] == 0
 
 
-def pollable(rows: Rows, at: Moment, most: int) -> list[Pollable]:
+def pollable(rows: Rows, at: Moment, most: int, *, only_new: bool) -> list[Pollable]:
+    query = _UNPOLLED if only_new else _POLLABLE
     return [
         Pollable(
             row["creation_id"],
@@ -125,9 +131,7 @@ def pollable(rows: Rows, at: Moment, most: int) -> list[Pollable]:
             row["last_poll_result"] in ("undecodable", "unavailable"),
             int(row["decoded_params"]["endTime"]) if row["order_type"] == "GoodAfterTime" else None,
         )
-        for row in rows.fetch(
-            _POLLABLE, chain=rows.chain.id, block=at.block, time=at.time, most=most
-        )
+        for row in rows.fetch(query, chain=rows.chain.id, block=at.block, time=at.time, most=most)
     ]
 
 

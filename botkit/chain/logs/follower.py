@@ -1,0 +1,267 @@
+"""The actor that reads every log of interest, in order, through reorgs and lagging nodes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import partial
+from typing import Never
+
+import trio
+from attrs import define, evolve, field, frozen
+
+from botkit.actors import Actor, Health
+from botkit.chain.journal import Journal
+from botkit.chain.logs.overlap import Overlap, Tally, count_logs
+from botkit.chain.logs.patience import Patience, Stalled
+from botkit.chain.logs.plans import FIRST_STRETCH_BLOCKS, Plan, plan_poll
+from botkit.chain.logs.reading import LateLog, Piece, Reading, Reorged, Waiting, read_headers
+from botkit.chain.logs.trail import Mark, Trail
+from botkit.chain.rpc.client import Rpc
+from botkit.chain.values import Block, Log, LogFilter
+from botkit.events import emit
+from botkit.reads import ProviderError
+from botkit.runtime import now
+
+_MARKS_PER_LOOK = 4
+
+
+@frozen
+class Advance:
+    """The logs of the blocks up to the tip of `trail`. `blocks` has the header of each with any."""
+
+    trail: Trail
+    logs: Sequence[Log]
+    blocks: Mapping[int, Block]
+    head: Block
+
+
+@frozen
+class Rewind:
+    """Undo all that came from blocks after the tip of `trail`; with no tip, everything.
+
+    Either a reorg took those blocks, or one of them has a log that a lagging node had left out.
+    """
+
+    trail: Trail
+
+
+@define(kw_only=True)
+class Follower(Actor[Never]):
+    """Calls `apply` with each step along the chain, from `start_block` on. Subclasses write it.
+
+    With a `journal`, the cursor is saved after `apply` returns, so a crash may repeat a step. To
+    have each exactly once, store `step.trail` in one transaction with its effects, and override
+    `load`.
+
+    A backend that lacks the newest blocks answers a range with "no logs". So the last
+    `overlap_seconds` of the chain, and never fewer than `blocks_by_hash` blocks, are read again,
+    and a log that turns up late causes a `Rewind`. No range is wider than `most_blocks`.
+
+    Without `full_headers`, a block in `Advance.blocks` may have only its number, hash and
+    timestamp, taken from its logs. That saves a call for each block, where the node gives them.
+    """
+
+    rpc: Rpc
+    filters: Sequence[LogFilter]
+    start_block: int = 0
+    journal: Journal | None = None
+    name: str = "chain"
+    poll_seconds: float = 2
+    stale_after_seconds: float = 300
+    most_blocks: int = 10_000
+    blocks_by_hash: int = 16
+    overlap_seconds: float = 60
+    full_headers: bool = True
+    _trail: Trail = field(factory=Trail, init=False)
+    _stretch_blocks: int = field(default=FIRST_STRETCH_BLOCKS, init=False)
+    _patience: Patience = field(init=False)
+    _began: tuple[float, int] = field(init=False)
+    _caught_up: bool = field(default=False, init=False)
+
+    async def apply(self, step: Advance | Rewind) -> None:
+        """Act on one step. If this raises, the step will come again."""
+        raise NotImplementedError(f"{type(self).__name__} needs `async def apply(self, step)`")
+
+    async def load(self) -> Trail:
+        """The trail of the last step that was applied."""
+        trails = self.journal.section("trails", Trail) if self.journal else {}
+        return trails.get(self.name, Trail())
+
+    def pause(self, moved: bool) -> float:
+        """Seconds to wait after a poll, which either `moved` the tip or found nothing new."""
+        return self.poll_seconds
+
+    async def probe(self) -> None:
+        if type(self).load is Follower.load:
+            await self.rehearse(await self.load())
+        else:  # another `load` may ask an actor, and those are halted
+            await self.rpc.head()
+
+    async def rehearse(self, trail: Trail) -> None:
+        """Raise an `Outage` unless the step after `trail` can be read. Nothing is applied.
+
+        A subclass with its own `load` calls this from `probe`, and so stays halted for as long as
+        the fault lasts.
+        """
+        self._trail = trail
+        try:
+            with self._naming_stalls(), suppress(Reorged, LateLog):  # `run` deals with those
+                if plan := await self._plan(await self.rpc.head()):
+                    await self._reading(plan).try_first()
+        except Stalled:
+            self.rpc.rotate()
+            raise
+
+    def health(self) -> Health:
+        if not (tip := self._trail.tip) or not self._caught_up:
+            return Health("has yet to reach the head of the chain")
+        age = now() - tip.timestamp
+        stale = age > self.stale_after_seconds
+        return Health(f"has no block newer than {age:.0f} s" if stale else None, tip.timestamp)
+
+    async def run(self) -> None:
+        self._trail, self._patience = await self.load(), Patience(self.rpc, self.name)
+        self._began = trio.current_time(), self._next
+        while True:
+            before = self._trail.tip
+            try:
+                with self._naming_stalls():
+                    await self._catch_up()
+            except Stalled as stall:
+                if stall.fields.get("kind") == "pruned":  # that does not pass
+                    raise
+                self._patience.bear(stall)
+            else:
+                self._patience.reset()
+            await trio.sleep(self.pause(self._trail.tip != before))
+
+    @property
+    def _next(self) -> int:
+        return self._trail.tip.number + 1 if self._trail.tip else self.start_block
+
+    @property
+    def _overlap(self) -> Overlap:
+        return self._trail.overlap or Overlap(self._next)
+
+    @contextmanager
+    def _naming_stalls(self) -> Iterator[None]:
+        try:
+            yield
+        except Waiting as waiting:
+            raise Stalled(self.name, str(waiting), {}) from None
+        except ProviderError as error:
+            if error.kind not in ("lagging", "pruned"):
+                raise
+            awaited = f"a node that has the blocks and logs from {self._overlap.first:,} on"
+            raise Stalled(self.name, f"{awaited}: {error}", error.fields) from None
+
+    async def _catch_up(self) -> None:
+        while True:
+            head = await self.rpc.head()
+            try:
+                if plan := await self._plan(head):
+                    reading = self._reading(plan)
+                    await reading.hand_to(partial(self._advance, plan, head))
+                    self._stretch_blocks = reading.stretch_blocks
+            except Reorged as reorg:
+                trail = await self._still_standing(reorg.applied)
+                await self._rewind(trail, "chain.reorg", "a reorg")
+            except LateLog as late:
+                await self._rewind(self._trail.through(late.block - 1), "log.late", "a late log")
+            else:
+                if self._next > head.number:
+                    break
+        if not self._caught_up and self._trail.tip:
+            self._caught_up = True
+            message = f"{self.name} has reached block {self._next - 1:,}"
+            emit("sync.done", message, name=self.name, block=self._next - 1)
+
+    async def _plan(self, head: Block) -> Plan | None:
+        """None if there is nothing new to read."""
+        tip = self._trail.tip
+        for mark in self._trail.marks:
+            if mark.number == head.number and mark.hash != head.hash:
+                raise Reorged(mark)
+        if tip and head.number < tip.number:
+            raise Waiting(f"a node that has block {tip.number:,}, not only {head.number:,}")
+        if head.number < self._next:
+            return None
+        far_seconds = 2 * (self.overlap_seconds + self.poll_seconds)
+        if tip is None or head.timestamp - tip.timestamp > far_seconds:
+            # A backfill ends where the overlap begins, which leaves a mark there to rewind to.
+            anchor = await self.rpc.block_at(int(head.timestamp - self.overlap_seconds))
+            ripe = min(anchor.number, head.number - self.blocks_by_hash)
+            if ripe >= self._next:
+                if ripe != anchor.number:
+                    anchor = (await read_headers(self.rpc, [ripe]))[ripe]
+                return Plan((range(self._overlap.first, ripe + 1),), anchor, ripe)
+        return plan_poll(
+            self._trail,
+            self._overlap,
+            head,
+            overlap_seconds=self.overlap_seconds,
+            overlap_blocks=self.blocks_by_hash,
+            call_blocks=min(self.most_blocks, self.rpc.log_blocks),
+        )
+
+    def _reading(self, plan: Plan) -> Reading:
+        return Reading(
+            rpc=self.rpc,
+            filters=self.filters,
+            plan=plan,
+            tip=self._trail.tip,
+            overlap=self._overlap,
+            full_headers=self.full_headers,
+            most_blocks=self.most_blocks,
+            stretch_blocks=self._stretch_blocks,
+        )
+
+    async def _advance(self, plan: Plan, head: Block, piece: Piece) -> None:
+        unsettled = [log for log in piece.logs if log.block_number > plan.ripe]
+        tallies = count_logs(unsettled, self.filters)
+        overlap = self._overlap.after_read(piece.numbers, tallies, plan.ripe)
+        trail = evolve(self._trail, overlap=overlap)
+        if piece.end is None:
+            self._trail = trail  # it is stored with the next step
+            return
+        await self._step(Advance(trail.extended(piece.end), piece.logs, piece.blocks, head))
+        self._patience.reset()
+        if not self._caught_up and plan.anchor != head:
+            self._report_progress(head)
+
+    async def _still_standing(self, lost: Mark | Tally) -> Trail:
+        """The trail up to its newest mark before `lost` that is still on the chain."""
+        # One answer undoes nothing: it may be from a backend that is stuck on a losing branch.
+        if (await read_headers(self.rpc, [lost.number]))[lost.number].hash == lost.hash:
+            raise Waiting(f"a node that keeps to one branch at block {lost.number:,}")
+        marks = self._trail.through(lost.number - 1).marks
+        while marks:  # the newest first, since a node may have pruned the oldest
+            marks, newest = marks[:-_MARKS_PER_LOOK], marks[-_MARKS_PER_LOOK:]
+            headers = await read_headers(self.rpc, [mark.number for mark in newest])
+            for mark in reversed(newest):
+                if headers[mark.number].hash == mark.hash:
+                    return self._trail.through(mark.number)
+        return Trail()
+
+    async def _rewind(self, trail: Trail, event: str, cause: str) -> None:
+        undone_from = self._next
+        await self._step(Rewind(trail))
+        where = f"block {trail.tip.number:,}" if trail.tip else "the start"
+        message = f"{cause} on {self.name}: back to {where}"
+        emit(event, message, "warning", name=self.name, depth=undone_from - self._next)
+
+    async def _step(self, step: Advance | Rewind) -> None:
+        await self.apply(step)
+        if self.journal:
+            self.journal.section("trails", Trail).note(self.name, step.trail)
+        self._trail = step.trail
+
+    def _report_progress(self, head: Block) -> None:
+        began_at, began_block = self._began
+        done, left = self._next - self.start_block, head.number + 1 - self._next
+        seconds = round((trio.current_time() - began_at) * left / max(1, self._next - began_block))
+        share = done / (done + left)
+        message = f"{self.name} {share:.1%}, block {self._next - 1:,} of {head.number:,}"
+        message += f", {timedelta(seconds=seconds)} left"
+        fields = {"progress": round(share, 4), "block": self._next - 1, "seconds_left": seconds}
+        emit("sync.progress", message, "info", name=self.name, **fields)

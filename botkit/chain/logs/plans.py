@@ -1,0 +1,63 @@
+"""Which blocks a Follower reads next, as pure functions."""
+
+from attrs import frozen
+
+from botkit.chain.logs.overlap import Overlap
+from botkit.chain.logs.trail import Trail
+from botkit.chain.values import Block
+
+FIRST_STRETCH_BLOCKS = 256
+_LOGS_PER_STRETCH = 5000
+_MOST_LOGS_AT_EVERY_POLL = 500
+
+
+@frozen
+class Plan:
+    """Read `ranges` on the branch of `anchor`, where they end. Blocks up to `ripe` then settle."""
+
+    ranges: tuple[range, ...]
+    anchor: Block
+    ripe: int
+
+
+def plan_poll(
+    trail: Trail,
+    overlap: Overlap,
+    head: Block,
+    *,
+    overlap_seconds: float,
+    overlap_blocks: int,
+    call_blocks: int,
+) -> Plan:
+    """The new blocks, and as much of the overlap as is cheap or due.
+
+    Where one call takes it all, the overlap is read at every poll, and a late log is found at
+    once. Otherwise each block is read just once more, when it is ripe, in calls that are full.
+    """
+
+    def newest_older_than(seconds: float) -> int:
+        old = [
+            mark.number
+            for mark in trail.marks
+            if mark.timestamp <= head.timestamp - seconds
+            and mark.number <= head.number - overlap_blocks
+        ]
+        return max(old, default=-1)
+
+    ripe = newest_older_than(overlap_seconds)
+    whole = range(overlap.first, head.number + 1)
+    applied = sum(sum(tally.counts) for tally in overlap.tallies)
+    if trail.tip is None or (len(whole) <= call_blocks and applied <= _MOST_LOGS_AT_EVERY_POLL):
+        return Plan((whole,), head, ripe)
+    due = range(overlap.first, ripe + 1)
+    if newest_older_than(1.5 * overlap_seconds) < overlap.first:  # the rest can wait for company
+        due = due[: len(due) - len(due) % call_blocks]
+    return Plan((due, range(trail.tip.number + 1, whole.stop)), head, ripe)
+
+
+def next_stretch_blocks(usual: int, blocks: int, logs: int) -> int:
+    """How many blocks to hold at a time, after a stretch of `blocks` had `logs` logs."""
+    fitting = max(1, blocks * _LOGS_PER_STRETCH // max(1, logs))
+    if logs > _LOGS_PER_STRETCH:
+        return min(usual, fitting)
+    return max(usual, min(4 * blocks, fitting))
