@@ -7,8 +7,9 @@ from botkit.chain.logs.trail import Trail
 from botkit.chain.values import Block
 
 FIRST_STRETCH_BLOCKS = 256
-_LOGS_PER_STRETCH = 5000
+LOGS_PER_STRETCH = 5000
 _MOST_LOGS_AT_EVERY_POLL = 500
+_POLLS_PER_REREAD = 3
 
 
 @frozen
@@ -32,7 +33,7 @@ def plan_poll(
     """The new blocks, and as much of the overlap as is cheap or due.
 
     Where one call takes it all, the overlap is read at every poll, and a late log is found at
-    once. Otherwise each block is read just once more, when it is ripe, in calls that are full.
+    once. Otherwise each block is read just once more, when it is ripe, a few polls' worth at once.
     """
 
     def newest_older_than(seconds: float) -> int:
@@ -49,15 +50,17 @@ def plan_poll(
     applied = sum(sum(tally.counts) for tally in overlap.tallies)
     if trail.tip is None or (len(whole) <= call_blocks and applied <= _MOST_LOGS_AT_EVERY_POLL):
         return Plan((whole,), head, ripe)
-    due = range(overlap.first, ripe + 1)
+    due, new = range(overlap.first, ripe + 1), range(trail.tip.number + 1, whole.stop)
     if newest_older_than(1.5 * overlap_seconds) < overlap.first:  # the rest can wait for company
-        due = due[: len(due) - len(due) % call_blocks]
-    return Plan((due, range(trail.tip.number + 1, whole.stop)), head, ripe)
+        # Not for long, though: a limit that no call tests grows until it seems to fit the overlap.
+        worth_a_call = min(call_blocks, _POLLS_PER_REREAD * len(new))
+        due = due[: len(due) - len(due) % worth_a_call]
+    return Plan((due, new), head, ripe)
 
 
 def next_stretch_blocks(usual: int, blocks: int, logs: int) -> int:
     """How many blocks to hold at a time, after a stretch of `blocks` had `logs` logs."""
-    fitting = max(1, blocks * _LOGS_PER_STRETCH // max(1, logs))
-    if logs > _LOGS_PER_STRETCH:
+    fitting = max(1, blocks * LOGS_PER_STRETCH // max(1, logs))
+    if logs > LOGS_PER_STRETCH:
         return min(usual, fitting)
     return max(usual, min(4 * blocks, fitting))
