@@ -14,11 +14,12 @@ from typing import Any, Generic, Self, TypeVar
 from cattrs.preconf.json import make_converter
 
 from botkit.abi import from_hex, to_hex
+from botkit.chain.transactions.migration import key_nonces_by_account
 from botkit.events import emit
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
 _converter = make_converter()
 _converter.register_unstructure_hook(bytes, to_hex)
 _converter.register_structure_hook(bytes, lambda text, _: from_hex(text))
@@ -49,7 +50,12 @@ class Journal:
                     "BEGIN; CREATE TABLE records (section TEXT, key TEXT, value TEXT NOT NULL,"
                     f" PRIMARY KEY (section, key)); PRAGMA user_version = {VERSION}; COMMIT"
                 )
-        except (OSError, sqlite3.Error) as error:
+            elif version == 1:
+                self._db.execute("BEGIN")
+                key_nonces_by_account(self._db)
+                self._db.execute(f"PRAGMA user_version = {VERSION}")
+                self._db.execute("COMMIT")
+        except (OSError, sqlite3.Error, ValueError) as error:
             raise JournalError(f"cannot open {path}: {error}") from error
 
     def __enter__(self) -> Self:

@@ -21,7 +21,7 @@ from eth_keys.exceptions import BadSignature
 from eth_utils.exceptions import ValidationError
 
 from botkit.abi import ZERO_ADDRESS, keccak
-from botkit.chain.signing import limit_recursion
+from botkit.chain.transactions.signing import limit_recursion
 from botkit.testing.state import Accounts, Cell, State
 
 limit_recursion()

@@ -34,7 +34,7 @@ def test_a_scratch_journal_sees_a_live_one_and_never_changes_it(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "j.db")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     with pytest.raises(JournalError, match="newer botkit"):
         Journal(tmp_path / "j.db")
 

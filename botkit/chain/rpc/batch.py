@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from attrs import frozen
@@ -107,6 +108,13 @@ class Batch:
         """
         self._reads.append(read := ContractRead(call, is_final))
         return read
+
+    def estimate(self, call: Call[Any], sender: bytes) -> Answer[int | CallOutcome]:
+        """The gas that a transaction would need now or, if it would fail, its outcome."""
+        fields = {"from": to_hex(sender), "to": to_hex(call.to), "data": to_hex(call.data)}
+        params = [{**fields, "value": hex(call.value)}]
+        reverted = partial(CallOutcome, False)
+        return self._add(Query[int | CallOutcome]("eth_estimateGas", params, quantity, reverted))
 
     def balance(self, address: bytes) -> Answer[int]:
         """An account's ether, in wei."""

@@ -19,11 +19,15 @@ _FRESH_LESSON_SECONDS = 5
 
 @define(eq=False)
 class Spend:
-    """One request's calls, and how many of them turned out to be served."""
+    """One request's calls, and how many of them are known to have been refused."""
 
     at: float
     calls: int
-    served: int = 0
+    refused: int = 0
+
+    @property
+    def served(self) -> int:
+        return self.calls - self.refused
 
 
 class Budget:
@@ -71,11 +75,9 @@ class Budget:
     def estimate_rate(self, refused: Spend) -> float:
         """What the endpoint seems to allow, given a request that it has just refused."""
         served = sum(spend.served for spend in self._window())
-        # If all of it was refused, the limit may be anywhere between what was served and sent.
-        estimate = (
-            served if refused.served else (served + max(self.recent_calls, refused.calls)) / 2
-        )
-        if refused.at >= self._rate.learned_at:  # it kept to the limit, which is thus too high
+        # If all of it was refused, there may have been room for any part of it.
+        estimate = served if refused.served else served + refused.calls // 2
+        if refused.at > self._rate.learned_at:  # it kept to the limit, which is thus too high
             return min(estimate, 0.8 * self._rate.at(refused.at))
         return estimate
 

@@ -213,7 +213,7 @@ class RpcEndpoint:
             failures = fill(asked, await self._http.fetch(request_for(asked), urgent=urgent))
         except ProviderError as error:
             failures = dict.fromkeys(asked, Failure(error))
-        spend.served = len(asked) - len(failures)
+        spend.refused = len(failures)
         self._largest_batch = max(self._largest_batch, spend.served)
         return spend, failures
 

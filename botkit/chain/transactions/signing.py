@@ -9,7 +9,7 @@ import rlp
 from attrs import field, frozen
 
 from botkit.abi import Call, from_hex, keccak, to_hex
-from botkit.chain.fees import Fees
+from botkit.chain.transactions.fees import Fees
 from botkit.config.kinds import key_problem
 from botkit.secrets import Secret
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from coincurve.ecdsa import der_to_cdata, serialize_compact
 
 from botkit.abi import CURVE_ORDER, keccak, recover, to_hex
-from botkit.chain.signing import Transaction, serialize
+from botkit.chain.transactions.signing import Transaction, serialize
 from botkit.events import emit
 from botkit.reads import ProviderError
 from botkit.runtime import in_thread

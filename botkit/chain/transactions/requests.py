@@ -1,14 +1,11 @@
 """What can be asked of a `Sender`, and how it says no."""
 
-from typing import Literal
-
 from attrs import frozen
 
 from botkit.abi import Call
 from botkit.actors import Outage, Reply
+from botkit.chain.transactions.actions import Outcome
 from botkit.chain.values import Receipt
-
-Outcome = Literal["refused", "reverted", "replaced", "unknown"]
 
 
 class TransactionFailed(Outage):

@@ -1,0 +1,1 @@
+"""Getting transactions mined: the Sender, its pure decisions, fees and signers."""

@@ -1,0 +1,128 @@
+"""What can happen to a `Sender`: the inputs of its state machine."""
+
+from collections.abc import Mapping
+
+from attrs import field, frozen
+
+from botkit.abi import Call
+from botkit.chain.transactions.records import NonceRecord
+from botkit.chain.transactions.signing import Transaction
+from botkit.chain.transactions.state import Reading, Verdict
+from botkit.chain.values import Block, Receipt
+
+
+@frozen
+class Asked:
+    asker: int
+    call: Call[object]
+    urgent: bool
+    gas: int | None
+
+
+@frozen
+class AskedToSettle:
+    asker: int
+
+
+@frozen
+class Left:
+    """An asker no longer waits."""
+
+    asker: int
+
+
+@frozen
+class Estimated:
+    """`gas` is None if the call `reverts`, or if no node could say."""
+
+    asker: int
+    gas: int | None
+    reverts: bool = False
+    why: str = ""
+
+
+@frozen
+class Looked:
+    """One node's head, and how many of the account's transactions are mined in it."""
+
+    began_at: float
+    head: Block
+    mined_count: int
+
+
+@frozen
+class Read:
+    """An advisory read has ended. `value` is None if it failed."""
+
+    began_at: float
+    reading: Reading
+    value: int | None
+
+
+@frozen
+class SignatureMade:
+    transaction: Transaction
+    raw: bytes = field(repr=False)
+
+
+@frozen
+class Journalled:
+    record: NonceRecord
+
+
+@frozen
+class NotSigned:
+    """The signer failed or, for a transaction that needs it, the journal did."""
+
+    transaction: Transaction
+    why: str
+
+
+@frozen
+class Answered:
+    """One node's answer to a broadcast. `details` are those of its error."""
+
+    nonce: int
+    hash: bytes
+    verdict: Verdict
+    why: str = ""
+    details: Mapping[str, object] = field(factory=dict)
+
+
+@frozen
+class ReceiptSought:
+    """A node at `head` has a spent nonce's receipt in a canonical block, or has none."""
+
+    nonce: int
+    receipt: Receipt | None
+    head: Block
+
+
+@frozen
+class BlockChecked:
+    """The hash of the canonical block with this number."""
+
+    number: int
+    hash: bytes
+
+
+@frozen
+class Tick:
+    """Time has passed."""
+
+
+Fact = (
+    Asked
+    | AskedToSettle
+    | Left
+    | Estimated
+    | Looked
+    | Read
+    | SignatureMade
+    | Journalled
+    | NotSigned
+    | Answered
+    | ReceiptSought
+    | BlockChecked
+    | Tick
+)

@@ -1,0 +1,386 @@
+"""A `Sender`'s state machine: `step` takes in one fact, and then decides what to do.
+
+This module takes facts in, by the table in `state`. `decisions` says what to sign and broadcast.
+"""
+
+from math import inf
+from typing import assert_never
+
+from attrs import evolve
+
+from botkit.abi import keccak, short
+from botkit.chain.transactions import facts
+from botkit.chain.transactions.actions import (
+    Action,
+    Commit,
+    Draft,
+    Forget,
+    Look,
+    Note,
+    Report,
+    Succeed,
+)
+from botkit.chain.transactions.decisions import decide, unestimated_gas
+from botkit.chain.transactions.records import (
+    LastKnown,
+    Mined,
+    NonceRecord,
+    Signed,
+    Spending,
+    intent_of,
+)
+from botkit.chain.transactions.signing import Transaction
+from botkit.chain.transactions.state import (
+    NEXT_STAGE,
+    Delivery,
+    Finding,
+    Head,
+    Nonce,
+    Request,
+    Rules,
+    Signing,
+    State,
+    Verdict,
+)
+from botkit.chain.values import Block, Receipt
+
+_RECEIPT_GRACE_SECONDS = 30
+_SIGNER_REST_SECONDS = 2
+_UNREACHABLE_SECONDS = 2
+_NEWER_CHAIN_SECONDS = 60
+_BEST_LAST: tuple[Verdict | None, ...] = (None, "unreachable", "refused", "underpriced", "accepted")
+
+
+def step(rules: Rules, state: State, fact: facts.Fact, now: float) -> tuple[State, list[Action]]:
+    """The state after `fact`, and what to do about it, in order."""
+    draft = Draft(state, now)
+    match fact:
+        case facts.Asked():
+            _asked(rules, draft, fact)
+        case facts.AskedToSettle(asker):
+            draft.set(settling={**state.settling, asker: now})
+            draft.do(Look())
+        case facts.Left(asker):
+            _left(draft, asker)
+        case facts.Estimated():
+            _estimated(rules, draft, fact)
+        case facts.Looked():
+            _looked(draft, fact)
+        case facts.Read():
+            _read(draft, fact)
+        case facts.SignatureMade():
+            _signature_made(rules, draft, fact)
+        case facts.Journalled(record):
+            _adopt(draft, record)
+        case facts.NotSigned():
+            _not_signed(draft, fact)
+        case facts.Answered():
+            _answered(draft, fact)
+        case facts.ReceiptSought():
+            _receipt_sought(draft, fact)
+        case facts.BlockChecked():
+            _block_checked(rules, draft, fact)
+        case facts.Tick():
+            pass
+        case _:
+            assert_never(fact)
+    decide(rules, draft)
+    return draft.state, draft.actions
+
+
+# Askers
+
+
+def _asked(rules: Rules, draft: Draft, fact: facts.Asked) -> None:
+    request = Request(
+        asker=fact.asker,
+        call=fact.call,
+        urgent=fact.urgent,
+        gas=fact.gas or None,
+        asked_at=draft.now,
+    )
+    if rules.permit(fact.call):
+        draft.set(requests=(*draft.state.requests, request))
+        draft.do(Look())
+    else:
+        draft.fail(request, "refused", "has no permit")
+
+
+def _left(draft: Draft, asker: int) -> None:
+    state = draft.state
+    draft.set(
+        requests=tuple(request for request in state.requests if request.asker != asker),
+        settling={other: since for other, since in state.settling.items() if other != asker},
+    )
+    for number, signing in state.signing.items():
+        if signing.request and signing.request.asker == asker:
+            draft.stop_signing(number)
+
+
+def _estimated(rules: Rules, draft: Draft, fact: facts.Estimated) -> None:
+    for request in draft.state.requests:
+        if request.asker != fact.asker or request.gas:
+            continue
+        if fact.gas or (request.urgent and not fact.reverts):
+            draft.change(request, gas=fact.gas or unestimated_gas(rules))
+        else:
+            draft.fail(request, "refused", f"was not sent: {fact.why}")
+
+
+# The signer and the journal
+
+
+def _in_hand(draft: Draft, transaction: Transaction) -> Signing | None:
+    """None if the transaction is no longer wanted."""
+    signing = draft.state.signing.get(transaction.nonce)
+    return signing if signing and signing.transaction == transaction else None
+
+
+def _signature_made(rules: Rules, draft: Draft, fact: facts.SignatureMade) -> None:
+    if not (signing := _in_hand(draft, fact.transaction)):
+        return
+    before = draft.state.nonces.get(fact.transaction.nonce)
+    signed = Signed(keccak(fact.raw), intent_of(fact.transaction), signing.name)
+    record = NonceRecord(
+        fact.transaction,
+        fact.raw,
+        (*(before.record.signed if before else ()), signed),
+        signing.urgent,
+        promised=bool(before and before.record.promised),
+    )
+    if record.urgent or rules.is_void(record.call):  # no disk may stand in their way
+        draft.do(Note(record))
+        _adopt(draft, record)
+    else:
+        draft.do(Commit(record))
+
+
+def _adopt(draft: Draft, record: NonceRecord) -> None:
+    signing = draft.state.signing[record.nonce]
+    draft.stop_signing(record.nonce)
+    _announce(draft, record.nonce)
+    draft.put(Nonce(record, "pending", Delivery(draft.now, announced=False)))
+    if signing.request:
+        draft.change(signing.request, nonce=record.nonce)
+
+
+def _not_signed(draft: Draft, fact: facts.NotSigned) -> None:
+    if not (signing := _in_hand(draft, fact.transaction)):
+        return
+    draft.stop_signing(fact.transaction.nonce)
+    if signing.request and not signing.urgent:
+        draft.fail(signing.request, "refused", f"was not sent: {fact.why}")
+    else:
+        draft.set(signer_rests_until=draft.now + _SIGNER_REST_SECONDS)
+
+
+# The nodes
+
+
+def _answered(draft: Draft, fact: facts.Answered) -> None:
+    nonce = draft.state.nonces.get(fact.nonce)
+    if not nonce or nonce.stage != "pending" or nonce.record.newest.hash != fact.hash:
+        return
+    _announce(draft, fact.nonce)
+    if _BEST_LAST.index(fact.verdict) > _BEST_LAST.index(nonce.delivery.verdict):
+        draft.deliver(fact.nonce, verdict=fact.verdict, since=draft.now, since_block=None)
+        if fact.verdict == "accepted":
+            _offer_again(draft, fact.nonce + 1)
+            draft.do(Look())
+        elif nonce.delivery.verdict is None:
+            message = f"{nonce.record.newest.name} may or may not have reached the node: {fact.why}"
+            fields = {"nonce": fact.nonce, **fact.details}
+            draft.do(Report("tx.unacknowledged", message, "warning", fields))
+    if draft.state.nonces[fact.nonce].delivery.verdict == "unreachable":
+        draft.deliver(
+            fact.nonce, due_at=min(nonce.delivery.due_at, draft.now + _UNREACHABLE_SECONDS)
+        )
+
+
+def _offer_again(draft: Draft, number: int) -> None:
+    """A node that would not queue a transaction may take it, now that the one before has moved."""
+    nonce = draft.state.nonces.get(number)
+    if nonce and nonce.stage == "pending" and nonce.delivery.verdict == "refused":
+        draft.deliver(number, due_at=-inf)
+
+
+def _announce(draft: Draft, number: int) -> None:
+    """Report a signature once: when a node first answers, or else when it is overtaken."""
+    nonce = draft.state.nonces.get(number)
+    if not nonce or nonce.delivery.announced:
+        return
+    draft.deliver(number, announced=True)
+    signed, fees = nonce.record.newest, nonce.record.transaction.fees
+    fields = {"call": signed.name, "hash": signed.hash, "nonce": number}
+    fields |= {"max_fee_wei": fees.max_fee_wei, "tip_wei": fees.tip_wei}
+    message = f"{signed.name} sent as {short(signed.hash)} with nonce {number}"
+    draft.do(Report("tx.sent", message, "info", fields))
+
+
+def _read(draft: Draft, fact: facts.Read) -> None:
+    state = draft.state
+    draft.set(read_at={**state.read_at, fact.reading: fact.began_at})
+    if fact.value is None:
+        return
+    if fact.reading != "mined_count":
+        draft.set(readings={**state.readings, fact.reading: fact.value})
+    elif state.mined_count is None or fact.value > state.mined_count:
+        _count_is(draft, fact.value)  # it names no block, so a lower one may be a lagging node's
+
+
+# The chain
+
+
+def _looked(draft: Draft, fact: facts.Looked) -> None:
+    state, head = draft.state, fact.head
+    draft.set(looked_at=max(state.looked_at, fact.began_at))
+    much_newer = head.timestamp > state.head.timestamp + _NEWER_CHAIN_SECONDS
+    if head.number < state.head.number and not much_newer:
+        return  # this node lags
+    draft.set(
+        head=Head(head.number, head.timestamp),
+        confirmed_at=max(state.confirmed_at, fact.began_at),
+        base_fee_wei=head.base_fee_wei or state.base_fee_wei or 0,
+    )
+    _count_is(draft, fact.mined_count)
+    for nonce in draft.state.at_stage("pending"):
+        if nonce.delivery.since_block is None and fact.began_at >= nonce.delivery.since:
+            draft.deliver(nonce.record.nonce, since_block=head.number)
+
+
+def _count_is(draft: Draft, count: int) -> None:
+    state = draft.state
+    if count == state.mined_count:
+        return
+    draft.set(mined_count=count, count_changed_at=draft.now)
+    draft.do(Note(LastKnown(count, state.base_fee_wei, state.readings.get("tip"))))
+    for number in state.signing:
+        if number < count:
+            draft.stop_signing(number)
+    for number in sorted(state.nonces):
+        if number < count and _move(draft, number, "count passed"):
+            _announce(draft, number)
+        elif number >= count and _move(draft, number, "count fell"):
+            _reopen(draft, number)
+    _offer_again(draft, count)
+
+
+def _move(draft: Draft, number: int, finding: Finding) -> bool:
+    """Apply the table. False if a finding of this kind means nothing at the nonce's stage."""
+    nonce = draft.state.nonces[number]
+    if stage := NEXT_STAGE.get((nonce.stage, finding)):
+        draft.put(evolve(nonce, stage=stage, no_receipt_since=None))
+    return stage is not None
+
+
+def _reopen(draft: Draft, number: int) -> None:
+    record = draft.state.nonces[number].record
+    if record.mined:
+        _report_reorg(draft, record)
+        record = evolve(record, mined=None, promised=record.mined.cost.transactions > 0)
+        draft.do(Note(record))
+    draft.put(Nonce(record, "pending", Delivery(draft.now)))
+
+
+def _report_reorg(draft: Draft, record: NonceRecord) -> None:
+    message = f"a reorg undid {record.newest.name} at nonce {record.nonce}"
+    draft.do(Report("tx.reorged", message, "warning", {"nonce": record.nonce}))
+
+
+def _block_checked(rules: Rules, draft: Draft, fact: facts.BlockChecked) -> None:
+    records = [nonce.record for nonce in draft.state.at_stage("mined")]
+    blocks = {record.nonce: record.mined for record in records if record.mined}
+    hashes = {mined.block_hash for mined in blocks.values() if mined.block_number == fact.number}
+    if hashes - {fact.hash}:
+        # The fork may be anywhere before that block, so every receipt is sought again.
+        for number in blocks:
+            _move(draft, number, "block gone")
+        draft.do(Look())
+    elif hashes:
+        for number, mined in blocks.items():
+            old = draft.now >= mined.seen_at + rules.final_seconds
+            if old and mined.block_number <= fact.number:
+                _move(draft, number, "block old")
+                draft.do(Forget(number))
+        kept = {n: nonce for n, nonce in draft.state.nonces.items() if nonce.stage != "final"}
+        draft.set(nonces=kept)
+
+
+def _receipt_sought(draft: Draft, fact: facts.ReceiptSought) -> None:
+    nonce = draft.state.nonces.get(fact.nonce)
+    if not nonce or nonce.stage != "spent":
+        return
+    if fact.receipt:
+        _move(draft, fact.nonce, "receipt")
+    elif nonce.no_receipt_since is None:
+        draft.put(evolve(nonce, no_receipt_since=draft.now))
+        return
+    elif draft.now < nonce.no_receipt_since + _RECEIPT_GRACE_SECONDS:
+        return
+    else:
+        _move(draft, fact.nonce, "no receipt")
+    _close(draft, nonce.record, fact.receipt, fact.head)
+
+
+def _close(draft: Draft, record: NonceRecord, receipt: Receipt | None, head: Block) -> None:
+    """The nonce is spent, by the transaction of `receipt` or else by one that we never saw."""
+    winner = next((s for s in record.signed if receipt and s.hash == receipt.hash), None)
+    if receipt:
+        cost = Spending(1, receipt.gas_used, receipt.fee_wei)
+        mined = Mined(receipt.block_number, draft.now, cost, receipt.block_hash, receipt.hash)
+    else:
+        mined = Mined(head.number, draft.now, Spending(), head.hash)
+    before = record.mined
+    if before and (before.hash == mined.hash or not before.block_hash):
+        # The same transaction in another block; or a record of format 1, which has no hashes.
+        moved = evolve(mined, cost=mined.cost if receipt else before.cost)
+        return _keep(draft, evolve(record, mined=moved))
+    if before:
+        _report_reorg(draft, record)
+    draft.do(_closing_report(record.nonce, winner, receipt))
+
+    waiting = [request for request in draft.state.requests if request.nonce == record.nonce]
+    for request in waiting:
+        _answer(draft, request, winner, receipt)
+    was_promised = record.promised or bool(before and before.hash)
+    lost = winner.intent != record.newest.intent if winner else was_promised
+    # Only a cancel is sent again. Anything else might then land after the cancel that undoes it.
+    if record.urgent and lost and not any(request.urgent for request in waiting):
+        gas = record.transaction.gas
+        owed = Request(asker=None, call=record.call, urgent=True, gas=gas, asked_at=-inf)
+        draft.set(requests=(*draft.state.requests, owed))
+    return _keep(draft, evolve(record, mined=mined))
+
+
+def _keep(draft: Draft, record: NonceRecord) -> None:
+    draft.put(evolve(draft.state.nonces[record.nonce], record=record))
+    draft.do(Note(record))
+
+
+def _answer(draft: Draft, request: Request, winner: Signed | None, receipt: Receipt | None) -> None:
+    if not (winner and receipt):
+        draft.fail(request, "unknown", "lost its nonce to a transaction with no receipt")
+    elif winner.intent != request.intent and request.urgent:
+        draft.change(request, nonce=None)
+    elif winner.intent != request.intent:
+        draft.fail(request, "replaced", f"was replaced by {winner.name}")
+    elif not receipt.succeeded:
+        draft.fail(request, "reverted", "reverted")
+    else:
+        draft.drop(request)
+        if request.asker is not None:
+            draft.do(Succeed(request.asker, receipt))
+
+
+def _closing_report(nonce: int, winner: Signed | None, receipt: Receipt | None) -> Report:
+    if not (winner and receipt):
+        message = f"nonce {nonce} was spent by a transaction with no receipt of ours"
+        return Report("tx.unknown", message, "error", {"nonce": nonce})
+    verb = "confirmed" if receipt.succeeded else "reverted"
+    message = (
+        f"{winner.name} {verb} in block {receipt.block_number}, using {receipt.gas_used:,} gas"
+    )
+    fields = {"call": winner.name, "hash": receipt.hash, "nonce": nonce}
+    fields |= {"block": receipt.block_number, "gas_used": receipt.gas_used}
+    fields |= {"fee_wei": receipt.fee_wei}
+    return Report(f"tx.{verb}", message, "info" if receipt.succeeded else "error", fields)

@@ -1,0 +1,86 @@
+"""What a `Sender` keeps in the journal. These field names are a stored format."""
+
+from attrs import field, frozen
+
+from botkit.abi import Call, keccak, words
+from botkit.chain.transactions.signing import Transaction
+
+
+def intent_of(call: Call[object] | Transaction) -> bytes:
+    """What a transaction does, whatever its nonce and fees."""
+    return keccak(call.to, words(call.value), call.data)
+
+
+@frozen
+class Spending:
+    """What mined transactions have cost."""
+
+    transactions: int = 0
+    gas: int = 0
+    fee_wei: int = 0
+
+    def plus(self, other: "Spending", times: int = 1) -> "Spending":
+        return Spending(
+            self.transactions + times * other.transactions,
+            self.gas + times * other.gas,
+            self.fee_wei + times * other.fee_wei,
+        )
+
+
+@frozen
+class Signed:
+    """One transaction that was signed."""
+
+    hash: bytes
+    intent: bytes
+    name: str
+
+
+@frozen
+class Mined:
+    """A block by which a nonce was spent. `hash` is empty unless one of ours is known to have."""
+
+    block_number: int
+    seen_at: float
+    cost: Spending
+    block_hash: bytes = b""
+    hash: bytes = b""
+
+
+@frozen
+class NonceRecord:
+    """Everything signed with one nonce, since any of those may be mined.
+
+    `transaction` and `raw` are the newest of `signed`. It is `promised` once it has been reported
+    as mined, and is then seen through, whoever still waits for it.
+    """
+
+    transaction: Transaction
+    raw: bytes = field(repr=False)
+    signed: tuple[Signed, ...]
+    urgent: bool
+    mined: Mined | None = None
+    promised: bool = False
+
+    @property
+    def nonce(self) -> int:
+        return self.transaction.nonce
+
+    @property
+    def newest(self) -> Signed:
+        return self.signed[-1]
+
+    @property
+    def call(self) -> Call[object]:
+        """What its newest transaction does."""
+        newest = self.transaction
+        return Call(newest.to, newest.data, self.newest.name, bytes, newest.value)
+
+
+@frozen
+class LastKnown:
+    """Enough to sign a cancel in a new process, even if no read succeeds."""
+
+    mined_count: int
+    base_fee_wei: int | None
+    tip_wei: int | None

@@ -1,0 +1,202 @@
+"""The actor that owns a key's nonce. `machine.step` decides; this only waits and does I/O."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from itertools import count
+from typing import Any
+
+import trio
+from attrs import define, field, validators
+
+from botkit.actors import Actor, Outage, Reply
+from botkit.chain.journal import Journal, JournalError
+from botkit.chain.rpc.client import Rpc
+from botkit.chain.transactions import actions, facts
+from botkit.chain.transactions.book import Book
+from botkit.chain.transactions.fees import FeePolicy
+from botkit.chain.transactions.machine import step
+from botkit.chain.transactions.reads import Account
+from botkit.chain.transactions.records import LastKnown, NonceRecord
+from botkit.chain.transactions.requests import Send, Settle, TransactionFailed
+from botkit.chain.transactions.signing import Permit, Signer, Transaction
+from botkit.chain.transactions.state import Rules, State, Verdict
+from botkit.chain.transactions.watch import AccountWatch
+from botkit.events import emit
+from botkit.reads import ProviderError
+from botkit.runtime import now
+
+_TICK_SECONDS = 0.5
+
+
+@define
+class Sender(Actor[Send | Settle]):
+    """Signs only what a permit covers, and sees each nonce through to a sealed block.
+
+    It belongs under a permanent supervisor. Up to `in_flight` ordinary transactions may be unmined
+    at once. Cancels have no such limit, and take over the nonces of ordinary ones. A mined
+    transaction is watched for `final_seconds`, in case a reorg undoes it.
+
+    It asks every URL of `rpc` at once, ahead of any other reads. Several Senders may share a
+    `journal`, if no two have the same chain and key.
+    """
+
+    rpc: Rpc
+    signer: Signer
+    journal: Journal
+    permits: Sequence[Permit]
+    fees: FeePolicy = field(factory=FeePolicy)
+    final_seconds: float = 1200
+    in_flight: int = field(default=1, validator=validators.ge(1))
+    _rules: Rules = field(init=False)
+    _book: Book = field(init=False)
+    _state: State = field(init=False)
+    _watch: AccountWatch = field(init=False)
+    _epoch: float = field(init=False)
+    _nursery: trio.Nursery = field(init=False)
+    _running: trio.Event = field(factory=trio.Event, init=False)
+    # Each entry has a waiting asker, so this is bounded by the bot's own tasks.
+    _askers: dict[int, Reply[Any]] = field(factory=dict, init=False)
+    _asker_ids: "count[int]" = field(factory=count, init=False)
+    _signing: dict[Transaction, trio.CancelScope] = field(factory=dict, init=False)
+    _broadcasting: dict[tuple[str, int, bytes], trio.CancelScope] = field(factory=dict, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        chain_id, address = self.rpc.chain_id, self.signer.address
+        self._rules = Rules(
+            chain_id=chain_id,
+            address=address,
+            permits=self.permits,
+            fees=self.fees,
+            in_flight=self.in_flight,
+            final_seconds=self.final_seconds,
+        )
+        self._book = Book(self.journal, chain_id, address)
+
+    async def receive(self, message: Send | Settle) -> None:
+        await self._running.wait()
+        self._askers[asker := next(self._asker_ids)] = message.reply
+        if isinstance(message, Settle):
+            self._take_in(facts.AskedToSettle(asker))
+        else:
+            self._take_in(facts.Asked(asker, message.call, message.urgent, message.gas))
+
+    async def run(self) -> None:
+        self._epoch = now() - trio.current_time()
+        self._state = State.recovered(self._book.records(), self._book.last_known(), self._now())
+        account = Account(self.signer.address)
+        self._watch = AccountWatch(self.rpc, account, lambda: self._state, self._take_in, self._now)
+        async with trio.open_nursery() as self._nursery:
+            self._nursery.start_soon(self._watch.run)
+            self._running.set()
+            while True:
+                await self._watch.until_busy()
+                await trio.sleep(_TICK_SECONDS)
+                self._take_in(facts.Tick())
+
+    def _now(self) -> float:
+        """Unix time that never jumps."""
+        return self._epoch + trio.current_time()
+
+    def _take_in(self, fact: facts.Fact) -> None:
+        """Apply a fact and carry out what follows, with no wait in between."""
+        gone = [asker for asker, reply in self._askers.items() if reply.abandoned]
+        queue = deque[facts.Fact]([*map(facts.Left, gone), fact])
+        for asker in gone:
+            del self._askers[asker]
+        while queue:
+            self._state, todo = step(self._rules, self._state, queue.popleft(), self._now())
+            for action in todo:
+                if result := self._carry_out(action):
+                    queue.appendleft(result)
+        self._end_overtaken_tasks()
+
+    def _carry_out(self, action: actions.Action) -> facts.Fact | None:
+        match action:
+            case actions.Look():
+                self._watch.look()
+            case actions.TakeReadings(readings, data_bytes):
+                self._watch.take_readings(readings, data_bytes)
+            case actions.Estimate(asker, call):
+                self._nursery.start_soon(self._watch.estimate, asker, call)
+            case actions.Sign(transaction):
+                self._start(self._signing, transaction, partial(self._sign, transaction))
+            case actions.Commit(record):
+                return self._commit(record)
+            case actions.Note(LastKnown() as last_known):
+                self._book.remember(last_known)
+            case actions.Note(NonceRecord() as record):
+                self._book.note(record)
+            case actions.Forget(nonce):
+                self._book.forget(nonce)
+            case actions.Broadcast(record):
+                for node in self.rpc.urgent().endpoints():
+                    key = node.name, record.nonce, record.newest.hash
+                    self._start(self._broadcasting, key, partial(self._broadcast, node, record))
+            case actions.Succeed(asker, value) if asker in self._askers:
+                self._askers.pop(asker).send(value)
+            case actions.Fail(asker, name, outcome, why) if asker in self._askers:
+                self._askers.pop(asker).fail(TransactionFailed(name, outcome, why))
+            case actions.Report(name, message, level, fields):
+                emit(name, message, level, **fields)
+        return None
+
+    def _commit(self, record: NonceRecord) -> facts.Fact:
+        try:
+            self._book.commit(record)
+        except JournalError as error:
+            emit("journal.unwritable", str(error), "error")
+            return facts.NotSigned(record.transaction, str(error))
+        return facts.Journalled(record)
+
+    async def _sign(self, transaction: Transaction) -> facts.Fact:
+        try:
+            return facts.SignatureMade(transaction, await self.signer.sign_transaction(transaction))
+        except Outage as outage:
+            return facts.NotSigned(transaction, str(outage))
+
+    async def _broadcast(self, node: Rpc, record: NonceRecord) -> facts.Fact:
+        try:
+            await node.broadcast(record.raw)
+        except ProviderError as error:
+            verdict = _verdict(error)
+            return facts.Answered(
+                record.nonce, record.newest.hash, verdict, str(error), error.fields
+            )
+        return facts.Answered(record.nonce, record.newest.hash, "accepted")
+
+    def _start(
+        self,
+        tasks: dict[Any, trio.CancelScope],
+        key: object,
+        work: Callable[[], Awaitable[facts.Fact]],
+    ) -> None:
+        """Do some slow work and take in its result, unless the same is still under way."""
+
+        async def task(scope: trio.CancelScope) -> None:
+            with scope:
+                fact = await work()
+                if not scope.cancel_called:
+                    del tasks[key]
+                    self._take_in(fact)
+
+        if key not in tasks:
+            tasks[key] = trio.CancelScope()
+            self._nursery.start_soon(task, tasks[key])
+
+    def _end_overtaken_tasks(self) -> None:
+        """So that a silent node or signer holds at most one task for each pending nonce."""
+        state = self._state
+        signing = {signing.transaction for signing in state.signing.values()}
+        pending = {nonce.record.newest.hash for nonce in state.at_stage("pending")}
+        for transaction in [key for key in self._signing if key not in signing]:
+            self._signing.pop(transaction).cancel()
+        for key in [key for key in self._broadcasting if key[2] not in pending]:
+            self._broadcasting.pop(key).cancel()
+
+
+def _verdict(error: ProviderError) -> Verdict:
+    if error.kind == "underpriced":
+        return "underpriced"
+    about_the_transaction = error.kind not in ("rate_limit", "quota", "unsupported")
+    return "refused" if error.code is not None and about_the_transaction else "unreachable"
