@@ -1,6 +1,7 @@
-"""The quoter: its requests, its speed in simulation, its memory, and how soon it cancels."""
+"""The quoter: its calls, its speed in simulation, its memory, and how soon it cancels."""
 
 import gc
+import json
 import os
 import sqlite3
 import statistics
@@ -17,23 +18,25 @@ from attrs import evolve
 
 from benchmarks.timing import interleaved, mib, seconds
 from botkit import listen
-from botkit.ops import StateFolder
+from botkit.ops import StateFolder, run_command
 from botkit.testing import capture_events, drill, running, simulate
 from bots.quoter.cli import bot
 from bots.quoter.sandbox import QuoterSandbox, Setting
+from bots.quoter.sandbox.setting import ONE
+from tests.support import ROOT
 from tests.support.processes import BOTKIT, served, started
 
 _MINUTELY = {"loopIntervalSeconds": 60}
 
 
-async def requests_per_cycle(markets, cycles):
+async def calls_per_cycle(markets, cycles):
     """Over the hour after it publishes, so that the Sender's watch for reorgs is counted too."""
     world = QuoterSandbox(Random(0), setting=Setting(markets=markets, credit=0, ladder=_MINUTELY))
     async with running(bot, world):
         await trio.sleep(90)
-        before = world.providers["rpc"].requests
+        before = world.providers["rpc"].calls.total()
         await trio.sleep(60 * cycles)
-        return (world.providers["rpc"].requests - before) / cycles
+        return (world.providers["rpc"].calls.total() - before) / cycles
 
 
 def drill_day(length):
@@ -87,11 +90,42 @@ async def halts(config, folder, rounds):
     return 1000 * statistics.median(took), 1000 * steps.longest
 
 
+class WidestSandbox(QuoterSandbox):
+    """A maker rich enough for 128 rungs a side, each over the API's floor."""
+
+    def __init__(self, rng, scenario=None):
+        plenty = 100_000 * ONE
+        ladder = {
+            "targetRate": {"strategy": "hardcoded", "hardcodedRateBps": 5400},
+            "rungCount": 128,
+            "stepBps": 40,
+            "maximumRateBps": 11_000,
+            "lowerRateBudgetAssets": plenty // 5,
+            "higherRateBudgetAssets": plenty // 5,
+            "targetMarketExposureAssets": plenty,
+            "maximumTotalExposureAssets": plenty,
+        }
+        super().__init__(rng, scenario, Setting(cash=plenty, credit=plenty // 5, ladder=ladder))
+
+
+def widest(tiny):
+    """`halts` for the widest ladder. Its sandbox is served by this module, in another process."""
+    with tempfile.TemporaryDirectory() as home:
+        command = [sys.executable, "-m", __name__, "sandbox", "--dir", home, "--json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT) as sandbox:
+            try:
+                config = bot.load(Path(json.loads(sandbox.stdout.readline())["settings"]), {})
+                folder = StateFolder(bot.identity(config), {"XDG_STATE_HOME": home}).path
+                return trio.run(halts, config, folder, 1 if tiny else 2)
+            finally:
+                sandbox.kill()
+
+
 def measure(tiny):
     with listen(lambda event: None):
         figures = {
-            "rpc_requests_per_cycle": max(
-                simulate(requests_per_cycle, n, 2 if tiny else 55) for n in (1, 10)
+            "rpc_calls_per_cycle": max(
+                simulate(calls_per_cycle, n, 2 if tiny else 55) for n in (1, 10)
             ),
             "drill_day_s": seconds(lambda: drill_day(600 if tiny else 86_400)),
         }
@@ -100,15 +134,10 @@ def measure(tiny):
         config = bot.load(sandbox.settings, {})
         folder = StateFolder(bot.identity(config), environ).path
         figures["halt_to_broadcast_ms"], _ = trio.run(halts, config, folder, 1 if tiny else 5)
-        (ladder,) = config.ladder
-        centre = evolve(ladder.target_rate, hardcoded_rate_bps=5400)
-        bounds = {"minimum_offer_assets": 10**6, "maximum_rate_bps": 11_000}
-        widest = evolve(ladder, target_rate=centre, rung_count=128, step_bps=40, **bounds)
-        wide = trio.run(halts, evolve(config, ladder=(widest,)), folder, 1 if tiny else 2)
-        figures["halt_to_broadcast_128_rungs_ms"], figures["longest_step_128_rungs_ms"] = wide
         with started("quoter", "start", "--config", sandbox.settings, env=environ) as quoter:
             quoter.until("ladder.published")
             figures["quoter_peak_mib"] = mib(quoter.process.pid)
+    figures["halt_to_broadcast_128_rungs_ms"], figures["longest_step_128_rungs_ms"] = widest(tiny)
     commands = [BOTKIT, "--help"], [sys.executable, "-c", "import trio"]
     cached = {
         name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"
@@ -156,3 +185,7 @@ def measure_long(tiny):
         "allocations_after_3_days": after_three_days,
         "allocations_after_7_days": after_a_week,
     }
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(evolve(bot, sandbox="benchmarks.quoter:WidestSandbox"), sys.argv[1:]))

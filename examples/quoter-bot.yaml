@@ -7,6 +7,7 @@ chain:
   rpcUrl: https://base-rpc.example/YOUR-KEY # or RPC_URL
   # fallbackRpcUrls: [https://another-provider.example/YOUR-KEY]
   # archiveRpcUrl: https://base-archive.example/YOUR-KEY # for variable_rate_avg
+  # rpcCallsPerSecond: 15 # the provider's limits are learned; stating them saves the first refusals
 
 identity:
   makerAddress: "0x1111111111111111111111111111111111111111"
@@ -18,7 +19,7 @@ contracts:
   ratifierAddress: "0xd6e70365C8E8DDa9a4ca662C07bbE663b017755E" # Ecrecover
 
 apis:
-  morphoBaseUrl: https://api.morpho.org
+  morphoBaseUrl: https://api.morpho.org # or https://private.api.morpho.org, with MORPHO_API_KEY
 
 markets:
   allowlist: # replace this id, here and below, with that of a market that has not matured

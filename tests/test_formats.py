@@ -18,8 +18,7 @@ from botkit.testing import simulated
 from bots.indexer.api.app import Api
 from bots.indexer.config import load
 from bots.indexer.store.database import Database
-from bots.quoter.actors.planners import Reached
-from bots.quoter.ledger import Ledger
+from bots.quoter.ledger import Ledger, Reached
 from bots.quoter.midnight.contracts import ECRECOVER
 from bots.quoter.sandbox import QuoterSandbox
 from tests.support.cow import Client

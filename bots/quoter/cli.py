@@ -12,8 +12,8 @@ from bots.quoter.commands.halt import confirm_halt
 from bots.quoter.commands.invalidate import invalidate
 from bots.quoter.commands.setup_check import setup_check
 from bots.quoter.commands.status import status
-from bots.quoter.desk import folder_name
 from bots.quoter.display import illustrate
+from bots.quoter.ledger import folder_name
 from bots.quoter.tree import build
 
 

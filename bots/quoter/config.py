@@ -1,6 +1,7 @@
 """The quoter's settings. Keys and variables are those of Morpho's own quoter."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -9,13 +10,16 @@ from attrs import frozen
 from botkit import config
 from botkit.chain import GWEI
 from botkit.config import Bytes32, EthAddress, Secret, Url, rule, setting
-from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER
+from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER, Midnight
 from bots.quoter.policies import BootstrapSettings, LadderSettings, Maker
+from bots.quoter.policies.checks import Expected
 from bots.quoter.policies.settings import Problems
-from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS
+from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS, SlotId
 
 Method = Literal["private-key", "keystore", "aws"]
 
+STRATEGIES = ("ladder", "bootstrap")
+_BOOTSTRAP_CYCLE_SECONDS = 60
 NO_KEY = {"QUOTER_READONLY": "true"}
 _CHOOSES: dict[str, Method] = {
     "MAKER_PRIVATE_KEY": "private-key",
@@ -30,6 +34,9 @@ class ChainSettings:
     rpc_url: Url = setting(env="RPC_URL")
     fallback_rpc_urls: tuple[Url, ...] = setting((), env="FALLBACK_RPC_URLS")
     archive_rpc_url: Url | None = setting(None, env="REFERENCE_RPC_URL")
+    rpc_calls_per_second: int | None = setting(None, env="RPC_CALLS_PER_SECOND", least=1)
+    rpc_batch_calls: int | None = setting(None, env="RPC_BATCH_CALLS", least=1)
+    rpc_log_blocks: int | None = setting(None, env="RPC_LOG_BLOCKS", least=1)
 
     @rule
     def _is_base(self) -> Problems:
@@ -84,7 +91,13 @@ class Contracts:
 @frozen(kw_only=True)
 class Apis:
     morpho_base_url: Url = setting(env="MORPHO_API_BASE_URL")
+    morpho_api_key: Secret | None = setting(None, env="MORPHO_API_KEY")
     router_base_url: Secret | None = setting(None, env="ROUTER_API_BASE_URL")
+
+    @rule
+    def _key_fits_a_header(self) -> Problems:
+        if self.morpho_api_key and not re.fullmatch("[!-~]+", self.morpho_api_key.reveal()):
+            yield "morphoApiKey", "must be in ASCII, without spaces"
 
 
 @frozen(kw_only=True)
@@ -115,6 +128,10 @@ class Setup:
     )
     maximum_fee_per_gas_wei: int = setting(100 * GWEI, env="MAXIMUM_FEE_PER_GAS_WEI", least=2)
 
+    @property
+    def receipt_timeout_seconds(self) -> float:
+        return self.transaction_receipt_timeout_ms / 1000
+
 
 @frozen(kw_only=True)
 class Monitoring:
@@ -142,8 +159,38 @@ class Config:
         return Maker(self.identity.maker_address, self.contracts.ratifier_address, lifetime)
 
     @property
+    def midnight(self) -> Midnight:
+        return Midnight(self.contracts.midnight_address, self.identity.maker_address)
+
+    @property
+    def expected(self) -> Expected:
+        return Expected(
+            midnight=self.contracts.midnight_address,
+            loan_token=self.contracts.loan_asset_address,
+            ratifier=self.contracts.ratifier_address,
+            reserve_wei=self.setup.native_reserve_wei,
+            allowance=self.setup.maximum_lend_exposure_assets,
+        )
+
+    @property
     def entries(self) -> list[LadderSettings | BootstrapSettings]:
         return [*self.ladder, *self.bootstrap]
+
+    @property
+    def slots(self) -> frozenset[SlotId]:
+        return frozenset((entry.limits.strategy, entry.market_id) for entry in self.entries)
+
+    @property
+    def quoted_markets(self) -> list[bytes]:
+        """The markets that have an entry, each once."""
+        return list(dict.fromkeys(entry.market_id for entry in self.entries))
+
+    def cycle_seconds(self, strategies: Collection[str] = STRATEGIES) -> int:
+        """The time between two cycles: the shortest that an entry of these strategies asks for."""
+        asked = [entry.loop_interval_seconds for entry in self.ladder if "ladder" in strategies]
+        if not asked or (self.bootstrap and "bootstrap" in strategies):
+            asked.append(_BOOTSTRAP_CYCLE_SECONDS)
+        return min(asked)
 
     @property
     def variable_rate_markets(self) -> set[bytes]:
@@ -161,7 +208,7 @@ class Config:
 
     @rule
     def _entries_name_allowed_markets(self) -> Problems:
-        for name in ("ladder", "bootstrap"):
+        for name in STRATEGIES:
             ids = [entry.market_id for entry in getattr(self, name)]
             for index, market_id in enumerate(ids):
                 if market_id not in self.markets.allowlist:

@@ -1,15 +1,17 @@
 """Amounts and ladders, as people read them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from attrs import frozen
 
 from botkit import Event
+from botkit.abi import short
 from botkit.ops import table
 from bots.quoter.midnight.contracts import USDC
 from bots.quoter.midnight.ticks import WAD, apr
-from bots.quoter.policies import Standing
+from bots.quoter.policies import Plan, Standing
 
 _BAR_WIDTH = 24
 
@@ -43,6 +45,32 @@ def offer_rows(standing: Standing, seconds_left: int) -> list[dict[str, Any]]:
         for tick in group.ticks
     ]
     return sorted(rows, key=lambda row: row["tick"], reverse=True)
+
+
+def describe_tree(plan: Plan) -> tuple[str, dict[str, Any]]:
+    """The message and fields of an event about a plan's new tree."""
+    assert plan.standing
+    assert plan.tree
+    tree, offer = plan.standing.publication, plan.tree.offers[0]
+    rows = offer_rows(plan.standing, offer.market.maturity - offer.start)
+    count = f"{len(rows)} offers around" if len(rows) > 1 else "an offer at"
+    message = f"{count} {tree.centre_bps} bps in {short(plan.market_id)}, as {plan.reason}"
+    if plan.left_out:
+        message += f"; left out {plan.left_out} that would cross"
+    return message, {
+        "market": plan.market_id,
+        "root": tree.key,
+        "reason": plan.reason,
+        "centre_bps": tree.centre_bps,
+        "expiry": tree.expiry,
+        "left_out": plan.left_out,
+        "loan_token": offer.market.loan_token,
+        "offers": rows,
+    }
+
+
+def clock(time: int) -> str:
+    return f"{datetime.fromtimestamp(min(time, 2**37), UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def draw(rows: Sequence[Mapping[str, Any]], token: bytes) -> list[str]:

@@ -15,11 +15,12 @@ from contextlib import asynccontextmanager
 from math import inf
 from pathlib import Path
 
+import trio
 from attrs import frozen
 
 from botkit import Address, Supervisor, emit
 from botkit.abi import selector, to_hex
-from botkit.chain import FeePolicy, Permit, Send, Sender, Settle, Signer, pending_transactions
+from botkit.chain import FeePolicy, Permit, Rpc, Send, Sender, Settle, Signer, pending_transactions
 from botkit.config import ConfigError
 from botkit.ops import Heartbeat
 from botkit.reads import Refresh, RetryPolicy
@@ -27,18 +28,19 @@ from bots.quoter.actors import (
     BootstrapPlanner,
     Cancel,
     Canceller,
+    DryRunPublisher,
     MarketReader,
     Planner,
     Publisher,
-    Rehearser,
 )
-from bots.quoter.config import Config
-from bots.quoter.desk import Desk, open_desk
+from bots.quoter.actors.snapshots import SnapshotSource
+from bots.quoter.clients.chain import ChainReader
+from bots.quoter.clients.connections import Clients, open_clients
+from bots.quoter.clients.signers import load_signer
+from bots.quoter.config import STRATEGIES, Config
+from bots.quoter.ledger import Ledger, open_ledger
 from bots.quoter.midnight.contracts import MULTICALL, SIGNABLE
 from bots.quoter.policies import Plan, Snapshot
-from bots.quoter.signers import load_signer
-
-_BOOTSTRAP_SECONDS = 60
 
 
 @frozen
@@ -51,18 +53,39 @@ class Keepers:
     canceller: Address[Cancel]
 
 
-async def keepers(desk: Desk) -> Keepers:
-    config = desk.config
-    signer = await load_signer(config.identity)
-    permits = [Permit(*each) for each in (*SIGNABLE, (desk.midnight.address, selector(MULTICALL)))]
+async def keepers(config: Config, rpc: Rpc, ledger: Ledger) -> Keepers:
+    """Both have first claim on the budget that they share with the reads of `rpc`."""
+    signer, midnight, urgent = await load_signer(config.identity), config.midnight, rpc.urgent()
+    signable = *SIGNABLE, (midnight.address, selector(MULTICALL))
+    permits = [Permit(contract, function) for contract, function in signable]
     fees = FeePolicy(
         ceiling_wei=config.setup.maximum_fee_per_gas_wei,
         reserve_wei=config.setup.native_reserve_wei,
         reserve_cancels=len(config.entries),
     )
     root = Supervisor("quoter", permanent=True)
-    sender = root.add(Sender, desk.urgent_rpc, signer, desk.journal, permits, fees)
-    return Keepers(root, signer, sender, root.add(Canceller, desk, sender))
+    sender = root.add(Sender, urgent, signer, ledger.journal, permits, fees)
+    canceller = root.add(
+        Canceller,
+        rpc=urgent,
+        ledger=ledger,
+        midnight=midnight,
+        market_ids=config.quoted_markets,
+        sender=sender,
+    )
+    return Keepers(root, signer, sender, canceller)
+
+
+@asynccontextmanager
+async def running_keepers(config: Config, rpc: Rpc, ledger: Ledger) -> AsyncIterator[Keepers]:
+    """The Sender and the Canceller, for a command that is over when its own work is."""
+    kept = await keepers(config, rpc, ledger)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(kept.root.run)
+        try:
+            yield kept
+        finally:
+            kept.root.stop()
 
 
 @asynccontextmanager
@@ -71,62 +94,92 @@ async def build(
     folder: Path,
     *,
     planner: type[Planner] = Planner,
-    strategies: Collection[str] = ("ladder", "bootstrap"),
+    strategies: Collection[str] = STRATEGIES,
     retry: RetryPolicy | None = None,
 ) -> AsyncIterator[Supervisor]:
     """The quoter, ready to `run`. `folder` is its state folder."""
     if config.ignored:
         message = f"these settings have no effect here: {', '.join(config.ignored)}"
         emit("config.ignored", message, "warning", settings=config.ignored)
-    async with open_desk(config, folder, retry=retry) as desk:
+    with open_ledger(config, folder) as ledger:
+        async with open_clients(config, retry) as clients:
+            yield await _tree(config, clients, ledger, planner, strategies)
 
-        async def refresh() -> None:
-            await reader.send(Refresh())
 
-        publisher: Address[Plan]
-        if config.identity.readonly:
-            root, quoting = Supervisor("quoter", permanent=True), Supervisor("quoting")
-            publisher = quoting.add(Rehearser, desk)
-        else:
-            kept = await keepers(desk)
-            root, quoting = kept.root, _quoting(desk, kept.canceller)
-            publisher = quoting.add(
-                Publisher, desk, kept.signer, kept.sender, kept.canceller, refresh
-            )
-        first: Address[Snapshot] | None = None
-        intervals = []
-        if config.ladder and "ladder" in strategies:
-            first = quoting.add(planner, desk, publisher)
-            intervals += [entry.loop_interval_seconds for entry in config.ladder]
-        if config.bootstrap and "bootstrap" in strategies:
-            first = quoting.add(BootstrapPlanner, desk, publisher, first)
-            intervals.append(_BOOTSTRAP_SECONDS)
-        if not first:
-            raise ConfigError(f"{' or '.join(strategies)}: must have an entry for some market")
-        reader = quoting.add(
-            MarketReader,
-            observer=desk.observer,
-            subscriber=first,
-            interval_seconds=min(intervals),
-            stale_after_seconds=config.setup.stale_after_seconds,
+async def _tree(
+    config: Config,
+    clients: Clients,
+    ledger: Ledger,
+    planner: type[Planner],
+    strategies: Collection[str],
+) -> Supervisor:
+    async def tell_reader(message: Refresh) -> None:
+        await reader.send(message)
+
+    publisher: Address[Plan]
+    if config.identity.readonly:
+        root, quoting = Supervisor("quoter", permanent=True), Supervisor("quoting")
+        publisher = quoting.add(
+            DryRunPublisher, api=clients.api, ledger=ledger, tell_reader=tell_reader
         )
-        monitoring = config.monitoring
-        url = monitoring.heartbeat_url or monitoring.betterstack_heartbeat_url
-        if url and not config.identity.readonly:
-            root.add(Heartbeat, url, root)
-        root.nest(quoting)
-        yield root
+    else:
+        kept = await keepers(config, clients.rpc, ledger)
+        root, quoting = kept.root, _quoting(ledger, kept.canceller)
+        publisher = quoting.add(
+            Publisher,
+            chain=ChainReader(config, clients.rpc, ledger),
+            api=clients.api,
+            ledger=ledger,
+            signer=kept.signer,
+            sender=kept.sender,
+            canceller=kept.canceller,
+            tell_reader=tell_reader,
+            patience_seconds=config.setup.receipt_timeout_seconds,
+        )
+    first: Address[Snapshot] | None = None
+    if config.ladder and "ladder" in strategies:
+        first = quoting.add(
+            planner,
+            entries=config.ladder,
+            maker=config.maker,
+            configured=config.slots,
+            publisher=publisher,
+        )
+    if config.bootstrap and "bootstrap" in strategies:
+        first = quoting.add(
+            BootstrapPlanner,
+            entries=config.bootstrap,
+            maker=config.maker,
+            configured=config.slots,
+            ledger=ledger,
+            publisher=publisher,
+            following=first,
+        )
+    if not first:
+        raise ConfigError(f"{' or '.join(strategies)}: must have an entry for some market")
+    reader = quoting.add(
+        MarketReader,
+        source=SnapshotSource.of(config, clients, ledger),
+        subscriber=first,
+        interval_seconds=config.cycle_seconds(strategies),
+        stale_after_seconds=config.setup.stale_after_seconds,
+    )
+    url = config.monitoring.heartbeat_url or config.monitoring.betterstack_heartbeat_url
+    if url and not config.identity.readonly:
+        root.add(Heartbeat, url, root)
+    root.nest(quoting)
+    return root
 
 
-def _quoting(desk: Desk, canceller: Address[Cancel]) -> Supervisor:
+def _quoting(ledger: Ledger, canceller: Address[Cancel]) -> Supervisor:
     async def cleanup() -> None:
         # No deadline: a halt's cancel is wanted for as long as the process lives.
         await canceller.ask(Cancel, None, "quoting has stopped", timeout=inf)
 
     def leftovers() -> list[str]:
-        pending = pending_transactions(desk.journal).items()
+        pending = pending_transactions(ledger.journal).items()
         return [
-            *(f"{each.kind} tree {to_hex(each.key)}" for each in desk.ledger.open()),
+            *(f"{tree.kind} tree {to_hex(tree.key)}" for tree in ledger.open()),
             *(f"{name} with nonce {nonce}" for nonce, name in pending),
         ]
 

@@ -10,8 +10,8 @@ from botkit.config import ConfigError
 from botkit.ops import run_command
 from botkit.testing import simulate
 from bots.quoter.cli import bot
+from bots.quoter.clients.signers import load_signer
 from bots.quoter.config import load
-from bots.quoter.signers import load_signer
 from tests.support import ROOT
 
 KEY = "0x" + "4c" * 32

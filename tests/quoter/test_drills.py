@@ -8,8 +8,8 @@ from botkit import emit
 from botkit.ops import run_command
 from botkit.testing import Scenario, Trouble, drill
 from bots.quoter.actors import Cancel, Canceller, Publisher
-from bots.quoter.actors import publisher as publisher_module
 from bots.quoter.cli import bot
+from bots.quoter.clients.chain import ChainReader
 from bots.quoter.ledger import Ledger
 from bots.quoter.policies import decision
 from bots.quoter.sandbox import QuoterSandbox, Setting
@@ -67,12 +67,12 @@ def test_publishing_before_the_cancel_confirms_is_caught(monkeypatch):
     real = Publisher.carry_out
 
     async def hasty(self, plan):
-        await real(self, evolve(plan, replaces=()))
+        await real(self, evolve(plan, replaces=(), revise=None))
         await self.canceller.ask(Cancel, plan.replaces, plan.reason)
         return True
 
-    async def unchecked(self, plan, tree):
-        return self.desk.observer.latest
+    async def unchecked(self, plan, tree, book):
+        return True
 
     monkeypatch.setattr(Publisher, "carry_out", hasty)
     monkeypatch.setattr(Publisher, "_still_fits", unchecked)
@@ -86,13 +86,13 @@ def test_a_breached_cap_is_caught(monkeypatch):
 
 
 def test_a_leaked_url_is_caught(monkeypatch):
-    real = publisher_module.describe
+    real = ChainReader.read
 
-    def chatty(desk, *rest):
-        emit("debugging", "using a node", url=desk.config.chain.rpc_url.reveal())
-        return real(desk, *rest)
+    async def chatty(self):
+        emit("debugging", "using a node", url=self.config.chain.rpc_url.reveal())
+        return await real(self)
 
-    monkeypatch.setattr(publisher_module, "describe", chatty)
+    monkeypatch.setattr(ChainReader, "read", chatty)
     assert "shows a secret" in violation()
 
 

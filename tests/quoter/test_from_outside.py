@@ -131,7 +131,7 @@ def test_kill_9_between_broadcast_and_receipt_leaves_one_ladder_that_it_can_canc
 
 def test_readonly_one_cycle_and_invalidate(sandbox, monkeypatch, tmp_path):
     code, (checked,) = quoter("setup-check")
-    assert (code, len(checked["checks"])) == (0, 9)
+    assert (code, len(checked["checks"])) == (0, 10)
     code, events = quoter("--readonly", "--private-key", "not-loaded", "ladder")
     assert (code, events[0]["event"], standing(sandbox)) == (0, "readonly.make", (0, 0))
 

@@ -1,13 +1,16 @@
 """`botkit quoter start` over loopback HTTP, against Morpho's own bytecode on anvil."""
 
+import os
 import time
 from pathlib import Path
 
+import httpx
 import pytest
 import yaml
 from eth_account import Account
 
 from botkit.abi import Contract, decode, from_hex, selector, to_hex, words
+from botkit.testing import Provider
 from bots.quoter.midnight import payload
 from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, MIDNIGHT, SETTER, Midnight
 from bots.quoter.midnight.market import MARKET_ABI
@@ -32,9 +35,9 @@ class Base:
     def __init__(self, anvil, api):
         self.anvil, self.api = anvil, api
 
-    def configure(self, setting):
+    def configure(self, setting, rpc_url=None):
         config = setting.config(MAKER, KEY, [MARKET], self.api, "")
-        config["chain"]["rpcUrl"] = self.anvil.url
+        config["chain"]["rpcUrl"] = rpc_url or self.anvil.url
         for entry in config.get("bootstrap", []):
             entry.update(creditTarget=1500 * ONE, offerSize=1500 * ONE, autoRefill=False)
         Path("quoter-bot.yaml").write_text(yaml.safe_dump(config))
@@ -65,9 +68,9 @@ class Base:
 
 @pytest.fixture
 def base():
-    with running_anvil(CHAIN_ID, hardfork="osaka") as anvil:  # Midnight uses CLZ
+    # Midnight uses CLZ.
+    with running_anvil(CHAIN_ID, "--block-time", "0.2", hardfork="osaka") as anvil:
         install_midnight(anvil, MARKET, MAKER, 10_000 * ONE)
-        anvil("evm_setIntervalMining", 1)
         with serving(Api(Index(AnvilChain(anvil), [MARKET]))) as api:
             yield Base(anvil, api)
 
@@ -144,3 +147,39 @@ def test_one_cycle_a_fill_and_invalidate(base, ratifier):
     assert len(base.takeable()) == 3
     assert botkit("quoter", "invalidate").returncode == 0
     assert not base.takeable()
+
+
+def proxy_to(url):
+    client = httpx.AsyncClient(limits=httpx.Limits(max_keepalive_connections=0))
+
+    async def forward(request):
+        headers = {"content-type": "application/json"}
+        reply = await client.post(url, content=request.content, headers=headers)
+        return httpx.Response(reply.status_code, content=reply.content)
+
+    return Provider(forward)
+
+
+def test_it_quotes_through_a_metered_provider_and_stops_clean(base, record_property):
+    """BOTKIT_QUOTING_SECONDS=300 gives the long form."""
+    provider = proxy_to(base.anvil.url)
+    provider.meter(15)
+    provider.latency_seconds = 0.05
+    seconds = float(os.environ.get("BOTKIT_QUOTING_SECONDS", "0"))
+    fills = max(2, int(seconds / 20))
+    caps = dict.fromkeys(["targetMarketExposureAssets", "maximumTotalExposureAssets"], 10**10)
+    with serving(provider) as url:
+        base.configure(Setting(ladder=caps), url)
+        with started("quoter", "start") as bot:
+            bot.until("ladder.published")
+            began = time.monotonic()
+            for fill in range(1, fills + 1):
+                base.fill_best_buy()
+                bot.until("ladder.published")
+                time.sleep(max(0, began + seconds * fill / fills - time.monotonic()))
+            assert base.takeable()
+            assert bot.stop() == 0
+    assert (bot.named("bot.halted"), base.takeable()) == ([], [])
+    assert len(bot.named("offer.filled")) == fills
+    figures = {"fills": fills, "calls": provider.calls.total(), "refused": provider.refusals}
+    record_property("figures", figures)

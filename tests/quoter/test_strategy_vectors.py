@@ -8,7 +8,7 @@ from attrs import evolve
 
 from botkit import config
 from botkit.abi import from_hex, to_hex
-from bots.quoter import adoption
+from bots.quoter.ledger import adoption
 from bots.quoter.midnight import blue, ticks
 from bots.quoter.policies import (
     Book,

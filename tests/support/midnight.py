@@ -2,7 +2,7 @@
 
 import re
 
-from botkit.abi import Call, Contract, decode, from_hex, keccak, selector, to_hex, words
+from botkit.abi import MULTICALL3, Call, Contract, decode, from_hex, keccak, selector, to_hex, words
 from bots.quoter.midnight import contracts
 from bots.quoter.midnight.contracts import MEMPOOL, MIDNIGHT, SET_CONSUMED
 from bots.quoter.midnight.market import COLLATERAL_TYPE, MARKET_ABI, MARKET_TYPE, Collateral, Market
@@ -68,10 +68,11 @@ def _install(anvil, name, address, arguments=b""):
 
 
 def install_midnight(anvil, market, maker, cash):
-    """Morpho's own Midnight, Mempool and ratifiers, with stand-in tokens and a fixed oracle."""
+    """Morpho's own Midnight, Mempool and ratifiers, and Multicall3, with stand-in tokens."""
     _install(anvil, "morpho", MIDNIGHT)
     anvil("anvil_setStorageAt", to_hex(MIDNIGHT), "0x9", to_hex(words(TAKER)))  # the configurator
     _install(anvil, "mempool", MEMPOOL)
+    _install(anvil, "multicall3", MULTICALL3)
     _install(anvil, "ecrecoverRatifier", contracts.ECRECOVER, words(MIDNIGHT))
     _install(anvil, "setterRatifier", contracts.SETTER, words(MIDNIGHT))
     (collateral,), midnight = market.collaterals, Contract(MIDNIGHT)

@@ -10,9 +10,9 @@ from attrs import define, field, frozen
 
 from botkit import Actor, Address, Gauge, NoReply, Outage, Reply, emit, now
 from botkit.abi import Call, short, to_hex
-from botkit.chain import Block, Send, Settle, TransactionFailed
-from bots.quoter.desk import Desk
-from bots.quoter.midnight.contracts import Ratifier
+from botkit.chain import Block, Rpc, Send, Settle, TransactionFailed
+from bots.quoter.ledger import Ledger
+from bots.quoter.midnight.contracts import Midnight, Ratifier
 from bots.quoter.policies import Publication, Standing
 
 _LOOK_FIRST_SECONDS = 2
@@ -30,11 +30,17 @@ class Cancel:
     reason: str
 
 
-@define
+@define(kw_only=True)
 class Canceller(Actor[Cancel]):
-    """Gives up a request whose asker has left, so that a halt never queues behind one."""
+    """Cancels publications, and answers once the chain shows them dead.
 
-    desk: Desk
+    It gives up a request whose asker has left, so that a halt never queues behind one.
+    """
+
+    rpc: Rpc
+    ledger: Ledger
+    midnight: Midnight
+    market_ids: Sequence[bytes]  # those whose gauge is shown even when it is zero
     sender: Address[Send | Settle]
     _sent: set[bytes] = field(factory=set, init=False)
     _mined: set[Call[None]] = field(factory=set, init=False)
@@ -50,8 +56,8 @@ class Canceller(Actor[Cancel]):
             nursery.cancel_scope.cancel()
 
     def gauges(self) -> Iterator[Gauge]:
-        offers = Counter({entry.market_id: 0 for entry in self.desk.config.entries})
-        for each in self.desk.ledger.open():
+        offers = Counter(dict.fromkeys(self.market_ids, 0))
+        for each in self.ledger.open():
             for group, left in zip(each.groups, each.left, strict=True):
                 if each.markets and left and now() <= each.expiry:
                     offers[each.markets[0]] += len(group.ticks)
@@ -73,7 +79,7 @@ class Canceller(Actor[Cancel]):
                     for call, gas in self._calls(standing):
                         nursery.start_soon(self._send, call, gas, failures)
             # Until every nonce is resolved, a late ratification could bring offers to life.
-            self.desk.ledger.saw_block(await self.sender.ask(Settle, timeout=inf))
+            self.ledger.saw_block(await self.sender.ask(Settle, timeout=inf))
             if not (live := await self._takeable(request, settled=True)):
                 self._sent.clear()
                 self._mined.clear()
@@ -83,17 +89,17 @@ class Canceller(Actor[Cancel]):
         raise Outage("the chain shows offers as live after they were cancelled")
 
     def _named(self, request: Cancel) -> list[Publication]:
-        watched = self.desk.ledger.watched(now())
+        watched = self.ledger.watched(now())
         if request.keys is None:
             return [each for each in watched if each.kind != "unknown"]
         return [each for each in watched if each.key in request.keys]
 
     async def _takeable(self, request: Cancel, *, settled: bool = False) -> list[Standing]:
-        ledger, rpc = self.desk.ledger, self.desk.urgent_rpc
+        ledger, rpc = self.ledger, self.rpc
         if not (named := self._named(request)):
             return []
         head = await rpc.head(at_least=ledger.newest_block)
-        batch = rpc.batch(head)
+        batch = rpc.batch(head, multicall=True)
         result = ledger.check(batch, head, named, hurried=not settled)
         await batch.send()
         ledger.saw_block(head.number)
@@ -105,7 +111,7 @@ class Canceller(Actor[Cancel]):
 
     def _close(self, dead: Sequence[Publication], head: Block, request: Cancel) -> None:
         for each in dead:
-            self.desk.ledger.end(each.key, head)
+            self.ledger.end(each.key, head)
         if cancelled := [each for each in dead if each.key in self._sent]:
             count = sum(len(group.ticks) for each in cancelled for group in each.groups)
             roots = [each.key for each in cancelled]
@@ -114,7 +120,7 @@ class Canceller(Actor[Cancel]):
 
     def _calls(self, standing: Standing) -> Iterator[tuple[Call[None], int]]:
         """Gas is fixed, so that a cancel depends on no estimate."""
-        publication, midnight = standing.publication, self.desk.midnight
+        publication, midnight = standing.publication, self.midnight
         if publication.ratifier:
             yield (
                 Ratifier(publication.ratifier, midnight.maker).revoke(publication.key),
@@ -133,7 +139,7 @@ class Canceller(Actor[Cancel]):
             failures.append(error)  # the chain may yet show that it was not needed
         else:
             self._mined.add(call)
-            self.desk.ledger.saw_block(receipt.block_number)
+            self.ledger.saw_block(receipt.block_number)
 
 
 def _untouched(publication: Publication) -> Standing:

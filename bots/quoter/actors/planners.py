@@ -1,18 +1,20 @@
 """The actors that turn each snapshot into plans."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import Generic, TypeVar
 
-from attrs import define, frozen
+from attrs import define, evolve
 
 from botkit import Actor, Address, Mailbox, emit
-from botkit.abi import short, to_hex
-from bots.quoter.config import Config
-from bots.quoter.desk import Desk
+from botkit.abi import short
+from bots.quoter.ledger import Ledger
 from bots.quoter.policies import (
+    Book,
     BootstrapSettings,
     Capacities,
     LadderSettings,
+    Maker,
     MarketView,
     Plan,
     Quote,
@@ -22,21 +24,27 @@ from bots.quoter.policies import (
     plan_ladder,
 )
 from bots.quoter.policies.bootstrap import reached
-from bots.quoter.policies.decision import Slot, obstacle
+from bots.quoter.policies.decision import Slot, obstacle, plan_strays
+from bots.quoter.policies.state import SlotId
 
 S = TypeVar("S", LadderSettings, BootstrapSettings)
 
+_Policy = Callable[[Snapshot, int], Plan | None]  # of a snapshot and a target rate
 
-@define
+
+@define(kw_only=True)
 class _Planner(Actor[Snapshot], Generic[S]):
-    """Each market is planned as if the plans before it were done, so that they share the caps.
+    """Plans each of its `entries` as if the plans before it were done, so that they share the caps.
 
-    The snapshot goes on to the `following` planner in the same way.
+    The snapshot goes on to the `following` planner in the same way. `configured` is every strategy
+    in every market, this planner's or not; any other tree of the bot's is withdrawn.
     """
 
     mailbox = Mailbox(1, overflow="drop_oldest")
 
-    desk: Desk
+    entries: Sequence[S]
+    maker: Maker
+    configured: Collection[SlotId]
     publisher: Address[Plan] | None = None
     following: Address[Snapshot] | None = None
 
@@ -49,32 +57,43 @@ class _Planner(Actor[Snapshot], Generic[S]):
             await self.following.send(snapshot)
 
     def plans(self, snapshot: Snapshot) -> Iterator[Plan]:
-        """Each assumes that those before it are carried out. Strays go first."""
-        if strays := _strays(self.desk.config, snapshot):
-            yield (withdrawal := Plan("stray", b"", "no setting accounts for them", (), strays))
+        """The withdrawal of any strays, and then one plan for each entry, even if it is to rest."""
+        if withdrawal := plan_strays(snapshot, self.configured):
+            yield withdrawal
             snapshot = snapshot.after(withdrawal)
-        for settings in self._entries():
-            view = snapshot.markets[settings.market_id]
-            if reason := obstacle(snapshot, settings.market_id, settings.limits):
-                plan = Slot(settings, snapshot).withdraw(reason)
-            elif view.book:
-                plan = self._plan(settings, snapshot, self.target_bps(settings, view))
-            else:
-                continue
-            if plan:
-                yield plan
-                snapshot = snapshot.after(plan)
+        for settings in self.entries:
+            plan = self._plan(settings, snapshot) or Slot(settings, snapshot).rest()
+            yield plan
+            snapshot = snapshot.after(plan)
 
     def target_bps(self, settings: S, view: MarketView) -> int:
-        """The rate to quote around, before any premium. Override it to lean with inventory."""
+        """The rate to quote around, before any premium. Override it to lean with inventory.
+
+        It is asked with an empty `view.book`, and again with the real one if that answer calls for
+        new offers, so keep it a pure function.
+        """
         rate = settings.target_rate.hardcoded_rate_bps or view.reference_rate_bps
         assert rate is not None
         return rate
 
-    def _entries(self) -> Sequence[S]:
-        raise NotImplementedError
+    def _plan(self, settings: S, snapshot: Snapshot) -> Plan | None:
+        market_id = settings.market_id
+        if reason := obstacle(snapshot, market_id, settings.limits):
+            return Slot(settings, snapshot).withdraw(reason)
+        if snapshot.markets[market_id].stale:
+            return None
+        policy = self._policy(settings, snapshot)
 
-    def _plan(self, settings: S, snapshot: Snapshot, target_bps: int) -> Plan | None:
+        def revise(book: Book) -> Plan | None:
+            view = evolve(snapshot.markets[market_id], book=book)
+            with_book = evolve(snapshot, markets={**snapshot.markets, market_id: view})
+            return policy(with_book, self.target_bps(settings, view))
+
+        # A book only ever takes offers away. What rests without one needs none read.
+        plan = policy(snapshot, self.target_bps(settings, snapshot.markets[market_id]))
+        return evolve(plan, revise=revise) if plan and plan.tree else plan
+
+    def _policy(self, settings: S, snapshot: Snapshot) -> _Policy:
         raise NotImplementedError
 
 
@@ -91,42 +110,21 @@ class Planner(_Planner[LadderSettings]):
         """The rungs around a centre. Override it for another shape; keep it a pure function."""
         return generate(settings, centre_bps, capacities, bootstrap_rate_bps)
 
-    def _entries(self) -> Sequence[LadderSettings]:
-        return self.desk.config.ladder
-
-    def _plan(self, settings: LadderSettings, snapshot: Snapshot, target_bps: int) -> Plan | None:
-        return plan_ladder(settings, snapshot, self.desk.config.maker, target_bps, self.design)
+    def _policy(self, settings: LadderSettings, snapshot: Snapshot) -> _Policy:
+        return lambda state, target: plan_ladder(settings, state, self.maker, target, self.design)
 
 
-@frozen
-class Reached:
-    """The journal's note that a market once held this much credit."""
-
-    credit_target: int
-
-
-@define
+@define(kw_only=True)
 class BootstrapPlanner(_Planner[BootstrapSettings]):
     """Plans each market's bootstrap offer."""
 
-    def _entries(self) -> Sequence[BootstrapSettings]:
-        return self.desk.config.bootstrap
+    ledger: Ledger
 
-    def _plan(
-        self, settings: BootstrapSettings, snapshot: Snapshot, target_bps: int
-    ) -> Plan | None:
-        notes, market_id = self.desk.journal.section("bootstrapped", Reached), settings.market_id
-        done = notes.get(to_hex(market_id)) == Reached(settings.credit_target)
+    def _policy(self, settings: BootstrapSettings, snapshot: Snapshot) -> _Policy:
+        market_id = settings.market_id
+        done = self.ledger.has_reached(market_id, settings.credit_target)
         if not done and reached(settings, snapshot.markets[market_id].credit):
-            notes.note(to_hex(market_id), Reached(settings.credit_target))
+            self.ledger.note_reached(market_id, settings.credit_target)
             emit("bootstrap.reached", f"{short(market_id)} has its credit", market=market_id)
-        maker = self.desk.config.maker
-        return plan_bootstrap(settings, snapshot, maker, target_bps, reached_before=done)
-
-
-def _strays(config: Config, snapshot: Snapshot) -> tuple[bytes, ...]:
-    """Adopted groups, and trees of markets that have left the settings."""
-    slots = {("ladder", (entry.market_id,)) for entry in config.ladder}
-    slots |= {("bootstrap", (entry.market_id,)) for entry in config.bootstrap}
-    owned = (each.publication for each in snapshot.standings if each.publication.kind != "unknown")
-    return tuple(each.key for each in owned if (each.kind, each.markets) not in slots)
+        plan = partial(plan_bootstrap, settings, reached_before=done)
+        return lambda state, target: plan(state, self.maker, target)

@@ -1,7 +1,6 @@
 """The actor that carries out plans: validate, cancel, read again, journal, sign, publish."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Callable
 
 import trio
 from attrs import define, field
@@ -9,38 +8,54 @@ from attrs import define, field
 from botkit import Actor, Address, Halt, NoReply, Outage, emit
 from botkit.abi import Call, short
 from botkit.chain import JournalError, Receipt, Send, Signer, TransactionFailed
+from botkit.reads import Refresh
+from bots.quoter.actors.books import Books
 from bots.quoter.actors.canceller import Cancel
-from bots.quoter.bench import Slot
-from bots.quoter.desk import Desk
-from bots.quoter.display import offer_rows
-from bots.quoter.midnight import payload
+from bots.quoter.actors.reader import Suspend, TellReader
+from bots.quoter.clients.api import MorphoApi
+from bots.quoter.clients.chain import ChainReader
+from bots.quoter.display import describe_tree
+from bots.quoter.ledger import Ledger
 from bots.quoter.midnight.contracts import Ratifier, publish, publish_gas
-from bots.quoter.midnight.trees import Item, Tree
-from bots.quoter.policies import Plan, Snapshot, fault
+from bots.quoter.midnight.trees import Tree
+from bots.quoter.policies import Book, Plan, fault
+from bots.quoter.policies.state import SlotId
 
+LONGEST_WAIT_SECONDS = 30  # for a plan's turn; after that it is made again before it costs gas
 _OLDEST_PLAN_SECONDS = 120  # after a slow cancel, the rate that it was made for may be long gone
 
 
-@define
+@define(kw_only=True)
 class Publisher(Actor[Plan]):
-    """Keeps only the newest plan of each strategy and market, so it never blocks a planner.
+    """Carries out plans one at a time, in the order in which their slots began to wait.
 
-    `refresh` asks for a new cycle, after anything that makes the last one's plans useless.
+    It keeps only the newest plan of each strategy and market, so it never blocks a planner. It
+    tells the reader to suspend a market that fails, and to refresh when plans are outdated.
     """
 
-    desk: Desk
+    chain: ChainReader
+    api: MorphoApi
+    ledger: Ledger
     signer: Signer
     sender: Address[Send]
     canceller: Address[Cancel]
-    refresh: Callable[[], Awaitable[None]]
-    _waiting: dict[Slot, Plan] = field(factory=dict, init=False)
-    _in_hand: set[Slot] = field(factory=set, init=False)
+    tell_reader: TellReader
+    patience_seconds: float  # for one transaction
+    _books: Books = field(init=False)
+    _waiting: dict[SlotId, tuple[Plan, float]] = field(factory=dict, init=False)
+    _in_hand: set[SlotId] = field(factory=set, init=False)
     _changed: trio.Event = field(factory=trio.Event, init=False)
-    _misfits: dict[Slot, int] = field(factory=dict, init=False)
+    _misfits: dict[SlotId, int] = field(factory=dict, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._books = Books(self.api)
 
     async def receive(self, plan: Plan) -> None:
-        self._waiting[plan.slot] = plan
-        self._notify()
+        if plan.rests:
+            self._waiting.pop(plan.slot, None)
+        else:
+            self._waiting[plan.slot] = plan, trio.current_time()
+            self._notify()
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -51,15 +66,18 @@ class Publisher(Actor[Plan]):
     async def _work(self, takes: Callable[[Plan], bool]) -> None:
         replan = False
         while True:
-            free = (plan for slot, plan in self._waiting.items() if slot not in self._in_hand)
+            free = (plan for plan, _ in self._waiting.values() if plan.slot not in self._in_hand)
             if plan := next(filter(takes, free), None):
-                self._in_hand.add(self._waiting.pop(plan.slot).slot)
-                replan |= not await self.carry_out(plan)
+                _, received_at = self._waiting.pop(plan.slot)
+                self._in_hand.add(plan.slot)
+                outdated = plan.tree and trio.current_time() - received_at > LONGEST_WAIT_SECONDS
+                if outdated or not await self.carry_out(plan):
+                    replan = True
                 self._in_hand.remove(plan.slot)
                 self._notify()
             elif replan:
                 await trio.sleep(1)  # for a new block, and so that no fault can make this spin
-                await self.refresh()
+                await self.tell_reader(Refresh())
                 replan = False
             else:
                 await self._changed.wait()
@@ -70,48 +88,50 @@ class Publisher(Actor[Plan]):
 
     async def carry_out(self, plan: Plan) -> bool:
         """False if there is more to plan at once."""
-        ledger = self.desk.ledger
-        if plan.kind != "stray" and tuple(ledger.open(plan.kind, plan.market_id)) != plan.assumed:
+        if plan.kind != "stray" and tuple(self.ledger.open(*plan.slot)) != plan.assumed:
             return False
-        if plan.tree and not await self._acceptable(plan, plan.tree):
+        try:
+            if not (fitted := await self._books.fit(plan)):
+                return True
+            plan, book = fitted
+            if plan.tree and not await self._acceptable(plan, plan.tree):
+                return False
+        except Outage as outage:  # if the whole API is down, the next cycle will halt
+            await self._suspend(plan, str(outage))
             return False
         try:
             if plan.replaces:
-                await self.canceller.ask(Cancel, plan.replaces, plan.reason, timeout=self._patience)
-            return await self._publish(plan, plan.tree) if plan.tree else True
+                await self.canceller.ask(
+                    Cancel, plan.replaces, plan.reason, timeout=self.patience_seconds
+                )
+            if plan.tree:
+                if not await self._still_fits(plan, plan.tree, book):
+                    return False
+                await self._publish(plan, plan.tree)
         except NoReply as error:  # the halt's clean-up will find out what became of it
             raise Outage(f"a transaction's outcome is unknown: {error}") from None
+        return True
 
-    @property
-    def _patience(self) -> float:
-        return self.desk.config.setup.transaction_receipt_timeout_ms / 1000
+    async def _suspend(self, plan: Plan, reason: str) -> None:
+        self._waiting.pop(plan.slot, None)
+        await self.tell_reader(Suspend(plan.market_id, reason, plan.kind))
 
     async def _acceptable(self, plan: Plan, tree: Tree) -> bool:
-        observer = self.desk.observer
-        if observer.bench.reason(plan.slot):
-            return False
         # The same terms in the same second would be a root or group that is already spent.
-        if not self.desk.ledger.group_ids().isdisjoint(offer.group for offer in tree.offers):
+        if not self.ledger.group_ids().isdisjoint(offer.group for offer in tree.offers):
             return False
-        try:
-            rules = await _broken_rules(self.desk, tree)
-        except Outage as outage:  # if the whole API is down, the next cycle will halt
-            observer.bench.add(plan.slot, str(outage))
-            return False
-        if rules:
-            observer.bench.add(plan.slot, f"the API refuses its {plan.kind}: {rules}")
+        if rules := await self.api.broken_rules(tree):
+            await self._suspend(plan, f"the API refuses its {plan.kind}: {', '.join(rules)}")
         return not rules
 
-    async def _publish(self, plan: Plan, tree: Tree) -> bool:
+    async def _publish(self, plan: Plan, tree: Tree) -> None:
         assert plan.publication
-        ledger = self.desk.ledger
-        if not (fresh := await self._still_fits(plan, tree)):
-            return False
+        ledger = self.ledger
         try:
             ledger.commit(plan.publication)
         except JournalError as error:
             raise Halt(str(error)) from None
-        ratifier = Ratifier(self.desk.config.maker.ratifier, self.signer.address)
+        ratifier = Ratifier(tree.offers[0].ratifier, self.signer.address)
         signature, ratified = None, False
         try:
             if ratifier.needs_signature:
@@ -127,24 +147,26 @@ class Publisher(Actor[Plan]):
                 ledger.discard(tree.root)
             raise
         ledger.mark_published(tree.root, receipt.block_number)
-        message, fields = describe(self.desk, plan, fresh)
+        message, fields = describe_tree(plan)
         emit(f"{plan.kind}.published", message, block=receipt.block_number, **fields)
-        return True
 
-    async def _still_fits(self, plan: Plan, tree: Tree) -> Snapshot | None:
-        """The state after the cancel, unless a fill or anything else has outdated the plan."""
+    async def _still_fits(self, plan: Plan, tree: Tree, book: Book) -> bool:
+        """Whether the plan suits the state after its cancel, which a fill may have changed."""
         assert plan.standing
         assert plan.limits
-        observer, market_id = self.desk.observer, plan.market_id
+        market_id = plan.market_id
         try:
-            book = await observer.api.book(market_id)
+            if plan.replaces:  # with no cancel to wait for, the book has only just been read
+                book = await self.api.book(market_id)
         except Outage as outage:
-            observer.bench.add(plan.slot, str(outage))
-            return None
-        fresh, _ = await observer.read_chain()
-        if any(any(each.left) for each in fresh.of(plan.kind, market_id)):
-            reason: str | None = "the last tree is still live"
-        elif self.desk.ledger.open("adopted"):
+            await self._suspend(plan, str(outage))
+            return False
+        fresh = await self.chain.snapshot()
+        if market_id not in fresh.markets or fresh.markets[market_id].stale:
+            reason: str | None = "the market cannot be read"
+        elif any(any(standing.left) for standing in fresh.of(plan.kind, market_id)):
+            reason = "the last tree is still live"
+        elif self.ledger.open("adopted"):
             reason = "adopted groups are still live"
         elif fresh.time - tree.offers[0].start > _OLDEST_PLAN_SECONDS:
             reason = "it is too old"
@@ -155,14 +177,16 @@ class Publisher(Actor[Plan]):
             message = f"the new {plan.kind} for {short(market_id)} no longer fits: {reason}"
             emit("plan.dropped", message, "warning", market=market_id, reason=reason)
         if self._misfits[plan.slot] >= 3:
-            observer.bench.add(plan.slot, f"its plans never fit: {reason}")
-        return None if reason else fresh
+            await self._suspend(plan, f"its plans never fit: {reason}")
+        return reason is None
 
     async def _send(self, call: Call[object], gas: int | None) -> Receipt:
         replaced = False
         while True:  # each turn is one withdrawal, of which there is one to a market at most
             try:
-                receipt = await self.sender.ask(Send, call, False, gas, timeout=self._patience)
+                receipt = await self.sender.ask(
+                    Send, call, False, gas, timeout=self.patience_seconds
+                )
             except TransactionFailed as error:
                 if error.outcome != "replaced":
                     raise (
@@ -172,51 +196,5 @@ class Publisher(Actor[Plan]):
                     ) from None
                 replaced = True  # by another market's cancel; a node has seen it, so it has left
             else:
-                self.desk.ledger.saw_block(receipt.block_number)
+                self.ledger.saw_block(receipt.block_number)
                 return receipt
-
-
-@define
-class Rehearser(Actor[Plan]):
-    """Takes the Publisher's place in a read-only run, and says what that would send."""
-
-    desk: Desk
-
-    async def receive(self, plan: Plan) -> None:
-        snapshot = self.desk.observer.latest
-        assert snapshot
-        takeable = {each.publication.key for each in snapshot.standings if any(each.left)}
-        if roots := [key for key in plan.replaces if key in takeable]:
-            message = f"would cancel {', '.join(map(short, roots))}: {plan.reason}"
-            emit("readonly.cancel", message, roots=roots, reason=plan.reason)
-        if plan.tree:
-            rules = await _broken_rules(self.desk, plan.tree)
-            message, fields = describe(self.desk, plan, snapshot)
-            message = f"would publish {message}" + (f"; the API refuses: {rules}" if rules else "")
-            emit("readonly.make", message, "warning" if rules else "info", refused=rules, **fields)
-
-
-async def _broken_rules(desk: Desk, tree: Tree) -> str:
-    unsigned = payload.encode([Item(offer) for offer in tree.offers])
-    return ", ".join(await desk.observer.api.broken_rules(unsigned))
-
-
-def describe(desk: Desk, plan: Plan, snapshot: Snapshot) -> tuple[str, dict[str, Any]]:
-    """The message and fields of an event about a new tree."""
-    assert plan.standing
-    tree = plan.standing.publication
-    rows = offer_rows(plan.standing, snapshot.seconds_left(plan.market_id))
-    count = f"{len(rows)} offers around" if len(rows) > 1 else "an offer at"
-    message = f"{count} {tree.centre_bps} bps in {short(plan.market_id)}, as {plan.reason}"
-    if plan.left_out:
-        message += f"; left out {plan.left_out} that would cross"
-    return message, {
-        "market": plan.market_id,
-        "root": tree.key,
-        "reason": plan.reason,
-        "centre_bps": tree.centre_bps,
-        "expiry": tree.expiry,
-        "left_out": plan.left_out,
-        "loan_token": desk.config.contracts.loan_asset_address,
-        "offers": rows,
-    }

@@ -1,43 +1,82 @@
 """The actor that reads a snapshot every cycle."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 import trio
-from attrs import define, field
+from attrs import define, field, frozen
 
-from botkit import Gauge, Halt, Health, emit
+from botkit import Gauge, Health, Mailbox, Outage, emit
 from botkit.abi import short, to_hex
-from botkit.reads import ProviderError, Reader
-from bots.quoter.observer import Observer
+from botkit.reads import Reader, Refresh
+from bots.quoter.actors.inspector import SetupFailed
+from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.policies import Snapshot
 from bots.quoter.policies.capacity import exposure
 from bots.quoter.policies.decision import MATURED, obstacle
 
 
+@frozen
+class Suspend(Refresh):
+    """Asks the reader to withdraw one strategy from a market until probes find it well again."""
+
+    market_id: bytes
+    reason: str
+    strategy: str
+
+
+TellReader = Callable[[Refresh], Awaitable[None]]
+"""Sends to the reader, whose address does not exist yet when the actors before it are added."""
+
+
 @define(kw_only=True)
 class MarketReader(Reader[Snapshot]):
-    """It also wakes as a tree expires, and when a withdrawn market is due to be tried again."""
+    """Reads a snapshot of the maker's markets every cycle and sends it to the planners.
 
-    observer: Observer
+    It reads early when offers are about to expire, or a suspended market is due for a probe.
+    """
+
+    mailbox = Mailbox()  # no `Suspend` may be dropped
+
+    source: SnapshotSource
+    _cycle_seconds: float = field(init=False)
+    _latest: Snapshot | None = field(default=None, init=False)
     _unquoted: dict[bytes, str] = field(factory=dict, init=False)
 
-    async def read(self) -> Snapshot:
+    def __attrs_post_init__(self) -> None:
+        self._cycle_seconds = self.interval_seconds
+
+    async def receive(self, message: Refresh) -> None:
+        if isinstance(message, Suspend):
+            self.source.suspensions.add((message.strategy, message.market_id), message.reason)
+        await super().receive(message)
+
+    async def run(self) -> None:
         try:
-            snapshot = await self.observer.snapshot()
-        except ProviderError as error:
-            if error.kind == "wrong_chain":
-                raise Halt(f"setup check `chain` failed: {error}; correct its URL") from None
-            raise
+            await super().run()
+        except SetupFailed as failure:  # only here, out of reach of `stale_after_seconds`
+            raise Outage(str(failure)) from None
+
+    async def probe(self) -> None:
+        """After a failed setup check, this is the second look."""
+        try:
+            await self.source.read()
+        except SetupFailed as failure:
+            raise Outage(str(failure)) from None
+
+    async def read(self) -> Snapshot:
+        snapshot = self._latest = await self.source.read()
+        # Readiness is judged by the interval, and must allow for a cycle that waits for its pace.
+        self.interval_seconds = max(self._cycle_seconds, self.source.groups_interval_seconds)
         message = f"read block {snapshot.block_number}"
         emit("cycle.read", message, "debug", block=snapshot.block_number, cash=snapshot.cash)
         self._report_unquoted(snapshot)
         return snapshot
 
     def pause(self, reading: Snapshot) -> float:
-        expiries = [each.publication.expiry + 1 - reading.time for each in reading.standings]
-        expiries.append(self.observer.config.maker.lifetime_seconds + 1)  # of one it leads to
-        probe = self.observer.bench.next_probe_at() - trio.current_time()
-        return min(self.interval_seconds, max(1, min([probe, *expiries])))
+        due = [standing.publication.expiry + 1 - reading.time for standing in reading.standings]
+        due.append(self.source.config.maker.lifetime_seconds + 1)  # a tree planned from this one
+        probe = self.source.suspensions.next_probe_at() - trio.current_time()
+        return min(self._cycle_seconds, max(1, min([probe, *due])))
 
     def health(self) -> Health:
         health = super().health()
@@ -47,9 +86,9 @@ class MarketReader(Reader[Snapshot]):
         return health
 
     def gauges(self) -> Iterator[Gauge]:
-        snapshot = self.observer.latest
-        for market_id, view in snapshot.markets.items() if snapshot else ():
-            assert snapshot
+        if not (snapshot := self._latest):
+            return
+        for market_id, view in snapshot.markets.items():
             where = {"market": to_hex(market_id)}
             used = exposure(snapshot, market_id).market
             yield Gauge("quoter_exposure_units", "Credit plus unfilled buys", used, where)
@@ -57,7 +96,7 @@ class MarketReader(Reader[Snapshot]):
 
     def _report_unquoted(self, snapshot: Snapshot) -> None:
         before, self._unquoted = self._unquoted, {}
-        for entry in self.observer.config.entries:
+        for entry in self.source.config.entries:
             if reason := obstacle(snapshot, entry.market_id, entry.limits):
                 self._unquoted.setdefault(entry.market_id, reason)
         for market_id, reason in self._unquoted.items():

@@ -1,8 +1,11 @@
 """The quoter's own check before `halt` reports success."""
 
 from botkit.ops import CommandFailed, Invocation
+from bots.quoter.clients.chain import ChainReader
+from bots.quoter.clients.connections import open_clients
+from bots.quoter.clients.discovery import Discovery, IncompleteScan
 from bots.quoter.config import Config
-from bots.quoter.desk import open_desk
+from bots.quoter.ledger import open_ledger
 
 
 async def confirm_halt(call: Invocation[Config]) -> None:
@@ -11,13 +14,23 @@ async def confirm_halt(call: Invocation[Config]) -> None:
         raise CommandFailed(
             "with --readonly only a read-only copy is halted, and nothing cancelled"
         )
-    async with open_desk(call.config, call.folder.path, scratch=True) as desk:
-        if any(each.kind in ("ladder", "bootstrap") for each in desk.ledger.all()):
+    config, incomplete = call.config, None
+    with open_ledger(config, call.folder.path, scratch=True) as ledger:
+        if ledger.has_published:
             return
-        await desk.observer.discovery.scan(await desk.observer.rpc.head())
-        snapshot, _ = await desk.observer.read_chain()
-    if any(each.takeable for each in snapshot.standings):
+        async with open_clients(config) as clients:
+            try:
+                await Discovery(config, clients.rpc, ledger).scan()
+            except IncompleteScan as error:
+                incomplete = error
+            snapshot = await ChainReader(config, clients.rpc, ledger).snapshot()
+    if any(standing.takeable for standing in snapshot.standings):
         raise CommandFailed(
             f"the maker has live offers that the bot of {call.folder.path} did not make; run `halt`"
             " with the user and XDG_STATE_HOME of the bot that did, or run `invalidate`"
+        )
+    if incomplete:
+        raise CommandFailed(
+            f"the bot of {call.folder.path} is halted, but has made no offers, and another's may be"
+            f" live: it {incomplete}"
         )

@@ -1,6 +1,6 @@
 """`setup-check`: every check, with the remedy for each failure."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import trio
 from attrs import asdict
@@ -8,39 +8,74 @@ from attrs import asdict
 from botkit import Outage
 from botkit.abi import checksummed
 from botkit.actors import stop_on_signals
-from botkit.chain import Rpc
 from botkit.config import ConfigError
 from botkit.ops import Invocation, table
-from botkit.reads import HttpClient
+from bots.quoter.clients.chain import ChainReader
+from bots.quoter.clients.connections import Clients, open_clients
+from bots.quoter.clients.discovery import Discovery
+from bots.quoter.clients.endpoints import check_archive, check_node
+from bots.quoter.clients.rate import WrongReference, reference_rate
+from bots.quoter.clients.signers import load_signer
 from bots.quoter.config import Config
-from bots.quoter.desk import Desk, open_desk
-from bots.quoter.policies.checks import Check, account_checks, book_checks, offers_check
-from bots.quoter.reference_rate import WrongReference
-from bots.quoter.signers import load_signer
+from bots.quoter.ledger import Ledger, open_ledger
+from bots.quoter.midnight.contracts import SETTER
+from bots.quoter.policies.checks import (
+    Check,
+    account_checks,
+    listing_checks,
+    market_checks,
+    offers_check,
+    reference_failure,
+)
+from bots.quoter.policies.usage import DailyUsage, daily_usage
 
 _MONITOR_SECONDS = 60
 _ON_CHAIN = ("chain", "native-balance", "loan-allowance", "ratifier")
 
 
 async def setup_check(call: Invocation[Config]) -> int:
-    signer, passed = await _signer(call.config), False
+    config = call.config
+    signer, passed = await _signer(config), False
     with trio.CancelScope() as scope, stop_on_signals(scope.cancel):
-        while True:
-            async with open_desk(call.config, call.folder.path, scratch=True) as desk:
-                checks = [signer, *await _run(desk)]
-            passed = all(check.status in ("passed", "not-required") for check in checks)
-            lines = ["Every check passed." if passed else "The quoter is not ready.", ""]
-            lines += table([(c.name, c.status, c.detail) for c in checks])
-            remedies = [f"  {c.name}: {c.remedy}" for c in checks if c.remedy]
-            lines += ["", "What to do:", *remedies] if remedies else []
-            found = [asdict(check) for check in checks]
-            call.printer.result(
-                "setup.checked", lines, "info" if passed else "error", passed=passed, checks=found
-            )
-            if not call.args.monitor:
-                break
-            await trio.sleep(_MONITOR_SECONDS)
+        async with open_clients(config) as clients:
+            while True:
+                with open_ledger(config, call.folder.path, scratch=True) as ledger:
+                    checks = [signer, *await _run(config, clients, ledger)]
+                passed = all(check.status in ("passed", "not-required") for check in checks)
+                _report(call, checks, passed=passed)
+                if not call.args.monitor:
+                    break
+                await trio.sleep(_MONITOR_SECONDS)
     return 0 if passed else 1
+
+
+def _report(call: Invocation[Config], checks: Sequence[Check], *, passed: bool) -> None:
+    usage = _usage(call.config)
+    archive = f", {usage.archive_calls:,} to the archive" if usage.archive_calls else ""
+    remedies = [f"  {check.name}: {check.remedy}" for check in checks if check.remedy]
+    lines = [
+        "Every check passed." if passed else "The quoter is not ready.",
+        "",
+        *table([(check.name, check.status, check.detail) for check in checks]),
+        "",
+        f"A day without fills takes about {usage.node_calls:,} calls to the node{archive}"
+        f" and {usage.api_requests:,} requests to the API.",
+        *(["", "What to do:", *remedies] if remedies else []),
+    ]
+    fields = {"checks": [asdict(check) for check in checks], "per_day": asdict(usage)}
+    call.printer.result(
+        "setup.checked", lines, "info" if passed else "error", passed=passed, **fields
+    )
+
+
+def _usage(config: Config) -> DailyUsage:
+    return daily_usage(
+        config.entries,
+        allowed_markets=len(config.markets.allowlist),
+        cycle_seconds=config.cycle_seconds(),
+        lifetime_seconds=config.maker.lifetime_seconds,
+        transactions_per_tree=2 if config.maker.ratifier == SETTER else 1,
+    )
 
 
 async def _signer(config: Config) -> Check:
@@ -55,39 +90,40 @@ async def _signer(config: Config) -> Check:
     return Check("maker", "passed", f"the signer is {checksummed(signer.address)}")
 
 
-async def _run(desk: Desk) -> list[Check]:
-    observer = desk.observer
+async def _run(config: Config, clients: Clients, ledger: Ledger) -> list[Check]:
+    chain, expected = ChainReader(config, clients.rpc, ledger), config.expected
+    rate = reference_rate(config, clients.archive)
 
     async def account() -> Iterable[Check]:
-        return account_checks((await observer.read_chain())[1], observer.expected)
+        reading = await chain.read()
+        reading.snapshot()  # a check that was not answered must not be left out
+        return account_checks(reading.facts, expected)
 
     async def books() -> Iterable[Check]:
-        listings = await observer.api.listings(desk.config.markets.allowlist)
-        snapshot, facts = await observer.read_chain()
-        return book_checks(facts, observer.expected, snapshot.time, listings)
+        listings = await clients.api.listings(config.markets.allowlist)
+        reading = await chain.read()
+        return *market_checks(reading.facts, expected), *listing_checks(
+            reading.snapshot(), listings
+        )
 
     async def reference() -> Iterable[Check]:
-        if not observer.reference:
+        if not rate:
             return [Check("reference", "not-required", "every rate is hardcoded")]
         try:
-            return [Check("reference", "passed", f"{await observer.reference.read()} bps")]
+            return [Check("reference", "passed", f"{await rate.read()} bps")]
         except WrongReference as error:
-            return [Check("reference", "failed", str(error), "check markets.referenceMarketId")]
+            return [reference_failure(str(error))]
 
     async def offers() -> Iterable[Check]:
-        await observer.discover()
-        return [offers_check((await observer.read_chain())[0])]
-
-    async def nodes() -> Iterable[Check]:
-        chain = desk.config.chain
-        for number, url in enumerate((chain.rpc_url, *chain.fallback_rpc_urls), 1):
-            async with HttpClient(f"rpc-{number}", url) as http:
-                await Rpc(http, chain.id).head(max_age_seconds=60)
-        return [Check("fallbacks", "passed", f"each of the {number} nodes answers")]
+        discovery = Discovery(config, clients.rpc, ledger)
+        await discovery.catch_up()
+        discovery.note_listed(await clients.api.offer_groups())
+        return [offers_check(await chain.snapshot())]
 
     return [
+        *[await check_node(endpoint, config) for endpoint in clients.rpc.endpoints()],
+        *([await check_archive(rate.rpc, rate.market_id)] if rate else []),
         *await _attempt(account, *_ON_CHAIN),
-        *(await _attempt(nodes, "fallbacks") if desk.config.chain.fallback_rpc_urls else ()),
         *await _attempt(books, "books"),
         *await _attempt(reference, "reference"),
         *await _attempt(offers, "offers"),

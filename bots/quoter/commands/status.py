@@ -1,6 +1,5 @@
 """`status`: how the quoter stands, from its state folder and the chain. It loads no key."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from attrs import asdict, evolve
@@ -9,9 +8,11 @@ from botkit import Outage, now
 from botkit.abi import short
 from botkit.chain import pending_transactions, spending
 from botkit.ops import Invocation, StateFolder
+from bots.quoter.clients.chain import ChainReader
+from bots.quoter.clients.connections import open_clients
 from bots.quoter.config import NO_KEY, Config
-from bots.quoter.desk import Desk, folder_name, open_desk
-from bots.quoter.display import Amounts, draw, offer_rows
+from bots.quoter.display import Amounts, clock, draw, offer_rows
+from bots.quoter.ledger import Ledger, folder_name, open_ledger
 from bots.quoter.policies import Snapshot
 
 Part = tuple[list[str], dict[str, Any]]
@@ -20,16 +21,17 @@ Part = tuple[list[str], dict[str, Any]]
 async def status(call: Invocation[Config]) -> int:
     config = evolve(call, environ={**call.environ, **NO_KEY}).config
     folder = StateFolder(folder_name(config), call.environ)
-    async with open_desk(config, folder.path, scratch=True) as desk:
+    token = config.contracts.loan_asset_address
+    with open_ledger(config, folder.path, scratch=True) as ledger:
         try:
-            snapshot, _ = await desk.observer.read_chain()
-            offers = _offers(desk, snapshot)
+            async with open_clients(config) as clients:
+                offers = _offers(await ChainReader(config, clients.rpc, ledger).snapshot(), token)
         except Outage as outage:
-            roots = [each.key for each in desk.ledger.open()]
+            roots = [each.key for each in ledger.open()]
             listed = ", ".join(map(short, roots)) or "nothing"
             lines = [f"The chain cannot be read: {outage}.", f"The journal has as live: {listed}."]
             offers = lines, {"chain_unavailable": str(outage), "journalled": roots}
-        parts = [_process(folder), offers, _history(desk)]
+        parts = [_process(folder), offers, _history(ledger, Amounts(token))]
     lines = [line for part, _ in parts for line in (*part, "")][:-1]
     fields = {name: value for _, part in parts for name, value in part.items()}
     call.printer.result("status", lines, **fields)
@@ -59,24 +61,25 @@ def _process(folder: StateFolder) -> Part:
     }
 
 
-def _offers(desk: Desk, snapshot: Snapshot) -> Part:
-    token = desk.config.contracts.loan_asset_address
+def _offers(snapshot: Snapshot, token: bytes) -> Part:
     amount = Amounts(token)
     lines, markets = [f"Cash: {amount(snapshot.cash)}, at block {snapshot.block_number:,}."], []
     for market_id, view in snapshot.markets.items():
-        lines += ["", f"Market {short(market_id)}: credit {amount(view.credit)}."]
+        credit = None if view.stale else view.credit
+        held = "cannot be read" if credit is None else amount(credit)
+        lines += ["", f"Market {short(market_id)}: credit {held}."]
         trees = []
         for each in snapshot.in_market(market_id):
             tree = each.publication
             if each.takeable:
                 rows = offer_rows(each, snapshot.seconds_left(market_id))
-                lines.append(f"  {tree.kind} {short(tree.key)}, until {_clock(tree.expiry)}")
+                lines.append(f"  {tree.kind} {short(tree.key)}, until {clock(tree.expiry)}")
                 lines += [f"    {line}" for line in draw(rows, token)]
                 trees.append(
                     {"kind": tree.kind, "root": tree.key, "expiry": tree.expiry, "offers": rows}
                 )
         lines += [] if trees else ["  no live offers"]
-        markets.append({"market": market_id, "credit": view.credit, "trees": trees})
+        markets.append({"market": market_id, "credit": credit, "trees": trees})
     adopted = sum(
         left > 0 for s in snapshot.standings if s.publication.kind == "adopted" for left in s.left
     )
@@ -84,16 +87,17 @@ def _offers(desk: Desk, snapshot: Snapshot) -> Part:
     return lines, {"cash": snapshot.cash, "markets": markets, "adopted_groups": adopted}
 
 
-def _history(desk: Desk) -> Part:
-    amount = Amounts(desk.config.contracts.loan_asset_address)
-    fills, spent = desk.ledger.fills()[-10:], spending(desk.journal)
-    pending = [{"nonce": n, "call": name} for n, name in pending_transactions(desk.journal).items()]
+def _history(ledger: Ledger, amount: Amounts) -> Part:
+    fills, spent = ledger.fills()[-10:], spending(ledger.journal)
+    pending = [
+        {"nonce": n, "call": name} for n, name in pending_transactions(ledger.journal).items()
+    ]
     waiting = ", ".join(f"{each['call']} (nonce {each['nonce']})" for each in pending)
     ether = f"{spent.fee_wei // 10**18}.{spent.fee_wei % 10**18 // 10**9:09}"
     lines = [
         "Recent fills:" if fills else "Recent fills: none.",
         *(
-            f"  {_clock(fill.time)}  {'bought' if fill.buy else 'sold'} for {amount(fill.assets)}"
+            f"  {clock(fill.time)}  {'bought' if fill.buy else 'sold'} for {amount(fill.assets)}"
             f" in {short(fill.market_id)}"
             for fill in fills
         ),
@@ -101,7 +105,3 @@ def _history(desk: Desk) -> Part:
         f"Mined transactions: {spent.transactions}, for {spent.gas:,} gas and {ether} ETH.",
     ]
     return lines, {"fills": [asdict(f) for f in fills], "pending": pending, "spent": asdict(spent)}
-
-
-def _clock(time: int) -> str:
-    return f"{datetime.fromtimestamp(min(time, 2**37), UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -31,12 +31,21 @@ class Capacities:
 def exposure(snapshot: Snapshot, market_id: bytes) -> Exposure:
     """Every standing counts, so leave out the one that is being sized."""
     standings = snapshot.standings
-    here = snapshot.in_market(market_id)
+
+    def held_in(market_id: bytes) -> int:
+        buys = sum(standing.units_to_buy for standing in snapshot.in_market(market_id))
+        return snapshot.markets[market_id].credit + buys
+
     credit = sum(view.credit for view in snapshot.markets.values())
+    unaccounted = sum(
+        max(0, view.last_exposure - held_in(unread_id))
+        for unread_id, view in snapshot.markets.items()
+        if view.last_exposure
+    )
     return Exposure(
-        cash=max(0, snapshot.cash - sum(each.assets(buy=True) for each in standings)),
-        market=snapshot.markets[market_id].credit + sum(each.units_to_buy for each in here),
-        total=credit + sum(each.units_to_buy for each in standings),
+        cash=max(0, snapshot.cash - sum(standing.assets_to_spend for standing in standings)),
+        market=held_in(market_id),
+        total=credit + unaccounted + sum(standing.units_to_buy for standing in standings),
     )
 
 

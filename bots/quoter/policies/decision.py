@@ -1,6 +1,6 @@
 """Whether live offers may stay. Each replacement costs gas, so it needs a reason."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from attrs import evolve, frozen
 
@@ -16,6 +16,7 @@ from bots.quoter.policies.state import (
     Maker,
     Plan,
     Publication,
+    SlotId,
     Snapshot,
     Standing,
 )
@@ -94,7 +95,7 @@ class Slot:
         """Everyone's offers but its own."""
         market_id = self.settings.market_id
         own = self.others.in_market(market_id)
-        return with_own(self.snapshot.markets[market_id].book or Book(), own)
+        return with_own(self.snapshot.markets[market_id].book, own)
 
     def stale(self, centre_bps: int) -> str | None:
         """Why the live tree must go, whatever its size."""
@@ -109,6 +110,9 @@ class Slot:
         if tree.centre_bps != centre_bps:
             return f"the rate moved from {tree.centre_bps} to {centre_bps} bps"
         return fault(standing, self.snapshot, self.settings.limits)
+
+    def rest(self) -> Plan:
+        return Plan(self.kind, self.settings.market_id, "nothing needs doing", (), ())
 
     def withdraw(self, reason: str) -> Plan | None:
         return self._plan(reason) if self.live else None
@@ -146,6 +150,17 @@ class Slot:
         assumed = tuple(each.publication for each in self.snapshot.of(self.kind, market_id))
         replaces = tuple(each.publication.key for each in self.live)
         return Plan(self.kind, market_id, reason, assumed, replaces)
+
+
+def plan_strays(snapshot: Snapshot, configured: Container[SlotId]) -> Plan | None:
+    """The withdrawal of adopted groups, and of trees whose market has left the settings."""
+    strays = tuple(
+        tree.key
+        for tree in (standing.publication for standing in snapshot.standings)
+        if tree.kind != "unknown"
+        and not any((tree.kind, market_id) in configured for market_id in tree.markets)
+    )
+    return Plan("stray", b"", "no setting accounts for them", (), strays) if strays else None
 
 
 def ladder_capacities(settings: LadderSettings, snapshot: Snapshot, centre_bps: int) -> Capacities:

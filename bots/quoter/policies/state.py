@@ -1,6 +1,7 @@
 """What the quoter knows, and what it means to do about it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from math import lcm
 from typing import Literal
 
@@ -14,6 +15,8 @@ from bots.quoter.policies.settings import Limits, Strategy
 NEVER = 2**63
 SHORTEST_LIFETIME_SECONDS = 300  # the API's rule, as is the spacing
 _API_TICK_SPACING = 4
+
+SlotId = tuple[str, bytes]  # a strategy and a market
 
 
 @frozen
@@ -74,11 +77,15 @@ class Publication:
 
 @frozen
 class Standing:
-    """A publication as the chain has it. It is `ratified` if its ratifier would pass it."""
+    """A publication as the chain has it. It is `ratified` if its ratifier would pass it.
+
+    It is `stale` if its groups could not be read, and are taken to be as last seen.
+    """
 
     publication: Publication
     left: tuple[int, ...]
     ratified: bool = True
+    stale: bool = False
 
     @property
     def takeable(self) -> bool:
@@ -95,7 +102,12 @@ class Standing:
     def ticks(self, *, buy: bool) -> list[int]:
         return [tick for group, _ in self.open_groups(buy=buy) for tick in group.ticks]
 
-    @property
+    @cached_property
+    def assets_to_spend(self) -> int:
+        """The cash that the maker spends if every buy is filled."""
+        return self.assets(buy=True)
+
+    @cached_property
     def units_to_buy(self) -> int:
         """The credit that the maker gains if every buy is filled."""
         return sum(
@@ -114,15 +126,24 @@ class Book:
 
 @frozen(kw_only=True)
 class MarketView:
-    """A strategy in `troubles` is withdrawn. Without a `book`, the others are left as they are."""
+    """One market, and the maker's credit there.
+
+    A strategy in `troubles` is withdrawn. If the view is `stale`, some read of it failed, and the
+    other strategies are left as they are. The `book` is empty until a plan needs it.
+
+    Where the credit cannot be read, any buy that has gone may have been filled. So the market's
+    exposure is never taken to be below `last_exposure`, its exposure when it was last read.
+    """
 
     market: Market
     credit: int
     tick_spacing: int
     continuous_fee: int
-    book: Book | None = Book()
+    book: Book = Book()
     reference_rate_bps: int | None = None
     troubles: Mapping[str, str] = field(factory=dict)
+    stale: bool = False
+    last_exposure: int = 0
 
     @property
     def spacing(self) -> int:
@@ -135,6 +156,7 @@ class Plan:
     """Cancel `replaces`, then publish `tree` if there is one, provided that it still fits.
 
     It stands only while its strategy's open publications in the market are those it `assumed`.
+    If it was made without the order book, `revise` makes it again with one.
     """
 
     kind: str
@@ -146,9 +168,15 @@ class Plan:
     tree: Tree | None = field(default=None, repr=False)
     limits: Limits | None = None
     left_out: int = 0  # offers that would have crossed
+    revise: "Callable[[Book], Plan | None] | None" = field(default=None, eq=False, repr=False)
 
     @property
-    def slot(self) -> tuple[str, bytes]:
+    def rests(self) -> bool:
+        """Whether there is nothing to do, which overrides any earlier plan for its slot."""
+        return not (self.replaces or self.tree)
+
+    @property
+    def slot(self) -> SlotId:
         return self.kind, self.market_id
 
     @property
@@ -171,17 +199,26 @@ class Snapshot:
         return self.markets[market_id].market.maturity - self.time
 
     def in_market(self, market_id: bytes) -> list[Standing]:
-        return [each for each in self.standings if market_id in each.publication.markets]
+        return [
+            standing for standing in self.standings if market_id in standing.publication.markets
+        ]
 
     def of(self, kind: str, market_id: bytes) -> list[Standing]:
         """The standings of one kind in one market."""
-        return [each for each in self.in_market(market_id) if each.publication.kind == kind]
+        return [
+            standing for standing in self.in_market(market_id) if standing.publication.kind == kind
+        ]
 
     def without(self, kind: str, market_id: bytes) -> "Snapshot":
-        gone = self.of(kind, market_id)
-        return evolve(self, standings=tuple(each for each in self.standings if each not in gone))
+        gone = {standing.publication.key for standing in self.of(kind, market_id)}
+        kept = (standing for standing in self.standings if standing.publication.key not in gone)
+        return evolve(self, standings=tuple(kept))
 
     def after(self, plan: Plan) -> "Snapshot":
         """How things would stand once the plan is carried out."""
-        kept = [each for each in self.standings if each.publication.key not in plan.replaces]
+        if plan.rests:
+            return self
+        kept = [
+            standing for standing in self.standings if standing.publication.key not in plan.replaces
+        ]
         return evolve(self, standings=(*kept, *filter(None, [plan.standing])))

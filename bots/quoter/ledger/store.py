@@ -27,18 +27,34 @@ class Fill:
     assets: int
 
 
-class Ledger:
-    """Shared by every actor, and the only thing that they share besides messages.
+@frozen
+class Reached:
+    """The note that a market once held this much credit."""
 
+    credit_target: int
+
+
+class Ledger:
+    """The journal's publications, fills and reached targets: the one store that actors share.
+
+    The Publisher adds the bot's trees, the reader adds others' and notes fills and expiries, and
+    the Canceller ends what the chain shows dead. No method waits, so each change is atomic.
     `newest_block` is the latest that any of them has acted on; no later read may be older.
     """
 
     def __init__(self, journal: Journal, midnight: Midnight, amounts: Amounts) -> None:
+        self.journal = journal
+        self._reached = journal.section("bootstrapped", Reached)
         self._publications = journal.section("publications", Publication)
         self._fills = journal.section("fills", Fill)
         self._midnight = midnight
         self._amounts = amounts
-        self.newest_block = max((each.published_in or 0 for each in self.all()), default=0)
+        self.newest_block = max((known.published_in or 0 for known in self.all()), default=0)
+
+    @property
+    def has_published(self) -> bool:
+        """Whether it holds a tree of this bot's, and so is the journal that the bot has used."""
+        return any(known.kind in ("ladder", "bootstrap") for known in self.all())
 
     def all(self) -> list[Publication]:
         """Ended ones too, which are kept until they expire since the API may list them."""
@@ -47,10 +63,12 @@ class Ledger:
     def open(self, kind: str | None = None, market_id: bytes | None = None) -> list[Publication]:
         """The bot's own that the chain has not shown to be dead."""
         return [
-            each
-            for each in self.all()
-            if not each.ended and each.kind != "unknown" and kind in (None, each.kind)
-            if market_id is None or market_id in each.markets
+            publication
+            for publication in self.all()
+            if not publication.ended
+            and publication.kind != "unknown"
+            and kind in (None, publication.kind)
+            if market_id is None or market_id in publication.markets
         ]
 
     def watched(self, time: float) -> list[Publication]:
@@ -59,6 +77,15 @@ class Ledger:
 
     def group_ids(self) -> set[bytes]:
         return {group.id for publication in self.all() for group in publication.groups}
+
+    def unknown_keys(self) -> set[bytes]:
+        return {known.key for known in self.all() if known.kind == "unknown"}
+
+    def has_reached(self, market_id: bytes, credit_target: int) -> bool:
+        return self._reached.get(to_hex(market_id)) == Reached(credit_target)
+
+    def note_reached(self, market_id: bytes, credit_target: int) -> None:
+        self._reached.note(to_hex(market_id), Reached(credit_target))
 
     def fills(self) -> list[Fill]:
         """The most recent, oldest first."""
@@ -98,13 +125,13 @@ class Ledger:
         Expired publications have none, nor do those that are ended and that the chain leaves so.
         A `hurried` check asks only about a tree's root, and takes its groups as untouched.
         """
-        results = [self._check(batch, block, each, hurried) for each in publications]
+        results = [self._check(batch, block, publication, hurried) for publication in publications]
         return lambda: [standing for result in results if (standing := result())]
 
     def prune(self, time: int) -> None:
-        for each in self.all():
-            if each.ended and time > each.expiry + FINAL_SECONDS:
-                self._publications.forget(to_hex(each.key))
+        for publication in self.all():
+            if publication.ended and time > publication.expiry + FINAL_SECONDS:
+                self._publications.forget(to_hex(publication.key))
 
     def _check(
         self, batch: Batch, block: Block, asked: Publication, hurried: bool
@@ -114,10 +141,12 @@ class Ledger:
         # Of one that was filled to the brim, only its groups can say that it is dead.
         root_will_do = (asked.ended or hurried) and ratifier and any(asked.left)
         groups = () if root_will_do else asked.groups
-        reads = [batch.call(self._midnight.consumed(group.id)) for group in groups]
+        reads = [batch.try_call(self._midnight.consumed(group.id)) for group in groups]
 
         def result() -> Standing | None:
-            consumed = tuple(read.value for read in reads) or (0,) * len(asked.groups)
+            answers = tuple(read.value for read in reads if read.value is not None)
+            stale = len(answers) < len(reads)
+            consumed = (asked.consumed if stale else answers) or (0,) * len(asked.groups)
             self._notice_fills(asked.key, consumed, block)
             left = evolve(asked, consumed=consumed).left
             ratified = accepted is None or accepted.value
@@ -125,8 +154,8 @@ class Ledger:
                 self.end(asked.key, block)
                 return None
             if not asked.ended:
-                return Standing(asked, left, ratified)
-            if not (ratified and any(left)) or block.number < asked.ended.block_number:
+                return Standing(asked, left, ratified, stale)
+            if stale or not (ratified and any(left)) or block.number < asked.ended.block_number:
                 return None
             message = f"a reorg brought {short(asked.key)} back to life"
             emit("offers.revived", message, "warning", root=asked.key)

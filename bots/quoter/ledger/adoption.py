@@ -8,7 +8,7 @@ from typing import Any
 from botkit.abi import checksummed, from_hex, keccak, to_hex
 from botkit.ops import CommandFailed
 from bots.quoter.config import Config
-from bots.quoter.ledger import Ledger
+from bots.quoter.ledger.store import Ledger
 from bots.quoter.midnight.market import MAX_CAP
 from bots.quoter.midnight.ticks import MAX_TICK
 from bots.quoter.policies import Group, Publication
@@ -25,7 +25,9 @@ def adopt(config: Config, state_home: Path, ledger: Ledger) -> None:
     caps = dict.fromkeys(config.markets.v0_offer_group_ids, MAX_CAP)
     caps |= ladder_groups(folder, maker, ladder_markets)
     caps |= bootstrap_groups(folder, maker, config.markets.allowlist)
-    owned = {g.id for each in ledger.all() if each.kind != "unknown" for g in each.groups}
+    owned = {
+        group.id for known in ledger.all() if known.kind != "unknown" for group in known.groups
+    }
     # Their terms do not matter, as nothing is published until they are gone.
     groups = tuple(Group(i, False, (MAX_TICK,), cap) for i, cap in caps.items() if i not in owned)
     if groups:

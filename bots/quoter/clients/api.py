@@ -9,35 +9,53 @@ from attrs import frozen
 
 from botkit.abi import checksummed, from_hex, to_hex
 from botkit.reads import HttpClient, ProviderError
+from bots.quoter.midnight import payload
 from bots.quoter.midnight.contracts import CHAIN_ID
 from bots.quoter.midnight.ticks import MAX_TICK
-from bots.quoter.policies import Book, Group
+from bots.quoter.midnight.trees import Item, Tree
+from bots.quoter.policies import Book, Group, Publication
 from bots.quoter.policies.checks import Listing
+from bots.quoter.policies.usage import GROUPS_PER_PAGE, MARKETS_PER_LISTING
 
 T = TypeVar("T")
 
+OLDEST_REPLY_SECONDS = 30  # Morpho caches for 5 s at most; a CDN in trouble, for minutes
 _PREFIX = "/v0/midnight"
 _MOST_PAGES = 100
-_BOOKS_PER_REQUEST = 20
 
 
 @frozen
 class ListedGroup:
+    """One of the maker's groups, as the API lists it."""
+
     group: Group
     markets: tuple[bytes, ...]
     loan_token: bytes
     expiry: int
 
+    @property
+    def publication(self) -> Publication:
+        """Its record in the ledger, should this bot not have made it."""
+        return Publication(
+            key=self.group.id,
+            kind="unknown",
+            markets=self.markets,
+            groups=(self.group,),
+            expiry=self.expiry,
+        )
+
 
 @frozen
 class MorphoApi:
+    """The routes that one maker uses."""
+
     http: HttpClient
     maker: bytes
 
     async def offer_groups(self) -> list[ListedGroup]:
         """All of the maker's groups that the API knows, or `ProviderError`; never some of them."""
         path = f"/users/{checksummed(self.maker)}/offer-groups"
-        return await self._pages(path, {"limit": 100}, _listed_group, "offer-groups")
+        return await self._pages(path, {"limit": GROUPS_PER_PAGE}, _listed_group, "offer-groups")
 
     async def book(self, market_id: bytes) -> Book:
         """The best offers of everyone but the maker, whose own the journal knows better."""
@@ -54,18 +72,19 @@ class MorphoApi:
     async def listings(self, market_ids: Sequence[bytes]) -> dict[bytes, Listing]:
         """Those of these markets that the API lists."""
         found = dict[bytes, Listing]()
-        for first in range(0, len(market_ids), _BOOKS_PER_REQUEST):
-            ids = ",".join(map(to_hex, market_ids[first : first + _BOOKS_PER_REQUEST]))
+        for first in range(0, len(market_ids), MARKETS_PER_LISTING):
+            ids = ",".join(map(to_hex, market_ids[first : first + MARKETS_PER_LISTING]))
             wanted: dict[str, str | int] = {"market_ids": ids, "listed": "true", "limit": 100}
             markets = await self._pages("/markets", wanted, _terms, "markets")
-            wanted = {"ids": ids, "limit": _BOOKS_PER_REQUEST}
-            books = {each[0] for each in await self._pages("/books", wanted, _terms, "books")}
+            wanted = {"ids": ids, "limit": MARKETS_PER_LISTING}
+            books = {row[0] for row in await self._pages("/books", wanted, _terms, "books")}
             found |= {id_: Listing(token, time, id_ in books) for id_, token, time in markets}
         return found
 
-    async def broken_rules(self, payload: bytes) -> list[str]:
-        """The rules that a payload breaks. Whoever sees signed offers can take them: send none."""
-        body = {"chain_id": CHAIN_ID, "payload": to_hex(payload)}
+    async def broken_rules(self, tree: Tree) -> list[str]:
+        """The rules that a tree breaks. It goes unsigned: whoever sees a signature can take it."""
+        unsigned = payload.encode([Item(offer) for offer in tree.offers])
+        body = {"chain_id": CHAIN_ID, "payload": to_hex(unsigned)}
         path = f"{_PREFIX}/mempool/validate"
         return await self.http.read(path, _rules, body=body, label="validate")
 

@@ -1,0 +1,184 @@
+"""Turns the chain, the API and the reference rate into one `Snapshot`."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import partial
+from math import inf
+from typing import Self
+
+import trio
+from attrs import define, evolve, field
+
+from botkit import Outage, emit
+from bots.quoter.actors.inspector import Inspector, SetupFailed
+from bots.quoter.actors.suspensions import Suspensions
+from bots.quoter.clients.api import MorphoApi
+from bots.quoter.clients.chain import ChainReader
+from bots.quoter.clients.connections import Clients
+from bots.quoter.clients.discovery import Discovery
+from bots.quoter.clients.rate import reference_rate
+from bots.quoter.config import Config
+from bots.quoter.ledger import Ledger
+from bots.quoter.policies import MarketView, Snapshot
+from bots.quoter.policies.checks import Listing, listing_problem
+from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS, SlotId
+from bots.quoter.policies.usage import LISTINGS_EVERY_SECONDS, groups_interval_seconds
+
+_RECHECK_SECONDS = 5  # how often the chain is read while a cycle waits for another provider
+_PROBES_PER_CYCLE = 4
+
+
+@define
+class _Cycle:
+    """What one cycle has learned from the providers beside the node."""
+
+    probing: Collection[SlotId]
+    rate_bps: int | None = None
+    rate_outage: Outage | None = None
+    bookless: set[bytes] = field(factory=set)
+    outage: Outage | None = None  # one that fails the whole cycle
+    setup_failure: SetupFailed | None = None
+
+
+@define
+class SnapshotSource:
+    """The reader's clients, and all that it must remember through a restart or a halt.
+
+    The providers are read side by side, so none that is slow or down can hide another's "no".
+    """
+
+    config: Config
+    inspector: Inspector
+    api: MorphoApi
+    discovery: Discovery
+    ledger: Ledger
+    suspensions: Suspensions
+    groups_interval_seconds: float = field(default=0, init=False)
+    """The least time between two readings of the maker's groups that the API's pace allows."""
+    _groups_read_at: float = field(default=-inf, init=False)
+    _listings: Mapping[bytes, Listing] = field(factory=dict, init=False)
+    _listings_read_at: float = field(default=-inf, init=False)
+    _reported_stretch: bool = field(default=False, init=False)
+
+    @classmethod
+    def of(cls, config: Config, clients: Clients, ledger: Ledger) -> Self:
+        chain = ChainReader(config, clients.rpc, ledger)
+        inspector = Inspector(chain, reference_rate(config, clients.archive), config.expected)
+        discovery = Discovery(config, clients.rpc, ledger)
+        suspensions = Suspensions(config.setup.stale_after_seconds)
+        return cls(config, inspector, clients.api, discovery, ledger, suspensions)
+
+    async def read(self) -> Snapshot:
+        """A whole cycle. Raises an `Outage`, `SetupFailed`, or a `Halt` once that is confirmed."""
+        cycle = _Cycle(probing=self.suspensions.due()[:_PROBES_PER_CYCLE])
+        unknown_before = self.ledger.unknown_keys()
+        snapshot = await self._read_side_by_side(cycle)
+        if self.ledger.unknown_keys() != unknown_before:  # the chain has yet to be asked of those
+            snapshot = await self.inspector.read_chain()
+        self.ledger.prune(snapshot.time)
+        return self._with_troubles(snapshot, cycle)
+
+    async def _read_side_by_side(self, cycle: _Cycle) -> Snapshot:
+        others_done, snapshots = trio.Event(), list[Snapshot]()
+
+        async def watch_chain() -> None:
+            while not (snapshots and others_done.is_set()):
+                snapshots[:] = [await self.inspector.read_chain()]
+                with trio.move_on_after(_RECHECK_SECONDS):
+                    await others_done.wait()
+
+        async def attempt(read: Callable[[], Awaitable[None]], *, decisive: bool = False) -> None:
+            try:
+                await read()
+            except SetupFailed as failure:
+                cycle.setup_failure = failure
+                everything.cancel_scope.cancel()
+            except Outage as outage:
+                cycle.outage = outage if decisive else cycle.outage or outage
+                (everything if decisive else others).cancel_scope.cancel()
+
+        async with trio.open_nursery() as everything:
+            everything.start_soon(partial(attempt, watch_chain, decisive=True))
+            async with trio.open_nursery() as others:
+                others.start_soon(attempt, self._read_api)
+                others.start_soon(attempt, partial(self._read_rate, cycle))
+                for _, market_id in cycle.probing:
+                    others.start_soon(self._probe_book, market_id, cycle)
+            others_done.set()
+        if failure := cycle.setup_failure or cycle.outage:
+            raise failure
+        return snapshots[0]
+
+    async def _read_api(self) -> None:
+        # The logs come first: they tell a cancelled tree from a live one, and the API does not.
+        await self.discovery.catch_up()
+        began_at = trio.current_time()
+        if began_at - self._groups_read_at >= self.groups_interval_seconds:
+            groups = await self.api.offer_groups()
+            self.discovery.note_listed(groups)
+            self._groups_read_at = began_at
+            self.groups_interval_seconds = groups_interval_seconds(len(groups))
+            self._report_stretch()
+        if began_at - self._listings_read_at >= LISTINGS_EVERY_SECONDS:
+            self._listings = await self.api.listings(self.config.quoted_markets)
+            self._listings_read_at = began_at
+
+    def _report_stretch(self) -> None:
+        wanted, allowed = self.config.cycle_seconds(), self.groups_interval_seconds
+        if allowed > wanted and not self._reported_stretch:
+            self._reported_stretch = True
+            message = (
+                f"to stay within the API's rate limit, its part of the cycle stretches from"
+                f" {wanted} s to {allowed:.0f} s or more; the chain is still read every {wanted} s"
+            )
+            emit("cycle.stretched", message, "warning", seconds=allowed, wanted_seconds=wanted)
+
+    async def _read_rate(self, cycle: _Cycle) -> None:
+        try:
+            if self.inspector.reference:
+                cycle.rate_bps = await self.inspector.read_rate()
+        except Outage as outage:
+            cycle.rate_outage = outage
+
+    async def _probe_book(self, market_id: bytes, cycle: _Cycle) -> None:
+        """A suspended market could not be planned without its book, so a probe reads that too."""
+        try:
+            if market_id in self._listings:
+                await self.api.book(market_id)
+        except Outage:
+            cycle.bookless.add(market_id)
+
+    def _with_troubles(self, snapshot: Snapshot, cycle: _Cycle) -> Snapshot:
+        quotable = {
+            market_id
+            for market_id in self.config.quoted_markets
+            if snapshot.seconds_left(market_id) >= SHORTEST_LIFETIME_SECONDS
+        }
+        variable = self.config.variable_rate_markets
+        if cycle.rate_outage and quotable and quotable <= variable:
+            raise cycle.rate_outage
+        self.suspensions.keep_only(quotable)
+        views = dict(snapshot.markets)
+        for entry in self.config.entries:
+            if (market_id := entry.market_id) in quotable:
+                slot = entry.limits.strategy, market_id
+                views[market_id] = self._judge(slot, views[market_id], cycle)
+        return evolve(snapshot, markets=views)
+
+    def _judge(self, slot: SlotId, view: MarketView, cycle: _Cycle) -> MarketView:
+        """The view with its rate, and with the strategy's trouble if that is suspended."""
+        strategy, market_id = slot
+        failure = None
+        if market_id in self.config.variable_rate_markets:
+            view = evolve(view, reference_rate_bps=cycle.rate_bps)
+            failure = str(cycle.rate_outage) if cycle.rate_outage else None
+        if view.stale and not failure:
+            failure = "Midnight fails the calls that read it"
+        self.suspensions.observe(slot, failure)
+        if unlisted := listing_problem(view.market, self._listings.get(market_id)):
+            self.suspensions.add(slot, f"it {unlisted}")
+        if slot in cycle.probing:
+            good = not (failure or unlisted or market_id in cycle.bookless)
+            self.suspensions.probed(slot, good=good)
+        if reason := self.suspensions.reason(slot):
+            view = evolve(view, troubles={**view.troubles, strategy: reason})
+        return evolve(view, stale=failure is not None)

@@ -1,0 +1,156 @@
+"""Reads the maker's whole position from the chain, at one block."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from attrs import define, evolve, field, frozen
+
+from botkit import Outage
+from botkit.chain import Answer, Block, Rpc
+from bots.quoter.config import Config
+from bots.quoter.ledger import Ledger
+from bots.quoter.midnight.contracts import Ratifier
+from bots.quoter.midnight.market import Market, MarketState, Position
+from bots.quoter.policies import MarketView, Snapshot, Standing
+from bots.quoter.policies.checks import UNANSWERED, Facts, Unanswered
+
+T = TypeVar("T")
+
+OLDEST_HEAD_SECONDS = 60
+
+
+@frozen
+class Reading:
+    """One look at the chain. Its `facts` hold whatever was answered, even if the rest failed."""
+
+    head: Block
+    facts: Facts
+    outcome: Snapshot | Outage
+
+    def snapshot(self) -> Snapshot:
+        """The whole reading, or the `Outage` that left it incomplete."""
+        if isinstance(self.outcome, Outage):
+            raise self.outcome
+        return self.outcome
+
+
+@define
+class ChainReader:
+    """Reads a header, and then one batch: the ether balance and a multicall of all the rest.
+
+    A market whose own reads fail gets a `stale` view, and the others are read as usual.
+    """
+
+    config: Config
+    rpc: Rpc
+    ledger: Ledger
+    _terms: dict[bytes, Market] = field(factory=dict, init=False)  # they never change
+    _if_unread: dict[bytes, MarketView] = field(factory=dict, init=False)
+
+    async def snapshot(self) -> Snapshot:
+        """Everything that the chain knows, or an `Outage`."""
+        return (await self.read()).snapshot()
+
+    async def read(self) -> Reading:
+        """At a block no older than any that the ledger has seen."""
+        midnight, ledger = self.config.midnight, self.ledger
+        token, ratifier = self.config.contracts.loan_asset_address, self.config.maker.ratifier
+        market_ids = self.config.markets.allowlist
+        head = await self.rpc.head(
+            at_least=ledger.newest_block, max_age_seconds=OLDEST_HEAD_SECONDS
+        )
+        batch = self.rpc.batch(head, multicall=True)
+        ether = batch.balance(midnight.maker)
+        balance = batch.try_call(midnight.balance(token))
+        allowance = batch.try_call(midnight.allowance(token))
+        authorised = batch.try_call(midnight.is_authorized(ratifier))
+        serves = batch.try_call(Ratifier(ratifier, midnight.maker).midnight())
+        new_ids = [market_id for market_id in market_ids if market_id not in self._terms]
+        terms = {market_id: batch.try_call(midnight.market(market_id)) for market_id in new_ids}
+        states = {market_id: batch.try_call(midnight.state(market_id)) for market_id in market_ids}
+        positions = {
+            market_id: batch.try_call(midnight.position(market_id)) for market_id in market_ids
+        }
+        standings = ledger.check(batch, head, ledger.watched(head.timestamp))
+        outcome: Snapshot | Outage
+        try:
+            await batch.send()
+        except Outage as outage:
+            outcome, markets = outage, self._markets(terms)
+            credit = sum(view.last_exposure for view in self._if_unread.values())
+        else:
+            ledger.saw_block(head.number)
+            markets, counted = self._markets(terms), tuple(filter(_counts, standings()))
+            views = {
+                market_id: self._view(
+                    market, states[market_id].value, positions[market_id].value, counted, head
+                )
+                for market_id, market in markets.items()
+                if market
+            }
+            credit = sum(max(view.credit, view.last_exposure) for view in views.values())
+            outcome = Snapshot(
+                block_number=head.number,
+                time=head.timestamp,
+                cash=min(balance.value or 0, allowance.value or 0),
+                markets=views,
+                standings=counted,
+            )
+        facts = Facts(
+            ether_wei=_answered(ether),
+            allowance=_answered(allowance),
+            authorised=_answered(authorised),
+            ratifier_midnight=_answered(serves),
+            markets=markets,
+            credit=credit,
+        )
+        return Reading(head, facts, outcome)
+
+    def _markets(self, asked: Mapping[bytes, Answer[Market | None]]) -> dict[bytes, Market | None]:
+        """The terms of each market that has been answered for; None if Midnight has no such."""
+        for market_id, answer in asked.items():
+            if answer.known and answer.value and answer.value.id == market_id:
+                self._terms[market_id] = answer.value
+        return {
+            market_id: self._terms.get(market_id)
+            for market_id in self.config.markets.allowlist
+            if market_id in self._terms or asked[market_id].known
+        }
+
+    def _view(
+        self,
+        market: Market,
+        state: MarketState | None,
+        position: Position | None,
+        standings: Sequence[Standing],
+        head: Block,
+    ) -> MarketView:
+        here = [standing for standing in standings if market.id in standing.publication.markets]
+        if state and position and not any(standing.stale for standing in here):
+            view = MarketView(
+                market=market,
+                credit=position.accrued(state.loss_factor, market.maturity, head.timestamp).credit,
+                tick_spacing=max(1, state.tick_spacing),
+                continuous_fee=state.continuous_fee,
+            )
+            exposure = view.credit + sum(standing.units_to_buy for standing in here)
+            self._if_unread[market.id] = evolve(view, stale=True, last_exposure=exposure)
+            return view
+        return self._if_unread.get(market.id) or self._never_read(market)
+
+    def _never_read(self, market: Market) -> MarketView:
+        """With nothing to go by, its exposure is taken to be at its cap."""
+        entries = (entry for entry in self.config.entries if entry.market_id == market.id)
+        cap = max((entry.limits.market_exposure for entry in entries), default=0)
+        return MarketView(
+            market=market, credit=0, tick_spacing=1, continuous_fee=0, stale=True, last_exposure=cap
+        )
+
+
+def _answered(answer: Answer[T]) -> T | Unanswered:
+    return answer.value if answer.known else UNANSWERED
+
+
+def _counts(standing: Standing) -> bool:
+    """The bot's own count until the Canceller has closed them; others', while they can be taken."""
+    return standing.publication.kind != "unknown" or standing.takeable

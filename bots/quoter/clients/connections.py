@@ -1,0 +1,56 @@
+"""One client for each provider, so that everything asked of it shares one budget."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+
+from attrs import frozen
+
+from botkit.chain import Rpc, RpcLimits
+from botkit.reads import HttpClient, RetryPolicy
+from bots.quoter.clients.api import OLDEST_REPLY_SECONDS, MorphoApi
+from bots.quoter.config import ChainSettings, Config
+from bots.quoter.policies.usage import API_BURST, API_REQUESTS_PER_SECOND
+
+
+@frozen
+class Clients:
+    """The providers that a config names. There is an `archive` only if some rate is variable."""
+
+    rpc: Rpc
+    api: MorphoApi
+    archive: Rpc | None
+
+
+@asynccontextmanager
+async def open_clients(config: Config, retry: RetryPolicy | None = None) -> AsyncIterator[Clients]:
+    chain, api_key = config.chain, config.apis.morpho_api_key
+    client = partial(
+        HttpClient, retry=retry, timeout_seconds=config.setup.request_timeout_ms / 1000
+    )
+    async with AsyncExitStack() as stack:
+        node = client("rpc", chain.rpc_url, *chain.fallback_rpc_urls)
+        rpc = Rpc(await stack.enter_async_context(node), chain.id, limits=_limits(chain))
+        morpho = client(
+            "morpho-api",
+            config.apis.morpho_base_url,
+            requests_per_second=API_REQUESTS_PER_SECOND,
+            burst=API_BURST,
+            headers={"x-api-key": api_key} if api_key else {},
+            max_age_seconds=OLDEST_REPLY_SECONDS,
+        )
+        api = MorphoApi(await stack.enter_async_context(morpho), config.maker.address)
+        archive = None
+        if config.variable_rate_markets and chain.archive_rpc_url:
+            history = client("archive-rpc", chain.archive_rpc_url)
+            archive = Rpc(await stack.enter_async_context(history), chain.id)
+        yield Clients(rpc, api, archive)
+
+
+def _limits(chain: ChainSettings) -> RpcLimits:
+    usual = RpcLimits()
+    return RpcLimits(
+        calls_per_second=chain.rpc_calls_per_second or usual.calls_per_second,
+        batch_calls=chain.rpc_batch_calls or usual.batch_calls,
+        log_blocks=chain.rpc_log_blocks or usual.log_blocks,
+    )

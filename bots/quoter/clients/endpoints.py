@@ -1,0 +1,101 @@
+"""Tries one endpoint for every method that the quoter needs of it. No transaction is sent."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+
+from botkit.abi import to_hex
+from botkit.chain import Batch, Block, Rpc
+from botkit.reads import ProviderError
+from bots.quoter.clients.chain import OLDEST_HEAD_SECONDS
+from bots.quoter.clients.mempool import PUBLICATIONS, Mempool
+from bots.quoter.config import Config
+from bots.quoter.midnight import blue
+from bots.quoter.midnight.contracts import SETTER
+from bots.quoter.policies.checks import Check
+
+_Trial = Callable[[Block], Awaitable[object]]
+
+_NO_TRANSACTION = b"\x02"  # a type and nothing else, which no node can decode
+_PASSING_KINDS = ("timeout", "network", "rate_limit", "cooldown", "lagging")
+
+
+async def check_node(rpc: Rpc, config: Config) -> Check:
+    """`rpc` is a view of one of the node's endpoints."""
+    maker, token = config.maker, config.contracts.loan_asset_address
+    read = partial(_read, rpc)
+
+    async def old_logs(head: Block) -> None:
+        first = await Mempool(rpc, maker, token).lifetime_start(head)
+        await rpc.logs_between(first, first, [PUBLICATIONS])
+
+    transfer = {"from": to_hex(maker.address), "to": to_hex(maker.address)}
+    trials: dict[str, _Trial] = {
+        "eth_call": read(lambda batch: batch.try_call(config.midnight.balance(token))),
+        "eth_getBalance": read(lambda batch: batch.balance(maker.address)),
+        "eth_getTransactionCount": read(
+            lambda batch: (batch.nonce(maker.address), batch.nonce(maker.address, pending=True))
+        ),
+        "eth_maxPriorityFeePerGas": read(
+            lambda batch: batch.request("eth_maxPriorityFeePerGas", [], str)
+        ),
+        "eth_getTransactionReceipt": read(lambda batch: batch.receipt(bytes(32))),
+        f"eth_getLogs for the last {maker.lifetime_seconds} s": old_logs,
+        "eth_sendRawTransaction": lambda head: _offer_nothing(rpc),
+    }
+    if maker.ratifier == SETTER:  # every other transaction has a fixed gas limit
+        trials["eth_estimateGas"] = read(
+            lambda batch: batch.request("eth_estimateGas", [transfer], str)
+        )
+    return await _check(rpc, trials)
+
+
+async def check_archive(rpc: Rpc, market_id: bytes) -> Check:
+    async def old_state(head: Block) -> None:
+        then = await rpc.block_at(head.timestamp - blue.WINDOW_SECONDS)
+        await _read(rpc, lambda batch: batch.try_call(blue.totals(market_id)))(then)
+
+    return await _check(rpc, {"eth_call at a block six hours old": old_state})
+
+
+def _read(rpc: Rpc, ask: Callable[[Batch], object]) -> _Trial:
+    async def trial(block: Block) -> None:
+        ask(batch := rpc.batch(block))
+        await batch.send()
+
+    return trial
+
+
+async def _offer_nothing(rpc: Rpc) -> None:
+    """A node that has the method refuses these bytes, in other terms than one that lacks it."""
+    try:
+        await rpc.broadcast(_NO_TRANSACTION)
+    except ProviderError as error:
+        if error.code is None or error.kind == "unsupported" or _may_pass(error):
+            raise
+
+
+async def _check(rpc: Rpc, trials: Mapping[str, _Trial]) -> Check:
+    errors = dict[str, ProviderError]()
+    method = "eth_chainId"
+    try:
+        await rpc.check_chain()
+        method = "eth_getBlockByNumber"
+        head = await rpc.head(max_age_seconds=OLDEST_HEAD_SECONDS)
+    except ProviderError as error:
+        errors[method] = error  # nothing else can be tried without these two
+    else:
+        for method, trial in trials.items():
+            try:
+                await trial(head)
+            except ProviderError as error:
+                errors[method] = error
+    if not errors:
+        return Check(rpc.name, "passed", "it serves every method that the quoter needs")
+    detail = "; ".join(f"{method}: {error}" for method, error in errors.items())
+    if all(map(_may_pass, errors.values())):
+        return Check(rpc.name, "unavailable", detail, "check its URL, or try again when it is back")
+    return Check(rpc.name, "failed", detail, f"use an endpoint on Base with {', '.join(errors)}")
+
+
+def _may_pass(error: ProviderError) -> bool:
+    return error.kind in _PASSING_KINDS or (error.kind == "status" and error.transient)

@@ -1,0 +1,108 @@
+"""The quoter on its sandbox, in virtual time."""
+
+from contextlib import asynccontextmanager
+from random import Random
+from types import SimpleNamespace
+
+import httpx
+import trio
+
+from botkit import emit
+from botkit.abi import (
+    MULTICALL3,
+    decode,
+    encode,
+    from_hex,
+    to_hex,
+)
+from botkit.testing import capture_events, network, running
+from bots.quoter.cli import bot
+from bots.quoter.midnight.contracts import ECRECOVER, MEMPOOL, MIDNIGHT
+from bots.quoter.sandbox import QuoterSandbox, Setting
+from tests.support.meddling import rewrite
+
+
+def sandbox(**setting):
+    return QuoterSandbox(Random(1), setting=Setting(**setting))
+
+
+@asynccontextmanager
+async def quoting(world, *, wait=30):
+    async with running(bot, world) as process:
+        await trio.sleep(wait)
+        yield process
+        assert not process.events.named("actor.crashed")
+
+
+def sent(world):
+    names = {MEMPOOL: "publish", ECRECOVER: "cancel", MIDNIGHT: "multicall", world.maker: "void"}
+    return [
+        names.get(tx.to) or ("ratify" if tx.data[-1] else "cancel") for tx in world.transactions()
+    ]
+
+
+def markets_quoted(world):
+    return {item.offer.market for item in world.takeable()}
+
+
+def failing(world, provider, when, fault=503):
+    """Make one provider fail the requests that `when` picks. Returns a function that ends it."""
+
+    async def middleware(request, inner):
+        if not when(request):
+            return await inner(request)
+        if fault == "hang":
+            await trio.sleep_forever()
+        return fault if isinstance(fault, httpx.Response) else httpx.Response(fault)
+
+    return world.providers[provider].intercept(middleware)
+
+
+def reading_book_of(market):
+    return lambda request: f"books/{to_hex(market.id)}" in request.url.path
+
+
+def answering(world, selected, answer, provider="rpc"):
+    """Have the contract reads that `selected(data)` picks return `answer`, or revert if it is None.
+
+    It reaches inside multicalls too. Returns a function that ends it.
+    """
+
+    def change(call, reply):
+        if call["method"] != "eth_call" or "result" not in reply:
+            return
+        to, data = (from_hex(call["params"][0][name]) for name in ("to", "data"))
+        if to == MULTICALL3:
+            (asked,) = decode("(address,bool,bytes)[]", data[4:])
+            (results,) = decode("(bool,bytes)[]", from_hex(reply["result"]))
+            changed = [
+                (answer is not None, answer or b"") if selected(inner) else result
+                for (_, _, inner), result in zip(asked, results, strict=True)
+            ]
+            reply["result"] = to_hex(encode("(bool,bytes)[]", changed))
+        elif selected(data):
+            del reply["result"]
+            reverted = {"error": {"code": 3, "message": "execution reverted"}}
+            reply.update(reverted if answer is None else {"result": to_hex(answer)})
+
+    return rewrite(world.providers[provider], change)
+
+
+async def command(name, process, world, **args):
+    """Run one of the quoter's own commands. Returns its exit code and its events."""
+    (run,) = (command.run for command in bot.commands if command.name == name)
+    with network(world), capture_events() as events:
+        return await run(invocation(process, **args)), events
+
+
+def invocation(process, **args):
+    def result(name, lines, level="info", **fields):
+        emit(name, "\n".join(lines), level, **fields)
+
+    return SimpleNamespace(
+        bot=bot,
+        config=process.config,
+        folder=process.folder,
+        args=SimpleNamespace(**{"group": None, "monitor": False, **args}),
+        printer=SimpleNamespace(result=result),
+    )
