@@ -74,6 +74,19 @@ async def test_thirty_thousand_logs_in_two_thousand_blocks_cost_under_a_hundred_
 
 
 @simulated
+async def test_wide_ranges_that_run_into_a_busy_period_are_cut_short(monkeypatch):
+    monkeypatch.setattr("botkit.chain.logs.reading.LOGS_PER_STRETCH", 50)
+    chain = Chain(age_seconds=60_000)
+    chain.node.mine(20_000)
+    chain.log(*range(400), gap=4)
+    chain.provider.cap_ranges(300)
+    async with chain.following(filters=[*TWO_FILTERS, LogFilter([LOGGER])]) as events:
+        await until(events, "sync.done")
+    assert chain.numbers() == list(range(400))
+    assert max(len(step.logs) for step in chain.steps) <= 50 + 60  # the limit, and one reply
+
+
+@simulated
 async def test_a_backfill_fetches_ranges_in_parallel():
     chain = Chain(age_seconds=40_000)
     chain.provider.latency_seconds = 1

@@ -8,12 +8,18 @@ from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import aclosing
 from math import inf
+from operator import attrgetter
 
 import trio
 from attrs import define, field, frozen
 
 from botkit.chain.logs.overlap import Overlap, Tally, count_logs, matches
-from botkit.chain.logs.plans import Plan, next_stretch_blocks
+from botkit.chain.logs.plans import (
+    FIRST_STRETCH_BLOCKS,
+    LOGS_PER_STRETCH,
+    Plan,
+    next_stretch_blocks,
+)
 from botkit.chain.logs.trail import Mark
 from botkit.chain.rpc.client import Rpc
 from botkit.chain.values import Block, Log, LogFilter
@@ -120,8 +126,35 @@ class Reading:
                 await send.send(error)
 
     async def _pieces(self, stretch: range) -> AsyncGenerator[Piece, None]:
-        logs = await self.rpc.logs_between(stretch[0], stretch[-1], self.filters)
-        self.stretch_blocks = next_stretch_blocks(self.stretch_blocks, len(stretch), len(logs))
+        while stretch:
+            part, logs = await self._logs(stretch)
+            self.stretch_blocks = next_stretch_blocks(self.stretch_blocks, len(part), len(logs))
+            async with aclosing(self._vouched_pieces(part, logs)) as pieces:
+                async for piece in pieces:
+                    yield piece
+            stretch = stretch[len(part) :]
+
+    async def _logs(self, stretch: range) -> tuple[range, list[Log]]:
+        """The logs of a stretch or, if it proves to be crowded, of its first part."""
+        first, last = stretch[0], stretch[-1]
+        if len(stretch) <= FIRST_STRETCH_BLOCKS or last > self.plan.ripe:
+            return stretch, await self.rpc.logs_between(first, last, self.filters)
+        found = list[Log]()
+        for wanted in self.filters:
+            crowded = len(found) + LOGS_PER_STRETCH
+            async with aclosing(self.rpc.logs(first, last, wanted, blocks=len(stretch))) as replies:
+                async for logs in replies:
+                    found += logs
+                    if len(found) > crowded:
+                        last = logs[-1].block_number
+                        break
+        distinct = dict.fromkeys(log for log in found if log.block_number <= last)
+        place = attrgetter("block_number", "transaction_index", "index")
+        return range(first, last + 1), sorted(distinct, key=place)
+
+    async def _vouched_pieces(
+        self, stretch: range, logs: Sequence[Log]
+    ) -> AsyncGenerator[Piece, None]:
         applied = self.tip.number if self.tip else -1
         new = [log for log in logs if log.block_number > applied]
         headers = await self._vouch(stretch, logs[: len(logs) - len(new)], new)
