@@ -125,7 +125,7 @@ async def test_logs_that_share_an_index_are_all_applied_once(at_the_head):
 class TestReorgs:
     @pytest.mark.parametrize("depth", [1, 3, 60, 10**6])
     @simulated
-    async def test_one_of_any_depth_rolls_back_to_what_is_still_there(self, depth):
+    async def test_a_reorg_of_any_depth_rolls_back_to_what_is_still_there(self, depth):
         chain = Chain()
         async with chain.following() as events:
             for number in range(70):
