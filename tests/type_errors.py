@@ -27,6 +27,7 @@ async def mistakes(root: Supervisor) -> None:
     counter = root.add(Counter)
     await counter.send("not a Count")  # type: ignore[arg-type]
     await counter.ask(Count, 5)  # type: ignore[arg-type]
+    await root.reserve(Counter).send("not a Count")  # type: ignore[arg-type]
     _text: str = await counter.ask(Count, "word")  # type: ignore[arg-type]
     root.add(Greeter, counter)  # type: ignore[arg-type]
     root.add(Greeter)  # type: ignore[call-arg]

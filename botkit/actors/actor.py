@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
+from math import inf
 from typing import ClassVar, Generic, TypeVar
 
 from attrs import field, frozen
@@ -35,10 +36,14 @@ class Actor(Generic[M_contra]):
     A supervisor builds a new instance at every start, restart and resume, so anything that must
     last belongs in an object passed to the constructor. Raise `Halt` when going on is unsafe, let
     an `Outage` escape when a dependency is down; any other exception is a crash.
+
+    An actor that spends a minute on one message is not ready. Past `message_deadline_seconds` it
+    is restarted, as if it had crashed. Give no deadline to one that a halt's cancel goes through.
     """
 
     __slots__ = ()
     mailbox: ClassVar[Mailbox] = Mailbox()
+    message_deadline_seconds: ClassVar[float] = inf
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -50,8 +50,12 @@ class NoReply(Exception):
         self.why = why
 
 
+class Stuck(Exception):
+    """What an actor crashes with when it passes its `message_deadline_seconds`."""
+
+
 class CleanupUnconfirmed(Exception):
-    """The stop deadline passed before clean-up was confirmed. `leftovers` may still be live."""
+    """A stop could not confirm that nothing is left. `leftovers` may still be live."""
 
     def __init__(self, leftovers: Sequence[str]) -> None:
         super().__init__(f"clean-up was not confirmed; may still be live: {', '.join(leftovers)}")

@@ -1,7 +1,16 @@
 """Bounded mailboxes on trio memory channels, and the addresses that lead to them."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, Literal, NoReturn, TypeVar, TypeVarTuple, final
+from contextvars import ContextVar
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    NoReturn,
+    TypeVar,
+    TypeVarTuple,
+    final,
+)
 
 import trio
 from attrs import field, frozen, validators
@@ -66,6 +75,25 @@ class Reply(Generic[R]):
             self._answered.set()
 
 
+class Outbox:
+    """One actor's right to send. Once `cut`, its sends go nowhere, even from behind a shield."""
+
+    __slots__ = ("is_cut", "waits")
+
+    def __init__(self) -> None:
+        self.is_cut = False
+        self.waits: dict[trio.CancelScope, None] = {}  # a set would make simulations unrepeatable
+
+    def cut(self) -> None:
+        self.is_cut = True
+        for wait in self.waits:
+            wait.cancel()
+
+
+_NO_ACTOR = Outbox()
+current_outbox: ContextVar[Outbox] = ContextVar("botkit.outbox", default=_NO_ACTOR)
+
+
 @frozen
 class Asked:
     message: object
@@ -80,6 +108,7 @@ class Inbox:
         self.mailbox = mailbox
         self.dropped = 0
         self.in_hand = _NOTHING
+        self.in_hand_since = 0.0
         self.receiving_task: trio.lowlevel.Task | None = None
         self.unanswered: dict[Reply[Any], None] = {}  # a set would make simulations unrepeatable
         self._open = True
@@ -96,7 +125,8 @@ class Inbox:
             await trio.lowlevel.checkpoint_if_cancelled()
         else:
             await trio.lowlevel.checkpoint()
-        while self._open:
+        outbox = current_outbox.get()
+        while self._open and not outbox.is_cut:
             try:
                 return self._sender.send_nowait(item)
             except trio.WouldBlock:
@@ -104,17 +134,23 @@ class Inbox:
                     self._drop(self._receiver.receive_nowait())
                     continue
             # `send` may yield before it queues, and the mailbox may close meanwhile.
-            await self._sender.send(item)
-            return None if self._open else self.close()
+            with trio.CancelScope() as wait:
+                outbox.waits[wait] = None
+                try:
+                    await self._sender.send(item)
+                finally:
+                    del outbox.waits[wait]
+                return None if self._open else self.close()
         return self._drop(item)
 
     async def deliver(self, receive: Callable[[Any], Awaitable[None]]) -> NoReturn:
         """Hand over messages one by one. Each stays in the channel until its turn."""
         self.receiving_task = trio.lowlevel.current_task()
         check_cancelled, take = trio.lowlevel.checkpoint_if_cancelled, self._receiver.receive_nowait
+        clock = trio.lowlevel.current_clock().current_time
         while True:
             item = await self._receiver.receive()
-            self.in_hand = item
+            self.in_hand, self.in_hand_since = item, clock()
             await check_cancelled()  # a halt may have come since this task was woken
             for remaining in reversed(range(_MESSAGES_PER_YIELD)):
                 if type(item) is Asked:
@@ -130,6 +166,7 @@ class Inbox:
                     self.in_hand = item = take()
                 except trio.WouldBlock:
                     break
+                self.in_hand_since = clock()
 
     @property
     def lost(self) -> str | None:
@@ -179,9 +216,16 @@ class Address(Generic[M_contra]):
         await self._inbox.put(message)
 
     async def ask(
-        self, request: Callable[[Reply[R], *Args], M_contra], *args: *Args, timeout: float = 30
+        self,
+        request: Callable[[Reply[R], *Args], M_contra],
+        /,
+        *args: *Args,
+        timeout: float = 30,
+        **kwargs: object,
     ) -> R:
-        """Send `request(reply, *args)` and wait for the actor to answer through `reply`.
+        """Send `request(reply, *args, **kwargs)`, and wait for the actor to answer through `reply`.
+
+        Keywords are for a request's optional fields; only positions are type-checked.
 
         Raises `NoReply` after `timeout` seconds, queueing included, or at once if the actor dies
         holding the request or the mailbox drops it.
@@ -192,12 +236,15 @@ class Address(Generic[M_contra]):
                 f"{inbox.name} asked itself, and cannot answer while it waits; "
                 "call the method directly instead: `await self.method(...)`"
             )
-        reply = Reply[R]()
+        reply: Reply[R] = Reply()
+        waits, wait = current_outbox.get().waits, trio.move_on_after(timeout)
+        waits[wait] = None
         try:
-            with trio.move_on_after(timeout):
-                await inbox.put(Asked(request(reply, *args), reply))
+            with wait:
+                await inbox.put(Asked(request(reply, *args, **kwargs), reply))
                 await reply._answered.wait()
         finally:
+            del waits[wait]
             reply._abandoned = True
             if reply._left is not None:
                 reply._left.set()

@@ -1,50 +1,57 @@
 """Supervisors: nurseries that restart crashed actors, and halt them without ending the process.
 
-One task per supervisor walks these phases. `halt`, `resume` and `stop` only record what is wanted
-and wake that task, so an order that arrives in any phase is acted on in the next.
-
-    running   on a halt or stop   the actors are cancelled and joined        -> cleaning
-    cleaning  once confirmed      clean-up is retried until it returns       -> halted, or stopped
-    halted    on resume, or after good probes if it was only an outage       -> running
+`lifecycle.step` decides what a supervisor does next. This carries that out.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapping
 from functools import partial
-from typing import Any, Literal, ParamSpec, TypeVar, final
+from typing import Any, Literal, ParamSpec, TypeVar, assert_never, final
 
 import trio
 from attrs import frozen
 
 from botkit.actors.actor import Actor, Gauge
+from botkit.actors.caretaker import Caretaker
 from botkit.actors.children import Children
-from botkit.actors.errors import CleanupUnconfirmed, Halt, NoReply, Outage, leaves
+from botkit.actors.detached import Detached
+from botkit.actors.errors import CleanupUnconfirmed, Halt, NoReply, Outage
+from botkit.actors.life import Life
+from botkit.actors.lifecycle import Action, Halted, Lifecycle, Lingering, Phase, Signal, step
 from botkit.actors.mailbox import Address, Inbox
-from botkit.actors.policies import Recovery, RestartPolicy, ResumePolicy, doubled
+from botkit.actors.policies import RestartPolicy, ResumePolicy
 from botkit.actors.worker import ActorStatistics, Worker
 from botkit.events import describe, emit
 from botkit.secrets import scrub
 
 M = TypeVar("M")
 P = ParamSpec("P")
-Phase = Literal["running", "cleaning", "halted", "stopped"]
+ShownPhase = Literal["running", "cleaning", "halted", "stopped"]
+
+_SHOWN: dict[Phase, ShownPhase] = {
+    "new": "stopped",
+    "running": "running",
+    "ending": "cleaning",
+    "cleaning": "cleaning",
+    "halted": "halted",
+    "checking": "cleaning",
+    "stopped": "stopped",
+}
 
 
 @frozen
 class SupervisorStatistics:
-    """One supervisor at one moment. `halted` and `stopped` mean that clean-up was confirmed."""
+    """One supervisor at one moment. `halted` means that its clean-up is confirmed.
+
+    `clean_at` is the Unix time at which it was last seen to be clean.
+    """
 
     name: str
-    phase: Phase
+    phase: ShownPhase
     permanent: bool
     reason: str | None
     latched: bool
     actors: tuple[ActorStatistics, ...]
-
-
-@frozen
-class _Halted:
-    reason: str
-    latched: bool
+    clean_at: float | None = None
 
 
 @final
@@ -53,6 +60,11 @@ class Supervisor:
 
     `cleanup` undoes what the actors left in the world, and returns only when that is certain. It
     runs after every halt and at the stop. `leftovers` names what it has yet to undo.
+
+    The world can undo a clean-up, as a reorg undoes a cancel. If `still_clean` is given, it is
+    awaited every `recheck_seconds` of a halt and once more at the stop, and when it returns False,
+    `cleanup` runs again. `foreign` names what the bot can see and may not undo; a stop that finds
+    any is not clean.
 
     A `permanent` supervisor never halts its own actors, and restarts them without limit: each halt
     goes to its nested supervisors instead. It is the home of the actors that clean-up needs.
@@ -64,61 +76,70 @@ class Supervisor:
         *,
         cleanup: Callable[[], Awaitable[object]] | None = None,
         leftovers: Callable[[], Iterable[str]] = tuple,
+        still_clean: Callable[[], Awaitable[bool]] | None = None,
+        recheck_seconds: float = 5,
+        foreign: Callable[[], Iterable[str]] = tuple,
         permanent: bool = False,
         restart: RestartPolicy | None = None,
         resume: ResumePolicy | None = None,
     ) -> None:
         self.name = name
-        self._cleanup = cleanup
         self._leftovers = leftovers
+        self._foreign = foreign
         self._permanent = permanent
         self._restart_policy = restart or RestartPolicy()
-        self._resume_policy = resume or ResumePolicy()
+        self._caretaker = Caretaker(
+            name=name,
+            cleanup=cleanup,
+            still_clean=still_clean,
+            recheck_seconds=recheck_seconds,
+            probe=self._probe,
+            policy=resume or ResumePolicy(),
+            halt=self.halt,
+        )
+        self._state = Lifecycle()
         self._children = Children(self._restart_policy)
         self._names: dict[str, int] = {}
+        self._reserved: list[tuple[object, Inbox]] = []
         self._root = self
         self._latches: MutableMapping[str, str] = {}
         self._crash_times: list[float] = []
-        self._recovery: Recovery | None = None
-        self._halted: _Halted | None = None
-        self._must_clean = False  # outlasts a resume that comes before the clean-up
-        self._clean = False
-        self._stopping = False
-        self._phase: Phase = "stopped"
-        self._wake = trio.CancelScope()
         self._stop_requested = trio.Event()
         self._stop_seconds = 20.0
+        self._life: Life | None = None
 
     def add(self, actor: Callable[P, Actor[M]], /, *args: P.args, **kwargs: P.kwargs) -> Address[M]:
         """Supervise `actor(*args, **kwargs)`, which is built anew for every start."""
-        if not (isinstance(actor, type) and issubclass(actor, Actor)):
-            raise TypeError("add takes an Actor class and its arguments: `add(Planner, config)`")
-        count = self._names[actor.__name__] = self._names.get(actor.__name__, 0) + 1
-        inbox = Inbox(actor.__name__ + (f"-{count}" if count > 1 else ""), actor.mailbox)
-        self._adopt(
-            Worker(self.name, partial(actor, *args, **kwargs), inbox, self.halt, self._failed)
-        )
+        inbox = next((inbox for kind, inbox in self._reserved if kind is actor), None)
+        if inbox:
+            self._reserved.remove((actor, inbox))
+        inbox = inbox or self._new_inbox(actor)
+        self._adopt(Worker(self, partial(actor, *args, **kwargs), inbox))
+        return Address(inbox)
+
+    def reserve(self, actor: Callable[..., Actor[M]], /) -> Address[M]:
+        """The address that the next `add` of this class will have, for actors added before it."""
+        self._reserved.append((actor, inbox := self._new_inbox(actor)))
         return Address(inbox)
 
     def nest(self, supervisor: "Supervisor") -> "Supervisor":
         """Make `supervisor` a child of this one, and return it. Its halts stay its own."""
         self._adopt(supervisor)
-        for each in supervisor._tree():
-            each._root = self._root
+        for nested in supervisor._subtree():
+            nested._root = self._root
         return supervisor
 
     def halt(self, reason: str) -> None:
         """Cancel the actors now, clean up, and stay halted until `resume`."""
-        self._begin_halt(_Halted(scrub(reason), latched=True))
+        self._begin_halt(Halted(scrub(reason), latched=True))
 
     def resume(self) -> None:
         """End every halt here and below, each as soon as its clean-up is confirmed."""
-        for supervisor in self._tree():
+        for supervisor in self._subtree():
             supervisor._root._latches.pop(supervisor.name, None)
-            if supervisor._halted:
-                supervisor._halted = None
+            if supervisor._state.halt:
                 supervisor._crash_times.clear()
-                supervisor._wake_up()
+                supervisor._signal("resume")
 
     def stop(self, deadline_seconds: float = 20) -> None:
         """Halt the whole tree for good, which ends `run`. Calling it again changes nothing."""
@@ -128,69 +149,105 @@ class Supervisor:
 
     def statistics(self) -> list[SupervisorStatistics]:
         """This supervisor and all below it."""
-        return [
-            SupervisorStatistics(
-                name=each.name,
-                phase="cleaning" if each._must_clean else each._phase,
-                permanent=each._permanent,
-                reason=each._halted.reason if each._halted else None,
-                latched=each._halted is not None and each._halted.latched,
-                actors=tuple(worker.statistics() for worker in each._workers()),
-            )
-            for each in self._tree()
-        ]
+        return [supervisor._own_statistics() for supervisor in self._subtree()]
 
     def gauges(self) -> list[Gauge]:
         """The gauges of every running actor, here and below."""
-        actors = (worker.actor for each in self._tree() for worker in each._workers())
+        actors = (worker.actor for nested in self._subtree() for worker in nested._workers())
         return [gauge for actor in actors if actor for gauge in actor.gauges()]
 
-    async def run(self, latches: MutableMapping[str, str] | None = None) -> None:
-        """Run until `stop`, then raise `CleanupUnconfirmed` if its deadline passed.
+    def leftovers(self) -> list[str]:
+        """What may be live if the process ended now, here and below."""
+        names = []
+        for supervisor in self._unclean():
+            names += list(supervisor._leftovers()) or [supervisor.name]
+        for supervisor in self._subtree():
+            names += supervisor._foreign()
+            names += [f"the actor {name}, which does not end" for name in supervisor._lingering()]
+        return names
 
-        Cancelling this call is a `stop` too: clean-up is shielded until the deadline. `latches`
-        keeps the reason for each latched halt by supervisor name; pass one that is stored, and a
-        latch outlives the process.
+    async def run(
+        self,
+        latches: MutableMapping[str, str] | None = None,
+        *,
+        quiet: bool = False,
+        task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+    ) -> None:
+        """Run until `stop`, then raise `CleanupUnconfirmed` if anything may still be live.
+
+        Cancelling this call is a `stop` too: clean-up is shielded until the deadline, which holds
+        even if an actor never ends. `nursery.start` returns once the actors have started.
+
+        `latches` keeps the reason for each latched halt by supervisor name; pass one that is
+        stored, and a latch outlives the process. A `quiet` tree reports no start and no stop.
         """
-        tree = list(self._tree())
-        if len({each.name for each in tree}) < len(tree):
+        supervisors = list(self._subtree())
+        if len({supervisor.name for supervisor in supervisors}) < len(supervisors):
             raise ValueError("each supervisor in a tree needs a name of its own")
+        for _, inbox in (pair for supervisor in supervisors for pair in supervisor._reserved):
+            raise ValueError(f"an address is reserved for {inbox.name}, which was never added")
         if latches is not None:
             latches.update(self._latches)
             self._latches = latches
-        emit("bot.started", f"{self.name} started", bot=self.name)
-        for each in tree:
-            if each.name in self._latches:
-                each.halt(self._latches[each.name])
+        if not quiet:
+            emit("bot.started", f"{self.name} started", bot=self.name)
+        for supervisor in supervisors:
+            if supervisor.name in self._latches:
+                supervisor.halt(self._latches[supervisor.name])
+        if self._stop_requested.is_set():
+            self._interrupt()
 
-        shield = trio.CancelScope(shield=True)
+        started = trio.Event()
 
-        async def live() -> None:
-            with shield:
-                await self._live(started=lambda: None)
+        def ended() -> None:
+            started.set()
+            self._stop_requested.set()
 
+        tree = Detached(partial(self._live, started.set, lambda: None), ended)
         try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(live)
-                try:
-                    await self._stop_requested.wait()
-                finally:
-                    shield.relative_deadline = self._stop_seconds
-                    self._interrupt()
+            await started.wait()
+            task_status.started()
+            await self._stop_requested.wait()
         finally:
-            self._report_stop()
+            if self._state.phase != "stopped":
+                self._interrupt()
+            await tree.join(self._stop_seconds)
+            self._report_stop(quiet)
 
-    def _report_stop(self) -> None:
-        unclean = self._unclean()
-        leftovers = [name for each in unclean for name in list(each._leftovers()) or [each.name]]
-        if leftovers:
+    def _report_stop(self, quiet: bool) -> None:
+        if leftovers := self.leftovers():
             error = CleanupUnconfirmed(leftovers)
             emit("bot.stopped", str(error), "error", bot=self.name, leftovers=leftovers)
             raise error
-        emit("bot.stopped", f"{self.name} stopped cleanly", bot=self.name, leftovers=[])
+        if not quiet:
+            emit("bot.stopped", f"{self.name} stopped cleanly", bot=self.name, leftovers=[])
+
+    def _own_statistics(self) -> SupervisorStatistics:
+        halt, reason = self._state.halt, None
+        if halt:
+            reason = halt.reason
+        elif self._state.lingering:
+            reason = f"{', '.join(self._lingering())} does not end"
+        return SupervisorStatistics(
+            name=self.name,
+            phase=_SHOWN[self._state.phase],
+            permanent=self._permanent,
+            reason=reason,
+            latched=halt is not None and halt.latched,
+            actors=tuple(worker.statistics() for worker in self._workers()),
+            clean_at=self._caretaker.clean_at,
+        )
+
+    # The children
+
+    def _new_inbox(self, actor: object) -> Inbox:
+        if not (isinstance(actor, type) and issubclass(actor, Actor)):
+            raise TypeError("add takes an Actor class and its arguments: `add(Planner, config)`")
+        count = self._names[actor.__name__] = self._names.get(actor.__name__, 0) + 1
+        return Inbox(actor.__name__ + (f"-{count}" if count > 1 else ""), actor.mailbox)
 
     def _adopt(self, subject: "Worker | Supervisor") -> None:
-        if self._phase != "stopped":
+        if self._state.started:
             raise RuntimeError(f"add every child of {self.name} before it runs")
         self._children.add(subject)
 
@@ -200,38 +257,38 @@ class Supervisor:
     def _nested(self) -> list["Supervisor"]:
         return [child for child in self._children if isinstance(child, Supervisor)]
 
-    def _tree(self) -> Iterator["Supervisor"]:
+    def _subtree(self) -> Iterator["Supervisor"]:
         yield self
         for nested in self._nested():
-            yield from nested._tree()
+            yield from nested._subtree()
+
+    def _lingering(self) -> list[str]:
+        return [worker.inbox.name for worker in self._workers() if worker.lingers]
 
     def _unclean(self) -> list["Supervisor"]:
-        return [each for each in self._tree() if each._cleanup and not each._clean]
+        def is_clean(supervisor: Supervisor) -> bool:
+            caretaker, phase = supervisor._caretaker, supervisor._state.phase
+            trusted = phase in ("halted", "checking") and not caretaker.still_clean
+            return not caretaker.cleanup or phase == "stopped" or trusted
 
-    def _wake_up(self) -> None:
-        self._wake.cancel()
-        self._children.wake()
+        return [supervisor for supervisor in self._subtree() if not is_clean(supervisor)]
+
+    async def _probe(self) -> None:
+        for supervisor in self._subtree():
+            for worker in supervisor._workers():
+                await worker.build().probe()
+
+    # What happens to it
 
     def _interrupt(self) -> None:
-        self._stopping = True
-        self._wake_up()
+        self._signal("stop")
 
-    def _begin_halt(self, halted: _Halted, **fields: Any) -> None:
+    def _begin_halt(self, halt: Halted, **fields: Any) -> None:
         if self._permanent:
             for nested in self._nested():
-                nested._begin_halt(halted, **fields)
-            return
-        if self._halted and (self._halted.latched or not halted.latched):
-            return
-        self._halted = halted
-        self._must_clean = not self._clean
-        self._children.cancel_now()
-        self._wake_up()
-        if halted.latched:
-            self._root._latches[self.name] = halted.reason
-        until = "until `resume`" if halted.latched else "until the outage ends"
-        fields |= {"supervisor": self.name, "reason": halted.reason, "latched": halted.latched}
-        emit("bot.halted", f"{self.name} halted {until}: {halted.reason}", "error", **fields)
+                nested._begin_halt(halt, **fields)
+        else:
+            self._signal(halt, **fields)
 
     def _failed(self, worker: Worker, errors: list[BaseException]) -> None:
         crashes = []
@@ -239,11 +296,13 @@ class Supervisor:
             if isinstance(error, Halt):
                 self.halt(str(error))
             elif isinstance(error, Outage):
-                self._begin_halt(_Halted(scrub(str(error)), latched=False), **error.fields)
+                self._begin_halt(Halted(scrub(str(error)), latched=False), **error.fields)
             elif isinstance(error, KeyboardInterrupt):
                 self.stop()
-            elif isinstance(error, NoReply) and self._children.due_to_restart(worker):
-                return  # it was asking the actor whose crash restarts them both
+            elif isinstance(error, NoReply) and (
+                worker.lingers or self._children.due_to_restart(worker)
+            ):
+                return  # it was cut off, or was asking the actor whose crash restarts them both
             else:
                 crashes.append(error)
         policy, now = self._restart_policy, trio.current_time()
@@ -255,73 +314,82 @@ class Supervisor:
                 self.halt(f"{worker.inbox.name} keeps crashing: {describe(crashes[0])}")
         self._children.plan_restart(worker, len(self._crash_times))
 
-    async def _live(self, started: Callable[[], None]) -> None:
-        def wanted() -> bool:
-            return not (self._halted or self._must_clean or self._stopping)
+    def _lingering_changed(self, worker: Worker) -> None:
+        if worker.lingers and self._state.phase == "running":  # it cannot be restarted
+            self._begin_halt(Halted(f"{worker.inbox.name} does not end", latched=False))
+        if not self._permanent:
+            self._signal(Lingering(len(self._lingering())))
 
-        self._phase = "running"
-        started()
-        while True:
-            self._clean &= not wanted()
-            await self._children.run(wanted)
-            self._phase = "cleaning"
-            await self._clean_up()
-            self._phase = "halted"
-            await self._wait_for_resume()
-            if self._stopping:
-                self._phase, self._stopping = "stopped", False
-                return
-            self._phase = "running"
-            emit("bot.resumed", f"{self.name} resumed", supervisor=self.name)
+    # What it does
 
-    async def _clean_up(self) -> None:
-        failures = 0
-        while self._cleanup and not self._clean:
-            if error := await self._attempt(self._cleanup):
-                message = f"clean-up of {self.name} is not confirmed yet: {describe(error)}"
-                emit("cleanup.retry", message, "error", supervisor=self.name)
-                await trio.sleep(doubled(0.5, failures, 10))
-                failures += 1
-            else:
-                self._clean = True
-                emit("cleanup.confirmed", f"{self.name} is cleaned up", supervisor=self.name)
-        self._clean, self._must_clean = True, False
+    async def _live(self, started: Callable[[], None], stopped: Callable[[], None]) -> None:
+        """From its start to its stop, and then until any actor that it cut off has ended."""
+        async with trio.open_nursery() as nursery:
+            life = self._life = Life(nursery, started, stopped)
+            self._signal("start")
+            if self._state.phase != "running":
+                life.report_started()
+            await life.finished.wait()
 
-    async def _wait_for_resume(self) -> None:
-        while self._halted and not self._stopping:
-            self._wake = trio.CancelScope()
-            with self._wake:
-                if self._halted.latched:
-                    await trio.sleep_forever()
-                await self._probe_until_good()
-            if not self._wake.cancel_called:
-                self._halted = None
+    def _signal(self, signal: Signal, **fields: Any) -> None:
+        self._state, actions = step(self._state, signal)
+        for action in actions:
+            self._carry_out(action, fields)
 
-    async def _probe_until_good(self) -> None:
-        policy = self._resume_policy
-        self._recovery = policy.begin(self._recovery, trio.current_time())
-        while not policy.recovered(self._recovery):
-            await trio.sleep_until(self._recovery.probe_at)
-            if error := await self._attempt(self._probe):
-                fields = error.fields if isinstance(error, Outage) else {}
-                why = scrub(str(error)) if isinstance(error, Outage) else describe(error)
-                message = f"{self.name} stays halted: {why}"
-                emit("probe.failed", message, "warning", supervisor=self.name, **fields)
-            self._recovery = policy.probed(self._recovery, error is None, trio.current_time())
+    def _carry_out(self, action: Action, fields: dict[str, Any]) -> None:
+        life, caretaker, halt = self._life, self._caretaker, self._state.halt
+        if action == "report halt":
+            assert halt
+            self._report_halt(halt, fields)
+            return
+        assert life
+        match action:
+            case "run actors" | "end branches":
+                life.begin(self._run_children)
+            case "cancel actors":
+                self._children.cancel_now()
+                self._children.wake()
+            case "end actors":
+                self._children.wake()
+            case "clean up":
+                life.begin(partial(self._then, caretaker.clean_up, "clean"))
+            case "wait":
+                probing = [partial(self._then, caretaker.until_recovered, "recovered")]
+                watching = partial(self._then, caretaker.until_undone, "not clean")
+                life.begin(watching, *(probing if halt and not halt.latched else []))
+            case "look once more":
+                life.begin(self._look_once_more)
+            case "finish":
+                life.finish()
+            case "report resume":
+                emit("bot.resumed", f"{self.name} resumed", supervisor=self.name)
+            case "report undone":
+                message = f"the clean-up of {self.name} no longer holds"
+                emit("cleanup.undone", message, "error", supervisor=self.name)
+            case _:
+                assert_never(action)
 
-    async def _probe(self) -> None:
-        for each in self._tree():
-            for worker in each._workers():
-                await worker.build().probe()
+    def _report_halt(self, halt: Halted, fields: dict[str, Any]) -> None:
+        if halt.latched:
+            self._root._latches[self.name] = halt.reason
+        until = "until `resume`" if halt.latched else "until the outage ends"
+        fields |= {"supervisor": self.name, "reason": halt.reason, "latched": halt.latched}
+        emit("bot.halted", f"{self.name} halted {until}: {halt.reason}", "error", **fields)
 
-    async def _attempt(self, action: Callable[[], Awaitable[object]]) -> BaseException | None:
-        """Run a probe or a clean-up, and return how it failed. A `Halt` from it latches."""
-        failures: list[BaseException] = []
-        try:
-            await action()
-        except* (Exception, Halt) as group:
-            failures = list(leaves(group))
-        for failure in failures:
-            if isinstance(failure, Halt):
-                self.halt(str(failure))
-        return failures[0] if failures else None
+    async def _run_children(self) -> None:
+        assert self._life
+        life = self._life
+        await self._children.run(
+            life.nursery, lambda: self._state.phase == "running", life.report_started
+        )
+        self._signal("actors ended")
+
+    async def _look_once_more(self) -> None:
+        clean = await self._caretaker.look_once_more()
+        await trio.lowlevel.checkpoint_if_cancelled()
+        self._signal("clean" if clean else "not clean")
+
+    async def _then(self, work: Callable[[], Awaitable[None]], signal: Signal) -> None:
+        await work()
+        await trio.lowlevel.checkpoint_if_cancelled()  # the phase that it served may be over
+        self._signal(signal)

@@ -1,20 +1,24 @@
 """One place under a supervisor, and the succession of actors that fill it."""
 
 from collections.abc import Callable
-from typing import Any
+from math import inf
+from typing import Any, Protocol
 
 import trio
 from attrs import frozen
 
 from botkit.actors.actor import Actor, Health
-from botkit.actors.errors import halt_current_supervisor, leaves
-from botkit.actors.mailbox import Inbox
+from botkit.actors.errors import Stuck, halt_current_supervisor, leaves
+from botkit.actors.mailbox import Inbox, Outbox, current_outbox
 from botkit.events import describe, emit, locate
+
+GRACE_SECONDS = 2
+_SLOW_MESSAGE_SECONDS = 60
 
 
 @frozen
 class ActorStatistics:
-    """One actor at one moment."""
+    """One actor at one moment. One that was cut off is `running` until it has ended."""
 
     name: str
     running: bool
@@ -24,43 +28,64 @@ class ActorStatistics:
     health: Health
 
 
+class Overseer(Protocol):
+    """A supervisor, as its workers see it."""
+
+    name: str
+
+    def halt(self, reason: str) -> None: ...
+
+    def _failed(self, worker: "Worker", errors: list[BaseException]) -> None: ...
+
+    def _lingering_changed(self, worker: "Worker") -> None: ...
+
+
 class Worker:
     """Runs one actor at a time, in a cancel scope of its own, and reports how it failed."""
 
-    def __init__(
-        self,
-        supervisor: str,
-        build: Callable[[], Actor[Any]],
-        inbox: Inbox,
-        halt: Callable[[str], None],
-        failed: Callable[["Worker", list[BaseException]], None],
-    ) -> None:
+    def __init__(self, supervisor: Overseer, build: Callable[[], Actor[Any]], inbox: Inbox) -> None:
         self.build = build
-        self._where = {"supervisor": supervisor, "actor": inbox.name}
         self.inbox = inbox
         self.actor: Actor[Any] | None = None
         self.restarts = 0
+        self._supervisor = supervisor
         self._lost: str | None = None  # the type of the message that the last actor died holding
-        self._halt = halt
-        self._failed = failed
         self._scope: trio.CancelScope | None = None
+        self._outbox: Outbox | None = None
+        self._grace_ends_at = inf
+
+    @property
+    def lingers(self) -> bool:
+        """Whether its actor was cut off, and has yet to end."""
+        return self._outbox is not None and self._outbox.is_cut
 
     def statistics(self) -> ActorStatistics:
-        inbox, actor = self.inbox, self.actor
-        health = actor.health() if actor else Health("is not running")
+        inbox, running = self.inbox, self.actor is not None
         return ActorStatistics(
-            inbox.name, actor is not None, self.restarts, inbox.depth, inbox.dropped, health
+            inbox.name, running, self.restarts, inbox.depth, inbox.dropped, self._health()
         )
 
-    def cancel(self) -> None:
+    def cancel(self) -> float:
+        """Cancel the actor, and return the time by which it should have ended."""
         if self._scope:
             self._scope.cancel()
+        self._grace_ends_at = min(self._grace_ends_at, trio.current_time() + GRACE_SECONDS)
+        return self._grace_ends_at
+
+    def cut_off(self) -> None:
+        """Go on without an actor that does not end. Nothing that it sends arrives any more."""
+        if self._outbox and not self._outbox.is_cut:
+            self._outbox.cut()
+            self.inbox.actor_ended()
+            message = f"{self.inbox.name} did not end when cancelled, and is cut off"
+            emit("actor.cut_off", message, "error", **self._where)
+            self._supervisor._lingering_changed(self)
 
     def crash(self, error: Exception) -> None:
         """End the actor wherever it is waiting, as if it had raised `error` there."""
         if self._scope and not self._scope.cancel_called:
-            self._scope.cancel()
-            self._failed(self, [error])
+            self.cancel()
+            self._supervisor._failed(self, [error])
 
     def report_crash(self, error: BaseException) -> None:
         lost = self.inbox.lost
@@ -74,21 +99,54 @@ class Worker:
             self.restarts += 1
             message = f"{self.inbox.name} restarted"
             emit("actor.restarted", message, "info", lost=self._lost, **self._where)
-        halt_current_supervisor.set(self._halt)
+        self._outbox, self._grace_ends_at = Outbox(), inf
+        current_outbox.set(self._outbox)
+        halt_current_supervisor.set(self._supervisor.halt)
         with trio.CancelScope() as self._scope:
             started()
             try:
-                actor = self.actor = self.build()
-                if type(actor).run is Actor.run:
-                    await self.inbox.deliver(actor.receive)
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(actor.run)
-                    await self.inbox.deliver(actor.receive)
+                self.actor = self.build()
+                await self._run(self.actor)
             except BaseException as error:
                 # A cancellation is not a failure, but one may arrive in a group with it.
                 if failures := [e for e in leaves(error) if not isinstance(e, trio.Cancelled)]:
-                    self._failed(self, failures)
+                    self._supervisor._failed(self, failures)
             finally:
-                self._scope = self.actor = None
+                lingered = self.lingers
+                self._scope = self.actor = self._outbox = None
                 self._lost = self.inbox.lost
                 self.inbox.actor_ended()
+        if lingered:
+            self._supervisor._lingering_changed(self)
+
+    async def _run(self, actor: Actor[Any]) -> None:
+        if type(actor).run is Actor.run and actor.message_deadline_seconds == inf:
+            await self.inbox.deliver(actor.receive)  # a nursery would double an idle actor's memory
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(actor.run)
+            if actor.message_deadline_seconds < inf:
+                nursery.start_soon(self._keep_deadline, actor.message_deadline_seconds)
+            await self.inbox.deliver(actor.receive)
+
+    async def _keep_deadline(self, seconds: float) -> None:
+        while (held := self._held_seconds()) < seconds:
+            await trio.sleep(seconds - held + 1e-6)
+        self.crash(Stuck(f"one message took it over {seconds:g} s"))
+
+    def _held_seconds(self) -> float:
+        """For how long it has been on the message in hand."""
+        return trio.current_time() - self.inbox.in_hand_since if self.inbox.lost else 0
+
+    def _health(self) -> Health:
+        if self.lingers:
+            return Health("was cancelled, and does not end")
+        if self.actor is None:
+            return Health("is not running")
+        health = self.actor.health()
+        if not health.problem and (held := self._held_seconds()) >= _SLOW_MESSAGE_SECONDS:
+            return Health(f"has been on one {self.inbox.lost} for {held:.0f} s", health.data_time)
+        return health
+
+    @property
+    def _where(self) -> dict[str, str]:
+        return {"supervisor": self._supervisor.name, "actor": self.inbox.name}

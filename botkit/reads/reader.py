@@ -6,6 +6,7 @@ import trio
 from attrs import define, field, frozen
 
 from botkit.actors import Actor, Address, Health, Mailbox, Outage
+from botkit.actors.errors import Stuck
 from botkit.events import emit
 from botkit.runtime import now
 
@@ -25,7 +26,8 @@ class Reader(Actor[Refresh], Generic[S]):
 
     Subclasses write `read`. If it raises an `Outage`, as a client does when its retries run out,
     the supervisor halts, and probes with `read` until it can resume. With `stale_after_seconds`,
-    failures are borne until the last good reading is that old.
+    failures are borne until the last good reading is that old. A `message_deadline_seconds` covers
+    each reading.
     """
 
     mailbox = Mailbox(1, overflow="drop_oldest")
@@ -61,7 +63,7 @@ class Reader(Actor[Refresh], Generic[S]):
         while True:
             self._refresh = trio.Event()
             try:
-                reading = await self.read()
+                reading = await self._read_in_time()
             except Outage as outage:
                 grace = stale_at - trio.current_time()
                 if grace <= 0:
@@ -77,3 +79,8 @@ class Reader(Actor[Refresh], Generic[S]):
                 pause = self.pause(reading)
             with trio.move_on_after(pause):
                 await self._refresh.wait()
+
+    async def _read_in_time(self) -> S:
+        with trio.move_on_after(self.message_deadline_seconds):
+            return await self.read()
+        raise Stuck(f"one reading took it over {self.message_deadline_seconds:g} s")

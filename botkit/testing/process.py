@@ -73,7 +73,7 @@ class Process:
 
     def crash(self, actor: str) -> None:
         """End an actor wherever it is waiting, as an exception there would."""
-        for supervisor in self.root._tree() if self.root else ():
+        for supervisor in self.root._subtree() if self.root else ():
             for worker in supervisor._workers():
                 if worker.inbox.name == actor:
                     worker.crash(PlantedCrash())

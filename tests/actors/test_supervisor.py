@@ -1,6 +1,7 @@
 import os
 import signal
 from contextlib import suppress
+from functools import partial
 
 import pytest
 import trio
@@ -341,3 +342,44 @@ async def test_a_second_signal_neither_cuts_clean_up_short_nor_is_raised_again()
         for number, handler in before.items():
             signal.signal(number, handler)
     assert events[-1].message == "root stopped cleanly"
+
+
+@simulated
+async def test_starting_it_in_a_nursery_returns_once_its_actors_run():
+    root = Supervisor("root", permanent=True)
+    root.nest(Supervisor("inner")).add(Does)
+    with capture_events() as events:
+        async with trio.open_nursery() as nursery:
+            await nursery.start(partial(root.run, quiet=True))
+            assert root.statistics()[1].actors[0].running
+            root.stop()
+    assert events == []
+
+
+@simulated
+async def test_an_address_can_exist_before_its_actor():
+    async def answer(reply, word):
+        reply.send(word)
+
+    root = Supervisor("root")
+    address = root.reserve(Does)
+    with pytest.raises(ValueError, match="never added"):
+        await root.run()
+    root.add(Does)
+    async with supervised(root):
+        assert (
+            await address.ask(lambda reply, word: partial(answer, reply, word), word="hi") == "hi"
+        )
+
+
+@simulated
+async def test_a_nested_supervisor_that_was_latched_stays_so_when_its_parent_resumes():
+    root, inner = Supervisor("root"), Supervisor("inner", cleanup=trio.lowlevel.checkpoint)
+    actor, _ = root.add(Does), root.nest(inner).add(Does)
+    async with supervised(root) as events:
+        inner.halt("its own")
+        await actor.send(raising(Outage, "down"))
+        await events.next("bot.resumed")
+        await trio.sleep(1)
+        assert [found.phase for found in root.statistics()] == ["running", "halted"]
+    assert len(events.named("cleanup.confirmed")) == 1

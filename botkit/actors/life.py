@@ -1,0 +1,45 @@
+"""A supervisor from one start to the next stop: its nursery, and the work of its phase."""
+
+from collections.abc import Awaitable, Callable
+from contextvars import copy_context
+
+import trio
+
+
+class Life:
+    """`started` and `stopped` tell its parent. Its nursery outlasts the stop if an actor does."""
+
+    def __init__(
+        self, nursery: trio.Nursery, started: Callable[[], None], stopped: Callable[[], None]
+    ) -> None:
+        self.nursery = nursery
+        self.finished = trio.Event()
+        self._started: Callable[[], None] | None = started
+        self._stopped = stopped
+        self._context = copy_context()
+        self._work: list[trio.CancelScope] = []
+
+    def report_started(self) -> None:
+        started, self._started = self._started, None
+        if started:
+            started()
+
+    def begin(self, *work: Callable[[], Awaitable[None]]) -> None:
+        """Start this work in place of the last."""
+
+        async def task(scope: trio.CancelScope, job: Callable[[], Awaitable[None]]) -> None:
+            with scope:
+                await trio.lowlevel.checkpoint_if_cancelled()
+                await job()
+
+        for scope in self._work:
+            scope.cancel()
+        self._work = [trio.CancelScope() for _ in work]
+        for scope, job in zip(self._work, work, strict=True):
+            # In the supervisor's own context, and not in that of whichever actor caused this.
+            self._context.copy().run(self.nursery.start_soon, task, scope, job)
+
+    def finish(self) -> None:
+        self.begin()
+        self.finished.set()
+        self._stopped()
