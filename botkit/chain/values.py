@@ -1,6 +1,7 @@
 """What a node says about blocks, receipts and logs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any, Self
 
 from attrs import field, frozen
@@ -73,6 +74,11 @@ class Log:
             quantity(json["logIndex"]),
             _bookkeeping(json.get("blockTimestamp")) or None,
         )
+
+
+def in_order(logs: Iterable[Log]) -> list[Log]:
+    """In the chain's order. Only equal logs are merged, as some nodes give several one index."""
+    return sorted(dict.fromkeys(logs), key=attrgetter("block_number", "transaction_index", "index"))
 
 
 @frozen

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import aclosing
 from math import inf
-from operator import attrgetter
 
 import trio
 from attrs import define, field, frozen
@@ -22,7 +21,7 @@ from botkit.chain.logs.plans import (
 )
 from botkit.chain.logs.trail import Mark
 from botkit.chain.rpc.client import Rpc
-from botkit.chain.values import Block, Log, LogFilter
+from botkit.chain.values import Block, Log, LogFilter, in_order
 
 _STRETCHES_AT_ONCE = 4
 _CALLS_PER_STRETCH = 16  # where ranges are capped, so that headers stay a small part of the cost
@@ -148,9 +147,7 @@ class Reading:
                     if len(found) > crowded:
                         last = logs[-1].block_number
                         break
-        distinct = dict.fromkeys(log for log in found if log.block_number <= last)
-        place = attrgetter("block_number", "transaction_index", "index")
-        return range(first, last + 1), sorted(distinct, key=place)
+        return range(first, last + 1), in_order(log for log in found if log.block_number <= last)
 
     async def _vouched_pieces(
         self, stretch: range, logs: Sequence[Log]

@@ -1,6 +1,6 @@
 """A JSON-RPC client that treats every answer it cannot vouch for as unavailable."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from copy import copy
 from functools import partial
 from math import inf
@@ -17,7 +17,7 @@ from botkit.chain.rpc.endpoint import RpcEndpoint
 from botkit.chain.rpc.history import History
 from botkit.chain.rpc.limits import RpcLimits
 from botkit.chain.rpc.queries import Query, header_query
-from botkit.chain.values import Block, Log, LogFilter
+from botkit.chain.values import Block, Log, LogFilter, in_order
 from botkit.reads.endpoint import Endpoint
 from botkit.reads.errors import ProviderError
 from botkit.reads.failover import offer_to_all
@@ -250,7 +250,7 @@ class Rpc:
                 first, last, filters, guarded=guarded, urgent=self._urgent
             )
         )
-        return end, _in_order(logs)
+        return end, in_order(logs)
 
     async def _plausible_head(self, node: RpcEndpoint, doubted: set[RpcEndpoint]) -> Block:
         """A surprising head is believed only if no peer does better, and it is there by number."""
@@ -271,9 +271,3 @@ class Rpc:
         )
         node.highest_block = head.number
         return head
-
-
-def _in_order(logs: Iterable[Log]) -> list[Log]:
-    """Only equal logs are merged: some nodes give different logs the same index."""
-    unique = dict.fromkeys(logs)
-    return sorted(unique, key=lambda log: (log.block_number, log.transaction_index, log.index))

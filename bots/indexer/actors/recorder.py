@@ -38,11 +38,16 @@ class Record:
 
 @define
 class Recorder(Actor[Lead | Record]):
+    """On a standby it keeps each `Lead` unanswered until this process becomes the writer."""
+
+    message_deadline_seconds = 600
+
     database: Database
     config: ChainConfig
     _leader: Connection | None = field(default=None, init=False)
     _leading: trio.Event = field(factory=trio.Event, init=False)
     _in_use: trio.Lock = field(factory=trio.Lock, init=False)
+    _waiting_to_lead: list[Lead] = field(factory=list, init=False)  # one for each other actor
 
     async def run(self) -> None:
         name, waited = self.config.chain.name, False
@@ -55,6 +60,8 @@ class Recorder(Actor[Lead | Record]):
             if waited:
                 emit("writer.leading", f"this process now writes {name}", chain=name)
             self._leading.set()
+            for request in self._waiting_to_lead:
+                await self._answer_lead(request)
             await trio.sleep_forever()
         finally:
             with trio.CancelScope(shield=True):  # for one transaction at most
@@ -63,16 +70,24 @@ class Recorder(Actor[Lead | Record]):
                         self.database.resign(self._leader)
 
     async def receive(self, message: Lead | Record) -> None:
+        if isinstance(message, Record):
+            await self._record(message)
+        elif self._leading.is_set():
+            await self._answer_lead(message)
+        else:
+            self._waiting_to_lead.append(message)
+
+    async def _answer_lead(self, request: Lead) -> None:
+        name, cursor = self.config.chain.name, await self._write(lambda rows: rows.cursor)
+        if cursor and cursor["start_block"] != self.config.start_block:
+            text = f"{name} is indexed from block {cursor['start_block']:,}"
+            text += "; to start elsewhere, use an empty database"
+            emit("config.ignored", text, "warning", settings=[f"{name.upper()}_START_BLOCK"])
+        request.reply.send(trail_of(cursor))
+
+    async def _record(self, message: Record) -> None:
         await self._leading.wait()
         name = self.config.chain.name
-        if isinstance(message, Lead):
-            cursor = await self._write(lambda rows: rows.cursor)
-            if cursor and cursor["start_block"] != self.config.start_block:
-                text = f"{name} is indexed from block {cursor['start_block']:,}"
-                text += "; to start elsewhere, use an empty database"
-                emit("config.ignored", text, "warning", settings=[f"{name.upper()}_START_BLOCK"])
-            message.reply.send(trail_of(cursor))
-            return
         start, fact = self.config.start_block, message.fact
         if changes := await self._write(lambda rows: Recording(rows, start).record(fact)):
             counts = ", ".join(f"{count} {status}" for status, count in sorted(changes.items()))

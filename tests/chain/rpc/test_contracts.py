@@ -3,10 +3,12 @@
 import httpx
 import pytest
 
-from botkit.abi import MULTICALL3, Contract, words
+from botkit.abi import MULTICALL3, Contract, from_hex, words
 from botkit.chain import CallOutcome
+from botkit.chain.rpc import aggregate
 from botkit.reads import ProviderError
 from botkit.testing import RpcServer, capture_events, simulated
+from tests.support import vectors
 from tests.support.meddling import intercept, per_call, rewrite
 from tests.support.rpc import complaints, connect, error, refusal
 
@@ -207,3 +209,16 @@ async def test_a_multicall_that_is_too_large_is_split_and_its_size_remembered(pr
         await echoes(rpc, 300)
     assert complaints(events) == []
     assert provider.calls["eth_call"] < 30
+
+
+@pytest.mark.vectors
+def test_multicalls_are_packed_and_unpacked_as_the_real_contracts_were():
+    recorded = vectors("cow/events-and-calls")["multicall"]
+    assert recorded
+    for vector in recorded:
+        calls = [(from_hex(call["target"]), from_hex(call["callData"])) for call in vector["calls"]]
+        assert aggregate.pack(calls) == from_hex(vector["calldata"])
+        assert aggregate.unpack(from_hex(vector["returnData"]), len(calls)) == [
+            CallOutcome(result["success"], from_hex(result["returnData"]))
+            for result in vector["results"]
+        ]
