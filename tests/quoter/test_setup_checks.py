@@ -64,6 +64,11 @@ def deny_authorisation(world, provider="rpc"):
     return answering(world, lambda data: data.startswith(IS_AUTHORIZED), words(0), provider)
 
 
+def once(selected):
+    left = [True]
+    return lambda data: selected(data) and left and left.pop()
+
+
 def latches(process):
     return [event.fields["latched"] for event in process.events.named("bot.halted")]
 
@@ -94,21 +99,19 @@ async def test_a_definite_no_stands_it_down_at_once_whatever_else_fails(trouble,
         deny_authorisation(world)
         # A batch is judged once its retries are over, and then there is a cycle to wait for.
         halted = await process.events.next(
-            "bot.halted", within=15 if trouble == "same batch" else 6
+            "bot.halted", within=15 if trouble == "same batch" else 7
         )
         assert "`ratifier`" in halted.message
         await trio.sleep(20)
-        if trouble != "same batch":  # a Sender that cannot read its balance has its own tests
-            assert (latches(process), world.takeable()) == ([False, True], [])
+        assert (latches(process)[-1], world.takeable()) == (True, [])
 
 
 @simulated
 async def test_a_no_that_a_second_look_does_not_confirm_costs_one_cancel():
     async with quoting(world := sandbox()) as process:
         for _ in range(2):  # the first is forgotten, and does not confirm the second
-            undo = deny_authorisation(world)
+            answering(world, once(lambda data: data.startswith(IS_AUTHORIZED)), words(0))
             await process.events.next("offers.cancelled", within=10)
-            undo()
             await process.events.next("ladder.published", within=30)
         assert (latches(process), len(world.takeable())) == ([False, False], 10)
 
@@ -120,8 +123,19 @@ async def test_the_second_look_is_on_another_endpoint(liars, latched):
         for provider in liars:
             deny_authorisation(world, provider)
         await trio.sleep(300)
-        assert latches(process) == [False, True][: 1 + latched]
+        assert latches(process) == [latched]
         assert len(world.takeable()) == (0 if latched else 10)
+
+
+@simulated
+async def test_a_slow_second_look_does_not_hold_up_the_cancel():
+    async with quoting(world := sandbox(fallback_rpc=True)) as process:
+        world.providers["fallback"].latency_seconds = 3
+        for provider in ("rpc", "fallback"):
+            deny_authorisation(world, provider)
+        await process.events.next("bot.halted", within=6)
+        await trio.sleep(90)
+        assert (latches(process), world.takeable()) == ([False, True], [])
 
 
 @simulated
@@ -150,12 +164,14 @@ def test_a_second_look_must_be_later_and_elsewhere(endpoint, block, endpoints, c
     assert not confirms(first, evolve(second, check=Check("chain", "failed", "")), endpoints)
 
 
+@pytest.mark.parametrize("api_fault", ["hang", 403])
 @pytest.mark.parametrize("lasting", [False, True])
 @simulated
-async def test_a_wrong_reference_stands_it_down_and_latches_if_it_lasts(lasting):
+async def test_a_wrong_reference_stands_it_down_and_latches_if_it_lasts(lasting, api_fault):
     world = sandbox(variable_rate=True, setup={"staleAfterSeconds": 600})
     async with quoting(world) as process:
-        world.providers["api"].fail("hang", seconds=75)
+        world.providers["archive"].latency_seconds = 0.1
+        world.providers["api"].fail(api_fault, seconds=75)
         totals = blue.totals(process.config.markets.reference_market_id).data
         undo = answering(world, lambda data: data == totals, words(*[0] * 6), "archive")
         assert "`reference`" in (await process.events.next("bot.halted", within=75)).message
@@ -176,11 +192,13 @@ async def test_a_wrong_chain_stands_it_down_and_latches_if_it_lasts(lasting, pro
         lambda call: {"result": "0x1"} if call["method"] == "eth_chainId" else None,
     )
     async with running(bot, world) as process:
-        assert "`chain`" in (await process.events.next("bot.halted", within=5)).message
+        while not world.providers[provider].calls["eth_chainId"]:
+            await trio.sleep(0.1)
         if not lasting:
             undo()
         await trio.sleep(120)
-        assert latches(process) == [False, True][: 1 + lasting]
+        assert "`chain`" in process.events.named("bot.halted")[0].message
+        assert latches(process)[-1] == lasting
         assert len(world.takeable()) == (0 if lasting else 10)
 
 

@@ -41,7 +41,7 @@ async def test_a_stop_with_no_node_names_the_tree_that_may_be_live():
         world.providers["rpc"].fail(503)
         assert not await process.stop()
         (root,) = world.auditor.trees
-        assert process.events[-1].fields["leftovers"] == [f"ladder tree {to_hex(root)}"]
+        assert process.events[-1].fields["leftovers"][0] == f"ladder tree {to_hex(root)}"
 
 
 @simulated

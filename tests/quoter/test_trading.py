@@ -1,5 +1,7 @@
 """Ordinary trading, by the production actors on the sandbox, in virtual time."""
 
+from functools import partial
+
 import httpx
 import pytest
 import trio
@@ -7,9 +9,18 @@ from attrs import evolve
 
 from botkit.ops import problems
 from botkit.testing import simulated
+from bots.quoter.actors import Planner
 from bots.quoter.midnight.contracts import ECRECOVER, SETTER
 from bots.quoter.sandbox.setting import ONE
-from tests.support.quoter import failing, markets_quoted, quoting, sandbox, sent
+from tests.support.quoter import (
+    command,
+    failing,
+    markets_quoted,
+    quoting,
+    reading_book_of,
+    sandbox,
+    sent,
+)
 
 
 @simulated
@@ -168,3 +179,33 @@ async def test_a_publish_that_is_too_dear_costs_no_cancel(ratifier):
     async with quoting(world, wait=1000) as process:
         assert sent(world) == []
         assert "fee ceiling" in process.events.named("bot.halted")[0].message
+
+
+@simulated
+async def test_a_planner_that_leans_with_the_book_is_given_it_and_comes_to_rest():
+    class Wary(Planner):
+        def target_bps(self, settings, view):
+            return super().target_bps(settings, view) + 50 * (view.book.highest_buy is not None)
+
+    world = sandbox()
+    world.post_stranger(world.markets[0], buy=True, rate_bps=700, seconds=300)
+    await trio.sleep(4)
+    async with running(evolve(bot, build=partial(bot.build, planner=Wary)), world) as process:
+        await trio.sleep(400)
+        published = process.events.named("ladder.published")
+        assert [event.fields["centre_bps"] for event in published] == [450, 400]
+
+
+@pytest.mark.parametrize("readonly", [False, True])
+@simulated
+async def test_one_cycle_quotes_the_markets_that_it_can_and_exits_1(readonly):
+    async with running(bot, world := sandbox(markets=2)) as process:
+        await process.kill()
+        identity = evolve(process.config.identity, readonly=readonly)
+        process.config = evolve(process.config, identity=identity)
+        bad, good = world.markets
+        failing(world, "api", reading_book_of(bad))
+        code, events = await command("ladder", process, world)
+        (made,) = events.named("readonly.make" if readonly else "ladder.published")
+        assert (code, made.fields["market"]) == (1, good.id)
+        assert sent(world) == ([] if readonly else ["publish"])

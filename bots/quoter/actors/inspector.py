@@ -1,10 +1,12 @@
 """The setup checks of a running bot: stand down on one "no", and latch on two."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
+import trio
 from attrs import define, evolve, field
 
-from botkit import Halt
+from botkit import Halt, Outage
 from botkit.chain import Rpc
 from botkit.reads import ProviderError
 from bots.quoter.clients.chain import ChainReader
@@ -19,6 +21,8 @@ from bots.quoter.policies.checks import (
     market_checks,
     reference_failure,
 )
+
+_SECOND_LOOK_SECONDS = 0.8
 
 
 class SetupFailed(Exception):
@@ -40,6 +44,17 @@ class Inspector:
     _first_looks: dict[str, list[Objection]] = field(factory=dict, init=False)  # by provider
 
     async def read_chain(self) -> Snapshot:
+        try:
+            return await self._look_at_chain()
+        except SetupFailed:
+            # If the second look is quick, one halt says both that it stands down and that it
+            # latches. If not, the cancel does not wait, and the halt's first probe takes it.
+            with trio.move_on_after(_SECOND_LOOK_SECONDS), suppress(Outage, SetupFailed):
+                await trio.sleep(_SECOND_LOOK_SECONDS / 2)  # for a later block
+                await self._look_at_chain()
+            raise
+
+    async def _look_at_chain(self) -> Snapshot:
         rpc = self.chain.rpc
         try:
             reading = await self.chain.read()

@@ -57,7 +57,7 @@ class MarketReader(Reader[Snapshot]):
             raise Outage(str(failure)) from None
 
     async def probe(self) -> None:
-        """After a failed setup check, this is the second look."""
+        """After a failed setup check that is not confirmed yet, this is the second look."""
         try:
             await self.source.read()
         except SetupFailed as failure:

@@ -24,6 +24,7 @@ from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS, SlotId
 from bots.quoter.policies.usage import LISTINGS_EVERY_SECONDS, groups_interval_seconds
 
 _RECHECK_SECONDS = 5  # how often the chain is read while a cycle waits for another provider
+_STRAGGLER_SECONDS = 1  # once a cycle has failed, the others still get this long to say "no"
 _PROBES_PER_CYCLE = 4
 
 
@@ -86,18 +87,18 @@ class SnapshotSource:
                 with trio.move_on_after(_RECHECK_SECONDS):
                     await others_done.wait()
 
-        async def attempt(read: Callable[[], Awaitable[None]], *, decisive: bool = False) -> None:
+        async def attempt(read: Callable[[], Awaitable[None]]) -> None:
             try:
                 await read()
             except SetupFailed as failure:
                 cycle.setup_failure = failure
                 everything.cancel_scope.cancel()
             except Outage as outage:
-                cycle.outage = outage if decisive else cycle.outage or outage
-                (everything if decisive else others).cancel_scope.cancel()
+                cycle.outage = cycle.outage or outage
+                others.cancel_scope.relative_deadline = _STRAGGLER_SECONDS
 
         async with trio.open_nursery() as everything:
-            everything.start_soon(partial(attempt, watch_chain, decisive=True))
+            everything.start_soon(attempt, watch_chain)
             async with trio.open_nursery() as others:
                 others.start_soon(attempt, self._read_api)
                 others.start_soon(attempt, partial(self._read_rate, cycle))
