@@ -8,8 +8,9 @@ import trio
 from attrs import evolve
 
 from botkit.ops import problems
-from botkit.testing import simulated
+from botkit.testing import running, simulated
 from bots.quoter.actors import Planner
+from bots.quoter.cli import bot
 from bots.quoter.midnight.contracts import ECRECOVER, SETTER
 from bots.quoter.sandbox.setting import ONE
 from tests.support.quoter import (
