@@ -228,7 +228,7 @@ class Config:
 def load(path: Path | None, environ: Mapping[str, str]) -> Config:
     """From `path`, or else `quoter-bot.yaml` or `.yml` in this folder, under the environment."""
     defaults = (Path("quoter-bot.yaml"), Path("quoter-bot.yml"))
-    path = path or next((each for each in defaults if each.exists()), None)
+    path = path or next((default for default in defaults if default.exists()), None)
     # A signer that the environment names outranks the file's.
     chosen = [method for variable, method in _CHOOSES.items() if environ.get(variable, "").strip()]
     if len(chosen) == 1 and not environ.get("KEY_STORAGE_METHOD", "").strip():

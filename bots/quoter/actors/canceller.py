@@ -57,17 +57,19 @@ class Canceller(Actor[Cancel]):
 
     def gauges(self) -> Iterator[Gauge]:
         offers = Counter(dict.fromkeys(self.market_ids, 0))
-        for each in self.ledger.open():
-            for group, left in zip(each.groups, each.left, strict=True):
-                if each.markets and left and now() <= each.expiry:
-                    offers[each.markets[0]] += len(group.ticks)
+        for publication in self.ledger.open():
+            for group, left in zip(publication.groups, publication.left, strict=True):
+                if publication.markets and left and now() <= publication.expiry:
+                    offers[publication.markets[0]] += len(group.ticks)
         for market_id, count in offers.items():
             about = "Offers of this bot's that may be takeable"
             yield Gauge("quoter_live_offers", about, count, {"market": to_hex(market_id)})
 
     async def _cancel(self, request: Cancel) -> None:
         # Looking first saves the gas of cancelling what is dead, but must not hold up a cancel.
-        blind = (_untouched(each) for each in self._named(request) if not each.ended)
+        blind = (
+            _untouched(publication) for publication in self._named(request) if not publication.ended
+        )
         live = [s for s in blind if any(call not in self._mined for call, _ in self._calls(s))]
         with trio.move_on_after(_LOOK_FIRST_SECONDS), suppress(Outage):
             live = await self._takeable(request) if live else []
@@ -91,8 +93,8 @@ class Canceller(Actor[Cancel]):
     def _named(self, request: Cancel) -> list[Publication]:
         watched = self.ledger.watched(now())
         if request.keys is None:
-            return [each for each in watched if each.kind != "unknown"]
-        return [each for each in watched if each.key in request.keys]
+            return [publication for publication in watched if publication.kind != "unknown"]
+        return [publication for publication in watched if publication.key in request.keys]
 
     async def _takeable(self, request: Cancel, *, settled: bool = False) -> list[Standing]:
         ledger, rpc = self.ledger, self.rpc
@@ -104,17 +106,21 @@ class Canceller(Actor[Cancel]):
         await batch.send()
         ledger.saw_block(head.number)
         standings = result()
-        live = [each for each in standings if each.takeable]
+        live = [standing for standing in standings if standing.takeable]
         if settled:
-            self._close([each.publication for each in standings if each not in live], head, request)
+            self._close(
+                [standing.publication for standing in standings if standing not in live],
+                head,
+                request,
+            )
         return live
 
     def _close(self, dead: Sequence[Publication], head: Block, request: Cancel) -> None:
-        for each in dead:
-            self.ledger.end(each.key, head)
-        if cancelled := [each for each in dead if each.key in self._sent]:
-            count = sum(len(group.ticks) for each in cancelled for group in each.groups)
-            roots = [each.key for each in cancelled]
+        for tree in dead:
+            self.ledger.end(tree.key, head)
+        if cancelled := [tree for tree in dead if tree.key in self._sent]:
+            count = sum(len(group.ticks) for tree in cancelled for group in tree.groups)
+            roots = [tree.key for tree in cancelled]
             message = f"{count} offers in {', '.join(map(short, roots))}, as {request.reason}"
             emit("offers.cancelled", message, roots=roots, count=count, reason=request.reason)
 

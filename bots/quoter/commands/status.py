@@ -27,7 +27,7 @@ async def status(call: Invocation[Config]) -> int:
             async with open_clients(config) as clients:
                 offers = _offers(await ChainReader(config, clients.rpc, ledger).snapshot(), token)
         except Outage as outage:
-            roots = [each.key for each in ledger.open()]
+            roots = [tree.key for tree in ledger.open()]
             listed = ", ".join(map(short, roots)) or "nothing"
             lines = [f"The chain cannot be read: {outage}.", f"The journal has as live: {listed}."]
             offers = lines, {"chain_unavailable": str(outage), "journalled": roots}
@@ -69,10 +69,10 @@ def _offers(snapshot: Snapshot, token: bytes) -> Part:
         held = "cannot be read" if credit is None else amount(credit)
         lines += ["", f"Market {short(market_id)}: credit {held}."]
         trees = []
-        for each in snapshot.in_market(market_id):
-            tree = each.publication
-            if each.takeable:
-                rows = offer_rows(each, snapshot.seconds_left(market_id))
+        for standing in snapshot.in_market(market_id):
+            tree = standing.publication
+            if standing.takeable:
+                rows = offer_rows(standing, snapshot.seconds_left(market_id))
                 lines.append(f"  {tree.kind} {short(tree.key)}, until {clock(tree.expiry)}")
                 lines += [f"    {line}" for line in draw(rows, token)]
                 trees.append(
@@ -92,7 +92,7 @@ def _history(ledger: Ledger, amount: Amounts) -> Part:
     pending = [
         {"nonce": n, "call": name} for n, name in pending_transactions(ledger.journal).items()
     ]
-    waiting = ", ".join(f"{each['call']} (nonce {each['nonce']})" for each in pending)
+    waiting = ", ".join(f"{sent['call']} (nonce {sent['nonce']})" for sent in pending)
     ether = f"{spent.fee_wei // 10**18}.{spent.fee_wei % 10**18 // 10**9:09}"
     lines = [
         "Recent fills:" if fills else "Recent fills: none.",

@@ -147,8 +147,8 @@ class Slot:
 
     def _plan(self, reason: str) -> Plan:
         market_id = self.settings.market_id
-        assumed = tuple(each.publication for each in self.snapshot.of(self.kind, market_id))
-        replaces = tuple(each.publication.key for each in self.live)
+        assumed = tuple(standing.publication for standing in self.snapshot.of(self.kind, market_id))
+        replaces = tuple(standing.publication.key for standing in self.live)
         return Plan(self.kind, market_id, reason, assumed, replaces)
 
 
@@ -185,8 +185,10 @@ def plan_ladder(
         return slot.withdraw(reason)
     live = slot.live
     centre_bps = centre(settings, target_bps, live[-1].publication.centre_bps if live else None)
-    bootstraps = [each for each in snapshot.of("bootstrap", settings.market_id) if any(each.left)]
-    bootstrap_rate = max((each.publication.centre_bps for each in bootstraps), default=None)
+    bootstraps = [
+        standing for standing in snapshot.of("bootstrap", settings.market_id) if any(standing.left)
+    ]
+    bootstrap_rate = max((standing.publication.centre_bps for standing in bootstraps), default=None)
     room = ladder_capacities(settings, snapshot, centre_bps)
     quote = design(settings, centre_bps, room, bootstrap_rate)
     full = levels(quote, slot.allowed, with_own(Book(), bootstraps).highest_buy)
@@ -203,7 +205,9 @@ def _misfit(
 ) -> str | None:
     """A stranger who crosses a live ladder costs no gas: it may be any size between the two."""
     for buy, side in ((False, "sells"), (True, "buys")):
-        least, most = (sum(x.assets for x in each if x.buy == buy) for each in (wanted, full))
+        least, most = (
+            sum(level.assets for level in rungs if level.buy == buy) for rungs in (wanted, full)
+        )
         have = live.assets(buy=buy)
         if least - have >= settings.minimum_offer_assets:
             return f"there is room for more {side}"
