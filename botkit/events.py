@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from types import FrameType
 from typing import Any, Literal
 
 from attrs import frozen
@@ -79,9 +80,14 @@ def describe(error: BaseException) -> str:
 
 def locate(error: BaseException) -> list[str]:
     """Where an exception came from, innermost last. No source text and no variables."""
+    return places(traceback.walk_tb(error.__traceback__))
+
+
+def places(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
+    """The file, line and function of the last few frames."""
     return [
         f"{Path(frame.f_code.co_filename).name}:{line} in {frame.f_code.co_name}"
-        for frame, line in traceback.walk_tb(error.__traceback__)
+        for frame, line in frames
     ][-8:]
 
 

@@ -7,56 +7,68 @@ class may gain fields with defaults; renaming or removing one needs a migration.
 
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 from cattrs.preconf.json import make_converter
 
 from botkit.abi import from_hex, to_hex
+from botkit.chain.salvage import is_sound, log_of, salvage, size, version_of
 from botkit.chain.transactions.migration import key_nonces_by_account
 from botkit.events import emit
 
 T = TypeVar("T")
 
 VERSION = 2
+_UNUSABLE = (OSError, sqlite3.Error, ValueError)
 _converter = make_converter()
 _converter.register_unstructure_hook(bytes, to_hex)
 _converter.register_structure_hook(bytes, lambda text, _: from_hex(text))
+_damage: ContextVar[list[str] | None] = ContextVar("botkit.journal.damage", default=None)
 
 
 class JournalError(Exception):
     """The journal cannot be opened or written."""
 
 
+@contextmanager
+def salvaging() -> Iterator[list[str]]:
+    """In this block a journal opens whatever its state. The list gathers each one's `damage`."""
+    damage: list[str] = []
+    token = _damage.set(damage)
+    try:
+        yield damage
+    finally:
+        _damage.reset(token)
+
+
 class Journal:
     """Durable records, mirrored in memory so that a failing disk cannot stop a cancel.
 
     A `scratch` journal starts as a copy of the file, if there is one, and never writes to it.
+
+    A damaged file is never changed, and raises `JournalError`. In `halt` and other emergency
+    commands it opens instead with the records that can be read, as does one that cannot be written;
+    `commit` then raises.
     """
 
     def __init__(self, path: Path, *, scratch: bool = False) -> None:
+        self.damage: str | None = None
+        """Why records may be missing, if any may be."""
         self._path = path
+        self._scratch = scratch
         self._sections: dict[str, Section[Any]] = {}
+        self._damage_reports = _damage.get()
+        self._unwritable: str | None = None
         try:
-            self._db = _copy(path) if scratch else _open(path)
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version > VERSION:
-                raise JournalError(f"{path} was written by a newer botkit; upgrade to open it")
-            self._db.execute("PRAGMA journal_mode = WAL")
-            self._db.execute("PRAGMA synchronous = FULL")
-            if version == 0:
-                self._db.executescript(
-                    "BEGIN; CREATE TABLE records (section TEXT, key TEXT, value TEXT NOT NULL,"
-                    f" PRIMARY KEY (section, key)); PRAGMA user_version = {VERSION}; COMMIT"
-                )
-            elif version == 1:
-                self._db.execute("BEGIN")
-                key_nonces_by_account(self._db)
-                self._db.execute(f"PRAGMA user_version = {VERSION}")
-                self._db.execute("COMMIT")
-        except (OSError, sqlite3.Error, ValueError) as error:
-            raise JournalError(f"cannot open {path}: {error}") from error
+            self._db = _open(path, scratch)
+        except _UNUSABLE as error:
+            self._unwritable = f"cannot open {path}: {error}"
+            if self._damage_reports is None:
+                raise JournalError(self._unwritable) from error
+            self._db = self._salvage()
 
     def __enter__(self) -> Self:
         return self
@@ -67,16 +79,47 @@ class Journal:
     def section(self, name: str, record: type[T]) -> "Section[T]":
         """The records of one attrs class. Asking again gives the same object."""
         if name not in self._sections:
-            try:
-                query = "SELECT key, value FROM records WHERE section = ? ORDER BY rowid"
-                rows = self._db.execute(query, [name])
-                records = {key: _converter.loads(value, record) for key, value in rows}
-            except (sqlite3.Error, ValueError, ExceptionGroup) as error:
-                raise JournalError(f"cannot read the {name} in {self._path}") from error
-            self._sections[name] = Section(self, name, records)
+            self._sections[name] = Section(self, name, dict(self._read(name, record)))
         return self._sections[name]
 
+    def _read(self, section: str, record: type[T]) -> Iterator[tuple[str, T]]:
+        problem = f"cannot read the {section} in {self._path}"
+        try:
+            query = "SELECT key, value FROM records WHERE section = ? ORDER BY rowid"
+            for key, value in self._db.execute(query, [section]).fetchall():
+                try:
+                    yield key, _converter.loads(value, record)
+                except (ValueError, TypeError, ExceptionGroup):
+                    self._found_damage(problem)
+        except sqlite3.Error:
+            self._found_damage(problem)
+
+    def _salvage(self) -> sqlite3.Connection:
+        found = salvage(self._path)
+        db = sqlite3.connect(":memory:", isolation_level=None)
+        _upgrade(db)
+        db.executemany("REPLACE INTO records VALUES (?, ?, ?)", found.rows)
+        whole = found.whole and found.version <= VERSION
+        if found.version == 1:
+            try:
+                key_nonces_by_account(db)
+            except ValueError:
+                whole = False
+        if not whole:
+            self._found_damage(f"{self._path} cannot be read whole")
+        return db
+
+    def _found_damage(self, problem: str) -> None:
+        if self._damage_reports is None:
+            raise JournalError(problem)
+        if not self.damage:
+            self.damage = self._unwritable = problem
+            self._damage_reports.append(problem)
+            emit("journal.damaged", f"{problem}; going on with what can be read", "error")
+
     def _write(self, section: str, key: str, record: object) -> None:
+        if self._unwritable and not self._scratch:
+            raise JournalError(self._unwritable)
         try:
             if record is None:
                 self._db.execute(
@@ -89,18 +132,51 @@ class Journal:
             raise JournalError(f"cannot write {self._path}: {error}") from error
 
 
-def _open(path: Path) -> sqlite3.Connection:
-    path.touch(mode=0o600)
-    # Only a reader that is closing the file can hold a lock, and only for a moment.
-    return sqlite3.connect(path, isolation_level=None, timeout=0.25)
+def _open(path: Path, scratch: bool) -> sqlite3.Connection:
+    with ExitStack() as on_failure:
+        if scratch:
+            db = on_failure.enter_context(closing(sqlite3.connect(":memory:", isolation_level=None)))
+            _inspect(path, copy_to=db)
+        else:
+            _inspect(path)
+            path.touch(mode=0o600)
+            # Only a reader that is closing the file can hold a lock, and only for a moment.
+            db = sqlite3.connect(path, isolation_level=None, timeout=0.25)
+            on_failure.callback(db.close)
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA synchronous = FULL")
+        _upgrade(db)
+        on_failure.pop_all()
+    return db
 
 
-def _copy(path: Path) -> sqlite3.Connection:
-    copy = sqlite3.connect(":memory:", isolation_level=None)
-    if path.exists():
-        with closing(sqlite3.connect(path)) as original:
-            original.backup(copy)
-    return copy
+def _inspect(path: Path, copy_to: sqlite3.Connection | None = None) -> None:
+    """Raise unless the file is sound. It only reads: a writer would change a damaged file."""
+    if not size(path):
+        if size(log_of(path)):  # SQLite would delete it
+            raise ValueError("it is empty, but its write-ahead log is not")
+        return
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+        if version_of(db) > VERSION:
+            raise ValueError("it was written by a newer botkit; upgrade to open it")
+        if not is_sound(db):
+            raise ValueError("it is damaged")
+        if copy_to:
+            db.backup(copy_to)
+
+
+def _upgrade(db: sqlite3.Connection) -> None:
+    version = version_of(db)
+    if version == 0:
+        db.executescript(
+            "BEGIN; CREATE TABLE records (section TEXT, key TEXT, value TEXT NOT NULL,"
+            f" PRIMARY KEY (section, key)); PRAGMA user_version = {VERSION}; COMMIT"
+        )
+    elif version == 1:
+        db.execute("BEGIN")
+        key_nonces_by_account(db)
+        db.execute(f"PRAGMA user_version = {VERSION}")
+        db.execute("COMMIT")
 
 
 class Section(Mapping[str, T], Generic[T]):

@@ -2,7 +2,10 @@
 
 from botkit.ops.bot import Bot, Command, Flag, Invocation
 from botkit.ops.cli import run_command
-from botkit.ops.commands import add_start_options, start
+from botkit.ops.commands import add_start_options
+from botkit.ops.essentials import essentials
+from botkit.ops.starting import start
+from botkit.ops.supervising import supervise
 from botkit.ops.errors import CommandFailed
 from botkit.ops.health import Heartbeat, problems
 from botkit.ops.output import Printer, table
@@ -18,8 +21,10 @@ __all__ = [
     "Printer",
     "StateFolder",
     "add_start_options",
+    "essentials",
     "problems",
     "run_command",
     "start",
+    "supervise",
     "table",
 ]

@@ -35,12 +35,17 @@ class Flag:
 
 @frozen
 class Command:
-    """One of a bot's own commands. `run` may be async, and returns the exit code."""
+    """One of a bot's own commands. `run` may be async, and returns the exit code.
+
+    An `emergency` command must work when things are broken. Its `config` comes from the bot's
+    `load_essentials`, a damaged `Journal` opens with what can be read, and its output never blocks.
+    """
 
     name: str
     summary: str
     run: Callable[["Invocation[Any]"], int | Awaitable[int]]
     add_options: Callable[[ArgumentParser], object] = lambda parser: None
+    emergency: bool = field(default=False, kw_only=True)
 
 
 @frozen(kw_only=True)
@@ -52,6 +57,11 @@ class Bot(Generic[C]):
     what the bot needs, given that folder, and yields its root supervisor; `api` does the same for
     its own routes under `--port`. `confirm_halt` may raise to keep `halt` from reporting success.
 
+    `load_essentials` loads only the settings that `halt`, `resume` and emergency commands need, so
+    that a fault in any other cannot defeat them. `identity`, `confirm_halt` and `build_cleanup`
+    must accept what it returns. `build_cleanup` yields a supervisor with only the clean-up and the
+    actors that it needs. Without these, `load` and `build` are used.
+
     `sandbox` is the `module:Class` of a `botkit.testing.Sandbox`, which brings `demo`, `sandbox`
     and `drill`. It is a name so that `start` never imports it.
     """
@@ -61,6 +71,8 @@ class Bot(Generic[C]):
     load: Callable[[Path | None, Mapping[str, str]], C]
     identity: Callable[[C], str]
     build: Callable[[C, Path], AbstractAsyncContextManager[Supervisor]]
+    load_essentials: Callable[[Path | None, Mapping[str, str]], Any] | None = None
+    build_cleanup: Callable[[Any, Path], AbstractAsyncContextManager[Supervisor]] | None = None
     shared: Callable[[C], bool] = lambda config: False
     api: "Callable[[C, Path], AbstractAsyncContextManager[Handler]] | None" = None
     confirm_halt: "Callable[[Invocation[C]], Awaitable[None]] | None" = None
@@ -78,11 +90,14 @@ class Invocation(Generic[C]):
     args: Namespace = field(repr=False)
     environ: Mapping[str, str] = field(repr=False)
     printer: Printer
+    emergency: bool = field(default=False, kw_only=True)
 
     @cached_property
     def config(self) -> C:
-        """The bot's settings. Raises `ConfigError`."""
-        return self.bot.load(self.args.config, self.environ)
+        """The bot's settings, or in an emergency its essential ones. Raises `ConfigError`."""
+        essentials = self.bot.load_essentials if self.emergency else None
+        config: C = (essentials or self.bot.load)(self.args.config, self.environ)
+        return config
 
     @cached_property
     def folder(self) -> StateFolder:

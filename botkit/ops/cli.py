@@ -5,21 +5,25 @@ import os
 import re
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace, RawDescriptionHelpFormatter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
 from importlib.metadata import entry_points, version
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
-import trio
-
-from botkit.actors import Halt, Outage
+from botkit.actors import CleanupUnconfirmed, Halt, Outage
 from botkit.actors.errors import leaves
 from botkit.events import describe, emit, listen, locate
-from botkit.ops.bot import Bot, Invocation
+from botkit.ops.bot import Bot, Command, Invocation
 from botkit.ops.commands import standard_commands
 from botkit.ops.errors import CommandFailed
+from botkit.ops.outlet import Outlet
 from botkit.ops.output import Printer, plain
+from botkit.ops.watchdog import run_to_the_end
 from botkit.secrets import scrub
+
+_FAILURES = (Exception, Halt, KeyboardInterrupt, BaseExceptionGroup)
 
 
 class _Parser(ArgumentParser):
@@ -34,7 +38,8 @@ class _Parser(ArgumentParser):
 
 
 def main() -> NoReturn:
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    if sys.stdout:  # None if it was closed
+        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     bots = entry_points(group="botkit.bots")
     parser = _Parser(
         prog="botkit",
@@ -67,13 +72,28 @@ def run_command(
         if (value := getattr(args, flag.name, None)) is not None:
             variables |= {**flag.sets, **({flag.takes: value} if flag.takes else {})}
     printer = Printer(as_json=args.json, verbose=args.verbose, illustrate=bot.illustrate)
-    call = Invocation(bot, args, variables, printer)
-    with listen(printer):
+    command: Command = args.botkit_command
+    call = Invocation(bot, args, variables, printer, emergency=command.emergency)
+    with listen(printer), ExitStack() as stack:
+        if command.emergency:
+            from botkit.chain.journal import salvaging  # late, so that `--help` stays quick
+
+            stack.enter_context(printer.detached())
+            stack.enter_context(salvaging())
         try:
-            is_async = inspect.iscoroutinefunction(args.run)
-            return int(trio.run(args.run, call) if is_async else args.run(call))
-        except (Exception, Halt, KeyboardInterrupt, BaseExceptionGroup) as error:
-            return _report(next(leaves(error)), printer)
+            if inspect.iscoroutinefunction(command.run):
+                return run_to_the_end(partial(_run_async, command.run, call), printer)
+            return int(cast(int, command.run(call)))
+        except _FAILURES as error:
+            return _report(error, printer)
+
+
+async def _run_async(run: Callable[[Invocation[Any]], Any], call: Invocation[Any]) -> int:
+    """A failure is reported from inside trio, which a cut-off actor may keep from returning."""
+    try:
+        return int(await run(call))
+    except _FAILURES as error:
+        return _report(error, call.printer)
 
 
 def _parser(bot: Bot[Any]) -> ArgumentParser:
@@ -92,7 +112,7 @@ def _parser(bot: Bot[Any]) -> ArgumentParser:
         options = commands.add_parser(
             command.name, help=command.summary, description=command.summary, parents=[everywhere]
         )
-        options.set_defaults(run=command.run)
+        options.set_defaults(botkit_command=command)
         command.add_options(options)
     return parser
 
@@ -102,18 +122,21 @@ def _report(error: BaseException, printer: Printer) -> int:
     from botkit.chain import JournalError
     from botkit.config import ConfigError
 
+    error = next(leaves(error))
     name, code = "command.failed", 1
     if isinstance(error, ConfigError):
         name, code, lines = "config.invalid", 2, list(error.problems)
-    elif isinstance(error, CommandFailed | Halt | Outage | JournalError | OSError):
+    elif isinstance(error, CommandFailed | CleanupUnconfirmed | Halt | Outage | JournalError | OSError):
         lines = [scrub(str(error))]
     elif isinstance(error, KeyboardInterrupt):
         lines = ["interrupted"]
     else:  # a traceback would show messages that nobody has scrubbed
         lines = [f"{describe(error)} ({'; '.join(locate(error))})"]
-    for line in lines:
-        if printer.as_json:
-            emit(name, line, "error", **(error.fields if isinstance(error, Outage) else {}))
-        else:
-            print(f"error: {plain(line)}", file=sys.stderr)
+    errors = Outlet(lambda: sys.stderr)
+    with printer.detached(), errors.detached():  # a stuck pipe must not keep the process alive
+        for line in lines:
+            if printer.as_json:
+                emit(name, line, "error", **(error.fields if isinstance(error, Outage) else {}))
+            else:
+                errors.write(f"error: {plain(line)}\n")
     return code

@@ -1,84 +1,111 @@
-"""How `halt` and `resume` reach a running bot: through files in its state folder, never a port.
+"""The bot's side of `halt` and `resume`, which reach it through its state folder, never a port.
 
-A command writes `order.json`. The bot obeys each order once, and keeps `status.json` up to date
-with the id of the last order it obeyed and the phase of each supervisor. An order that a dying bot
-missed is obeyed by the next.
+An order comes by two ways at once. The socket needs no room on the disk, and answers with the
+status of that moment. `order.json` outlives a bot that dies before it obeys, and works on a file
+system without sockets, where `status.json` holds the answer.
 """
 
-import secrets
-from contextlib import suppress
-from typing import Any, Literal, NoReturn
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 
 import trio
+from attrs import asdict
 
 from botkit.actors import Supervisor
+from botkit.events import emit
+from botkit.ops.health import data_time
+from botkit.ops.latches import WHOLE_BOT
+from botkit.ops.orders import ORDER_FILE, STATUS_FILE, Order, Status, filed_order, waiting_halt
+from botkit.ops.sockets import answer, listening
 from botkit.ops.state import StateFolder
 
 POLL_SECONDS = 0.1
-
-
-def give_order(folder: StateFolder, order: Literal["halt", "resume"], reason: str = "") -> str:
-    """Leave an order for the bot, and return its id."""
-    order_id = secrets.token_hex(8)
-    folder.write("order.json", {"id": order_id, "order": order, "reason": reason})
-    return order_id
-
-
-def obeyed(folder: StateFolder, order_id: str) -> list[dict[str, Any]] | None:
-    """The supervisors that can halt, as they are since the bot obeyed this order; else None."""
-    status = folder.read("status.json")
-    return status["supervisors"] if status and status["order"] == order_id else None
+_REMEMBERED_ORDERS = 100
 
 
 class Control:
-    """The bot's side. Make it before the supervisor runs, and run that with its `latches`."""
+    """Obeys orders for one supervisor. Start `serve`, then run the supervisor with `latches`."""
 
-    def __init__(self, folder: StateFolder, supervisor: Supervisor) -> None:
+    def __init__(self, folder: StateFolder, root: Supervisor, halt: Callable[[str], None]) -> None:
         self.latches = folder.latches()
         self._folder = folder
-        self._supervisor = supervisor
-        self._status: dict[str, Any] = folder.read("status.json") or {"order": None}
-        self._last_order = self._status["order"]
-        match self._new_order():
-            case {"order": "halt", "reason": reason}:
-                self.latches[supervisor.name] = reason
-            case {"order": "resume"}:
-                self.latches.clear()
+        self._root = root
+        self._halt = halt
+        self._published: Status | None = None
+        self._obeyed = deque[str](maxlen=_REMEMBERED_ORDERS)
+        self._order_file = self._order_file_version()
+        if order := filed_order(folder.path):
+            self._obeyed.append(order.id)
+        if order := waiting_halt(folder.path):
+            self.latches[WHOLE_BOT] = order.reason
 
-    async def serve(self) -> NoReturn:
-        while True:
-            with suppress(OSError):  # a full disk is no reason to stop quoting or cancelling
-                self._publish()
-            await trio.sleep(POLL_SECONDS)
-            with suppress(OSError):
-                match self._new_order():
-                    case {"order": "halt", "reason": reason}:
-                        self._supervisor.halt(reason)
-                    case {"order": "resume"}:
-                        self._supervisor.resume()
+    async def serve(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Obey until cancelled. A bot that no order could reach is halted from the start."""
+        with ExitStack() as stack:
+            async with trio.open_nursery() as nursery:
+                try:
+                    listener = stack.enter_context(listening(self._folder.path))
+                    nursery.start_soon(answer, listener, self._respond)
+                except OSError as error:
+                    message = f"no socket, so `halt` needs a disk that can be written: {error}"
+                    emit("control.degraded", message, "warning")
+                    if not self._publish():
+                        self._halt(f"`halt` could not reach it through {self._folder.path}")
+                task_status.started()
+                while True:
+                    await trio.sleep(POLL_SECONDS)
+                    self._obey_the_file()
+                    self._publish()
 
-    def _new_order(self) -> Any:
-        order = self._folder.read("order.json")
-        if not order or order["id"] == self._last_order:
+    def _respond(self, order: Order | None) -> Status:
+        self._obey_the_file()  # first, so that an older order there cannot undo this one
+        self._obey(order)
+        return self._status()
+
+    def _obey_the_file(self) -> None:
+        if (version := self._order_file_version()) != self._order_file:
+            self._order_file = version
+            self._obey(filed_order(self._folder.path))
+
+    def _order_file_version(self) -> object:
+        """Needs no descriptor, so that a lack of them does not look like a damaged order."""
+        try:
+            found = (self._folder.path / ORDER_FILE).stat()
+        except OSError:
             return None
-        self._last_order = order["id"]
-        return order
+        return found.st_ino, found.st_ctime_ns, found.st_size
 
-    def _publish(self) -> None:
+    def _obey(self, order: Order | None) -> None:
+        if not order or order.id in self._obeyed:
+            return
+        self._obeyed.append(order.id)
+        if order.order == "halt":
+            self._halt(order.reason)
+        else:
+            self._root.resume()
+            self.latches.clear()
+
+    def _status(self) -> Status:
         supervisors = [
             {
-                "name": each.name,
-                "phase": each.phase,
-                "reason": each.reason,
-                "latched": each.latched,
-                "data_time": min(
-                    filter(None, (actor.health.data_time for actor in each.actors)), default=None
-                ),
+                "name": supervisor.name,
+                "phase": supervisor.phase,
+                "reason": supervisor.reason,
+                "latched": supervisor.latched,
+                "data_time": min(filter(None, map(data_time, supervisor.actors)), default=None),
             }
-            for each in self._supervisor.statistics()
-            if not each.permanent
+            for supervisor in self._root.statistics()
+            if not supervisor.permanent
         ]
-        status = {"order": self._last_order, "supervisors": supervisors}
-        if status != self._status:
-            self._folder.write("status.json", status)
-            self._status = status
+        return Status(self._obeyed[-1] if self._obeyed else None, supervisors)
+
+    def _publish(self) -> bool:
+        """Bring the files up to date, and say whether that worked."""
+        with suppress(OSError):  # a full disk is no reason to stop quoting or cancelling
+            self.latches.save()  # first: an order that is marked as obeyed is not obeyed again
+            if (status := self._status()) != self._published:
+                self._folder.write(STATUS_FILE, asdict(status))
+                self._published = status
+            return True
+        return False

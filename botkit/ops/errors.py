@@ -7,3 +7,7 @@ class CommandFailed(Exception):
 
 class AlreadyRunning(CommandFailed):
     """Another process holds the state folder's lock."""
+
+
+class Unlockable(CommandFailed):
+    """The state folder cannot be locked, so whether another process runs in it is unknown."""

@@ -5,7 +5,7 @@ from typing import Never
 import trio
 from attrs import define
 
-from botkit.actors import Actor, Outage, Supervisor
+from botkit.actors import Actor, ActorStatistics, Outage, Supervisor
 from botkit.events import emit
 from botkit.secrets import Secret
 
@@ -13,15 +13,21 @@ from botkit.secrets import Secret
 def problems(root: Supervisor) -> list[str]:
     """Why the bot is not ready; empty if it is."""
     found = []
-    for each in root.statistics():
-        if each.reason:
-            found.append(f"{each.name} is halted: {each.reason}")
-        elif each.phase != "running":
-            found.append(f"{each.name} is {each.phase}")
+    for supervisor in root.statistics():
+        if supervisor.reason:
+            found.append(f"{supervisor.name} is halted: {supervisor.reason}")
+        elif supervisor.phase != "running":
+            found.append(f"{supervisor.name} is {supervisor.phase}")
         else:
-            unwell = (actor for actor in each.actors if actor.health.problem)
-            found += [f"{each.name}: {actor.name} {actor.health.problem}" for actor in unwell]
+            unwell = (actor for actor in supervisor.actors if actor.health.problem)
+            found += [f"{supervisor.name}: {actor.name} {actor.health.problem}" for actor in unwell]
     return found
+
+
+def data_time(actor: ActorStatistics) -> float | None:
+    """When an actor's newest data was true, if it gives that as a number."""
+    time = actor.health.data_time
+    return time if isinstance(time, int | float) else None
 
 
 @define

@@ -8,8 +8,8 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from botkit.actors import Gauge, Supervisor
-from botkit.events import Event
-from botkit.ops.health import problems
+from botkit.events import Event, describe, emit
+from botkit.ops.health import data_time, problems
 from botkit.ops.output import plain
 from botkit.ops.web import Handler
 from botkit.runtime import now
@@ -31,9 +31,9 @@ class Monitor(Collector):
         self._given_up = self._counter("reads_unavailable", "Reads that gave up", *_FAILURE)
         self._gas = self._counter("gas_used", "Gas used by mined transactions")
         self._fees = self._counter("fees_wei", "Wei paid for mined transactions")
-        for each in root.statistics():  # so that the first halt shows as an increase
-            for latched in () if each.permanent else ("true", "false"):
-                self._halts.labels(each.name, latched)
+        for supervisor in root.statistics():  # so that the first halt shows as an increase
+            for latched in () if supervisor.permanent else ("true", "false"):
+                self._halts.labels(supervisor.name, latched)
 
     def count(self, event: Event) -> None:
         fields = event.fields
@@ -45,13 +45,18 @@ class Monitor(Collector):
             self._fees.inc(fields["fee_wei"])
         elif "attempt" in fields and "provider" in fields:  # each retry policy names its own events
             counter = self._retries if "wait_seconds" in fields else self._given_up
-            counter.labels(*(fields[label] or "" for label in _FAILURE)).inc()
+            counter.labels(*(fields.get(label) or "" for label in _FAILURE)).inc()
 
     def collect(self) -> Iterator[Metric]:
         families: dict[str, Metric] = {}
         for gauge in [*self._gauges(), *self._root.gauges()]:
-            family = families.setdefault(gauge.name, Metric(gauge.name, gauge.help, "gauge"))
-            family.add_sample(gauge.name, dict(gauge.labels), gauge.value)
+            try:
+                labels = {str(label): str(value) for label, value in gauge.labels.items()}
+                value, family = float(gauge.value), Metric(gauge.name, str(gauge.help), "gauge")
+            except (AttributeError, TypeError, ValueError, OverflowError) as error:
+                emit("http.failed", f"a gauge is left out: {describe(error)}", "error", where=[])
+            else:
+                families.setdefault(gauge.name, family).add_sample(gauge.name, labels, value)
         yield from families.values()
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
@@ -59,7 +64,7 @@ class Monitor(Collector):
             case "/healthz":
                 return httpx.Response(200, json={"status": "ok"})
             case "/readyz" if reasons := problems(self._root):
-                return httpx.Response(503, text="".join(f"{plain(each)}\n" for each in reasons))
+                return httpx.Response(503, text="".join(f"{plain(why)}\n" for why in reasons))
             case "/readyz":
                 return httpx.Response(200, text="ready\n")
             case "/metrics":
@@ -72,20 +77,20 @@ class Monitor(Collector):
 
     def _gauges(self) -> Iterator[Gauge]:
         yield Gauge("botkit_ready", "1 if /readyz passes", not problems(self._root))
-        for each in self._root.statistics():
-            where = {"supervisor": each.name}
-            if not each.permanent:
-                yield Gauge("botkit_halted", "1 while halted", each.reason is not None, where)
-                yield Gauge("botkit_latched", "1 while only `resume` helps", each.latched, where)
-                cleaning = each.phase == "cleaning"
+        for supervisor in self._root.statistics():
+            where = {"supervisor": supervisor.name}
+            if not supervisor.permanent:
+                yield Gauge("botkit_halted", "1 while halted", supervisor.reason is not None, where)
+                yield Gauge("botkit_latched", "1 while only `resume` helps", supervisor.latched, where)
+                cleaning = supervisor.phase == "cleaning"
                 yield Gauge("botkit_cleaning", "1 until clean-up is confirmed", cleaning, where)
-            for actor in each.actors:
+            for actor in supervisor.actors:
                 who = {**where, "actor": actor.name}
                 yield Gauge("botkit_mailbox_depth", "Messages waiting", actor.mailbox_depth, who)
                 yield Gauge(
                     "botkit_mailbox_dropped", "Messages dropped", actor.mailbox_dropped, who
                 )
                 yield Gauge("botkit_actor_restarts", "Restarts", actor.restarts, who)
-                if actor.health.data_time is not None:
-                    age = now() - actor.health.data_time
+                if (time := data_time(actor)) is not None:
+                    age = now() - time
                     yield Gauge("botkit_data_age_seconds", "Age of the newest data", age, who)

@@ -4,20 +4,17 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
-from queue import Full, Queue
-from threading import Thread
 from typing import Any
 
 from botkit.events import Event, Level
+from botkit.ops.outlet import Outlet
 from botkit.runtime import now
 
 _COLOURS = {"debug": "2", "info": "36", "warning": "33", "error": "31"}
 _PROGRESS_SECONDS = 10
-_MOST_WAITING = 10_000
-_LAST_LINES_SECONDS = 2
 _SAFE_INTEGER = 2**53  # above this, a JSON reader that uses doubles would round
 
 
@@ -69,10 +66,10 @@ class Printer:
         self.as_json = as_json
         self._verbose = verbose
         self._illustrate = illustrate
-        self._terminal = sys.stdout.isatty() and not as_json
+        self._terminal = sys.stdout is not None and sys.stdout.isatty() and not as_json
         self._colour = self._terminal and not os.environ.get("NO_COLOR")
         self._bar_shown = False
-        self._waiting: Queue[str | None] | None = None
+        self._outlet = Outlet(lambda: sys.stdout)
         self._progress_shown_at: dict[object, float] = {}
 
     def __call__(self, event: Event) -> None:
@@ -119,39 +116,17 @@ class Printer:
             self._progress_shown_at[source] = event.time
         return due
 
-    @contextmanager
-    def detached(self) -> Iterator[None]:
+    def detached(self) -> AbstractContextManager[None]:
         """Write from a thread, so that a stuck pipe or a paused terminal cannot hold up a cancel.
 
         If ten thousand lines are waiting, later ones are dropped.
         """
-        waiting, output = Queue[str | None](_MOST_WAITING), sys.stdout.fileno()
+        return self._outlet.detached()
 
-        def drain() -> None:
-            with suppress(OSError), open(output, "wb", buffering=0, closefd=False) as raw:
-                while (text := waiting.get()) is not None:
-                    data = text.encode(sys.stdout.encoding, "replace")
-                    while data:
-                        data = data[raw.write(data) :]
-
-        thread, self._waiting = Thread(target=drain, daemon=True), waiting
-        thread.start()
-        try:
-            yield
-        finally:
-            self._waiting = None
-            with suppress(Full):
-                waiting.put_nowait(None)
-            thread.join(_LAST_LINES_SECONDS)
+    def flush(self) -> None:
+        """Wait for detached lines to be written, for two seconds at most."""
+        self._outlet.flush()
 
     def _write(self, text: str, end: str = "\n") -> None:
         erase, self._bar_shown = "\r\x1b[K" if self._bar_shown else "", False
-        try:
-            if self._waiting:
-                self._waiting.put_nowait(erase + text + end)
-            else:
-                print(erase + text, end=end, flush=True)
-        except Full:
-            pass
-        except BrokenPipeError:  # the reader has gone, as `head` does; the bot's duties have not
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        self._outlet.write(erase + text + end)

@@ -1,15 +1,18 @@
-"""A bot's state folder: its lock, its latches, and the orders that `halt` and `resume` leave."""
+"""A bot's state folder: its lock, its latches, and how the bot in it stands."""
 
 import fcntl
-import json
 import os
-from collections.abc import Iterator, Mapping, MutableMapping
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from botkit.events import emit
-from botkit.ops.errors import AlreadyRunning
+from botkit.ops.errors import AlreadyRunning, Unlockable
+from botkit.ops.files import read_json, replace
+from botkit.ops.latches import Latches
+from botkit.ops.orders import Order, Status, filed_status, waiting_halt
+from botkit.ops.sockets import ask_all, remove_sockets
 
 
 class StateFolder:
@@ -18,83 +21,86 @@ class StateFolder:
     def __init__(self, name: str, environ: Mapping[str, str]) -> None:
         home = Path(environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
         self.path = home / "botkit" / name
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.locked = False
+        """Whether the lock is held through this object."""
+        with suppress(OSError):  # `lock` reports it, and a cancel can do without the folder
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     @contextmanager
-    def lock(self, *, shared: bool = False) -> Iterator[None]:
-        """Be the only process that acts for this bot. The kernel lets go if the process dies."""
-        with (self.path / "lock").open("a") as file:
+    def lock(self, *, shared: bool = False, wait_seconds: float = 1) -> Iterator[None]:
+        """Be the only process that acts for this bot. The kernel lets go if the process dies.
+
+        It waits a little, since commands take the lock for an instant to see whether a bot runs.
+        """
+        give_up_at = time.monotonic() + wait_seconds
+        while not (locks := self._try_lock(fcntl.LOCK_SH if shared else fcntl.LOCK_EX)):
+            if time.monotonic() >= give_up_at:
+                held = self.path / "lock"
+                message = f"another copy is running: it holds {held}, so this one does nothing"
+                raise AlreadyRunning(message)
+            time.sleep(0.05)
+        with locks:
+            if not shared:
+                remove_sockets(self.path)
+            self.locked = True
             try:
-                fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-            except BlockingIOError:
-                message = f"another copy is running: it holds {file.name}, so this one does nothing"
-                raise AlreadyRunning(message) from None
-            yield
+                yield
+            finally:
+                self.locked = False
 
     def running(self) -> list[dict[str, Any]] | None:
-        """Each supervisor's phase and why, as the running bot last wrote; None if none runs."""
+        """Each supervisor's phase and why, as the running bot tells it; None if none runs."""
         try:
-            with self.lock():
+            with self.lock(wait_seconds=0):
                 return None
+        except Unlockable:
+            return None
         except AlreadyRunning:
-            return list((self.read("status.json") or {}).get("supervisors", []))
+            return [state for status in self.ask() if status for state in status.supervisors]
+
+    def ask(self, order: Order | None = None) -> list[Status | None]:
+        """The status of each process here, after it has obeyed `order`; None for a silent one.
+
+        Where no process has a socket, it is the status file, which may be from before the order.
+        """
+        return ask_all(self.path, order) or [filed_status(self.path)]
 
     def halt_reason(self) -> str | None:
         """Why the bot waits for `resume`, if it does, or will as soon as it next runs."""
-        order, status = self.read("order.json"), self.read("status.json") or {}
-        if order and order["id"] != status.get("order"):
-            return str(order["reason"]) if order["order"] == "halt" else None
-        return next(iter(self.latches().values()), None)
+        order = waiting_halt(self.path)
+        reason = order.reason if order else next(iter(self.latches().values()), None)
+        return "no reason was given" if reason == "" else reason
 
-    def latches(self) -> "Latches":
+    def latches(self) -> Latches:
         """The reason for each latched halt, by supervisor."""
-        return Latches(self)
+        return Latches(self.path / "latches.json")
 
     def read(self, name: str) -> Any:
-        """The JSON in a file, or None if there is no such file."""
-        try:
-            return json.loads((self.path / name).read_bytes())
-        except FileNotFoundError:
-            return None
-        except ValueError:
-            raise OSError(f"{self.path / name} is damaged; delete it") from None
+        """The JSON in a file, or None if there is no such file. Raises `OSError` if damaged."""
+        return read_json(self.path / name)
 
     def write(self, name: str, value: object) -> None:
         """Replace a file whole, so that neither a reader nor a crash sees half of it."""
-        draft = self.path / f".{name}.{os.getpid()}"
-        with draft.open("w") as file:
-            json.dump(value, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path / name)
+        replace(self.path / name, value)
 
+    def _try_lock(self, mode: int) -> ExitStack | None:
+        """Lock the folder and the file `lock` in it, or whichever of them the disk allows.
 
-class Latches(MutableMapping[str, str]):
-    """The reason for each latched halt, by supervisor, kept in `latches.json`."""
-
-    def __init__(self, folder: StateFolder) -> None:
-        self._folder = folder
-        self._reasons: dict[str, str] = folder.read("latches.json") or {}
-
-    def __getitem__(self, name: str) -> str:
-        return self._reasons[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._reasons)
-
-    def __len__(self) -> int:
-        return len(self._reasons)
-
-    def __setitem__(self, name: str, reason: str) -> None:
-        self._reasons[name] = reason
-        self._save()
-
-    def __delitem__(self, name: str) -> None:
-        del self._reasons[name]
-        self._save()
-
-    def _save(self) -> None:
-        try:
-            self._folder.write("latches.json", self._reasons)
-        except OSError as error:  # the halt itself must go ahead
-            emit("latch.unwritable", f"a restart would forget this: {error.strerror}", "error")
+        The folder needs no write, and stays locked if the file is deleted. The file is what 0.1.0
+        locks, and what a network file system can lock.
+        """
+        targets = [(self.path, os.O_RDONLY), (self.path / "lock", os.O_RDWR | os.O_CREAT)]
+        failures = []
+        with ExitStack() as locks:
+            for path, flags in targets:
+                try:
+                    descriptor = os.open(path, flags, 0o600)
+                    locks.callback(os.close, descriptor)
+                    fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return None
+                except OSError as error:
+                    failures.append(error.strerror)
+            if len(failures) == len(targets):
+                raise Unlockable(f"cannot lock {self.path}: {failures[0]}")
+            return locks.pop_all()

@@ -1,0 +1,35 @@
+"""Loading a few of a bot's settings, whatever is wrong with the rest."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
+
+import attrs
+
+E = TypeVar("E")
+
+
+def essentials(kind: type[E]) -> Callable[[Path | None, Mapping[str, str]], E]:
+    """A `Bot.load_essentials` that fills the attrs class `kind`, and ignores every other key."""
+
+    def load(path: Path | None, environ: Mapping[str, str]) -> E:
+        # Imported late, so that `--help` stays quick.
+        from botkit.config.document import read_yaml
+        from botkit.config.loader import parse
+
+        values = _declared(kind, read_yaml(path) if path else None)
+        return parse(kind, values, environ, source=str(path or ""))
+
+    return load
+
+
+def _declared(kind: Any, values: object) -> object:
+    """`values` without the keys that `kind`, or a section of it, has no field for."""
+    if not (attrs.has(kind) and isinstance(values, dict)):
+        return values
+    kinds = {name.replace("_", ""): hint for name, hint in get_type_hints(kind).items()}
+    return {
+        key: _declared(kinds[key.lower()], value)
+        for key, value in values.items()
+        if key.lower() in kinds
+    }

@@ -1,0 +1,60 @@
+"""The `start` command."""
+
+import gc
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
+
+import trio
+
+from botkit.actors import CleanupUnconfirmed, Supervisor
+from botkit.events import emit, listen
+from botkit.ops.bot import Invocation
+from botkit.ops.supervising import supervise
+
+_LAST_REQUESTS_SECONDS = 0.5
+
+
+async def start(call: Invocation[Any]) -> int:
+    """The `start` command: run the bot, alone in its state folder, until a signal."""
+    bot, config, folder = call.bot, call.config, call.folder
+    async with AsyncExitStack() as stack:
+        stack.enter_context(call.printer.detached())
+        stack.enter_context(folder.lock(shared=bot.shared(config)))
+        root = await stack.enter_async_context(bot.build(config, folder.path))
+        if call.args.port is not None:
+            await stack.enter_async_context(serving(call, root))
+        gc.freeze()  # a full collection of all that was imported would hold the loop for 50 ms
+        try:
+            await supervise(call, root, stop_seconds=call.args.stop_timeout)
+        except CleanupUnconfirmed:  # `bot.stopped` has named what may be live
+            return 1
+    return 0
+
+
+@asynccontextmanager
+async def serving(call: Invocation[Any], root: Supervisor) -> AsyncIterator[None]:
+    """Serve `--port` from a tree beside the bot's, so that neither's failure reaches the other."""
+    # Imported late, so that `--help` stays quick.
+    from botkit.ops.monitor import Monitor
+    from botkit.ops.web import HttpServer, as_asgi, bind
+
+    async def run(tree: Supervisor) -> None:
+        with suppress(CleanupUnconfirmed):  # a request that will not end leaves nothing live
+            await tree.run(quiet=True)
+
+    async with AsyncExitStack() as stack:
+        api = None
+        if call.bot.api:
+            api = await stack.enter_async_context(call.bot.api(call.config, call.folder.path))
+        monitor = Monitor(root, api)
+        stack.enter_context(listen(monitor.count))
+        listener = stack.enter_context(bind(call.args.host, call.args.port))
+        tree = Supervisor("http", permanent=True)
+        tree.add(HttpServer, listener, as_asgi(monitor))
+        nursery = await stack.enter_async_context(trio.open_nursery())
+        nursery.start_soon(run, tree)
+        stack.callback(tree.stop, _LAST_REQUESTS_SECONDS)
+        port = listener.getsockname()[1]
+        emit("http.serving", f"serving on {call.args.host} port {port}", port=port)
+        yield
