@@ -135,7 +135,9 @@ class Journal:
 def _open(path: Path, scratch: bool) -> sqlite3.Connection:
     with ExitStack() as on_failure:
         if scratch:
-            db = on_failure.enter_context(closing(sqlite3.connect(":memory:", isolation_level=None)))
+            db = on_failure.enter_context(
+                closing(sqlite3.connect(":memory:", isolation_level=None))
+            )
             _inspect(path, copy_to=db)
         else:
             _inspect(path)

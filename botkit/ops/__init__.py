@@ -3,13 +3,13 @@
 from botkit.ops.bot import Bot, Command, Flag, Invocation
 from botkit.ops.cli import run_command
 from botkit.ops.commands import add_start_options
-from botkit.ops.essentials import essentials
-from botkit.ops.starting import start
-from botkit.ops.supervising import supervise
 from botkit.ops.errors import CommandFailed
+from botkit.ops.essentials import essentials
 from botkit.ops.health import Heartbeat, problems
 from botkit.ops.output import Printer, table
+from botkit.ops.starting import start
 from botkit.ops.state import StateFolder
+from botkit.ops.supervising import supervise
 
 __all__ = [
     "Bot",

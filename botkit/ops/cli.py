@@ -126,7 +126,9 @@ def _report(error: BaseException, printer: Printer) -> int:
     name, code = "command.failed", 1
     if isinstance(error, ConfigError):
         name, code, lines = "config.invalid", 2, list(error.problems)
-    elif isinstance(error, CommandFailed | CleanupUnconfirmed | Halt | Outage | JournalError | OSError):
+    elif isinstance(
+        error, CommandFailed | CleanupUnconfirmed | Halt | Outage | JournalError | OSError
+    ):
         lines = [scrub(str(error))]
     elif isinstance(error, KeyboardInterrupt):
         lines = ["interrupted"]

@@ -26,7 +26,9 @@ def standard_commands(bot: Bot[Any]) -> list[Command]:
     return [
         *(rehearsals if bot.sandbox else []),
         Command("start", "run the bot until SIGTERM or SIGINT", start, add_start_options),
-        Command("halt", "clean up, and stay halted until `resume`", halt, _halt_options, emergency=True),
+        Command(
+            "halt", "clean up, and stay halted until `resume`", halt, _halt_options, emergency=True
+        ),
         Command("resume", "end a halt", resume, emergency=True),
     ]
 

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 import trio
-from attrs import asdict
+from attrs import asdict, evolve
 
 from botkit.actors import Supervisor
 from botkit.events import emit
-from botkit.ops.health import data_time
+from botkit.ops.health import data_time, statistics
 from botkit.ops.latches import WHOLE_BOT
 from botkit.ops.orders import ORDER_FILE, STATUS_FILE, Order, Status, filed_order, waiting_halt
 from botkit.ops.sockets import answer, listening
@@ -35,7 +35,7 @@ class Control:
         self._published: Status | None = None
         self._obeyed = deque[str](maxlen=_REMEMBERED_ORDERS)
         self._order_file = self._order_file_version()
-        if order := filed_order(folder.path):
+        if (order := filed_order(folder.path)) and order.order == "halt":
             self._obeyed.append(order.id)
         if order := waiting_halt(folder.path):
             self.latches[WHOLE_BOT] = order.reason
@@ -61,7 +61,8 @@ class Control:
     def _respond(self, order: Order | None) -> Status:
         self._obey_the_file()  # first, so that an older order there cannot undo this one
         self._obey(order)
-        return self._status()
+        status = self._status()
+        return evolve(status, order=order.id) if order else status
 
     def _obey_the_file(self) -> None:
         if (version := self._order_file_version()) != self._order_file:
@@ -95,7 +96,7 @@ class Control:
                 "latched": supervisor.latched,
                 "data_time": min(filter(None, map(data_time, supervisor.actors)), default=None),
             }
-            for supervisor in self._root.statistics()
+            for supervisor in statistics(self._root)
             if not supervisor.permanent
         ]
         return Status(self._obeyed[-1] if self._obeyed else None, supervisors)

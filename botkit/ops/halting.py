@@ -67,11 +67,16 @@ async def _carry_out(call: Invocation[Any], order: Order) -> str | None:
             doubt = await _clean_up(call, order, seconds_left)
             return doubt or f"a running copy may not have heard: {error}"
         except AlreadyRunning:
-            states = await _states_after(call.folder, order)
-            if states and all(state["phase"] == "halted" and state["latched"] for state in states):
+            if _confirm_a_halt(await _states_after(call.folder, order) or []):
                 return None
         await trio.sleep(POLL_SECONDS)
     return _UNCONFIRMED
+
+
+def _confirm_a_halt(states: list[dict[str, Any]]) -> bool:
+    # A supervisor that is nested in a halted one has cleaned up and stopped.
+    awake = [state for state in states if state["phase"] != "stopped"]
+    return bool(awake) and all(state["phase"] == "halted" and state["latched"] for state in awake)
 
 
 async def _states_after(folder: StateFolder, order: Order) -> list[dict[str, Any]] | None:

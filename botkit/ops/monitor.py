@@ -8,8 +8,8 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from botkit.actors import Gauge, Supervisor
-from botkit.events import Event, describe, emit
-from botkit.ops.health import data_time, problems
+from botkit.events import Event, describe, emit, locate
+from botkit.ops.health import data_time, problems, statistics
 from botkit.ops.output import plain
 from botkit.ops.web import Handler
 from botkit.runtime import now
@@ -49,12 +49,17 @@ class Monitor(Collector):
 
     def collect(self) -> Iterator[Metric]:
         families: dict[str, Metric] = {}
-        for gauge in [*self._gauges(), *self._root.gauges()]:
+        gauges = list(self._gauges())
+        try:
+            gauges += self._root.gauges()
+        except Exception as error:
+            _report_left_out(error)
+        for gauge in gauges:
             try:
                 labels = {str(label): str(value) for label, value in gauge.labels.items()}
                 value, family = float(gauge.value), Metric(gauge.name, str(gauge.help), "gauge")
             except (AttributeError, TypeError, ValueError, OverflowError) as error:
-                emit("http.failed", f"a gauge is left out: {describe(error)}", "error", where=[])
+                _report_left_out(error)
             else:
                 families.setdefault(gauge.name, family).add_sample(gauge.name, labels, value)
         yield from families.values()
@@ -77,11 +82,13 @@ class Monitor(Collector):
 
     def _gauges(self) -> Iterator[Gauge]:
         yield Gauge("botkit_ready", "1 if /readyz passes", not problems(self._root))
-        for supervisor in self._root.statistics():
+        for supervisor in statistics(self._root):
             where = {"supervisor": supervisor.name}
             if not supervisor.permanent:
                 yield Gauge("botkit_halted", "1 while halted", supervisor.reason is not None, where)
-                yield Gauge("botkit_latched", "1 while only `resume` helps", supervisor.latched, where)
+                yield Gauge(
+                    "botkit_latched", "1 while only `resume` helps", supervisor.latched, where
+                )
                 cleaning = supervisor.phase == "cleaning"
                 yield Gauge("botkit_cleaning", "1 until clean-up is confirmed", cleaning, where)
             for actor in supervisor.actors:
@@ -94,3 +101,8 @@ class Monitor(Collector):
                 if (time := data_time(actor)) is not None:
                     age = now() - time
                     yield Gauge("botkit_data_age_seconds", "Age of the newest data", age, who)
+
+
+def _report_left_out(error: Exception) -> None:
+    message = f"an actor's gauges are left out: {describe(error)}"
+    emit("http.failed", message, "error", where=locate(error))

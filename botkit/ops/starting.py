@@ -40,7 +40,9 @@ async def serving(call: Invocation[Any], root: Supervisor) -> AsyncIterator[None
     from botkit.ops.web import HttpServer, as_asgi, bind
 
     async def run(tree: Supervisor) -> None:
-        with suppress(CleanupUnconfirmed):  # a request that will not end leaves nothing live
+        # Shielded, so that it answers during the clean-up even when that is due to a cancellation.
+        # A request that will not end leaves nothing live.
+        with trio.CancelScope(shield=True), suppress(CleanupUnconfirmed):
             await tree.run(quiet=True)
 
     async with AsyncExitStack() as stack:

@@ -19,7 +19,9 @@ T = TypeVar("T")
 
 
 @overload
-async def supervise(call: Invocation[Any], root: Supervisor, *, stop_seconds: float = 20) -> None: ...
+async def supervise(
+    call: Invocation[Any], root: Supervisor, *, stop_seconds: float = 20
+) -> None: ...
 @overload
 async def supervise(
     call: Invocation[Any],
@@ -52,7 +54,8 @@ async def supervise(
                 return await _until_a_signal(call, root, stop_seconds)
             return await _until_done(call, root, work, stop_seconds)
         except BaseExceptionGroup as group:
-            failure = next(leaves(group))
+            failures = (error for error in leaves(group) if not isinstance(error, trio.Cancelled))
+            failure = next(failures, group)
         raise failure
 
 
@@ -106,21 +109,23 @@ async def _until_done(
     if latches:
         reason = next(iter(latches.values()))
         raise CommandFailed(f"{call.bot.name} is halted until `resume`: {reason}")
-    with stoppable(call, root, stop_seconds, lambda: interrupt("interrupted")):
-        with listen(notice_halts):
-            async with trio.open_nursery() as tree:
-                await tree.start(root.run, latches)
-                try:
-                    with working:
-                        # Orders end with the work. A finished command may leave its offers up, so
-                        # its stop confirms nothing: `halt` waits for the lock and cleans up itself.
-                        async with trio.open_nursery() as orders:
-                            if control:
-                                await orders.start(control.serve)
-                            result = await work()
-                            orders.cancel_scope.cancel()
-                finally:
-                    root.stop(stop_seconds)
+    with (
+        stoppable(call, root, stop_seconds, lambda: interrupt("interrupted")),
+        listen(notice_halts),
+    ):
+        async with trio.open_nursery() as tree:
+            await tree.start(root.run, latches)
+            try:
+                with working:
+                    # Orders end with the work. A finished command may leave its offers up, so
+                    # its stop confirms nothing: `halt` waits for the lock and cleans up itself.
+                    async with trio.open_nursery() as orders:
+                        if control:
+                            await orders.start(control.serve)
+                        result = await work()
+                        orders.cancel_scope.cancel()
+            finally:
+                root.stop(stop_seconds)
     if interruptions:
         raise CommandFailed(interruptions[0])
     return result

@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -5,6 +6,7 @@ import pytest
 from attrs import frozen
 
 from botkit.chain import Journal, JournalError
+from botkit.chain.journal import salvaging
 
 
 @frozen
@@ -44,3 +46,78 @@ def test_a_damaged_file_is_refused_and_left_as_it_is(tmp_path):
     with pytest.raises(JournalError, match="cannot open"):
         Journal(tmp_path / "j.db")
     assert "somebody" in (tmp_path / "j.db").read_text()
+
+
+def filled(path, count=300):
+    with Journal(path) as journal:
+        for number in range(count):
+            journal.section("things", Record).note(str(number), Record(bytes(50), number))
+    return path
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:-4096])
+
+
+def spoil_a_page(path):
+    content = path.read_bytes()
+    start = content.index(b'"amount": 150}') // 4096 * 4096
+    path.write_bytes(content[:start] + b"\xff" * 4096 + content[start + 4096 :])
+
+
+def running(statement):
+    def spoil(path):
+        with closing(sqlite3.connect(path, isolation_level=None)) as db:
+            db.execute(statement)
+
+    return spoil
+
+
+@pytest.mark.parametrize(
+    ("spoil", "at_least"),
+    [
+        (truncate, 250),
+        (spoil_a_page, 250),
+        (running("UPDATE records SET value = '{' WHERE key = '7'"), 299),
+        (running("UPDATE records SET value = '[]' WHERE key = '7'"), 299),
+        (running("PRAGMA user_version = 3"), 300),
+        (running("DROP TABLE records"), 0),
+        (lambda path: path.write_bytes(b"\xff" * 4096), 0),
+    ],
+)
+def test_an_emergency_reads_what_is_left_of_a_damaged_journal(spoil, at_least, tmp_path):
+    spoil(path := filled(tmp_path / "j.db"))
+    before = path.read_bytes()
+    with pytest.raises(JournalError), Journal(path) as journal:
+        journal.section("things", Record)
+    with salvaging() as damage, Journal(path) as journal:
+        things = journal.section("things", Record)
+        assert len(things) >= at_least
+        assert all(record.amount == int(key) for key, record in things.items())
+        things.note("cancel", Record(b"", 0))
+        with pytest.raises(JournalError):
+            things.commit("offer", Record(b"", 0))
+        assert ("cancel" in things, damage) == (True, [journal.damage])
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("trouble", ["read-only", "emptied"])
+def test_an_emergency_reads_a_killed_bots_log_without_writing(trouble, tmp_path, monkeypatch):
+    def connect(database, **options):
+        if database != ":memory:":
+            raise sqlite3.OperationalError("disk I/O error")
+        return real_connect(database, **options)
+
+    real_connect, killed = sqlite3.connect, tmp_path / "killed"
+    (tmp_path / "live").mkdir()
+    with Journal(tmp_path / "live/j.db") as journal:
+        journal.section("things", Record).commit("a", Record(b"", 1))
+        shutil.copytree(tmp_path / "live", killed)
+    if trouble == "emptied":
+        (killed / "j.db").write_bytes(b"")
+    else:
+        monkeypatch.setattr(sqlite3, "connect", connect)
+    before = {path: path.read_bytes() for path in killed.iterdir()}
+    with salvaging(), Journal(killed / "j.db") as journal:
+        assert (list(journal.section("things", Record)), journal.damage) == (["a"], None)
+    assert {path: path.read_bytes() for path in killed.iterdir()} == before

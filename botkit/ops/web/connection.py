@@ -71,6 +71,9 @@ class Connection:
         if not request.http_version.startswith(b"1."):
             await self._refuse(505, b"only HTTP/1.1 is spoken here")
             return
+        if request.method == b"CONNECT":  # any success would turn the connection into a tunnel
+            await self._refuse(405, b"this is not a proxy")
+            return
         self._body_began, self._answered = trio.current_time(), trio.Event()
         self._head_only = request.method == b"HEAD"
         try:
@@ -117,7 +120,7 @@ class Connection:
     async def _read(self, began: float) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:
             with self._clients_turn(began):
-                self._http.receive_data(await self._stream.receive_some())
+                self._http.receive_data(bytes(await self._stream.receive_some()))
         return event
 
     async def _write(self, event: h11.Event) -> None:

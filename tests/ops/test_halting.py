@@ -1,0 +1,269 @@
+"""`halt`, `resume` and `supervise`, beside a bot in this process."""
+
+import errno
+import json
+import os
+import socket
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+import trio
+
+from botkit import Actor, Outage, Supervisor
+from botkit.chain import JournalError
+from botkit.ops import CommandFailed, control, essentials, halting, run_command, start, supervise
+from tests.ops.toy import Essentials, Venue, in_process, invocation, toy
+
+DAMAGE = {
+    "empty": lambda path: path.write_text(""),
+    "truncated": lambda path: path.write_text('{"id": "a'),
+    "null": lambda path: path.write_text("null"),
+    "a list": lambda path: path.write_text("[1]"),
+    "wrong shape": lambda path: path.write_text('{"order": 7, "supervisors": [3]}'),
+    "nested": lambda path: path.write_text("[" * 100_000),
+    "a folder": Path.mkdir,
+    "a pipe": os.mkfifo,
+    "a loop": lambda path: path.symlink_to(path),
+}
+
+
+async def halt(bot, **options):
+    return await halting.halt(invocation(bot, emergency=True, **options))
+
+
+async def resume(bot):
+    return await halting.resume(invocation(bot, emergency=True))
+
+
+async def starts_halted(bot):
+    async with in_process(bot) as events:
+        return bool(events.named("bot.halted")) and not events.named("offer.posted")
+
+
+def failing(number):
+    def fail(*_, **__):
+        raise OSError(number, os.strerror(number))
+
+    return fail
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+async def test_halt_goes_on_past_damaged_state_files(damage):
+    bot = toy(venue := Venue(["old offer"]))
+    for name in ("status.json", "order.json", "latches.json", "lock"):
+        DAMAGE[damage](invocation(bot).folder.path / name)
+    assert (await halt(bot), venue.offers) == (0, [])
+    assert await starts_halted(bot)
+
+
+@pytest.mark.parametrize("name", ["order.json", "latches.json"])
+@pytest.mark.parametrize("damage", DAMAGE)
+async def test_a_damaged_latch_or_order_counts_as_a_halt(name, damage):
+    bot = toy(Venue())
+    DAMAGE[damage](invocation(bot).folder.path / name)
+    assert name in invocation(bot).folder.halt_reason()
+    assert await starts_halted(bot)
+    stuck = damage == "a folder"  # which nothing deletes, and `resume` says so
+    assert (await resume(bot), await starts_halted(bot)) == (int(stuck), stuck)
+
+
+async def test_an_old_resume_does_not_lift_a_later_halt_when_the_status_is_lost():
+    folder = invocation(bot := toy(Venue())).folder
+    await resume(bot)
+    folder.latches()["making"] = "unsafe"
+    (folder.path / "status.json").write_text("")
+    assert await starts_halted(bot)
+
+
+async def test_a_folder_of_the_first_release_keeps_its_halt():
+    folder = invocation(bot := toy(Venue())).folder
+    (folder.path / "lock").touch()
+    folder.write("order.json", {"id": "1", "order": "halt", "reason": "old"})
+    folder.write("status.json", {"order": "1", "supervisors": []})
+    folder.write("latches.json", {"making": "old"})
+    assert (folder.halt_reason(), await starts_halted(bot)) == ("old", True)
+    assert (await resume(bot), await starts_halted(bot)) == (0, False)
+
+
+@pytest.mark.parametrize("depth", ["shallow", "d" * 200])
+async def test_on_a_full_disk_halt_and_resume_reach_the_bot(depth, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / depth))
+    bot = toy(venue := Venue())
+    async with in_process(bot):
+        monkeypatch.setattr(os, "fsync", failing(errno.ENOSPC))
+        assert (await halt(bot), venue.offers) == (0, [])
+        assert await resume(bot) == 0
+        while not venue.offers:
+            await trio.sleep(0.01)
+        assert await halt(bot) == 0
+    assert await starts_halted(bot)
+
+
+async def test_a_halt_on_a_read_only_disk_is_stored_once_it_can_be(monkeypatch):
+    folder = invocation(bot := toy(venue := Venue())).folder
+    async with in_process(bot):
+        with monkeypatch.context() as disk:
+            for module in ("orders", "latches"):
+                disk.setattr(f"botkit.ops.{module}.record_halt", failing(errno.EROFS))
+            disk.setattr(os, "fsync", failing(errno.EROFS))
+            assert (await halt(bot), venue.offers, folder.halt_reason()) == (0, [], None)
+        while folder.halt_reason() != "asked":
+            await trio.sleep(0.05)
+
+
+async def test_without_sockets_orders_go_by_file_and_with_neither_it_starts_halted(monkeypatch):
+    monkeypatch.setattr(control, "listening", failing(errno.EOPNOTSUPP))
+    bot = toy(venue := Venue())
+    async with in_process(bot):
+        assert (await halt(bot), venue.offers) == (0, [])
+        assert await resume(bot) == 0
+    monkeypatch.setattr(os, "fsync", failing(errno.EROFS))
+    assert await starts_halted(bot)
+
+
+async def test_halt_never_trusts_a_stale_status():
+    folder = invocation(bot := toy(Venue())).folder
+    async with in_process(bot):
+        assert await halt(bot) == 0
+        await trio.sleep(2 * control.POLL_SECONDS)
+    assert json.loads((folder.path / "status.json").read_text())["supervisors"][0]["latched"]
+    with folder.lock():  # as a bot that no longer answers would
+        assert await halt(bot, timeout=0.3) == 1
+
+
+async def test_halt_fails_while_the_clean_up_does_and_a_deleted_lock_file_lets_no_one_in():
+    bot = toy(venue := Venue(cancels_work=False))
+    async with in_process(bot):
+        (invocation(bot).folder.path / "lock").unlink()
+        assert await halt(bot, timeout=0.3) == 1
+        with pytest.raises(CommandFailed), invocation(bot).folder.lock(wait_seconds=0):
+            pass
+        venue.cancels_work = True
+        assert await halt(bot) == 0
+
+
+async def test_two_halts_at_once_both_learn_of_the_clean_up():
+    bot, codes = toy(venue := Venue(cancels_work=False)), []
+
+    async def operator():
+        codes.append(await halt(bot))
+
+    async with in_process(bot), trio.open_nursery() as nursery:
+        nursery.start_soon(operator)
+        nursery.start_soon(operator)
+        await trio.sleep(0.1)
+        venue.cancels_work = True
+    assert codes == [0, 0]
+
+
+async def test_halt_waits_for_every_copy_that_shares_the_folder():
+    first, second = Venue(), Venue(cancels_work=False)
+    bot = toy(first, shared=lambda _: True)
+    async with in_process(bot), in_process(toy(second, shared=lambda _: True)):
+        assert await halt(bot, timeout=0.3) == 1
+        second.cancels_work = True
+        assert (await halt(bot), first.offers, second.offers) == (0, [], [])
+
+
+async def test_neither_junk_on_the_socket_nor_a_failing_health_stops_the_control_loop():
+    class Unwell(Actor):
+        def health(self):
+            raise ZeroDivisionError
+
+    folder = invocation(bot := toy(venue := Venue(), Unwell)).folder
+    async with in_process(bot):
+        os.chdir(folder.path)
+        (path,) = Path().glob("*.sock")
+        for junk in (b"", b"\xff\n", b"[" * 9999 + b"\n", b'{"order": "halt"}\n'):
+            with socket.socket(socket.AF_UNIX) as client:
+                client.connect(str(path))
+                client.sendall(junk)
+        await trio.sleep(2 * control.POLL_SECONDS)
+        assert venue.offers
+        assert (await halt(bot), venue.offers) == (0, [])
+
+
+async def test_without_a_state_folder_halt_cancels_but_claims_nothing(tmp_path):
+    (tmp_path / "state").write_text("a file in the folder's place")
+    assert (await halt(toy(venue := Venue(["offer"]))), venue.offers) == (1, [])
+
+
+async def test_on_a_corrupt_journal_halt_cancels_but_claims_nothing_and_start_refuses():
+    bot = toy(venue := Venue(["offer"]))
+    (journal := invocation(bot).folder.path / "journal.db").write_bytes(b"\xff" * 4096)
+    assert (await halt(bot), venue.offers) == (1, [])
+    await resume(bot)
+    with pytest.raises(JournalError):
+        await start(invocation(bot))
+    assert (venue.offers, journal.read_bytes()) == ([], b"\xff" * 4096)
+
+
+@pytest.mark.parametrize("typo", ["spreadBps: ten", "spredBps: 10"])
+def test_a_typo_in_a_strategy_setting_does_not_defeat_halt(typo):
+    @asynccontextmanager
+    async def build_cleanup(settings, folder):
+        yield Supervisor("another name", cleanup=venue.cancel)
+
+    Path("toy.yaml").write_text(f"makerName: ann\n{typo}")
+    venue = Venue(["offer"])
+    assert run_command(toy(venue), ["halt", "-c", "toy.yaml"]) == 2
+    bot = toy(venue, load_essentials=essentials(Essentials), build_cleanup=build_cleanup)
+    assert (run_command(bot, ["halt", "-c", "toy.yaml"]), venue.offers) == (0, [])
+    assert trio.run(starts_halted, toy(venue, identity=lambda _: "ann"))
+    assert run_command(bot, ["resume", "-c", "toy.yaml"]) == 0
+    assert not trio.run(starts_halted, toy(venue, identity=lambda _: "ann"))
+
+
+async def one_shot(bot, work, **options):
+    call = invocation(bot, **options)
+    with call.folder.lock():
+        async with bot.build(call.config, call.folder.path) as root:
+            return await supervise(call, root, work)
+
+
+async def test_a_one_shot_command_refuses_while_halted_unless_it_is_an_emergency():
+    async def work():
+        return "done"
+
+    bot = toy(Venue())
+    assert await one_shot(bot, work) == "done"
+    await halt(bot)
+    with pytest.raises(CommandFailed, match="halted until `resume`: asked"):
+        await one_shot(bot, work)
+    assert await one_shot(bot, work, emergency=True) == "done"
+    assert await starts_halted(bot)
+
+
+async def test_a_halt_ends_a_one_shot_command_that_is_under_way():
+    bot, began, codes = toy(venue := Venue()), trio.Event(), []
+
+    async def work():
+        began.set()
+        await trio.sleep_forever()
+
+    async def operator():
+        await began.wait()
+        codes.append(await halt(bot))
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(operator)
+        with pytest.raises(CommandFailed, match="asked"):
+            await one_shot(bot, work)
+    assert (codes, venue.offers) == ([0], [])
+
+
+async def test_an_outage_or_a_failure_ends_a_one_shot_command_with_its_clean_up():
+    class Cut(Actor):
+        async def run(self):
+            raise Outage("no feed")
+
+    async def failing_work():
+        raise ValueError("a bug")
+
+    venue = Venue()
+    with pytest.raises(CommandFailed, match="no feed"):
+        await one_shot(toy(venue, Cut), trio.sleep_forever)
+    with pytest.raises(ValueError, match="a bug"):
+        await one_shot(toy(venue), failing_work)
+    assert (venue.offers, venue.cancels) == ([], 2)
