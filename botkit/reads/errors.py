@@ -22,6 +22,8 @@ Kind = Literal[
     "implausible",  # a head that fits neither the clock nor the heads before it
     "reverted",  # the contract's doing: a call that had to succeed failed, or returned odd bytes
     "underpriced",  # a transaction bids too little for the node's pool
+    "nonce_used",  # the node says that a transaction's nonce is spent
+    "empty",  # no data from a function that has returned some before
     "unsupported",  # the node lacks the method
     "rejected",  # a request the node will never take
     "wrong_chain",  # the node serves another chain
@@ -30,7 +32,7 @@ Kind = Literal[
 ]
 _TRANSIENT = {
     *("timeout", "network", "malformed", "stale"),
-    *("rate_limit", "lagging", "implausible", "internal", "rpc"),
+    *("rate_limit", "lagging", "implausible", "empty", "internal", "rpc"),
 }
 
 WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)

@@ -1,6 +1,7 @@
 """A client of a provider that speaks JSON over HTTP."""
 
 import logging
+import re
 from collections.abc import Callable, Mapping
 from math import inf
 from typing import Any, Self, TypeVar
@@ -47,6 +48,10 @@ class HttpClient:
     ) -> None:
         if not urls or not all(isinstance(url, Secret) for url in urls):
             raise TypeError('a URL may hold a key: write `HttpClient("name", Secret(url))`')
+        if not all(
+            re.fullmatch("[ -~]*", value.reveal().strip()) for value in (headers or {}).values()
+        ):
+            raise ValueError("a header's value must be printable ASCII")  # httpx would quote it
         for logger in ("httpx", "httpcore"):  # both log whole URLs, keys included
             logging.getLogger(logger).setLevel(logging.WARNING)
         self.name = name

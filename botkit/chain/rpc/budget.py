@@ -36,6 +36,7 @@ class Budget:
     def __init__(self, name: str, stated: RpcLimits) -> None:
         self._name = name
         self._rate = Limit(stated.calls_per_second)
+        self._minute_rate = Limit(inf, step_seconds=_HISTORY_SECONDS)
         self._batch = Limit(stated.batch_calls)
         self._log_blocks = Limit(stated.log_blocks)
         self._spends: deque[Spend] = deque()
@@ -53,7 +54,8 @@ class Budget:
 
     @property
     def served_last_minute(self) -> int:
-        return sum(spend.served for spend in self._spends)
+        since = trio.current_time() - _HISTORY_SECONDS
+        return sum(spend.served for spend in self._spends if spend.at > since)
 
     async def take(self, wanted: int, *, urgent: bool) -> Spend:
         """Wait until a request may go. It may hold fewer calls than `wanted`."""
@@ -84,6 +86,9 @@ class Budget:
     def lower_rate(self, calls_per_second: float) -> None:
         self._rate = self._lowered(self._rate, calls_per_second, "calls a second")
 
+    def lower_minute_rate(self, calls: int) -> None:
+        self._minute_rate = self._lowered(self._minute_rate, calls, "calls a minute")
+
     def lower_batch(self, calls: int) -> None:
         self._batch = self._lowered(self._batch, calls, "calls a batch")
 
@@ -101,7 +106,8 @@ class Budget:
     def _allowance(self, urgent: bool) -> float:
         now = trio.current_time()
         if not urgent:
-            return _ORDINARY_SHARE * self._rate.at(now)
+            spread_out = self._minute_rate.at(now) * WINDOW_SECONDS / _HISTORY_SECONDS
+            return _ORDINARY_SHARE * min(self._rate.at(now), spread_out)
         # An old lesson may have been a blip's, and that must not slow a cancel down.
         fresh = now - self._rate.learned_at < _FRESH_LESSON_SECONDS
         return self._rate.at(now) if fresh else self._rate.most

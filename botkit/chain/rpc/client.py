@@ -38,6 +38,7 @@ class _Learned:
 
     contracts: ContractMemory = field(factory=ContractMemory)
     sighting: clock.Sighting | None = None
+    doubt: clock.Doubt | None = None
     block_seconds: float | None = None
     last_found: Block | None = None
 
@@ -52,12 +53,13 @@ class Rpc:
     def __init__(self, http: HttpClient, chain_id: int, limits: RpcLimits | None = None) -> None:
         self.name = http.name
         self.chain_id = chain_id
-        self._failover = http.failover
+        self._failover = self._preference = http.failover
         self._urgent = False
         self._learned = _Learned()
+        urls = http.failover.endpoints
         self._nodes = {
-            url: RpcEndpoint(url, chain_id, limits or RpcLimits())
-            for url in http.failover.endpoints
+            url: RpcEndpoint(url, chain_id, limits or RpcLimits(), alone=len(urls) == 1)
+            for url in urls
         }
         self._histories = {node: History(node) for node in self._nodes.values()}
 
@@ -123,12 +125,13 @@ class Rpc:
         often differ by a few blocks. It is then `lagging`, as is one whose newest block is too old.
         """
         patient_until = trio.current_time() + _CATCH_UP_SECONDS
-        doubted: set[RpcEndpoint] = set()
 
         async def attempt(node: RpcEndpoint) -> Block:
             while True:
-                head = await self._plausible_head(node, doubted)
+                head = await self._plausible_head(node)
                 behind = head.number < at_least
+                if now() - head.timestamp > _FROZEN_SECONDS:
+                    self._preference.demote(node.http)
                 if now() - head.timestamp > max_age_seconds or (
                     behind and trio.current_time() >= patient_until
                 ):
@@ -137,10 +140,7 @@ class Rpc:
                     return head
                 await trio.sleep(_CATCH_UP_PAUSE_SECONDS)
 
-        head = await self._attempt(attempt)
-        if now() - head.timestamp > _FROZEN_SECONDS:
-            self.rotate()
-        return head
+        return await self._attempt(attempt)
 
     async def block_seconds(self) -> float:
         """The chain's mean time from one block to the next, measured from its recent headers."""
@@ -252,22 +252,24 @@ class Rpc:
         )
         return end, in_order(logs)
 
-    async def _plausible_head(self, node: RpcEndpoint, doubted: set[RpcEndpoint]) -> Block:
-        """A surprising head is believed only if no peer does better, and it is there by number."""
+    async def _plausible_head(self, node: RpcEndpoint) -> Block:
+        """A surprising head is believed only if it is there by number too, and its peers agree."""
         latest = Query("eth_getBlockByNumber", ["latest", False], Block.from_json)
-        head = await node.ask(latest, urgent=self._urgent)
-        last = self._learned.sighting
-        surprising = clock.is_surprising(last, head, now())
-        if surprising and len(self._failover.endpoints) > 1 and node not in doubted:
-            doubted.add(node)
-            raise ProviderError(node.name, "implausible")
-        if surprising or last is None:
+        learned, head = self._learned, await node.ask(latest, urgent=self._urgent)
+        surprising = clock.is_surprising(learned.sighting, head, now())
+        if surprising and len(self._nodes) > 1:
+            doubt = learned.doubt
+            if not (doubt and doubt.is_borne_out_by(node.name, head, now())):
+                if not doubt or clock.is_surprising(doubt.sighting, head, now()):
+                    learned.doubt = clock.Doubt(node.name, clock.Sighting(head, now(), head))
+                raise ProviderError(node.name, "implausible")
+        if surprising or learned.sighting is None:
             again = await node.ask(header_query(head.number), urgent=self._urgent)
             if again.timestamp != head.timestamp:
                 raise ProviderError(node.name, "implausible")
-        last = self._learned.sighting
-        self._learned.sighting = (
-            last.followed_by(head, now()) if last else clock.Sighting(head, now(), head)
-        )
+        last = learned.sighting
+        sighting = last.followed_by(head, now()) if last else clock.Sighting(head, now(), head)
+        if sighting is not last:
+            learned.sighting, learned.doubt = sighting, None
         node.highest_block = head.number
         return head

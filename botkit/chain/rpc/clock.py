@@ -6,6 +6,7 @@ from botkit.chain.values import Block
 
 CLOCK_SKEW_SECONDS = 60
 _JUMP_SECONDS = 15
+_DOUBT_SECONDS = 10
 _SPARE_BLOCKS = 16
 _FASTEST_BLOCK_SECONDS = 0.1
 _PACE_SECONDS = 600  # how far back the pace is measured from
@@ -31,6 +32,19 @@ class Sighting:
             return self
         too_old = self.head.timestamp - self.earlier.timestamp > _PACE_SECONDS
         return Sighting(head, now, self.head if too_old else self.earlier)
+
+
+@frozen
+class Doubt:
+    """A surprising head that one of several endpoints has given, and no other has gainsaid."""
+
+    endpoint: str
+    sighting: Sighting
+
+    def is_borne_out_by(self, endpoint: str, head: Block, now: float) -> bool:
+        """By another endpoint or, if none has had anything to say for a while, by the same."""
+        independent = endpoint != self.endpoint or now - self.sighting.seen_at >= _DOUBT_SECONDS
+        return independent and not is_surprising(self.sighting, head, now)
 
 
 def pace(earlier: Block, later: Block) -> float | None:

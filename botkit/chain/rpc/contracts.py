@@ -13,6 +13,7 @@ from botkit.chain.rpc.aggregate import CallOutcome
 from botkit.chain.rpc.endpoint import TooLarge
 from botkit.chain.rpc.limits import Limit
 from botkit.chain.rpc.queries import Answer, Query
+from botkit.chain.rpc.refusals import Refused
 from botkit.chain.values import Block
 
 Send = Callable[[Sequence[Query[Any]]], Awaitable[None]]
@@ -154,7 +155,7 @@ class ContractReader:
             if returned := from_hex(result):
                 self.memory.note_answer(to, data, self.block)
             elif self.memory.has_answered(to, data, self.block):
-                raise ValueError("healthy contracts get such answers from faulty nodes")
+                raise Refused("empty")  # healthy contracts get such answers from faulty nodes
             return CallOutcome(True, returned)
 
         params = [{"to": to_hex(to), "data": to_hex(data)}, block_parameter(self.block)]

@@ -10,6 +10,7 @@ help is it a `ProviderError`, for the retry policy to deal with.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from math import inf
 from typing import Any, TypeVar
 
@@ -30,7 +31,8 @@ LAG_PATIENCE_SECONDS = 2
 LAG_PAUSE_SECONDS = 0.4
 _RATE_PATIENCE_SECONDS = 15
 _ROUTINE_RETRY_AFTER_SECONDS = 2
-_BUSY_MINUTE_CALLS = 200  # after so many, a refusal may come from a meter that counts by the minute
+_BUSY_MINUTE_CALLS = 90  # after so many, a refusal may come from a meter that counts minutes
+_BUSY_SECOND_CALLS = 5
 _MINUTE_PATIENCE_SECONDS = 70
 _MINUTE_PAUSE_SECONDS = 5
 _CHAIN_CHECK_SECONDS = 600
@@ -46,37 +48,42 @@ class TooLarge(Exception):
 
 
 class RpcEndpoint:
-    """`highest_block` is the newest that it has shown itself to have."""
+    """`highest_block` is the newest that it has shown itself to have.
 
-    def __init__(self, http: Endpoint, chain_id: int, limits: RpcLimits) -> None:
+    One that is `alone` is waited for longer, as there is no other to turn to.
+    """
+
+    def __init__(self, http: Endpoint, chain_id: int, limits: RpcLimits, *, alone: bool) -> None:
         self.name = http.name
         self.budget = Budget(http.name, limits)
         self.highest_block = -1
-        self._http = http
+        self.http = http
+        self._alone = alone
+        self._checking_chain = {urgent: trio.Lock() for urgent in (False, True)}
         self._chain_id = chain_id
         self._chain_checked_at = -inf
         self._largest_batch = 1
 
     async def check_chain(self, *, urgent: bool) -> None:
         """Raise `ProviderError` unless it serves our chain. It is asked every ten minutes."""
-        last_check = self._chain_checked_at
-        if trio.current_time() < last_check + _CHAIN_CHECK_SECONDS:
-            return
-        if last_check > -inf:
-            if urgent:
-                return
-            self._chain_checked_at = trio.current_time()  # so that other tasks do not ask too
-        query = Query("eth_chainId", [], quantity)
-        try:
-            await self._advance([query], urgent)
-        except ProviderError:
-            if last_check == -inf:
-                raise
-            return  # the last verdict stands
-        if query.value != self._chain_id:
-            self._chain_checked_at = -inf
+        if self._chain_checked_at == -inf:
+            async with self._checking_chain[urgent]:  # so that many first reads ask once
+                if self._chain_checked_at == -inf:
+                    self._judge_chain(await self._ask_chain(urgent))
+        elif not urgent and trio.current_time() >= self._chain_checked_at + _CHAIN_CHECK_SECONDS:
+            self._chain_checked_at, chain_id = trio.current_time(), self._chain_id
+            with suppress(ProviderError):  # the last verdict stands
+                chain_id = await self._ask_chain(urgent)
+            self._judge_chain(chain_id)
+
+    async def _ask_chain(self, urgent: bool) -> int:
+        await self._advance([query := Query("eth_chainId", [], quantity)], urgent)
+        return query.value
+
+    def _judge_chain(self, chain_id: int) -> None:
+        self._chain_checked_at = trio.current_time() if chain_id == self._chain_id else -inf
+        if chain_id != self._chain_id:
             raise ProviderError(self.name, "wrong_chain")
-        self._chain_checked_at = trio.current_time()
 
     async def advance(self, queries: Sequence[Query[Any]], *, urgent: bool) -> None:
         """Get an answer to at least one of those that have none, or raise `ProviderError`.
@@ -111,20 +118,15 @@ class RpcEndpoint:
 
     async def _advance(self, queries: list[Query[Any]], urgent: bool) -> None:
         began = trio.current_time()
-        busy = not urgent and self.budget.served_last_minute >= _BUSY_MINUTE_CALLS
         while True:
             spend, failures = await self._exchange(queries, urgent)
             if not failures:
-                return
+                return None
             query, failure = next(iter(failures.items()))
             error, waited = failure.error, trio.current_time() - began
             if _is_rate(error):
-                if waited < _RATE_PATIENCE_SECONDS and await self._slow_down(spend, failure):
-                    pass
-                elif busy and waited < _MINUTE_PATIENCE_SECONDS and not error.retry_after:
-                    await trio.sleep(_MINUTE_PAUSE_SECONDS)
-                else:
-                    raise error
+                if not (waited < _RATE_PATIENCE_SECONDS and await self._slow_down(spend, failure)):
+                    return await self._wait_out_the_minute(query, error, urgent)
             elif _is_size(error) and spend.calls > 1:
                 self.budget.lower_batch(spend.served or spend.calls // 2)
             elif error.kind == "lagging" and self._is_old_header(query):
@@ -132,13 +134,30 @@ class RpcEndpoint:
             elif error.kind == "lagging" and waited < LAG_PATIENCE_SECONDS:
                 await trio.sleep(LAG_PAUSE_SECONDS)
             elif await self._explain(query, failure, spend, urgent):
-                return
+                return None
             elif query.divisible and _may_be_too_large(error):
                 raise TooLarge(query, failure)
             elif not spend.served:
+                if error.status == 503 and self.budget.recent_calls >= _BUSY_SECOND_CALLS:
+                    self.budget.lower_rate(self.budget.estimate_rate(spend))  # as nginx's meter
                 raise error
             if spend.served:
-                return
+                return None
+
+    async def _wait_out_the_minute(
+        self, query: Query[Any], error: ProviderError, urgent: bool
+    ) -> None:
+        """Raise `error`, unless a meter with a long window explains it, and lets the query by."""
+        served = self.budget.served_last_minute
+        give_up_at = trio.current_time() + _MINUTE_PATIENCE_SECONDS
+        pause = error.retry_after or _MINUTE_PAUSE_SECONDS
+        if self._alone and not urgent and served >= _BUSY_MINUTE_CALLS:
+            while trio.current_time() + pause <= give_up_at:
+                await trio.sleep(pause)
+                if await self._served_alone(query, urgent):
+                    return self.budget.lower_minute_rate(served)
+                pause = _MINUTE_PAUSE_SECONDS
+        raise error
 
     async def _slow_down(self, spend: Spend, failure: Failure) -> bool:
         """False if our own pace cannot be what it refused, or if it asks for a long wait."""
@@ -158,6 +177,8 @@ class RpcEndpoint:
 
         A limit is learned only then, so that an outage teaches nothing.
         """
+        if failure.error.kind == "empty":
+            return await self._is_contracts_doing(query, urgent)
         new_size = not spend.served and spend.calls > self._largest_batch
         if not (new_size or _is_unexplained(failure.error)):
             return False
@@ -176,7 +197,7 @@ class RpcEndpoint:
         return failure.error.kind == "rpc" and await self._is_contracts_doing(query, urgent)
 
     async def _is_contracts_doing(self, query: Query[Any], urgent: bool) -> bool:
-        """Have the EVM say, through Multicall3, whether a call fails. If so, that answers it."""
+        """Have Multicall3 say if a call fails or is empty in the EVM. If so, that answers it."""
         if query.method != "eth_call" or query.reverted is None or query.divisible:
             return False
         call, block = query.params
@@ -191,8 +212,8 @@ class RpcEndpoint:
         if not await self._served_alone(witness, urgent):
             return False
         match witness.value:
-            case [outcome] if not outcome.succeeded:
-                query.set(query.reverted(outcome.data))
+            case [outcome] if not (outcome.succeeded and outcome.data):
+                query.set(outcome)
             case []:  # there is no Multicall3, but the node does run calls at this block
                 _, failures = await self._exchange([query], urgent)
                 if failures and failures[query].error.kind == "rpc":
@@ -210,7 +231,7 @@ class RpcEndpoint:
         spend = await self.budget.take(len(queries), urgent=urgent)
         asked = queries[: spend.calls]
         try:
-            failures = fill(asked, await self._http.fetch(request_for(asked), urgent=urgent))
+            failures = fill(asked, await self.http.fetch(request_for(asked), urgent=urgent))
         except ProviderError as error:
             failures = dict.fromkeys(asked, Failure(error))
         spend.refused = len(failures)

@@ -19,6 +19,7 @@ from botkit.chain.values import Block, Log, LogFilter
 from botkit.reads.errors import ProviderError
 
 _PROOF_SECONDS = 600  # a node that prunes goes on pruning
+_NEVER_ABOUT_WIDTH = ("lagging", "pruned", "wrong_chain", "unsupported")
 _RESULT_CAPS = (1000, 10_000)  # some providers cut a list at these, and say nothing
 
 
@@ -39,6 +40,7 @@ class History:
         self._proven_from = inf
         self._proven_at = -inf
         self._proving = trio.Lock()
+        self._widest_served = 1
 
     async def read(
         self, first: int, last: int, filters: Sequence[LogFilter], *, guarded: bool, urgent: bool
@@ -55,16 +57,24 @@ class History:
             try:
                 lists = await self._ask(range(first, first + blocks), filters, guarded, urgent)
             except TooLarge as refused:
-                failure = refused.failure
+                suggested = refused.failure.refusal and refused.failure.refusal.suggested_blocks
+            except ProviderError as error:
+                # Whatever it was called, the refusal of a new width may be about the width.
+                new_width, self._widest_served = blocks > 1.2 * self._widest_served, 1
+                if not new_width or error.kind in _NEVER_ABOUT_WIDTH or error.retry_after:
+                    raise
+                suggested = None
             else:
+                self._widest_served = max(self._widest_served, blocks)
                 if blocks == 1 or not any(len(logs) in _RESULT_CAPS for logs in lists):
                     return first + blocks - 1, [log for logs in lists for log in logs]
                 blocks //= 2
                 continue
-            if failure.error.kind != "log_range":  # if one block is refused too, this raises
-                await self._ask(range(first, first + 1), filters, False, urgent)
-            suggested = failure.refusal.suggested_blocks if failure.refusal else None
-            blocks = suggested if suggested and 0 < suggested < blocks else blocks // 2
+            if suggested and 0 < suggested < blocks:
+                blocks = suggested
+            else:  # if one block is refused too, the width is not to blame, and this raises
+                await self._ask(range(first, first + 1), filters[:1], False, urgent)
+                blocks //= 2
             budget.lower_log_blocks(blocks)
 
     async def _ask(

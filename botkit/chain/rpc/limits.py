@@ -4,10 +4,8 @@ from math import inf
 
 from attrs import evolve, field, frozen, validators
 
-_FIRST_PATIENCE_SECONDS = 2
-_LONGEST_PATIENCE_SECONDS = 120
-_DOUBLING_SECONDS = 2
-_SOON_SECONDS = 30
+_LONGEST_PATIENCE_STEPS = 60
+_SOON_STEPS = 15
 
 
 @frozen(kw_only=True)
@@ -27,34 +25,33 @@ class RpcLimits:
 class Limit:
     """A limit that a refusal lowers, and that grows back to `most`.
 
-    It stays at what was `learned` for `patience_seconds`, and then doubles every two seconds. If
-    that soon meets another refusal, the limit is real, and the patience doubles. So a blip is
-    forgotten in seconds, and a real limit is tested only every two minutes.
+    It stays at what was `learned` for `patience_steps`, and then doubles at every step. If that
+    soon meets another refusal, the limit is real, and the patience doubles. With steps of two
+    seconds, a blip is forgotten in seconds, and a real limit is tested only every two minutes.
     """
 
     most: float
+    step_seconds: float = 2
     learned: float = inf
     learned_at: float = -inf
-    patience_seconds: float = _FIRST_PATIENCE_SECONDS
+    patience_steps: int = 1
 
     def at(self, now: float) -> float:
         """The limit at this time."""
-        growing_for = now - self.learned_at - self.patience_seconds
-        if growing_for > 30 * _DOUBLING_SECONDS:
+        steps = self._steps_of_growth(now)
+        if steps > 30:
             return self.most
-        doublings = 0 if growing_for < 0 else 1 + growing_for // _DOUBLING_SECONDS
-        return float(min(self.most, self.learned * 2**doublings))
-
-    def is_forgotten(self, now: float) -> bool:
-        """Whether a refusal now would be news."""
-        return now - self.learned_at > self.patience_seconds + _SOON_SECONDS
+        return float(min(self.most, self.learned * 2 ** (0 if steps < 0 else 1 + int(steps))))
 
     def lowered(self, to: float, now: float) -> "Limit":
         """After a refusal from which `to` seems the most that is served. It is never below one."""
-        patience = self.patience_seconds
-        if self.is_forgotten(now):
-            patience = _FIRST_PATIENCE_SECONDS
-        elif now - self.learned_at >= patience:
-            patience = min(2 * patience, _LONGEST_PATIENCE_SECONDS)
+        steps, patience = self._steps_of_growth(now), self.patience_steps
+        if steps > _SOON_STEPS:
+            patience = 1
+        elif steps >= 0:
+            patience = min(2 * patience, _LONGEST_PATIENCE_STEPS)
         learned = max(1, min(to, self.at(now)))
-        return evolve(self, learned=learned, learned_at=now, patience_seconds=patience)
+        return evolve(self, learned=learned, learned_at=now, patience_steps=patience)
+
+    def _steps_of_growth(self, now: float) -> float:
+        return (now - self.learned_at) / self.step_seconds - self.patience_steps

@@ -14,16 +14,17 @@ from botkit.abi import from_hex
 from botkit.reads.errors import Kind
 
 _EVM_FAILURE = (
-    r"revert|invalid ?(fe)?opcode|invalid ?(jump|instruction)|bad ?(jump|instruction)"
+    r"revert(ed)?\b|invalid ?(fe)?opcode|invalid ?(jump|instruction)|bad ?(jump|instruction)"
     r"|out ?of ?gas|stack ?(under|over)flow|stack limit|evm error|vm (exception|execution error)"
-    r"|write protection|static ?call|out ?of ?(bounds|offset)|max call depth|call ?too ?deep"
+    r"|write protection|static ?call|return data out of bounds|outofoffset"
+    r"|max call depth|call ?too ?deep"
     r"|gas required exceeds|gas uint64 overflow"
 )
 _LOW_BID = r"underpriced|could not replace|(fee|tip|price).*(too ?low|less than|below)"
 _LOG_RANGE = r"range|too many|too large|more than|max results|exceeds? limit|size exceeded"
 _LAGGING = (
     r"header .*not found|unknown block|block .*not found|could not be found"
-    r"|beyond current head|blockoutofrange|not .*canonical|resource not found"
+    r"|beyond current head|blockoutofrange|not .*canonical|resource not found|invalid block range"
 )
 _NO_METHOD = r"method .*(not (found|supported|allowed|available|whitelisted)|does not exist)"
 _OWN_TROUBLE = r"internal|time(d )?out|unavailable|upstream|gateway|busy|overload|try again"
@@ -33,12 +34,10 @@ _OWN_TROUBLE = r"internal|time(d )?out|unavailable|upstream|gateway|busy|overloa
 _WORDINGS: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
     ("reverted", _EVM_FAILURE, ("eth_call", "eth_estimateGas")),
     ("underpriced", _LOW_BID, ("eth_sendRawTransaction",)),
+    ("nonce_used", r"nonce.{0,12}(too low|used)|oldnonce", ("eth_sendRawTransaction",)),
+    ("rate_limit", r"per (second|minute)|/sec|/min", ()),
     ("quota", r"monthly|quota", ()),
-    (
-        "rate_limit",
-        r"rate.?limit|request limit|per second|/sec|too many requests|request count",
-        (),
-    ),
+    ("rate_limit", r"rate.?limit|request limit|too many requests|request count", ()),
     ("batch_size", r"batch", ()),
     ("lagging", _LAGGING, ()),
     ("pruned", r"missing ?trie ?node|pruned|historical state|history .*not available", ()),
@@ -80,7 +79,8 @@ def classify(error: Any, method: str) -> Refusal:
     code, data = error.get("code"), error.get("data")
     code = code if type(code) is int and abs(code) < 2**31 else None
     words = f"{str(error.get('message'))[:500]} {str(data or '')[:500]}".lower()
-    kind = _kind(code, words, method)
+    has_revert_data = code == 3 and bool(_revert_data(data))
+    kind = "reverted" if has_revert_data else _kind(code, words, method)
     return Refusal(
         kind,
         code,
@@ -91,11 +91,11 @@ def classify(error: Any, method: str) -> Refusal:
 
 
 def _kind(code: int | None, words: str, method: str) -> Kind:
-    if code == 3 and method != "eth_sendRawTransaction":
-        return "reverted"
     for kind, wordings, methods in _WORDINGS:
         if (not methods or method in methods) and re.search(wordings, words):
             return kind
+    if code == -32005 and method == "eth_getLogs":
+        return "rpc"  # that code is for a rate, and for a range too
     if code in _CODES:
         return _CODES[code]
     return "internal" if re.search(_OWN_TROUBLE, words) else "rpc"

@@ -100,13 +100,13 @@ def _admit_cancel(rules: Rules, draft: Draft, request: Request) -> None:
     if not _has_gas(draft, request):
         if waited >= _ESTIMATE_PATIENCE_SECONDS and request.estimating:
             draft.change(request, gas=unestimated_gas(rules))
-        return None
+        return
     priced = all(reading in state.read_at for reading in _PRICES)
     informed = priced and state.looked_at >= request.asked_at
     if state.mined_count is None or not (informed or waited >= READ_PATIENCE_SECONDS):
-        return None
+        return
     if _joins_its_twin(draft, request):
-        return None
+        return
     assert request.gas
     pending = {nonce.record.nonce: nonce.record for nonce in state.at_stage("pending")}
     for number in count(state.mined_count):
@@ -116,16 +116,9 @@ def _admit_cancel(rules: Rules, draft: Draft, request: Request) -> None:
         old = record.transaction.fees if record else None
         ceiling = _urgent_ceiling(rules, state, number, request.gas, request.call.value)
         if fees := urgent_bid(*state.prices, ceiling, old):
-            return _sign(
-                rules, draft, request.call, number, request.gas, fees, request, urgent=True
-            )
-        if not record:
-            break
-    if not request.reported_stuck:
-        draft.change(request, reported_stuck=True)
-        message = f"{request.call.name} is stuck: the account has no ether for it"
-        draft.do(Report("tx.stuck", message, "error", {"nonce": number}))
-    return None
+            _sign(rules, draft, request.call, number, request.gas, fees, request, urgent=True)
+        if fees or not record:
+            return
 
 
 def _joins_its_twin(draft: Draft, request: Request) -> bool:
@@ -194,7 +187,7 @@ def _spendable(state: State, number: int, *, urgent: bool = False) -> int:
 
 def _urgent_ceiling(rules: Rules, state: State, number: int, gas: int, value: int) -> int:
     """A bid above the balance is refused outright, so the cancels share what there is."""
-    if "balance" not in state.readings:
+    if "balance" not in state.readings or state.balance_is_stale:
         return rules.fees.ceiling_wei
     later = sum(request.urgent for request in _unsigned(state))
     later += sum(n.record.urgent and n.record.nonce >= number for n in state.at_stage("pending"))
@@ -202,7 +195,10 @@ def _urgent_ceiling(rules: Rules, state: State, number: int, gas: int, value: in
     alone = (spendable - state.l1_fee_wei - value) // gas
     shared = (spendable // max(1, later) - state.l1_fee_wei - value) // gas
     # Where there is not enough for all, some cancels are better than none.
-    return max(0, min(rules.fees.ceiling_wei, alone, max(shared, 2 * sum(state.prices))))
+    needed = sum(state.prices)
+    affordable = min(alone, max(shared, 2 * needed))
+    # With too little for any bid that could be mined, the reading may be wrong: let a node say.
+    return min(rules.fees.ceiling_wei, affordable if affordable >= needed else 2 * needed + 2)
 
 
 def _fill_gap(rules: Rules, draft: Draft) -> None:
@@ -223,24 +219,29 @@ def _fill_gap(rules: Rules, draft: Draft) -> None:
 def _push(rules: Rules, draft: Draft, nonce: Nonce, queued: bool) -> None:
     """Replace a pending transaction if it is time to, or else broadcast it if it is time to."""
     record, delivery, state = nonce.record, nonce.delivery, draft.state
-    if record.nonce in state.signing:
-        return
+    signing = state.signing.get(record.nonce)
+    if signing and signing.request:
+        return  # a cancel is taking its nonce
     awaited = any(request.nonce == record.nonce for request in state.requests)
     wanted = rules.is_void(record.call) or (
         rules.permit(record.call) and (record.urgent or record.promised or awaited)
     )
-    if wanted:
+    if signing:
+        pass  # its replacement is on the way, and until then it must stay in the pool
+    elif wanted:
         if queued and _is_overdue(rules, draft, nonce):
             _replace(rules, draft, nonce, record.call, record.transaction.gas)
     elif state.confirmed_at >= delivery.since and (
-        state.settling or draft.now >= delivery.since + rules.fees.bump_after_seconds
+        state.settling
+        or any(request.urgent for request in state.requests)
+        or draft.now >= delivery.since + rules.fees.bump_after_seconds
     ):
         _replace(rules, draft, nonce, rules.void, _VOID_GAS)
     lowest = record.nonce == state.mined_count
     # Those that are queued behind the lowest are offered again less often, to spare the budget.
     spare = not lowest and delivery.verdict == "accepted"
     due_at = delivery.due_at + spare * (_QUEUED_REBROADCAST_SECONDS - _REBROADCAST_SECONDS)
-    if wanted and draft.now >= due_at and record.nonce not in draft.state.signing:
+    if wanted and draft.now >= due_at:
         draft.deliver(record.nonce, due_at=draft.now + _REBROADCAST_SECONDS)
         draft.do(Broadcast(record))
 
@@ -264,7 +265,7 @@ def _is_overdue(rules: Rules, draft: Draft, nonce: Nonce) -> bool:
         case "refused" if nonce.record.nonce == state.mined_count:
             too_low = nonce.record.transaction.fees.max_fee_wei < state.prices[0]
             seen_unspent = state.confirmed_at > delivery.since
-            overdue = seen_unspent and waited >= _REFUSED_BUMP_SECONDS
+            overdue = seen_unspent and nonce.record.urgent and waited >= _REFUSED_BUMP_SECONDS
             return too_low or overdue or _is_unaffordable(state, nonce)
     return False
 
@@ -272,14 +273,21 @@ def _is_overdue(rules: Rules, draft: Draft, nonce: Nonce) -> bool:
 def _is_unaffordable(state: State, nonce: Nonce) -> bool:
     """No node took it, as it bids more than the balance. Then a lower bid can take its place."""
     old = nonce.record.transaction
-    cost = old.gas * old.fees.max_fee_wei + old.value + state.l1_fee_wei
-    return nonce.delivery.verdict == "refused" and cost > state.readings.get("balance", cost)
+    return nonce.delivery.verdict == "refused" and _costs_too_much(
+        state, old.gas, old.fees, old.value
+    )
+
+
+def _costs_too_much(state: State, gas: int, fees: Fees, value: int) -> bool:
+    cost = gas * fees.max_fee_wei + value + state.l1_fee_wei
+    return not state.balance_is_stale and cost > state.readings.get("balance", cost)
 
 
 def _replace(rules: Rules, draft: Draft, nonce: Nonce, call: Call[object], gas: int) -> None:
     record, state = nonce.record, draft.state
     number, base_fee = record.nonce, state.prices[0]
-    old = None if _is_unaffordable(state, nonce) else record.transaction.fees
+    unaffordable = _is_unaffordable(state, nonce)
+    old = None if unaffordable else record.transaction.fees
     if record.urgent or record.promised or rules.is_void(call):
         ceiling = _urgent_ceiling(rules, state, number, gas, call.value)
         # While the base fee is above the ceiling no bid can be mined, and room is worth keeping.
@@ -288,7 +296,7 @@ def _replace(rules: Rules, draft: Draft, nonce: Nonce, call: Call[object], gas: 
         fees = bid(*state.prices, rules.fees.ceiling(urgent=False), old)
         if fees and _objection(rules, state, number, gas, fees, call.value):
             fees = None
-    if fees:
+    if fees and not (unaffordable and _costs_too_much(state, gas, fees, call.value)):
         _sign(rules, draft, call, number, gas, fees, None, urgent=record.urgent)
     elif not nonce.delivery.reported_stuck:
         draft.deliver(number, reported_stuck=True)
@@ -321,10 +329,10 @@ def _sign(
 def _answer_settled(draft: Draft) -> None:
     """Nothing signed can be mined once the count has passed it, whether or not it has a receipt."""
     state = draft.state
-    if not state.settling or state.signing or state.at_stage("pending"):
+    if not state.settling or state.signing or state.at_stage("pending") or _unsigned(state):
         return
-    if any(request.urgent for request in _unsigned(state)):
-        return
+    if state.at_stage("spent") and state.confirmed_at <= state.count_changed_at:
+        return  # with no receipt, the count is believed at a second look
     fresh = {
         asker
         for asker, asked_at in state.settling.items()

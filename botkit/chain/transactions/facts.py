@@ -48,6 +48,7 @@ class Looked:
     began_at: float
     head: Block
     mined_count: int
+    source: int = 0  # the endpoint's place among the URLs
 
 
 @frozen

@@ -40,7 +40,6 @@ from botkit.chain.transactions.state import (
     Rules,
     Signing,
     State,
-    Verdict,
 )
 from botkit.chain.values import Block, Receipt
 
@@ -48,7 +47,8 @@ _RECEIPT_GRACE_SECONDS = 30
 _SIGNER_REST_SECONDS = 2
 _UNREACHABLE_SECONDS = 2
 _NEWER_CHAIN_SECONDS = 60
-_BEST_LAST: tuple[Verdict | None, ...] = (None, "unreachable", "refused", "underpriced", "accepted")
+_LEADER_SECONDS = 3
+_BEST_LAST = (None, "unreachable", "too late", "refused", "underpriced", "accepted")
 
 
 def step(rules: Rules, state: State, fact: facts.Fact, now: float) -> tuple[State, list[Action]]:
@@ -159,7 +159,9 @@ def _adopt(draft: Draft, record: NonceRecord) -> None:
     signing = draft.state.signing[record.nonce]
     draft.stop_signing(record.nonce)
     _announce(draft, record.nonce)
-    draft.put(Nonce(record, "pending", Delivery(draft.now, announced=False)))
+    draft.put(
+        Nonce(record, "pending", Delivery(draft.now, may_have_arrived=False, announced=False))
+    )
     if signing.request:
         draft.change(signing.request, nonce=record.nonce)
 
@@ -172,6 +174,8 @@ def _not_signed(draft: Draft, fact: facts.NotSigned) -> None:
         draft.fail(signing.request, "refused", f"was not sent: {fact.why}")
     else:
         draft.set(signer_rests_until=draft.now + _SIGNER_REST_SECONDS)
+        message = f"{signing.name} could not be signed, and is tried again: {fact.why}"
+        draft.do(Report("tx.unsigned", message, "error", {"nonce": fact.transaction.nonce}))
 
 
 # The nodes
@@ -179,11 +183,16 @@ def _not_signed(draft: Draft, fact: facts.NotSigned) -> None:
 
 def _answered(draft: Draft, fact: facts.Answered) -> None:
     nonce = draft.state.nonces.get(fact.nonce)
-    if not nonce or nonce.stage != "pending" or nonce.record.newest.hash != fact.hash:
+    if not nonce or nonce.stage == "mined" or nonce.record.newest.hash != fact.hash:
         return
     _announce(draft, fact.nonce)
-    if _BEST_LAST.index(fact.verdict) > _BEST_LAST.index(nonce.delivery.verdict):
-        draft.deliver(fact.nonce, verdict=fact.verdict, since=draft.now, since_block=None)
+    # After a broadcast whose fate is unknown, it may be this very transaction that spent the nonce.
+    doubtful = fact.verdict == "too late" and nonce.delivery.may_have_arrived
+    verdict = "refused" if doubtful and nonce.delivery.verdict != "too late" else fact.verdict
+    if fact.verdict != "too late":
+        draft.deliver(fact.nonce, may_have_arrived=True)
+    if _BEST_LAST.index(verdict) > _BEST_LAST.index(nonce.delivery.verdict):
+        draft.deliver(fact.nonce, verdict=verdict, since=draft.now, since_block=None)
         if fact.verdict == "accepted":
             _offer_again(draft, fact.nonce + 1)
             draft.do(Look())
@@ -220,6 +229,8 @@ def _announce(draft: Draft, number: int) -> None:
 def _read(draft: Draft, fact: facts.Read) -> None:
     state = draft.state
     draft.set(read_at={**state.read_at, fact.reading: fact.began_at})
+    if fact.reading == "balance":
+        draft.set(balance_is_stale=fact.value is None)
     if fact.value is None:
         return
     if fact.reading != "mined_count":
@@ -237,8 +248,15 @@ def _looked(draft: Draft, fact: facts.Looked) -> None:
     much_newer = head.timestamp > state.head.timestamp + _NEWER_CHAIN_SECONDS
     if head.number < state.head.number and not much_newer:
         return  # this node lags
+    # Nodes differ a little all the time. The first URL is followed unless it is silent or behind.
+    leader_is_well = (
+        draft.now <= state.confirmed_at + _LEADER_SECONDS
+        and head.timestamp <= state.head.timestamp + _LEADER_SECONDS
+    )
+    if fact.source > state.head.source and leader_is_well:
+        return
     draft.set(
-        head=Head(head.number, head.timestamp),
+        head=Head(head.number, head.timestamp, fact.source),
         confirmed_at=max(state.confirmed_at, fact.began_at),
         base_fee_wei=head.base_fee_wei or state.base_fee_wei or 0,
     )
@@ -310,8 +328,15 @@ def _receipt_sought(draft: Draft, fact: facts.ReceiptSought) -> None:
     nonce = draft.state.nonces.get(fact.nonce)
     if not nonce or nonce.stage != "spent":
         return
+    signatures = [signed.intent for signed in nonce.record.signed].count(nonce.record.newest.intent)
+    never_ours = nonce.delivery.verdict == "too late" and signatures == 1
     if fact.receipt:
         _move(draft, fact.nonce, "receipt")
+    elif never_ours and nonce.record.urgent:
+        _move(draft, fact.nonce, "no receipt")
+        for request in draft.state.requests:
+            if request.nonce == fact.nonce and request.urgent:
+                draft.change(request, nonce=None)
     elif nonce.no_receipt_since is None:
         draft.put(evolve(nonce, no_receipt_since=draft.now))
         return

@@ -15,6 +15,7 @@ from botkit.reads import ProviderError
 
 _L1_FEE_ORACLE = Contract(from_hex("0x420000000000000000000000000000000000000F"))
 _ENVELOPE_BYTES = 100
+_ABSURD_L1_FEE_WEI = 10**17
 _MOST_GAS = 2**24  # what one transaction may ask for
 
 
@@ -43,7 +44,7 @@ class Account:
                     _L1_FEE_ORACLE.call(signature, size, returns="uint256", into=int)
                 )
                 await batch.send()
-                return fee.value or 0
+                return fee.value if fee.value and fee.value < _ABSURD_L1_FEE_WEI else 0
         await batch.send()
         return answer.value
 

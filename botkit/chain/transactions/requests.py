@@ -24,8 +24,9 @@ class TransactionFailed(Outage):
 class Send:
     """Get `call` mined. Answered with its receipt, or with `TransactionFailed`.
 
-    Cancels are `urgent`: they go first, may spend the reserve, and are seen through even if the
-    asker leaves. They should give `gas`, which is otherwise estimated.
+    Cancels are `urgent`: they go first, may spend the reserve and, once signed, are seen through
+    even if the asker leaves. One may be mined twice after a reorg, so it must be safe to repeat.
+    They should give `gas`, which is otherwise estimated.
     """
 
     reply: Reply[Receipt]

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import count
+from math import inf
 from typing import Any
 
 import trio
@@ -25,8 +26,10 @@ from botkit.chain.transactions.watch import AccountWatch
 from botkit.events import emit
 from botkit.reads import ProviderError
 from botkit.runtime import now
+from botkit.secrets import scrub
 
 _TICK_SECONDS = 0.5
+_SIGNATURE_SECONDS = 15
 
 
 @define
@@ -150,10 +153,16 @@ class Sender(Actor[Send | Settle]):
         return facts.Journalled(record)
 
     async def _sign(self, transaction: Transaction) -> facts.Fact:
+        """An ordinary signature has no deadline of its own, as its asker has one."""
+        signing = self._state.signing.get(transaction.nonce)
+        ordinary = signing is not None and signing.request is not None and not signing.urgent
         try:
-            return facts.SignatureMade(transaction, await self.signer.sign_transaction(transaction))
+            with trio.move_on_after(inf if ordinary else _SIGNATURE_SECONDS):
+                raw = await self.signer.sign_transaction(transaction)
+                return facts.SignatureMade(transaction, raw)
         except Outage as outage:
-            return facts.NotSigned(transaction, str(outage))
+            return facts.NotSigned(transaction, scrub(str(outage)))
+        return facts.NotSigned(transaction, "the signer did not answer")
 
     async def _broadcast(self, node: Rpc, record: NonceRecord) -> facts.Fact:
         try:
@@ -185,18 +194,21 @@ class Sender(Actor[Send | Settle]):
             self._nursery.start_soon(task, tasks[key])
 
     def _end_overtaken_tasks(self) -> None:
-        """So that a silent node or signer holds at most one task for each pending nonce."""
+        """So that a silent node or signer holds at most one task for each unmined nonce."""
         state = self._state
         signing = {signing.transaction for signing in state.signing.values()}
-        pending = {nonce.record.newest.hash for nonce in state.at_stage("pending")}
+        unmined = [*state.at_stage("pending"), *state.at_stage("spent")]
+        in_doubt = {nonce.record.newest.hash for nonce in unmined}
         for transaction in [key for key in self._signing if key not in signing]:
             self._signing.pop(transaction).cancel()
-        for key in [key for key in self._broadcasting if key[2] not in pending]:
+        for key in [key for key in self._broadcasting if key[2] not in in_doubt]:
             self._broadcasting.pop(key).cancel()
 
 
 def _verdict(error: ProviderError) -> Verdict:
     if error.kind == "underpriced":
         return "underpriced"
+    if error.kind == "nonce_used":
+        return "too late"
     about_the_transaction = error.kind not in ("rate_limit", "quota", "unsupported")
     return "refused" if error.code is not None and about_the_transaction else "unreachable"

@@ -23,7 +23,7 @@ from botkit.chain.transactions.signing import Permit, Transaction
 
 Stage = Literal["pending", "spent", "mined", "final"]
 Finding = Literal["count passed", "count fell", "receipt", "no receipt", "block gone", "block old"]
-Verdict = Literal["accepted", "underpriced", "refused", "unreachable"]
+Verdict = Literal["accepted", "underpriced", "too late", "refused", "unreachable"]
 Reading = Literal["tip", "l1_fee", "balance", "mined_count"]
 
 NEXT_STAGE: Mapping[tuple[Stage, Finding], Stage] = {
@@ -75,7 +75,6 @@ class Request:
     asked_at: float
     nonce: int | None = None
     estimating: bool = False
-    reported_stuck: bool = False
 
     @property
     def intent(self) -> bytes:
@@ -102,6 +101,7 @@ class Delivery:
 
     since: float
     due_at: float = -inf
+    may_have_arrived: bool = True
     verdict: Verdict | None = None
     since_block: int | None = None
     announced: bool = True
@@ -120,8 +120,11 @@ class Nonce:
 
 @frozen
 class Head:
+    """The newest block known, and the place among the URLs of the endpoint that is followed."""
+
     number: int
     timestamp: float
+    source: int = 0
 
 
 @frozen(kw_only=True)
@@ -144,6 +147,7 @@ class State:
     base_fee_wei: int | None = None
     readings: Mapping[Reading, int] = field(factory=dict)
     read_at: Mapping[Reading, float] = field(factory=dict)
+    balance_is_stale: bool = False  # its last read failed
     readings_asked_at: float = -inf
     signer_rests_until: float = -inf
 

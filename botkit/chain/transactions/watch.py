@@ -21,6 +21,7 @@ from botkit.chain.transactions.state import Reading, State
 
 _FIRST_POLL_SECONDS = 0.2
 _LONGEST_POLL_SECONDS = 2
+_STALE_HEAD_SECONDS = 30
 _FIRST_WATCH_SECONDS = 1
 _LONGEST_WATCH_SECONDS = 60
 
@@ -43,8 +44,8 @@ class AccountWatch:
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
-            for node in self.rpc.urgent().endpoints():
-                nursery.start_soon(self._poll, node)
+            for source, node in enumerate(self.rpc.urgent().endpoints()):
+                nursery.start_soon(self._poll, node, source)
             for reading in self._readings_wanted:
                 nursery.start_soon(self._keep_reading, reading)
             await self._watch_for_reorgs()
@@ -65,20 +66,20 @@ class AccountWatch:
 
     async def estimate(self, asker: int, call: Call[object]) -> None:
         try:
-            gas = await self.rpc.urgent().race(partial(self.account.estimate, call=call))
+            gas = await self.account.estimate(self.rpc.urgent(), call)
         except Outage as outage:
             fact = facts.Estimated(asker, None, why=str(outage))
         else:
             fact = facts.Estimated(asker, gas, reverts=gas is None, why="it would revert")
         self.take_in(fact)
 
-    async def _poll(self, node: Rpc) -> None:
+    async def _poll(self, node: Rpc, source: int) -> None:
         pause = _FIRST_POLL_SECONDS
         while True:
             await self.until_busy()
             wanted, began = self._look_wanted, trio.current_time()
             try:
-                await self._look(node)
+                await self._look(node, source)
             except Outage:  # the client has reported it
                 await trio.sleep_until(began + _LONGEST_POLL_SECONDS)
                 continue
@@ -89,10 +90,12 @@ class AccountWatch:
                 slower if waiting.cancelled_caught and self.state().busy else _FIRST_POLL_SECONDS
             )
 
-    async def _look(self, node: Rpc) -> None:
+    async def _look(self, node: Rpc, source: int) -> None:
         began_at, head = self.clock(), await node.head()
         count = await self.account.mined_count(node, head)
-        self.take_in(facts.Looked(began_at, head, count))
+        if self.clock() - head.timestamp > _STALE_HEAD_SECONDS and len(self.rpc.endpoints()) > 1:
+            await trio.sleep(_LONGEST_POLL_SECONDS)  # so that a fresher node is heard first
+        self.take_in(facts.Looked(began_at, head, count, source))
         spent = [nonce.record for nonce in self.state().at_stage("spent")]
         if spent := [record for record in spent if record.nonce < count]:
             for fact in await seek_receipts(node, head, spent, self._watched_block()):
@@ -105,7 +108,9 @@ class AccountWatch:
             began_at, value = self.clock(), None
             read = partial(self.account.reading, reading=reading, data_bytes=self._data_bytes)
             with suppress(Outage):
-                value = await self.rpc.urgent().race(read)
+                # The quickest node may be a stale one. That harms no count, as counts only rise.
+                rpc = self.rpc.urgent()
+                value = await (rpc.race(read) if reading == "mined_count" else read(rpc))
             self.take_in(facts.Read(began_at, reading, value))
 
     async def _watch_for_reorgs(self) -> None:

@@ -131,7 +131,7 @@ async def test_an_empty_answer_from_a_contract_that_has_answered_is_unavailable(
     for rpc in (alone, with_fallback):
         await echoes(rpc, 2, multicall=multicall)
     per_call(provider, lambda call: call["method"] == "eth_call" and {"result": "0x"})
-    with pytest.raises(ProviderError, match="malformed"):
+    with pytest.raises(ProviderError, match="empty"):
         await echoes(alone, 2, multicall=multicall)
     await echoes(with_fallback, 2, multicall=multicall)
 

@@ -58,6 +58,7 @@ async def test_a_range_that_takes_too_long_is_split(node, provider, rpc):
 @simulated
 async def test_a_rate_limit_inside_a_200_is_retried_and_splits_no_range(node, provider, rpc, fault):
     write_logs(node, 2, gap=100)
+    node.sync()
     await numbers(rpc, node)
     provider.fail_next(fault)
     assert (await numbers(rpc, node), rpc.log_blocks) == ([0, 1], 10_000)
@@ -164,3 +165,20 @@ async def test_a_list_that_may_have_been_cut_silently_is_asked_for_in_parts(node
     head = await rpc.head()
     intercept(provider, cut)
     assert len(await rpc.logs_between(0, head.number, [WANTED])) == 1200
+
+
+@pytest.mark.parametrize(
+    "wording",
+    [
+        "query timeout exceeded",
+        "block range exceeds your plan's quota",
+        "Request limit: 500 blocks",
+    ],
+)
+@simulated
+async def test_a_range_cap_is_learned_though_it_sounds_like_another_limit(
+    node, provider, rpc, wording
+):
+    write_logs(node, 4, gap=500)
+    provider.cap_ranges(500, wording=wording)
+    assert await numbers(rpc, node) == list(range(4))

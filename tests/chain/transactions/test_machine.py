@@ -126,12 +126,15 @@ class Sending(RuleBasedStateMachine):
         made = facts.SignatureMade(transaction, raw(transaction))
         self.feed(made if works else facts.NotSigned(transaction, "no signer"))
 
-    @rule(verdict=st.sampled_from(["accepted", "underpriced", "refused", "unreachable"]))
+    @rule(
+        verdict=st.sampled_from(["accepted", "underpriced", "refused", "unreachable", "too late"])
+    )
     def answer_broadcasts(self, verdict="accepted"):
         for transaction in self.sent[-5:]:
-            self.feed(facts.Answered(transaction.nonce, keccak(raw(transaction)), verdict))
+            if verdict != "too late" or transaction.nonce < len(self.spent):
+                self.feed(facts.Answered(transaction.nonce, keccak(raw(transaction)), verdict))
 
-    @rule(pick=PICK, stranger=st.sampled_from([False] * 5 + [True]))
+    @rule(pick=PICK, stranger=st.sampled_from([False] * 3 + [True]))
     def mine(self, pick=0, stranger=False):
         """Any transaction that was ever broadcast for the next nonce may be the one."""
         ours = [sent for sent in reversed(self.sent) if sent.nonce == len(self.spent)]
@@ -148,6 +151,13 @@ class Sending(RuleBasedStateMachine):
                 self.mine(pick, stranger=pick == 20)
             else:
                 self.chain.append((keccak(words(self.branch, len(self.chain))), None))
+
+    @rule(pick=PICK)
+    def send_and_lose_it(self, pick):
+        self.ask(urgent=pick % 2 == 0, permitted=True)
+        self.work(2)
+        self.reorg(7, pick)
+        self.work(1, mining=False)
 
     @rule()
     def observe(self):
