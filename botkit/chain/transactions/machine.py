@@ -295,9 +295,16 @@ def _reopen(draft: Draft, number: int) -> None:
     record = draft.state.nonces[number].record
     if record.mined:
         _report_reorg(draft, record)
-        record = evolve(record, mined=None, promised=record.mined.cost.transactions > 0)
+        record = _unmined(record)
         draft.do(Note(record))
     draft.put(Nonce(record, "pending", Delivery(draft.now)))
+
+
+def _unmined(record: NonceRecord) -> NonceRecord:
+    """One whose asker has had a receipt is still owed to it."""
+    return evolve(
+        record, mined=None, promised=bool(record.mined and record.mined.cost.transactions)
+    )
 
 
 def _report_reorg(draft: Draft, record: NonceRecord) -> None:
@@ -311,8 +318,9 @@ def _block_checked(rules: Rules, draft: Draft, fact: facts.BlockChecked) -> None
     hashes = {mined.block_hash for mined in blocks.values() if mined.block_number == fact.number}
     if hashes - {fact.hash}:
         # The fork may be anywhere before that block, so every receipt is sought again.
-        for number in blocks:
-            _move(draft, number, "block gone")
+        for record in records:
+            _move(draft, record.nonce, "block gone")
+            draft.do(Note(_unmined(record)))  # so that a restart does not trust its block
         draft.do(Look())
     elif hashes:
         for number, mined in blocks.items():
