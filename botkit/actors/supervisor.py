@@ -153,8 +153,8 @@ class Supervisor:
 
     def gauges(self) -> list[Gauge]:
         """The gauges of every running actor, here and below."""
-        actors = (worker.actor for nested in self._subtree() for worker in nested._workers())
-        return [gauge for actor in actors if actor for gauge in actor.gauges()]
+        workers = (worker for nested in self._subtree() for worker in nested._workers())
+        return [gauge for worker in workers for gauge in worker.gauges()]
 
     def leftovers(self) -> list[str]:
         """What may be live if the process ended now, here and below."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import trio
 from attrs import frozen
 
-from botkit.actors.actor import Actor, Health
+from botkit.actors.actor import Actor, Gauge, Health
 from botkit.actors.errors import Stuck, halt_current_supervisor, leaves
 from botkit.actors.mailbox import Inbox, Outbox, current_outbox
 from botkit.events import describe, emit, locate
@@ -137,12 +137,23 @@ class Worker:
         """For how long it has been on the message in hand."""
         return trio.current_time() - self.inbox.in_hand_since if self.inbox.lost else 0
 
+    def gauges(self) -> list[Gauge]:
+        try:
+            return list(self.actor.gauges()) if self.actor else []
+        except Exception as error:  # one actor's bug must not hide the gauges of the rest
+            message = f"the gauges of {self.inbox.name} are left out: {describe(error)}"
+            emit("http.failed", message, "error", where=locate(error))
+            return []
+
     def _health(self) -> Health:
         if self.lingers:
             return Health("was cancelled, and does not end")
         if self.actor is None:
             return Health("is not running")
-        health = self.actor.health()
+        try:
+            health = self.actor.health()
+        except Exception as error:  # one actor's bug must not hide the state of the rest
+            return Health(f"cannot tell its health: {describe(error)}")
         if not health.problem and (held := self._held_seconds()) >= _SLOW_MESSAGE_SECONDS:
             return Health(f"has been on one {self.inbox.lost} for {held:.0f} s", health.data_time)
         return health

@@ -14,7 +14,7 @@ from attrs import asdict, evolve
 
 from botkit.actors import Supervisor
 from botkit.events import emit
-from botkit.ops.health import data_time, statistics
+from botkit.ops.health import data_time
 from botkit.ops.latches import WHOLE_BOT
 from botkit.ops.orders import ORDER_FILE, STATUS_FILE, Order, Status, filed_order, waiting_halt
 from botkit.ops.sockets import answer, listening
@@ -96,7 +96,7 @@ class Control:
                 "latched": supervisor.latched,
                 "data_time": min(filter(None, map(data_time, supervisor.actors)), default=None),
             }
-            for supervisor in statistics(self._root)
+            for supervisor in self._root.statistics()
             if not supervisor.permanent
         ]
         return Status(self._obeyed[-1] if self._obeyed else None, supervisors)

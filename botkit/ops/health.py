@@ -5,24 +5,15 @@ from typing import Never
 import trio
 from attrs import define
 
-from botkit.actors import Actor, ActorStatistics, Outage, Supervisor, SupervisorStatistics
+from botkit.actors import Actor, ActorStatistics, Outage, Supervisor
 from botkit.events import emit
 from botkit.secrets import Secret
 
 
-def statistics(root: Supervisor) -> list[SupervisorStatistics]:
-    """`root.statistics()`, or nothing while an actor's `health` keeps that from being known."""
-    try:
-        return root.statistics()
-    except Exception:
-        return []
-
-
 def problems(root: Supervisor) -> list[str]:
     """Why the bot is not ready; empty if it is."""
-    supervisors = statistics(root)
-    found = [] if supervisors else [f"{root.name}: an actor's `health` fails"]
-    for supervisor in supervisors:
+    found = []
+    for supervisor in root.statistics():
         if supervisor.reason:
             found.append(f"{supervisor.name} is halted: {supervisor.reason}")
         elif supervisor.phase != "running":

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from botkit.actors import Gauge, Supervisor
 from botkit.events import Event, describe, emit, locate
-from botkit.ops.health import data_time, problems, statistics
+from botkit.ops.health import data_time, problems
 from botkit.ops.output import plain
 from botkit.ops.web import Handler
 from botkit.runtime import now
@@ -49,12 +49,7 @@ class Monitor(Collector):
 
     def collect(self) -> Iterator[Metric]:
         families: dict[str, Metric] = {}
-        gauges = list(self._gauges())
-        try:
-            gauges += self._root.gauges()
-        except Exception as error:
-            _report_left_out(error)
-        for gauge in gauges:
+        for gauge in (*self._gauges(), *self._root.gauges()):
             try:
                 labels = {str(label): str(value) for label, value in gauge.labels.items()}
                 value, family = float(gauge.value), Metric(gauge.name, str(gauge.help), "gauge")
@@ -82,7 +77,7 @@ class Monitor(Collector):
 
     def _gauges(self) -> Iterator[Gauge]:
         yield Gauge("botkit_ready", "1 if /readyz passes", not problems(self._root))
-        for supervisor in statistics(self._root):
+        for supervisor in self._root.statistics():
             where = {"supervisor": supervisor.name}
             if not supervisor.permanent:
                 yield Gauge("botkit_halted", "1 while halted", supervisor.reason is not None, where)
