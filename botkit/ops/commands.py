@@ -72,3 +72,7 @@ def _drill_options(parser: ArgumentParser) -> None:
     add("--seed", type=_number(int, 0, 2**63), default=0, metavar="N", help="default: 0")
     about = "run this many seeds, counting up from --seed"
     add("--seeds", type=_number(int, 1, 10**6), default=1, metavar="COUNT", help=about)
+    about = "how many seeds to run at once; default: one for each core"
+    add("--jobs", type=_number(int, 1, 1024), metavar="COUNT", help=about)
+    add("--keep-going", action="store_true", help="go on past a seed that fails")
+    add("--no-shrink", action="store_true", help="report a failing seed as it was drawn")

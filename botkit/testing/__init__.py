@@ -4,7 +4,13 @@
 """
 
 from botkit.ops.web import Handler, serve
-from botkit.testing.drills import Report, drill
+from botkit.testing.drills.deadlines import Deadline
+from botkit.testing.drills.drill import drill
+from botkit.testing.drills.faults import KINDS
+from botkit.testing.drills.paths import SUPERVISION_PATHS
+from botkit.testing.drills.report import Report
+from botkit.testing.drills.schedule import Scenario, Trouble
+from botkit.testing.drills.stage import Stage
 from botkit.testing.evm import Tx, decode_transaction
 from botkit.testing.node import Included, Node, Reverted, SealedBlock
 from botkit.testing.probe import Probe
@@ -13,10 +19,11 @@ from botkit.testing.provider import Fault, Provider, network, rate_limited
 from botkit.testing.rpc_server import RpcServer
 from botkit.testing.sandbox import Sandbox
 from botkit.testing.simulation import Events, capture_events, simulate, simulated, supervised
-from botkit.testing.troubles import KINDS, Scenario, Stage, Trouble
 
 __all__ = [
     "KINDS",
+    "SUPERVISION_PATHS",
+    "Deadline",
     "Events",
     "Fault",
     "Handler",

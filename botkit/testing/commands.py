@@ -1,21 +1,18 @@
 """`demo`, `sandbox` and `drill`, for any bot that has a sandbox."""
 
 import os
-from collections import Counter
-from collections.abc import Sequence
 from pkgutil import resolve_name
 from random import Random, SystemRandom
 from typing import Any
 
 import trio
-from attrs import asdict
 
 from botkit.actors import stop_on_signals
 from botkit.config import ConfigError
-from botkit.events import emit, muted
-from botkit.ops import Invocation, table
+from botkit.events import emit
+from botkit.ops import Invocation
 from botkit.ops.web import serve
-from botkit.testing import drills
+from botkit.testing.drills.command import run_drills
 from botkit.testing.process import running
 from botkit.testing.sandbox import Sandbox
 from botkit.testing.simulation import simulate
@@ -81,63 +78,4 @@ def _write_settings(call: Invocation[Any], scene: Sandbox, origin: str) -> None:
 
 
 def drill(call: Invocation[Any]) -> int:
-    args, scenarios = call.args, _kind(call).scenarios
-    if args.scenario not in scenarios:
-        raise ConfigError(f"--scenario: must be one of: {', '.join(scenarios)}")
-    variants = scenarios[args.scenario].variants
-    reports: dict[str, list[drills.Report]] = {name: [] for name in variants}
-    for seed in range(args.seed, args.seed + args.seeds):
-        for name, change in variants.items():
-            with muted(lambda: True):
-                report = drills.drill(change(call.bot), seed, args.scenario)
-            reports[name].append(report)
-            _print_one(call, name, report)
-            if report.violation:
-                return 1
-    call.printer.say("", *_summary(reports))
-    return 0
-
-
-def _print_one(call: Invocation[Any], variant: str, report: drills.Report) -> None:
-    """In simulated time, so that one seed always prints the same bytes."""
-
-    async def main() -> None:
-        await trio.sleep(report.seconds)
-        scenario, seed = call.args.scenario, report.seed
-        fields = asdict(report, filter=lambda field, _: field.name != "timeline")
-        fields |= {"scenario": scenario, "variant": variant}
-        if not report.violation:
-            message = f"seed {seed} passed" + (f" with {variant}" if variant else "")
-            call.printer.result("drill.passed", [message], "info", **fields)
-            return
-        for event in report.timeline:
-            call.printer(event)
-        replay = f"botkit {call.bot.name} drill --scenario {scenario} --seed {seed}"
-        lines = [f"VIOLATION: {report.violation}", f"Replay it with: {replay}"]
-        call.printer.result("drill.failed", lines, "error", replay=replay, **fields)
-
-    simulate(main)
-
-
-def _summary(reports: dict[str, list[drills.Report]]) -> list[str]:
-    def column(runs: Sequence[drills.Report]) -> list[str]:
-        def total(name: str) -> int:
-            return sum(getattr(run, name) for run in runs)
-
-        idle = total("seconds_not_working")
-        return [
-            f"{total('seconds') / 3600:,.1f} h",
-            f"{sum(sum(run.faults.values()) for run in runs):,}",
-            *(f"{total(name):,}" for name in ("retries", "halts")),
-            f"{idle:,} s ({idle / total('seconds'):.1%})",
-            f"{max(run.worst_cleanup_seconds for run in runs):,.1f} s",
-            *(f"{total(name):,}" for name in ("transactions", "gas")),
-        ]
-
-    names = ["simulated time", "faults", "retries", "halts", "time not working"]
-    names += ["worst halt to confirmed clean-up", "transactions", "gas"]
-    rows = [*zip(names, *map(column, reports.values()), strict=True)]
-    rows = [("", *reports), *rows] if any(reports) else rows
-    met = sum((Counter(run.faults) for run in next(iter(reports.values()))), Counter[str]())
-    kinds = ", ".join(f"{kind} {count}" for kind, count in met.most_common())
-    return [*table(rows, right=range(1, 9)), "", f"Faults met: {kinds or 'none'}."]
+    return run_drills(call)

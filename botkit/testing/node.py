@@ -100,6 +100,8 @@ class Node:
         self.evm = Evm(chain_id)
         self.pool: dict[tuple[bytes, int], Tx] = {}
         self.included: dict[bytes, Included] = {}
+        self.offered: dict[tuple[bytes, int], list[Tx]] = {}
+        """Every transaction that the pool has taken, by sender and nonce."""
         self.reorged_at = -inf
         self._branch = 0
         self._set_up: list[tuple[bytes, Call[object]]] = []
@@ -227,6 +229,11 @@ class Node:
         ):
             raise Rejected("replacement transaction underpriced")
         self.pool[tx.sender, tx.nonce] = tx
+        self.offered.setdefault((tx.sender, tx.nonce), []).append(tx)
+
+    def pending(self) -> list[object]:
+        """What waits for a block: signed transactions, and calls from `queue`."""
+        return [*self.pool.values(), *self._set_up]
 
     def queue(self, sender: bytes, call: Call[object]) -> None:
         """Have any account make a call in the next block, with no key and no ether of its own."""

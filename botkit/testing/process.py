@@ -1,40 +1,60 @@
 """A whole bot, run against its sandbox inside this process."""
 
+import os
+import re
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, ClassVar, NoReturn, Protocol
 
 import httpx
 import trio
 
 from botkit.actors import CleanupUnconfirmed, Supervisor
+from botkit.actors.worker import Worker
 from botkit.events import listen, muted
-from botkit.ops import Bot, StateFolder
+from botkit.ops import Bot, StateFolder, problems
 from botkit.testing.provider import network
-from botkit.testing.sandbox import Sandbox
 from botkit.testing.simulation import Events
 
 ORIGIN = "http://sandbox.invalid"
+
+# A simulation has no use for a disk's durability, which would be a tenth of its time.
+_MEMORY_DISK = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+
+
+class World(Protocol):
+    """As much of a `Sandbox` as a process needs."""
+
+    settings_file: ClassVar[str]
+
+    def settings(self, origin: str) -> str: ...
+
+    async def __call__(self, request: httpx.Request) -> httpx.Response: ...
 
 
 class Process:
     """What `start` would be, with a state folder that lasts from one `start` to the next."""
 
-    def __init__(self, bot: Bot[Any], sandbox: Sandbox, home: Path, nursery: trio.Nursery) -> None:
+    def __init__(self, bot: Bot[Any], sandbox: World, home: Path, nursery: trio.Nursery) -> None:
         self.events = Events()
         self.root: Supervisor | None = None
         """None while it is dead or stopped."""
         self.exited_by_itself = False
         self.folders_lost = 0
+        self.ordered_to_halt = False
+        """From `halt` until `resume`, whatever the bot makes of it."""
+        self.disk_is_full = False
+        self.hanging: dict[str, tuple[float, bool]] = {}
+        """The actors that `hang` has hold of, each with until when, and whether it is shielded."""
         self._bot = bot
         self._sandbox = sandbox
         self._nursery = nursery
         self._environ = {"XDG_STATE_HOME": str(home)}
         self._ended = trio.Event()
-        self._leaving = self._killed = self._clean = False
+        self._leaving = self._killed = self._clean = self._planted = False
         (home / sandbox.settings_file).write_text(sandbox.settings(ORIGIN))
         self.config = bot.load(home / sandbox.settings_file, {})
         self.folder = StateFolder(bot.identity(self.config), self._environ)
@@ -43,6 +63,41 @@ class Process:
     def alive(self) -> bool:
         """Whether it is running, and not on its way out."""
         return self.root is not None and not self._leaving
+
+    @property
+    def halted(self) -> bool:
+        """Whether it says that it is halted, cleaned up or not."""
+        return any(found.reason for found in self.root.statistics()) if self.root else False
+
+    @property
+    def ready(self) -> bool:
+        """Whether `/readyz` would pass."""
+        return self.root is not None and not problems(self.root)
+
+    @property
+    def stopped_cleanly(self) -> bool:
+        """Whether it has exited with 0, and has not been started again."""
+        return self.root is None and self._clean and not self._killed
+
+    def halt(self, reason: str) -> None:
+        """As the `halt` command does to a running bot."""
+        if self.root:
+            self.ordered_to_halt = True
+            self.root.halt(reason)
+
+    def resume(self) -> None:
+        """As the `resume` command does, whether or not the bot is running."""
+        self.ordered_to_halt = False
+        if self.root:
+            self.root.resume()
+        self.folder.latches().clear()
+
+    def resume_after_planted_crashes(self) -> None:
+        """As an operator would, who knew that the crashes were no fault of the bot's."""
+        if self.root and self._planted and not self.ordered_to_halt:
+            reasons = (found.reason or "" for found in self.root.statistics() if found.latched)
+            if any(re.search("crashing: (PlantedCrash|Stuck)", reason) for reason in reasons):
+                self.root.resume()
 
     async def start(self) -> None:
         """Start it, or start it again."""
@@ -65,18 +120,48 @@ class Process:
             shutil.rmtree(self.folder.path)
             self.folder.path.mkdir()
             self.folders_lost += 1
+            self.ordered_to_halt = False  # the latch was in that folder
 
     def actors(self) -> list[str]:
         """The names of the running actors."""
         statistics = self.root.statistics() if self.root else []
-        return [actor.name for each in statistics for actor in each.actors if actor.running]
+        return [actor.name for found in statistics for actor in found.actors if actor.running]
 
     def crash(self, actor: str) -> None:
         """End an actor wherever it is waiting, as an exception there would."""
-        for supervisor in self.root._subtree() if self.root else ():
-            for worker in supervisor._workers():
-                if worker.inbox.name == actor:
-                    worker.crash(PlantedCrash())
+        self._planted = True
+        for worker in self._workers():
+            if worker.inbox.name == actor:
+                worker.crash(PlantedCrash())
+
+    async def hang(self, actor: str, seconds: float, *, shielded: bool = False) -> None:
+        """Have an actor hang on each message for a time; if `shielded`, as a stuck thread does."""
+        self._planted, self.hanging[actor] = True, (trio.current_time() + seconds, shielded)
+        await trio.sleep(seconds)
+        if self.hanging.get(actor, (0, False))[0] <= trio.current_time():
+            self.hanging.pop(actor, None)
+
+    def _workers(self) -> list[Worker]:
+        supervisors = self.root._subtree() if self.root else ()
+        return [worker for supervisor in supervisors for worker in supervisor._workers()]
+
+    def _let_hang(self, worker: Worker) -> None:
+        deliver, name = worker.inbox.deliver, worker.inbox.name
+
+        async def deliver_slowly(receive: Callable[[Any], Awaitable[None]]) -> NoReturn:
+            async def receive_late(message: object) -> None:
+                if name in self.hanging:
+                    until, shielded = self.hanging[name]
+                    with trio.CancelScope(shield=shielded):
+                        await trio.sleep_until(until)
+                    if self.root is not root:  # its process has ended, and so has it
+                        return
+                await receive(message)
+
+            root = self.root
+            await deliver(receive_late)
+
+        worker.inbox.deliver = deliver_slowly  # type: ignore[method-assign]
 
     async def _reach(self, request: httpx.Request) -> httpx.Response:
         if self._killed:
@@ -87,6 +172,8 @@ class Process:
         self._clean = False
         with network(self._reach), listen(self.events), muted(lambda: self._killed):
             async with self._bot.build(self.config, self.folder.path) as self.root:
+                for worker in self._workers():
+                    self._let_hang(worker)
                 task_status.started()
                 with suppress(CleanupUnconfirmed):
                     await self.root.run(self.folder.latches())
@@ -101,9 +188,9 @@ class PlantedCrash(Exception):
 
 
 @asynccontextmanager
-async def running(bot: Bot[Any], sandbox: Sandbox) -> AsyncIterator[Process]:
+async def running(bot: Bot[Any], sandbox: World) -> AsyncIterator[Process]:
     """Start `bot` on `sandbox` with an empty state folder, and kill it if it outlasts the block."""
-    with TemporaryDirectory(prefix="botkit-") as home:
+    with TemporaryDirectory(prefix="botkit-", dir=_MEMORY_DISK) as home:
         async with trio.open_nursery() as nursery:
             process = Process(bot, sandbox, Path(home), nursery)
             await process.start()

@@ -44,13 +44,15 @@ class Provider:
     def __init__(self, handler: Handler) -> None:
         self.requests = 0
         self.failures = 0
+        self.troubles = 0
+        """How many of a drill's faults are changing its answers just now."""
         self.calls: Counter[str] = Counter()
         self.latency_seconds = 0.0
         self._handler = handler
         self._limits = Limits()
         self._next: deque[Fault] = deque()
         self._lasting: Fault = 503
-        self._until = -inf
+        self._since = self._until = -inf
 
     @classmethod
     def scripted(cls, *replies: Any) -> Self:
@@ -77,12 +79,26 @@ class Provider:
 
     def fail(self, fault: Fault = 503, *, seconds: float = inf) -> None:
         """Fail every request for a time, or until `recover`."""
+        if not self.down_seconds:
+            self._since = trio.current_time()
         self._lasting, self._until = fault, trio.current_time() + seconds
 
     def recover(self) -> None:
         """Forget every fault. Limits stay."""
         self._next.clear()
         self._until = -inf
+
+    @property
+    def down_seconds(self) -> float:
+        """For how long it has been failing every request; zero if it is not."""
+        time = trio.current_time()
+        return time - self._since if time < self._until else 0
+
+    @property
+    def is_well(self) -> bool:
+        """Whether it answers promptly and truly. Limits on rate and size do not count."""
+        failing = self._next or trio.current_time() < self._until
+        return not (failing or self.troubles or self._limits.lacking or self.latency_seconds > 0.25)
 
     @property
     def refusals(self) -> int:
@@ -144,6 +160,8 @@ class Provider:
         def undo() -> None:
             nonlocal active
             active = False
+            if self._handler is handler:  # so that a long drill does not pile up dead layers
+                self._handler = inner
 
         self._handler = handler
         return undo
@@ -194,6 +212,31 @@ async def _drip(content: bytes) -> AsyncIterator[bytes]:
 def rate_limited(retry_after: int | str) -> Fault:
     """A 429 with this `Retry-After`."""
     return httpx.Response(429, headers={"retry-after": str(retry_after)}, text=FAILURE_BODY)
+
+
+FAULTS: tuple[Fault, ...] = (
+    400,
+    401,
+    403,
+    404,
+    408,
+    429,
+    500,
+    502,
+    503,
+    504,
+    "reset",
+    "hang",
+    "drip",
+    "cut",
+    "html",
+    "lost_reply",
+    "rate_limit",
+    rate_limited(2),
+    rate_limited(120),
+    httpx.Response(200, json=None),
+    httpx.Response(200, json={}),
+)
 
 
 @contextmanager

@@ -2,35 +2,39 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from random import Random
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import httpx
 import trio
 
 from botkit.events import Event, emit
 from botkit.ops.web import Handler
+from botkit.testing.drills.deadlines import Deadline
+from botkit.testing.drills.history import FaultHistory
+from botkit.testing.drills.paths import SUPERVISION_PATHS, TRANSACTION_PATHS, Paths
+from botkit.testing.drills.schedule import Scenario
 from botkit.testing.node import Node
+from botkit.testing.process import Process
 from botkit.testing.provider import Fault, Provider, rate_limited
 from botkit.testing.rpc_server import RpcServer
-from botkit.testing.troubles import MIXED, Scenario
-
-if TYPE_CHECKING:
-    from botkit.testing.process import Process
 
 
 class Sandbox:
     """Subclass it, and the bot has `demo`, `sandbox` and `drill`. It is also an HTTP handler.
 
-    Set the scene in `__init__`, write `settings`, and judge the bot in `violations` and
-    `shortfall`. Those must read the chain or what the bot has stored, never the bot's beliefs.
+    Set the scene in `__init__`, write `settings`, and judge the bot in `violations`,
+    `deadlines` and `shortfall`. Those must read the chain, the faults or what the bot has stored,
+    and never take the bot's word.
     `rng` is the only source of chance. `scenario` names the drill, and is None outside one.
     """
 
     settings_file: ClassVar[str] = "settings.yaml"
     """The file that `--config` names."""
-    scenarios: ClassVar[Mapping[str, Scenario]] = {"mixed": MIXED}
+    scenarios: ClassVar[Mapping[str, Scenario]] = {"mixed": Scenario()}
     recovery_seconds: ClassVar[float] = 1200
     """How soon after the last fault a drill expects no `shortfall`. Resuming may take 15 min."""
+    rare_paths: ClassVar[Paths] = {**SUPERVISION_PATHS, **TRANSACTION_PATHS}
+    """What a drill's coverage counts: for each name, an event's name or a test of an event."""
 
     def __init__(self, rng: Random, scenario: str | None = None, node: Node | None = None) -> None:
         self.rng = rng
@@ -44,6 +48,7 @@ class Sandbox:
         """Text that must never appear in the bot's events."""
         self.accounts: list[bytes] = []
         """The bot's own, whose nonces must have no gap."""
+        self.faults = FaultHistory()
         self._prefixes: dict[str, str] = {}
 
     def add_provider(self, name: str, prefix: str, handler: Handler) -> Provider:
@@ -63,11 +68,27 @@ class Sandbox:
     def trade(self) -> None:
         """Have others in the market do one thing, chosen by `rng`."""
 
-    def violations(self, process: "Process", event: Event | None) -> Iterable[str]:
+    def violations(self, process: Process, event: Event | None) -> Iterable[str]:
         """What must never be, and is. Asked after each of the bot's events, and between them."""
         return ()
 
-    def shortfall(self, process: "Process") -> str | None:
+    def deadlines(self, process: Process) -> Iterable[Deadline]:
+        """What must become true in time. Asked once; the drill keeps the count of each."""
+        return ()
+
+    def chain_is_reachable(self) -> bool:
+        """Whether a transaction sent to the first node would be mined, and be seen to be."""
+        node, server = self.node, self.rpc
+        mining = not node.least_tip_wei and node.base_fee_wei == node.usual_base_fee_wei
+        behind = server.lag_blocks or server.frozen_at is not None
+        sending = not (server.drop_sends or server.send_error)
+        return mining and sending and not behind and self.providers["rpc"].is_well
+
+    def excuses_unclean_stop(self, process: Process) -> bool:
+        """Whether the bot is right to end a drill unclean, as when it names another's offers."""
+        return False
+
+    def shortfall(self, process: Process) -> str | None:
         """How the bot is failing to do its job just now, if it is."""
         return None
 
@@ -75,7 +96,7 @@ class Sandbox:
         """What `GET /sandbox/state` answers."""
         return {"block": self.node.sync().number}
 
-    async def demo(self, process: "Process") -> None:
+    async def demo(self, process: Process) -> None:
         """The story that `demo` tells of a running bot. It is stopped afterwards."""
         rpc = self.providers["rpc"]
         await trio.sleep(30)

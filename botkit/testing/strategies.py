@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from hypothesis import strategies as st
 
 from botkit.reads import RetryPolicy
-from botkit.testing.provider import Fault
-from botkit.testing.troubles import FAULTS, KINDS, Trouble
+from botkit.testing.drills.faults import KINDS
+from botkit.testing.drills.schedule import Trouble
+from botkit.testing.provider import FAULTS, Fault
 
 __all__ = ["addresses", "amounts", "fault_schedules", "provider_failures", "retry_policies"]
 

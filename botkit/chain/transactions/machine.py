@@ -220,7 +220,9 @@ def _announce(draft: Draft, number: int) -> None:
         return
     draft.deliver(number, announced=True)
     signed, fees = nonce.record.newest, nonce.record.transaction.fees
-    fields = {"call": signed.name, "hash": signed.hash, "nonce": number}
+    fields: dict[str, object] = {"call": signed.name, "hash": signed.hash, "nonce": number}
+    earlier = nonce.record.signed[-2:-1]
+    fields |= {"replaces": earlier[0].name if earlier else None}
     fields |= {"max_fee_wei": fees.max_fee_wei, "tip_wei": fees.tip_wei}
     message = f"{signed.name} sent as {short(signed.hash)} with nonce {number}"
     draft.do(Report("tx.sent", message, "info", fields))

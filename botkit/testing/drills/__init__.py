@@ -1,0 +1,1 @@
+"""Drills: the production bot, seeded faults, and checkers that stand outside it."""

@@ -1,0 +1,158 @@
+"""The `drill` command: many seeds on every core, and what they found and reached."""
+
+import multiprocessing
+import os
+import shlex
+import signal
+import sys
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from importlib.metadata import entry_points
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import trio
+from attrs import asdict
+
+from botkit.config import ConfigError
+from botkit.events import muted
+from botkit.ops import Bot, Invocation, table
+from botkit.testing.drills.drill import drill
+from botkit.testing.drills.faults import KINDS
+from botkit.testing.drills.report import Report, highlights
+from botkit.testing.sandbox import Sandbox
+from botkit.testing.simulation import simulate
+
+Job = tuple[int, str]  # a seed, and a variant's name
+
+_work: Callable[[Job], Report]  # in a forked worker. A bot has lambdas, and cannot be pickled
+
+
+def run_drills(call: Invocation[Any]) -> int:
+    args = call.args
+    world: type[Sandbox] = resolve_name(call.bot.sandbox or "")
+    if args.scenario not in world.scenarios:
+        raise ConfigError(f"--scenario: must be one of: {', '.join(world.scenarios)}")
+    scenario = world.scenarios[args.scenario]
+
+    def work(job: Job) -> Report:
+        with muted(lambda: True):
+            bot = scenario.variants[job[1]](call.bot)
+            return drill(bot, job[0], args.scenario, shrink=not args.no_shrink)
+
+    seeds = range(args.seed, args.seed + args.seeds)
+    jobs = [(seed, variant) for seed in seeds for variant in scenario.variants]
+    reports: dict[str, list[Report]] = {variant: [] for variant in scenario.variants}
+    with closing(_in_order(work, jobs, args.jobs or os.cpu_count() or 1)) as results:
+        for (seed, variant), report in zip(jobs, results, strict=True):
+            reports[variant].append(report)
+            progress = f" ({seed - args.seed + 1} of {args.seeds})" if args.seeds > 1 else ""
+            simulate(_print_one, call, variant, report, progress)
+            if report.violation and not args.keep_going:
+                return 1
+    every = [report for runs in reports.values() for report in runs]
+    call.printer.say("", *_totals(reports), "")
+    if args.seeds > 1 or not call.printer.as_json:
+        kinds = KINDS if scenario.kinds is None else scenario.kinds
+        _print_coverage(call, next(iter(reports.values())), kinds, world.rare_paths)
+    if failed := [report.seed for report in every if report.violation]:
+        call.printer.say(f"Failed: {', '.join(map(str, failed))}.")
+    return 1 if failed else 0
+
+
+def _in_order(
+    work: Callable[[Job], Report], jobs: Sequence[Job], cores: int
+) -> Generator[Report, None, None]:
+    if cores == 1 or len(jobs) == 1:
+        yield from map(work, jobs)
+        return
+    with multiprocessing.get_context("fork").Pool(min(cores, len(jobs)), _adopt, [work]) as pool:
+        yield from pool.imap(_do, jobs)
+
+
+def _adopt(work: Callable[[Job], Report]) -> None:
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # its parent ends it
+
+
+def _do(job: Job) -> Report:
+    return _work(job)
+
+
+async def _print_one(call: Invocation[Any], variant: str, report: Report, progress: str) -> None:
+    """In simulated time, so that one seed always prints the same bytes."""
+    await trio.sleep(report.seconds)
+    scenario, seed = call.args.scenario, report.seed
+    fields = asdict(report, filter=lambda field, _: field.name not in ("timeline", "script"))
+    fields |= {"scenario": scenario, "variant": variant}
+    if not report.violation:
+        message = f"seed {seed} passed" + (f" with {variant}" if variant else "") + progress
+        call.printer.result("drill.passed", [message], "info", **fields)
+        return
+    for event in highlights(report.timeline):
+        call.printer(event)
+    replay = f"{_program(call.bot)} drill --scenario {scenario} --seed {seed}"
+    test = f"assert not drill(bot, {seed}, {scenario!r}, script={list(report.script)}).violation"
+    lines = [f"VIOLATION: {report.violation}", f"Replay it with: {replay}", f"In a test: {test}"]
+    call.printer.result("drill.failed", lines, "error", replay=replay, test=test, **fields)
+
+
+def _program(bot: Bot[Any]) -> str:
+    """The command that runs this very bot, which may be a script's variant of an installed one."""
+    installed = entry_points(group="botkit.bots", name=bot.name)
+    script = Path(sys.argv[0])
+    if any(entry.load() is bot for entry in installed) or script.suffix != ".py":
+        return f"botkit {bot.name}"
+    spec = sys.modules["__main__"].__spec__
+    return f"python -m {spec.name}" if spec else f"python {shlex.quote(str(script))}"
+
+
+def _totals(reports: dict[str, list[Report]]) -> list[str]:
+    def column(runs: Sequence[Report]) -> list[str]:
+        def total(name: str) -> int:
+            return sum(getattr(run, name) for run in runs)
+
+        idle = total("seconds_not_working")
+        return [
+            f"{total('seconds') / 3600:,.1f} h",
+            f"{sum(sum(run.faults.values()) for run in runs):,}",
+            *(f"{total(name):,}" for name in ("retries", "halts")),
+            f"{idle:,} s ({idle / max(1, total('seconds')):.1%})",
+            f"{max(run.worst_cleanup_seconds for run in runs):,.1f} s",
+            *(f"{total(name):,}" for name in ("transactions", "gas")),
+        ]
+
+    names = ["simulated time", "faults", "retries", "halts", "time not working"]
+    names += ["worst halt to confirmed clean-up", "transactions", "gas"]
+    rows = [*zip(names, *map(column, reports.values()), strict=True)]
+    return table([("", *reports), *rows] if any(reports) else rows, right=range(1, 9))
+
+
+def _print_coverage(
+    call: Invocation[Any], runs: Sequence[Report], kinds: Iterable[str], paths: Iterable[str]
+) -> None:
+    faults = sum((Counter(run.faults) for run in runs), Counter[str]())
+    reached = sum((Counter(run.paths) for run in runs), Counter[str]())
+    never_met = [kind for kind in kinds if kind not in faults]
+    never_reached = [path for path in paths if path not in reached]
+
+    def counted(counts: Counter[str]) -> list[str]:
+        return [f"{name} {count:,}" for name, count in counts.most_common()]
+
+    lists = {
+        "Faults met": counted(faults),
+        "Faults never met": never_met,
+        "Rare paths reached": counted(reached),
+        "Rare paths never reached": never_reached,
+    }
+    lines = [f"{heading}: {', '.join(names) or 'none'}." for heading, names in lists.items()]
+    fields = {"faults": dict(faults), "never_met": never_met}
+    fields |= {"paths": dict(reached), "never_reached": never_reached}
+
+    async def report() -> None:
+        call.printer.result("drill.coverage", lines, "info", **fields)
+
+    simulate(report)

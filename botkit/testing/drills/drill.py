@@ -1,0 +1,59 @@
+"""The function that runs a drill."""
+
+from collections.abc import Sequence
+from pkgutil import resolve_name
+from random import Random
+from typing import Any
+
+from botkit.events import muted
+from botkit.ops import Bot
+from botkit.testing.drills import shrinking
+from botkit.testing.drills.faults import KINDS
+from botkit.testing.drills.report import Report
+from botkit.testing.drills.run import Run
+from botkit.testing.drills.schedule import Scenario, Trouble, draw_schedule
+from botkit.testing.sandbox import Sandbox
+from botkit.testing.simulation import simulate
+
+
+def drill(
+    bot: Bot[Any],
+    seed: int = 0,
+    scenario: str | Scenario = "mixed",
+    *,
+    sandbox: type[Sandbox] | None = None,
+    script: Sequence[Trouble] | None = None,
+    shrink: bool = False,
+) -> Report:
+    """Run one drill in virtual time, on the bot's own sandbox unless another is given.
+
+    Whatever the sandbox checks, the bot must also never exit or crash by itself, leave a gap in
+    its nonces, or show a secret; it must be working again soon after the last fault, and stop
+    cleanly.
+
+    A `script` takes the place of the seed's faults and trades, in the seed's world. With `shrink`,
+    a failure is reduced to the fewest of them that still fail.
+    """
+    world: type[Sandbox] = sandbox or resolve_name(bot.sandbox or "")
+    name = scenario if isinstance(scenario, str) else "mixed"
+    plan = world.scenarios[scenario] if isinstance(scenario, str) else scenario
+    kinds = KINDS if plan.kinds is None else plan.kinds
+    rng = Random(seed)
+    world_seed = rng.getrandbits(64)
+
+    def play(schedule: Sequence[Trouble], seconds: float = 0) -> Report:
+        async def main() -> Report:
+            return await Run(bot, world(Random(world_seed), name), kinds, schedule, seconds).play(
+                seed
+            )
+
+        return simulate(main, seed=seed)
+
+    if script is None:
+        report = play(draw_schedule(plan, list(kinds), rng), plan.seconds)
+    else:
+        report = play(sorted(script, key=lambda trouble: trouble.at))
+    if not (shrink and report.violation):
+        return report
+    with muted(lambda: True):
+        return shrinking.shrink(report, play)

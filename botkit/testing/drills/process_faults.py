@@ -1,0 +1,88 @@
+"""Faults of the bot's own process and machine, and what its operator does."""
+
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+import trio
+
+from botkit.testing.drills.stage import Stage
+
+
+async def crash(stage: Stage) -> None:
+    if actors := stage.process.actors():
+        stage.tell(f"its victim is {(actor := stage.rng.choice(actors))}")
+        stage.process.crash(actor)
+
+
+async def stuck_actor(stage: Stage) -> None:
+    """One actor that can be halted hangs on its next message, perhaps beyond cancelling."""
+    statistics = stage.process.root.statistics() if stage.process.root else []
+    names = [actor.name for found in statistics if not found.permanent for actor in found.actors]
+    if names:
+        actor, shielded = stage.rng.choice(names), stage.rng.random() < 0.5
+        stage.tell(f"{actor} hangs" + (", and cannot be cancelled" if shielded else ""))
+        await stage.process.hang(actor, stage.seconds, shielded=shielded)
+
+
+async def death(stage: Stage, *, lose_folder: bool = False) -> None:
+    if stage.process.alive:
+        await stage.process.kill(lose_folder=lose_folder)
+        await trio.sleep(stage.rng.choice([0.1, stage.seconds]))
+        await stage.process.start()
+
+
+async def death_without_state(stage: Stage) -> None:
+    await death(stage, lose_folder=True)
+
+
+async def stop(stage: Stage) -> None:
+    """SIGTERM, whatever else is going on, and later a new start."""
+    if stage.process.alive:
+        await stage.process.stop()
+        await trio.sleep(stage.rng.choice([0.1, stage.seconds]))
+        await stage.process.start()
+
+
+async def operators_halt(stage: Stage) -> None:
+    if stage.process.alive and not stage.process.ordered_to_halt:
+        stage.process.halt("a drill")
+        await trio.sleep(stage.rng.choice([0, stage.seconds, stage.seconds]))
+        stage.process.resume()
+
+
+async def impatient_operator(stage: Stage) -> None:
+    """A `resume` that does not wait for an outage to end."""
+    statistics = stage.process.root.statistics() if stage.process.root else []
+    if not any(found.latched for found in statistics):
+        stage.process.resume()
+
+
+async def full_disk(stage: Stage) -> None:
+    """No SQLite file in the state folder can be written. Afterwards the operator resumes it."""
+    process = stage.process
+    if process.disk_is_full:
+        return
+    files, process.disk_is_full = sorted(process.folder.path.glob("*.db")), True
+    _on_every_table(files, "CREATE TRIGGER {name} BEFORE {change} ON {table} BEGIN {fail}; END")
+    try:
+        await trio.sleep(stage.seconds)
+    finally:
+        _on_every_table(files, "DROP TRIGGER IF EXISTS {name}")
+        process.disk_is_full = False
+    if not process.ordered_to_halt:
+        process.resume()
+
+
+def _on_every_table(files: list[Path], statement: str) -> None:
+    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+    for path in files:
+        # The folder may have been lost meanwhile.
+        with (
+            suppress(sqlite3.Error),
+            closing(sqlite3.connect(f"file:{path}?mode=rw", uri=True)) as db,
+        ):
+            for (table,) in db.execute(tables).fetchall():
+                for change in ("INSERT", "UPDATE", "DELETE"):
+                    parts = {"name": f'"full {table} {change}"', "table": f'"{table}"'}
+                    db.execute(statement.format(**parts, change=change, fail="SELECT disk_full()"))

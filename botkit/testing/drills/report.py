@@ -1,0 +1,44 @@
+"""What a drill found."""
+
+from collections.abc import Iterable
+
+from attrs import field, frozen
+
+from botkit.events import Event
+from botkit.testing.drills.schedule import Trouble
+
+_TIMELINE_EVENTS = 8
+_ROUTINE = ("read.retry", "ob:retry", "drill.calm", "drill.fault_over", "bot.started")
+
+
+@frozen(kw_only=True)
+class Report:
+    """What one drill measured.
+
+    `faults` and `paths` count the kinds of fault and the rare paths that it reached. After a
+    `violation`, `script` has the faults and trades that had begun, and `timeline` the events that
+    led up to it. `drill(bot, seed, script=report.script)` runs those again.
+    """
+
+    seed: int
+    violation: str | None
+    faults: dict[str, int]
+    paths: dict[str, int]
+    retries: int
+    halts: int
+    seconds: int
+    seconds_not_working: int
+    worst_cleanup_seconds: float
+    transactions: int
+    gas: int
+    script: tuple[Trouble, ...] = field(repr=False)
+    timeline: tuple[Event, ...] = field(repr=False)
+
+
+def highlights(timeline: Iterable[Event], most: int = _TIMELINE_EVENTS) -> list[Event]:
+    """The last few events that matter: the world's own acts first, and no repeats or retries."""
+    kept = {(e.name, e.message): e for e in timeline if e.name not in _ROUTINE}
+    events = sorted(kept.values(), key=lambda event: event.time)
+    acts = [event for event in events if event.name in ("drill.fault", "sandbox")][-most // 2 :]
+    others = [event for event in events if event not in acts][len(acts) - most :]
+    return [event for event in events if event in acts or event in others]

@@ -1,0 +1,57 @@
+"""What a fault may act on."""
+
+from collections.abc import Awaitable, Callable
+from random import Random
+
+import httpx
+import trio
+from attrs import frozen
+
+from botkit.ops.web import Handler
+from botkit.testing.process import Process
+from botkit.testing.provider import Provider
+from botkit.testing.sandbox import Sandbox
+
+
+@frozen
+class Stage:
+    """What a fault may act on, and for how long. `rng` chooses its details."""
+
+    sandbox: Sandbox
+    process: Process
+    rng: Random
+    seconds: float
+
+    def provider(self, *, node: bool = False) -> Provider:
+        """By chance, one of the providers that the bot uses; with `node`, one that is JSON-RPC."""
+        providers = self.sandbox.providers
+        used = [name for name, found in providers.items() if found.calls or not node]
+        name = self.rng.choice([name for name in used if providers[name].requests] or ["rpc"])
+        self.tell(f"its victim is {name}")
+        return providers[name]
+
+    def tell(self, detail: str) -> None:
+        """Put a detail of this fault into the drill's timeline."""
+        self.sandbox.narrate(detail)
+
+    async def hold(self, target: object, name: str, value: object, usual: object) -> None:
+        """Set an attribute for the fault's duration."""
+        setattr(target, name, value)
+        try:
+            await trio.sleep(self.seconds)
+        finally:
+            setattr(target, name, usual)
+
+    async def intercept(
+        self,
+        provider: Provider,
+        middleware: Callable[[httpx.Request, Handler], Awaitable[httpx.Response]],
+    ) -> None:
+        """As `Provider.intercept`, for the fault's duration. It counts as troubled meanwhile."""
+        undo = provider.intercept(middleware)
+        provider.troubles += 1
+        try:
+            await trio.sleep(self.seconds)
+        finally:
+            provider.troubles -= 1
+            undo()
