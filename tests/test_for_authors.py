@@ -60,7 +60,7 @@ def test_every_event_and_metric_is_in_the_reference():
         for p in (ROOT / top).rglob("*.py")
         if "template" not in p.parts
     )
-    names = re.findall(r'(?:emit|Gauge|result)\(\s*"([\w.:]+)"', source)
+    names = re.findall(r'(?:emit|Gauge|Report|result)\(\s*"([\w.:]+)"', source)
     reference = (ROOT / "docs/reference.md").read_text()
     assert len(names) > 60
     assert {name for name in names if f"`{name}`" not in reference} == set()
@@ -113,9 +113,9 @@ def test_the_tutorial():
             (old,) = (line for line in text.splitlines(keepends=True) if how[9:-1] in line)
             path.write_text(text.replace(old, code))
     command = "import pegger.bot, botkit.ops; botkit.ops.run_command(pegger.bot.bot, ['drill'])"
-    assert (
-        "VIOLATION: its clean-up was confirmed while" in python("-c", command, cwd="pegger").stdout
-    )
+    report = python("-c", command, cwd="pegger").stdout
+    assert "VIOLATION: its clean-up was confirmed while" in report
+    assert len(report.splitlines()) <= 15
     assert len(sound) >= 3
     assert planted[0] == "pegger/actors.py"
 

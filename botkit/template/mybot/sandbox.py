@@ -10,7 +10,7 @@ from botkit import Event, now
 from botkit.abi import from_hex, to_hex
 from botkit.chain import LocalSigner
 from botkit.config import Secret
-from botkit.testing import Process, Sandbox
+from botkit.testing import Deadline, Process, Sandbox
 
 from .board import Board
 
@@ -54,6 +54,16 @@ class World(Sandbox):
         just_reorged = now() - self.node.reorged_at < 10  # the Sender will mend that
         if event and event.name == "cleanup.confirmed" and self.offer() and not just_reorged:
             yield "its clean-up was confirmed while its offer is live"
+
+    def deadlines(self, process: Process) -> Iterator[Deadline]:
+        def gone() -> bool:
+            return not self.offer()
+
+        def feed_is_down() -> bool:
+            down = self.providers["feed"].down_seconds > 0
+            return down and process.alive and self.chain_is_reachable()
+
+        yield Deadline("an outage withdraws the offer", gone, 180, whenever=feed_is_down)
 
     def shortfall(self, process: Process) -> str | None:
         return None if self.offer() > self.price else "it has no offer above the price"

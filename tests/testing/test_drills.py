@@ -1,0 +1,147 @@
+"""The drill engine, on the template's bot with bugs planted in it."""
+
+import json
+import subprocess
+import sys
+from contextlib import suppress
+from random import Random
+
+import pytest
+from attrs import evolve
+
+from botkit import Event, Outage
+from botkit.ops import run_command
+from botkit.template.mybot import actors
+from botkit.template.mybot.bot import bot as template_bot
+from botkit.template.mybot.sandbox import World
+from botkit.testing import KINDS, Deadline, Scenario, Trouble, drill
+from botkit.testing.drills import stopwatch
+from botkit.testing.drills.deadlines import Timekeeper
+from botkit.testing.drills.schedule import TRADE, draw_schedule
+
+
+class ShortWorld(World):
+    scenarios = {"mixed": Scenario(seconds=900, seconds_between_faults=40)}  # noqa: RUF012
+
+
+bot = evolve(template_bot, sandbox=f"{__name__}:ShortWorld")
+
+
+@pytest.fixture
+def never_withdraws(monkeypatch):
+    async def receive(self, request):
+        request.reply.send(None)
+
+    monkeypatch.setattr(actors.Canceller, "receive", receive)
+
+
+def run(capsys, *arguments):
+    code = run_command(bot, ["drill", *arguments])
+    return code, capsys.readouterr().out.splitlines()
+
+
+def test_each_seed_draws_its_own_subset_of_faults_and_all_are_drawn():
+    schedules = [draw_schedule(Scenario(), list(KINDS), Random(seed)) for seed in range(30)]
+    subsets = [frozenset(trouble.kind for trouble in drawn) - {TRADE} for drawn in schedules]
+    assert len(set(subsets)) == 30
+    assert min(map(len, subsets)) < len(KINDS) / 4
+    assert frozenset.union(*subsets) == set(KINDS)
+
+
+def test_a_deadline_counts_while_its_condition_lasts():
+    world = {"down": True, "gone": False}
+    deadline = Deadline("it is gone", lambda: world["gone"], 10, whenever=lambda: world["down"])
+    timekeeper = Timekeeper([deadline])
+    assert not [*timekeeper.missed(None, 0), *timekeeper.missed(None, 10)]
+    world["down"] = False
+    assert not list(timekeeper.missed(None, 11))
+    world["down"] = True
+    assert not [*timekeeper.missed(None, 12), *timekeeper.missed(None, 22)]
+    assert list(timekeeper.missed(None, 23)) == ["it was not so within 10 s: it is gone"]
+
+
+def test_a_deadline_counts_from_an_event():
+    timekeeper = Timekeeper([Deadline("it is gone", lambda: False, 10, whenever="bot.halted")])
+    assert not [*timekeeper.missed(None, 0), *timekeeper.missed(None, 100)]
+    halted = Event(name="bot.halted", message="", level="info", time=100, fields={})
+    assert not list(timekeeper.missed(halted, 100))
+    assert list(timekeeper.missed(None, 111))
+
+
+def test_a_bot_that_ignores_an_outage_misses_a_deadline(monkeypatch):
+    read, last = actors.PriceReader.read, []
+
+    async def read_or_repeat(self):
+        with suppress(Outage):
+            last.append(await read(self))
+        return last[-1]
+
+    async def feed_goes_down(stage):
+        stage.sandbox.providers["feed"].fail(503, seconds=400)
+
+    scenario = Scenario(seconds=500, kinds={"down": feed_goes_down}, script=[Trouble(30, "down")])
+    assert drill(bot, 0, scenario).violation is None
+    monkeypatch.setattr(actors.PriceReader, "read", read_or_repeat)
+    assert drill(bot, 0, scenario).violation.endswith("an outage withdraws the offer")
+
+
+def test_a_failure_is_shrunk_to_its_cause_and_its_script_fails_again():
+    class Fussy(ShortWorld):
+        def violations(self, process, event):
+            if self.faults.counts["reorg"] and self.faults.counts["crash"]:
+                yield "both came"
+
+    kinds = {kind: KINDS[kind] for kind in ("blip", "reorg", "crash")}
+    script = [Trouble(10 * n, {7: "reorg", 19: "crash"}.get(n, "blip"), 5, n) for n in range(30)]
+    scenario = Scenario(seconds=300, kinds=kinds, script=script)
+    report = drill(bot, 0, scenario, sandbox=Fussy, shrink=True)
+    assert [trouble.kind for trouble in report.script] == ["reorg", "crash"]
+    assert drill(bot, 0, scenario, sandbox=Fussy, script=report.script).violation == "both came"
+
+
+def test_a_failures_last_line_can_be_pasted_into_a_test(never_withdraws, capsys):
+    code, lines = run(capsys)
+    assert (code, len(lines) <= 15) == (1, True)
+    with pytest.raises(AssertionError):
+        exec(lines[-1].removeprefix("In a test: "))
+
+
+def test_it_stops_at_a_failure_unless_told_to_keep_going(never_withdraws, capsys):
+    for options, failures in (([], 1), (["--keep-going"], 3)):
+        code, lines = run(capsys, "--seeds", "3", "--jobs", "1", "--no-shrink", *options)
+        assert (code, sum(line.startswith("VIOLATION") for line in lines)) == (1, failures)
+
+
+def test_many_seeds_give_the_same_bytes_on_any_number_of_cores_and_say_what_they_reached(capsys):
+    one, two = (run(capsys, "--seeds", "2", "--json", "--jobs", jobs) for jobs in "12")
+    assert one == two
+    *passed, coverage = map(json.loads, one[1])
+    met = {kind for report in passed for kind in report["faults"]}
+    assert (set(coverage["faults"]), set(coverage["never_met"])) == (met, set(KINDS) - met)
+    assert "a reopened clean-up" in {*coverage["paths"], *coverage["never_reached"]}
+
+
+def test_the_replay_command_runs_the_script_whose_bot_failed(tmp_path):
+    (tmp_path / "variant.py").write_text(
+        "import sys, attrs, botkit.ops, bots.quoter.cli, bots.quoter.sandbox\n"
+        "bots.quoter.sandbox.QuoterSandbox.violations = lambda *_: ['it is always wrong']\n"
+        "variant = attrs.evolve(bots.quoter.cli.bot)\n"
+        "sys.exit(botkit.ops.run_command(variant, sys.argv[1:]))\n"
+    )
+    command = [sys.executable, "variant.py", "drill"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=100)
+    assert "Replay it with: python variant.py drill --scenario mixed --seed 0" in done.stdout
+
+
+def test_a_slow_checker_is_named(monkeypatch, capsys):
+    monkeypatch.setattr(stopwatch, "SLOW_SECONDS", 0.0001)
+    drill(bot, script=[])
+    assert "warning: ShortWorld.violations has taken" in capsys.readouterr().err
+
+
+def test_a_checker_that_raises_fails_the_drill():
+    class Broken(ShortWorld):
+        def violations(self, process, event):
+            raise KeyError("oops")
+
+    assert drill(bot, sandbox=Broken, script=[]).violation.startswith("the checker itself failed")
