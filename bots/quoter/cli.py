@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser
 from functools import partial
+from typing import Any
 
 from botkit.abi import from_hex
 from botkit.ops import Bot, Command, Flag, add_start_options
@@ -14,7 +15,7 @@ from bots.quoter.commands.setup_check import setup_check
 from bots.quoter.commands.status import status
 from bots.quoter.display import illustrate
 from bots.quoter.ledger import folder_name
-from bots.quoter.tree import build
+from bots.quoter.tree import build, build_cleanup
 
 
 def _monitor_option(parser: ArgumentParser) -> None:
@@ -33,7 +34,7 @@ def _group_option(parser: ArgumentParser) -> None:
     parser.add_argument("group", nargs="?", type=group_id, help="a group id (default: all)")
 
 
-def _identity(settings: config.Config) -> str:
+def _identity(settings: config.Essentials) -> str:
     """A read-only copy has a state folder of its own, so that it can run beside the real one."""
     return folder_name(settings) + ("-readonly" if settings.identity.readonly else "")
 
@@ -42,12 +43,14 @@ def _method(name: str) -> dict[str, str]:
     return {"KEY_STORAGE_METHOD": name}
 
 
-bot = Bot(
+bot: Bot[Any] = Bot(
     name="quoter",
     summary="Make a market on Morpho Midnight.",
     load=config.load,
     identity=_identity,
     build=build,
+    load_essentials=config.load_essentials,
+    build_cleanup=build_cleanup,
     confirm_halt=confirm_halt,
     sandbox="bots.quoter.sandbox:QuoterSandbox",
     illustrate=illustrate,
@@ -65,7 +68,7 @@ bot = Bot(
         Flag("--aws", "sign with AWS KMS", sets=_method("aws")),
     ],
     commands=[
-        Command("status", "show the state, offers, fills and costs", status),
+        Command("status", "show the state, offers, fills and costs", status, emergency=True),
         Command("setup-check", "check that the maker can quote", setup_check, _monitor_option),
         Command(
             "plan", "draw the ladder that the settings would quote", plan.plan, plan.add_options
@@ -74,6 +77,12 @@ bot = Bot(
             Command(name, f"run one {name} cycle", partial(run_strategy, name), _strategy_options)
             for name in ("ladder", "bootstrap")
         ),
-        Command("invalidate", "cancel every offer of the maker's", invalidate, _group_option),
+        Command(
+            "invalidate",
+            "cancel every offer of the maker's",
+            invalidate,
+            _group_option,
+            emergency=True,
+        ),
     ],
 )

@@ -3,19 +3,21 @@
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
-from attrs import frozen
+from attrs import field, frozen, make_class
 
-from botkit import config
-from botkit.chain import GWEI
-from botkit.config import Bytes32, EthAddress, Secret, Url, rule, setting
+from botkit import config, emit
+from botkit.chain import GWEI, FeePolicy
+from botkit.config import Bytes32, ConfigError, EthAddress, Secret, Url, rule, setting
+from botkit.ops import essentials
 from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER, Midnight
 from bots.quoter.policies import BootstrapSettings, LadderSettings, Maker
 from bots.quoter.policies.checks import Expected
 from bots.quoter.policies.settings import Problems
 from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS, SlotId
 
+S = TypeVar("S")
 Method = Literal["private-key", "keystore", "aws"]
 
 STRATEGIES = ("ladder", "bootstrap")
@@ -115,14 +117,13 @@ class Markets:
 
 
 @frozen(kw_only=True)
-class Setup:
-    native_reserve_wei: int = setting(env="NATIVE_RESERVE_WEI", least=0)
-    maximum_lend_exposure_assets: int = setting(env="MAXIMUM_LEND_EXPOSURE_ASSETS", least=0)
+class EssentialSetup:
+    """The part of `setup` that bears on finding and cancelling offers."""
+
     request_timeout_ms: int = setting(10_000, env="REQUEST_TIMEOUT_MS", least=1, most=120_000)
     transaction_receipt_timeout_ms: int = setting(
         180_000, env="TRANSACTION_RECEIPT_TIMEOUT_MS", least=1, most=900_000
     )
-    stale_after_seconds: int = setting(0, env="STALE_AFTER_SECONDS", least=0, most=86_400)
     offer_lifetime_seconds: int = setting(
         3600, env="OFFER_LIFETIME_SECONDS", least=SHORTEST_LIFETIME_SECONDS, most=31_536_000
     )
@@ -134,6 +135,13 @@ class Setup:
 
 
 @frozen(kw_only=True)
+class Setup(EssentialSetup):
+    native_reserve_wei: int = setting(env="NATIVE_RESERVE_WEI", least=0)
+    maximum_lend_exposure_assets: int = setting(env="MAXIMUM_LEND_EXPOSURE_ASSETS", least=0)
+    stale_after_seconds: int = setting(0, env="STALE_AFTER_SECONDS", least=0, most=86_400)
+
+
+@frozen(kw_only=True)
 class Monitoring:
     heartbeat_url: Url | None = setting(None, env="HEARTBEAT_URL")
     betterstack_heartbeat_url: Url | None = setting(None, env="BETTERSTACK_HEARTBEAT_URL")
@@ -142,16 +150,15 @@ class Monitoring:
 
 
 @frozen(kw_only=True)
-class Config:
+class Essentials:
+    """What `halt`, `invalidate` and `status` go by. Only the first three sections are needed."""
+
     chain: ChainSettings
     identity: Identity
     contracts: Contracts
-    apis: Apis
-    markets: Markets
-    setup: Setup
-    monitoring: Monitoring
-    ladder: tuple[LadderSettings, ...] = setting((), env="LADDER_MARKETS")
-    bootstrap: tuple[BootstrapSettings, ...] = setting((), env="BOOTSTRAP_MARKETS")
+    setup: EssentialSetup
+    apis: Apis | None
+    markets: Markets | None
 
     @property
     def maker(self) -> Maker:
@@ -161,6 +168,41 @@ class Config:
     @property
     def midnight(self) -> Midnight:
         return Midnight(self.contracts.midnight_address, self.identity.maker_address)
+
+    @property
+    def fees(self) -> FeePolicy:
+        return FeePolicy(ceiling_wei=self.setup.maximum_fee_per_gas_wei)
+
+    @property
+    def allowlist(self) -> tuple[bytes, ...]:
+        return self.markets.allowlist if self.markets else ()
+
+    @property
+    def entries(self) -> list[LadderSettings | BootstrapSettings]:
+        return []
+
+    @property
+    def quoted_markets(self) -> list[bytes]:
+        """The markets that have an entry, each once."""
+        return list(dict.fromkeys(entry.market_id for entry in self.entries))
+
+
+@frozen(kw_only=True)
+class Config(Essentials):
+    apis: Apis
+    markets: Markets
+    setup: Setup
+    monitoring: Monitoring
+    ladder: tuple[LadderSettings, ...] = setting((), env="LADDER_MARKETS")
+    bootstrap: tuple[BootstrapSettings, ...] = setting((), env="BOOTSTRAP_MARKETS")
+
+    @property
+    def fees(self) -> FeePolicy:
+        return FeePolicy(
+            ceiling_wei=self.setup.maximum_fee_per_gas_wei,
+            reserve_wei=self.setup.native_reserve_wei,
+            reserve_cancels=len(self.entries),
+        )
 
     @property
     def expected(self) -> Expected:
@@ -179,11 +221,6 @@ class Config:
     @property
     def slots(self) -> frozenset[SlotId]:
         return frozenset((entry.limits.strategy, entry.market_id) for entry in self.entries)
-
-    @property
-    def quoted_markets(self) -> list[bytes]:
-        """The markets that have an entry, each once."""
-        return list(dict.fromkeys(entry.market_id for entry in self.entries))
 
     def cycle_seconds(self, strategies: Collection[str] = STRATEGIES) -> int:
         """The time between two cycles: the shortest that an entry of these strategies asks for."""
@@ -227,10 +264,49 @@ class Config:
 
 def load(path: Path | None, environ: Mapping[str, str]) -> Config:
     """From `path`, or else `quoter-bot.yaml` or `.yml` in this folder, under the environment."""
+    return config.load(Config, *_sources(path, environ))
+
+
+def load_essentials(path: Path | None, environ: Mapping[str, str]) -> Essentials:
+    """The whole config if it is sound, and otherwise each of its essential sections that is."""
+    path, environ = _sources(path, environ)
+    try:
+        return config.load(Config, path, environ)
+    except ConfigError as error:
+        problems = list(error.problems)
+
+    def section(name: str, kind: type[S]) -> S:
+        holder = make_class("Section", {name: field(type=kind)})
+        holder.__annotations__ = {name: kind}
+        loaded: S = getattr(essentials(holder)(path, environ), name)
+        return loaded
+
+    def if_sound(name: str, kind: type[S]) -> S | None:
+        try:
+            return section(name, kind)
+        except ConfigError:
+            return None
+
+    found = Essentials(
+        chain=section("chain", ChainSettings),
+        identity=section("identity", Identity),
+        contracts=section("contracts", Contracts),
+        setup=if_sound("setup", EssentialSetup) or EssentialSetup(),
+        apis=if_sound("apis", Apis),
+        markets=if_sound("markets", Markets),
+    )
+    message = f"going on without the settings that are at fault: {'; '.join(problems)}"
+    emit("config.ignored", message, "warning", settings=[p.partition(":")[0] for p in problems])
+    return found
+
+
+def _sources(
+    path: Path | None, environ: Mapping[str, str]
+) -> tuple[Path | None, Mapping[str, str]]:
     defaults = (Path("quoter-bot.yaml"), Path("quoter-bot.yml"))
     path = path or next((default for default in defaults if default.exists()), None)
     # A signer that the environment names outranks the file's.
     chosen = [method for variable, method in _CHOOSES.items() if environ.get(variable, "").strip()]
     if len(chosen) == 1 and not environ.get("KEY_STORAGE_METHOD", "").strip():
         environ = {**environ, "KEY_STORAGE_METHOD": chosen[0]}
-    return config.load(Config, path, environ)
+    return path, environ

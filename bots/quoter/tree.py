@@ -10,17 +10,16 @@ quoter                  outlives every halt
    └─ MarketReader
 """
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from math import inf
 from pathlib import Path
 
-import trio
 from attrs import frozen
 
-from botkit import Address, Supervisor, emit
+from botkit import Address, Supervisor, emit, now
 from botkit.abi import selector, to_hex
-from botkit.chain import FeePolicy, Permit, Rpc, Send, Sender, Settle, Signer, pending_transactions
+from botkit.chain import Permit, Rpc, Send, Sender, Settle, Signer, pending_transactions
 from botkit.config import ConfigError
 from botkit.ops import Heartbeat
 from botkit.reads import Refresh, RetryPolicy
@@ -28,64 +27,41 @@ from bots.quoter.actors import (
     BootstrapPlanner,
     Cancel,
     Canceller,
+    CarryOut,
     DryRunPublisher,
     MarketReader,
     Planner,
     Publisher,
+    Recheck,
 )
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.chain import ChainReader
-from bots.quoter.clients.connections import Clients, open_clients
+from bots.quoter.clients.connections import Clients, open_clients, open_node
 from bots.quoter.clients.signers import load_signer
-from bots.quoter.config import STRATEGIES, Config
+from bots.quoter.config import STRATEGIES, Config, Essentials
 from bots.quoter.ledger import Ledger, open_ledger
 from bots.quoter.midnight.contracts import MULTICALL, SIGNABLE
-from bots.quoter.policies import Plan, Snapshot
+from bots.quoter.policies import Plan, Publication, Snapshot
+
+_RECHECK_SECONDS = 10
 
 
 @frozen
 class Keepers:
-    """The part of the tree that holds the key."""
+    """The actors that hold the key."""
 
-    root: Supervisor
     signer: Signer
     sender: Address[Send | Settle]
-    canceller: Address[Cancel]
+    canceller: Address[Cancel | Recheck]
 
 
-async def keepers(config: Config, rpc: Rpc, ledger: Ledger) -> Keepers:
-    """Both have first claim on the budget that they share with the reads of `rpc`."""
-    signer, midnight, urgent = await load_signer(config.identity), config.midnight, rpc.urgent()
-    signable = *SIGNABLE, (midnight.address, selector(MULTICALL))
-    permits = [Permit(contract, function) for contract, function in signable]
-    fees = FeePolicy(
-        ceiling_wei=config.setup.maximum_fee_per_gas_wei,
-        reserve_wei=config.setup.native_reserve_wei,
-        reserve_cancels=len(config.entries),
-    )
-    root = Supervisor("quoter", permanent=True)
-    sender = root.add(Sender, urgent, signer, ledger.journal, permits, fees)
-    canceller = root.add(
-        Canceller,
-        rpc=urgent,
-        ledger=ledger,
-        midnight=midnight,
-        market_ids=config.quoted_markets,
-        sender=sender,
-    )
-    return Keepers(root, signer, sender, canceller)
+@frozen
+class Trunk:
+    """The two supervisors, before `quoting` has any actors. A read-only run has no `keepers`."""
 
-
-@asynccontextmanager
-async def running_keepers(config: Config, rpc: Rpc, ledger: Ledger) -> AsyncIterator[Keepers]:
-    """The Sender and the Canceller, for a command that is over when its own work is."""
-    kept = await keepers(config, rpc, ledger)
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(kept.root.run)
-        try:
-            yield kept
-        finally:
-            kept.root.stop()
+    root: Supervisor
+    quoting: Supervisor
+    keepers: Keepers | None
 
 
 @asynccontextmanager
@@ -103,39 +79,104 @@ async def build(
         emit("config.ignored", message, "warning", settings=config.ignored)
     with open_ledger(config, folder) as ledger:
         async with open_clients(config, retry) as clients:
-            yield await _tree(config, clients, ledger, planner, strategies)
+            trunk = await build_trunk(config, clients.rpc, ledger, names_foreign=True)
+            _add_quoting_actors(trunk, config, clients, ledger, planner, strategies)
+            url = config.monitoring.heartbeat_url or config.monitoring.betterstack_heartbeat_url
+            if url and trunk.keepers:
+                trunk.root.add(Heartbeat, url, trunk.root)
+            yield trunk.root
 
 
-async def _tree(
+@asynccontextmanager
+async def build_cleanup(config: Essentials, folder: Path) -> AsyncIterator[Supervisor]:
+    """Only what `halt` needs when no quoter is running."""
+    with open_ledger(config, folder, emergency=True) as ledger:
+        async with open_node(config) as rpc:
+            yield (await build_trunk(config, rpc, ledger)).root
+
+
+async def build_trunk(
+    config: Essentials,
+    rpc: Rpc,
+    ledger: Ledger,
+    *,
+    names_foreign: bool = False,
+    leaves_offers_up: Callable[[], bool] = lambda: False,
+) -> Trunk:
+    """With `names_foreign`, a stop is not clean while offers that the bot did not make are live."""
+    root = Supervisor("quoter", permanent=True)
+    if config.identity.readonly:
+        return Trunk(root, root.nest(Supervisor("quoting")), None)
+    keepers = await add_keepers(root, config, rpc, ledger)
+
+    async def cleanup() -> None:
+        # No deadline: a halt's cancel is wanted for as long as the process lives.
+        if not leaves_offers_up():
+            await keepers.canceller.ask(Cancel, None, "quoting has stopped", timeout=inf)
+
+    async def still_clean() -> bool:
+        return await keepers.canceller.ask(Recheck, timeout=inf)
+
+    def foreign() -> list[str]:
+        found = ledger.foreign(now()) if names_foreign else []
+        return [f"{_name(offers)}, which this bot did not make" for offers in found]
+
+    quoting = Supervisor(
+        "quoting",
+        cleanup=cleanup,
+        leftovers=lambda: _leftovers(ledger),
+        still_clean=still_clean,
+        recheck_seconds=_RECHECK_SECONDS,
+        foreign=foreign,
+    )
+    return Trunk(root, root.nest(quoting), keepers)
+
+
+async def add_keepers(root: Supervisor, config: Essentials, rpc: Rpc, ledger: Ledger) -> Keepers:
+    """Both have first claim on the budget that they share with the reads of `rpc`."""
+    signer, midnight, urgent = await load_signer(config.identity), config.midnight, rpc.urgent()
+    signable = *SIGNABLE, (midnight.address, selector(MULTICALL))
+    permits = [Permit(contract, function) for contract, function in signable]
+    sender = root.add(Sender, urgent, signer, ledger.journal, permits, config.fees)
+    canceller = root.add(
+        Canceller,
+        rpc=urgent,
+        ledger=ledger,
+        midnight=midnight,
+        market_ids=config.quoted_markets,
+        sender=sender,
+    )
+    return Keepers(signer, sender, canceller)
+
+
+def add_publisher(
+    trunk: Trunk, config: Config, clients: Clients, ledger: Ledger, reader: Address[Refresh] | None
+) -> Address[Plan | CarryOut]:
+    if not trunk.keepers:
+        return trunk.quoting.add(DryRunPublisher, api=clients.api, ledger=ledger, reader=reader)
+    return trunk.quoting.add(
+        Publisher,
+        chain=ChainReader(config, clients.rpc, ledger),
+        api=clients.api,
+        ledger=ledger,
+        signer=trunk.keepers.signer,
+        sender=trunk.keepers.sender,
+        canceller=trunk.keepers.canceller,
+        reader=reader,
+        patience_seconds=config.setup.receipt_timeout_seconds,
+    )
+
+
+def _add_quoting_actors(
+    trunk: Trunk,
     config: Config,
     clients: Clients,
     ledger: Ledger,
     planner: type[Planner],
     strategies: Collection[str],
-) -> Supervisor:
-    async def tell_reader(message: Refresh) -> None:
-        await reader.send(message)
-
-    publisher: Address[Plan]
-    if config.identity.readonly:
-        root, quoting = Supervisor("quoter", permanent=True), Supervisor("quoting")
-        publisher = quoting.add(
-            DryRunPublisher, api=clients.api, ledger=ledger, tell_reader=tell_reader
-        )
-    else:
-        kept = await keepers(config, clients.rpc, ledger)
-        root, quoting = kept.root, _quoting(ledger, kept.canceller)
-        publisher = quoting.add(
-            Publisher,
-            chain=ChainReader(config, clients.rpc, ledger),
-            api=clients.api,
-            ledger=ledger,
-            signer=kept.signer,
-            sender=kept.sender,
-            canceller=kept.canceller,
-            tell_reader=tell_reader,
-            patience_seconds=config.setup.receipt_timeout_seconds,
-        )
+) -> None:
+    quoting = trunk.quoting
+    publisher = add_publisher(trunk, config, clients, ledger, quoting.reserve(MarketReader))
     first: Address[Snapshot] | None = None
     if config.ladder and "ladder" in strategies:
         first = quoting.add(
@@ -157,30 +198,25 @@ async def _tree(
         )
     if not first:
         raise ConfigError(f"{' or '.join(strategies)}: must have an entry for some market")
-    reader = quoting.add(
+    quoting.add(
         MarketReader,
         source=SnapshotSource.of(config, clients, ledger),
         subscriber=first,
         interval_seconds=config.cycle_seconds(strategies),
         stale_after_seconds=config.setup.stale_after_seconds,
     )
-    url = config.monitoring.heartbeat_url or config.monitoring.betterstack_heartbeat_url
-    if url and not config.identity.readonly:
-        root.add(Heartbeat, url, root)
-    root.nest(quoting)
-    return root
 
 
-def _quoting(ledger: Ledger, canceller: Address[Cancel]) -> Supervisor:
-    async def cleanup() -> None:
-        # No deadline: a halt's cancel is wanted for as long as the process lives.
-        await canceller.ask(Cancel, None, "quoting has stopped", timeout=inf)
+def _leftovers(ledger: Ledger) -> list[str]:
+    pending = pending_transactions(ledger.journal).items()
+    cancelled = (known for known in ledger.watched(now()) if known.ended)
+    return [
+        *map(_name, ledger.open()),
+        *(f"{name} with nonce {nonce}" for nonce, name in pending),
+    ] or [f"{_name(tree)}, if a reorg has undone its cancel" for tree in cancelled]
 
-    def leftovers() -> list[str]:
-        pending = pending_transactions(ledger.journal).items()
-        return [
-            *(f"{tree.kind} tree {to_hex(tree.key)}" for tree in ledger.open()),
-            *(f"{name} with nonce {nonce}" for nonce, name in pending),
-        ]
 
-    return Supervisor("quoting", cleanup=cleanup, leftovers=leftovers)
+def _name(publication: Publication) -> str:
+    if publication.kind != "unknown":
+        return f"{publication.kind} tree {to_hex(publication.key)}"
+    return f"{'tree' if publication.ratifier else 'group'} {to_hex(publication.key)}"

@@ -38,7 +38,9 @@ async def test_an_unknown_group_keeps_its_market_unquoted_and_is_left_alone():
         cash = world.node.read(Midnight(MIDNIGHT, world.maker).balance(USDC))
         buys = sum(item.offer.max_assets for item in world.takeable() if item.offer.buy)
         assert buys == cash - theirs.offer.max_assets
-        assert await process.stop()
+        assert not await process.stop()
+        (leftover,) = process.events[-1].fields["leftovers"]
+        assert leftover.endswith("which this bot did not make")
         assert world.venue.takeable(theirs)
         await process.start()
         await trio.sleep(620)

@@ -133,7 +133,7 @@ def test_readonly_one_cycle_and_invalidate(sandbox, monkeypatch, tmp_path):
     code, (checked,) = quoter("setup-check")
     assert (code, len(checked["checks"])) == (0, 10)
     code, events = quoter("--readonly", "--private-key", "not-loaded", "ladder")
-    assert (code, events[0]["event"], standing(sandbox)) == (0, "readonly.make", (0, 0))
+    assert (code, events[1]["event"], standing(sandbox)) == (0, "readonly.make", (0, 0))
 
     code, events = quoter("ladder")
     assert (code, standing(sandbox)) == (0, (10, 1))

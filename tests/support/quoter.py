@@ -1,11 +1,12 @@
 """The quoter on its sandbox, in virtual time."""
 
+from argparse import Namespace
 from contextlib import asynccontextmanager
 from random import Random
-from types import SimpleNamespace
 
 import httpx
 import trio
+from attrs import evolve
 
 from botkit import emit
 from botkit.abi import (
@@ -15,6 +16,8 @@ from botkit.abi import (
     from_hex,
     to_hex,
 )
+from botkit.ops import Invocation
+from botkit.ops.output import Printer
 from botkit.testing import capture_events, network, running
 from bots.quoter.cli import bot
 from bots.quoter.midnight.contracts import ECRECOVER, MEMPOOL, MIDNIGHT
@@ -90,19 +93,23 @@ def answering(world, selected, answer, provider="rpc"):
 
 async def command(name, process, world, **args):
     """Run one of the quoter's own commands. Returns its exit code and its events."""
-    (run,) = (command.run for command in bot.commands if command.name == name)
+    (found,) = (command for command in bot.commands if command.name == name)
     with network(world), capture_events() as events:
-        return await run(invocation(process, **args)), events
+        return await found.run(invocation(process, emergency=found.emergency, **args)), events
 
 
-def invocation(process, **args):
-    def result(name, lines, level="info", **fields):
+class EventPrinter(Printer):
+    """Turns a command's result into an event."""
+
+    def result(self, name, lines, level="info", **fields):
         emit(name, "\n".join(lines), level, **fields)
 
-    return SimpleNamespace(
-        bot=bot,
-        config=process.config,
-        folder=process.folder,
-        args=SimpleNamespace(**{"group": None, "monitor": False, **args}),
-        printer=SimpleNamespace(result=result),
+
+def invocation(process, *, emergency=False, **args):
+    return Invocation(
+        evolve(bot, load=lambda path, environ: process.config, load_essentials=None),
+        Namespace(**{"config": None, "group": None, "monitor": False, **args}),
+        {"XDG_STATE_HOME": str(process.folder.path.parent.parent)},
+        EventPrinter(),
+        emergency=emergency,
     )

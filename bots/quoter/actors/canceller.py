@@ -1,7 +1,11 @@
-"""The actor that makes offers untakeable. It needs only the journal and one working node."""
+"""The actor that makes offers untakeable, and sees that they stay so.
+
+To cancel, it needs the ledger, a nonce and one node that takes a broadcast. To confirm, it needs
+one node that can show the account's count and the contracts' state. It never waits for a receipt.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from math import inf
 
@@ -10,12 +14,14 @@ from attrs import define, field, frozen
 
 from botkit import Actor, Address, Gauge, NoReply, Outage, Reply, emit, now
 from botkit.abi import Call, short, to_hex
-from botkit.chain import Block, Rpc, Send, Settle, TransactionFailed
+from botkit.chain import Block, Rpc, Send, Settle, pending_transactions
+from bots.quoter.clients.chain import OLDEST_HEAD_SECONDS
 from bots.quoter.ledger import Ledger
 from bots.quoter.midnight.contracts import Midnight, Ratifier
 from bots.quoter.policies import Publication, Standing
 
 _LOOK_FIRST_SECONDS = 2
+_ROUNDS = 3  # of cancelling and confirming; after that the asker's own backoff saves gas
 _REVOKE_GAS = 80_000
 _GROUP_GAS = 40_000
 _GROUPS_PER_CALL = 200  # well within the gas that one transaction may ask for
@@ -30,11 +36,19 @@ class Cancel:
     reason: str
 
 
+@frozen
+class Recheck:
+    """Answered with whether the chain still shows all that the bot owns to be dead."""
+
+    reply: Reply[bool]
+
+
 @define(kw_only=True)
-class Canceller(Actor[Cancel]):
+class Canceller(Actor[Cancel | Recheck]):
     """Cancels publications, and answers once the chain shows them dead.
 
-    It gives up a request whose asker has left, so that a halt never queues behind one.
+    It gives up a request whose asker has left, so that a halt never queues behind one. It has no
+    deadline of its own, since a halt's cancel is wanted for as long as the process lives.
     """
 
     rpc: Rpc
@@ -43,16 +57,25 @@ class Canceller(Actor[Cancel]):
     market_ids: Sequence[bytes]  # those whose gauge is shown even when it is zero
     sender: Address[Send | Settle]
     _sent: set[bytes] = field(factory=set, init=False)
-    _mined: set[Call[None]] = field(factory=set, init=False)
+    """The keys whose cancel has been sent, and not yet reported."""
+    _mined_unseen: set[bytes] = field(factory=set, init=False)
+    """Those whose cancel is past its nonce. Until the chain can be read, no more gas is spent."""
 
-    async def receive(self, request: Cancel) -> None:
+    async def receive(self, request: Cancel | Recheck) -> None:
+        async def until_abandoned() -> None:
+            await request.reply.wait_abandoned()
+            nursery.cancel_scope.cancel()
+
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(_watch, request.reply, nursery.cancel_scope)
+            nursery.start_soon(until_abandoned)
             try:
-                await self._cancel(request)
+                if isinstance(request, Cancel):
+                    await self._cancel(request)
+                    request.reply.send(None)
+                else:
+                    request.reply.send(await self._is_still_clean())
             except (Outage, NoReply) as error:
                 request.reply.fail(error)
-            request.reply.send(None)
             nursery.cancel_scope.cancel()
 
     def gauges(self) -> Iterator[Gauge]:
@@ -66,92 +89,119 @@ class Canceller(Actor[Cancel]):
             yield Gauge("quoter_live_offers", about, count, {"market": to_hex(market_id)})
 
     async def _cancel(self, request: Cancel) -> None:
-        # Looking first saves the gas of cancelling what is dead, but must not hold up a cancel.
-        blind = (
-            _untouched(publication) for publication in self._named(request) if not publication.ended
-        )
-        live = [s for s in blind if any(call not in self._mined for call, _ in self._calls(s))]
-        with trio.move_on_after(_LOOK_FIRST_SECONDS), suppress(Outage):
-            live = await self._takeable(request) if live else []
-        for _ in range(3):
-            async with trio.open_nursery() as nursery:
-                failures: list[Exception] = []
-                for standing in live:
-                    self._sent.add(standing.publication.key)
-                    for call, gas in self._calls(standing):
-                        nursery.start_soon(self._send, call, gas, failures)
+        live = await self._presumed_live(request.keys)
+        for _ in range(_ROUNDS):
+            await self._send_cancels(live)
             # Until every nonce is resolved, a late ratification could bring offers to life.
-            self.ledger.saw_block(await self.sender.ask(Settle, timeout=inf))
-            if not (live := await self._takeable(request, settled=True)):
-                self._sent.clear()
-                self._mined.clear()
+            await self._settle()
+            self._mined_unseen.update(standing.publication.key for standing in live)
+            if not (live := await self._confirm(request)):
                 return
-            if failures:
-                raise failures[0]
         raise Outage("the chain shows offers as live after they were cancelled")
 
-    def _named(self, request: Cancel) -> list[Publication]:
-        watched = self.ledger.watched(now())
-        if request.keys is None:
-            return [publication for publication in watched if publication.kind != "unknown"]
-        return [publication for publication in watched if publication.key in request.keys]
+    async def _presumed_live(self, keys: Sequence[bytes] | None) -> list[Standing]:
+        """Looking first saves the gas of cancelling what is dead, but must not hold up a cancel."""
+        publications = [known for known in self._named(keys) if known.key not in self._mined_unseen]
+        standings = [_untouched(known) for known in publications if not known.ended]
+        if standings:
+            with trio.move_on_after(_LOOK_FIRST_SECONDS), suppress(Outage):
+                _, standings = await self._look(publications, hurried=True)
+        return [standing for standing in standings if standing.takeable]
 
-    async def _takeable(self, request: Cancel, *, settled: bool = False) -> list[Standing]:
-        ledger, rpc = self.ledger, self.rpc
-        if not (named := self._named(request)):
+    async def _send_cancels(self, live: Sequence[Standing]) -> None:
+        """No receipt is awaited, so all go out together, and ahead of the `Settle` that follows."""
+        for standing in live:
+            self._sent.add(standing.publication.key)
+            for call, gas in self._calls(standing):
+                await self.sender.send(Send(Reply(), call, urgent=True, gas=gas))
+
+    async def _settle(self) -> None:
+        self.ledger.saw_block(await self.sender.ask(Settle, timeout=inf))
+
+    async def _confirm(self, request: Cancel) -> list[Standing]:
+        """End in the ledger what the chain shows dead, and return what it shows live."""
+        named = self._named(request.keys)
+        # A stop names others' offers, so a clean-up brings what is known of them up to date.
+        foreign = self.ledger.foreign(now()) if request.keys is None else []
+        if not (named or foreign):
             return []
-        head = await rpc.head(at_least=ledger.newest_block)
-        batch = rpc.batch(head, multicall=True)
-        result = ledger.check(batch, head, named, hurried=not settled)
-        await batch.send()
-        ledger.saw_block(head.number)
-        standings = result()
+        head, standings = await self._look([*named, *foreign])
+        foreign_keys = {publication.key for publication in foreign}
+        standings = [s for s in standings if s.publication.key not in foreign_keys]
         live = [standing for standing in standings if standing.takeable]
-        if settled:
-            self._close(
-                [standing.publication for standing in standings if standing not in live],
-                head,
-                request,
-            )
+        self._close([s.publication for s in standings if not s.takeable], head, request.reason)
+        if any(map(self._may_be_dead, live)):
+            raise Outage("Midnight fails the calls that would show cancelled groups to be dead")
+        self._mined_unseen -= {publication.key for publication in named}
         return live
 
-    def _close(self, dead: Sequence[Publication], head: Block, request: Cancel) -> None:
+    def _may_be_dead(self, standing: Standing) -> bool:
+        """Whether it counts as live only because its groups cannot be read since their cancel."""
+        publication = standing.publication
+        return standing.stale and not publication.ratifier and publication.key in self._mined_unseen
+
+    async def _is_still_clean(self) -> bool:
+        """A look opens again, in the ledger, whatever a reorg has brought back to life."""
+        await self._look_at_watched()
+        if not self.ledger.open() and pending_transactions(self.ledger.journal):
+            await self._settle()  # a reorg may have put a ratification back in the pool
+            await self._look_at_watched()
+        return not self.ledger.open()
+
+    async def _look_at_watched(self) -> None:
+        if watched := [*self._named(None), *self.ledger.foreign(now())]:
+            await self._look(watched, max_age_seconds=OLDEST_HEAD_SECONDS)
+
+    def _named(self, keys: Sequence[bytes] | None) -> list[Publication]:
+        watched = self.ledger.watched(now())
+        if keys is None:
+            return [publication for publication in watched if publication.kind != "unknown"]
+        return [publication for publication in watched if publication.key in keys]
+
+    async def _look(
+        self,
+        publications: Sequence[Publication],
+        *,
+        hurried: bool = False,
+        max_age_seconds: float = inf,
+    ) -> tuple[Block, list[Standing]]:
+        """Their standings, from whichever endpoint is the first to give them all."""
+        ledger = self.ledger
+
+        async def read(node: Rpc) -> tuple[Block, Callable[[], list[Standing]]]:
+            head = await node.head(at_least=ledger.newest_block, max_age_seconds=max_age_seconds)
+            batch = node.batch(head, multicall=True)
+            standings = ledger.check(batch, head, publications, hurried=hurried)
+            await batch.send()
+            return head, standings
+
+        head, standings = await self.rpc.race(read)
+        ledger.saw_block(head.number)
+        return head, standings()
+
+    def _close(self, dead: Sequence[Publication], head: Block, reason: str) -> None:
         for tree in dead:
             self.ledger.end(tree.key, head)
-        if cancelled := [tree for tree in dead if tree.key in self._sent]:
+        cancelled = [tree for tree in dead if tree.key in self._sent]
+        self._sent &= {known.key for known in self.ledger.all() if not known.ended}
+        if cancelled:
             count = sum(len(group.ticks) for tree in cancelled for group in tree.groups)
             roots = [tree.key for tree in cancelled]
-            message = f"{count} offers in {', '.join(map(short, roots))}, as {request.reason}"
-            emit("offers.cancelled", message, roots=roots, count=count, reason=request.reason)
+            message = f"{count} offers in {', '.join(map(short, roots))}, as {reason}"
+            emit("offers.cancelled", message, roots=roots, count=count, reason=reason)
 
     def _calls(self, standing: Standing) -> Iterator[tuple[Call[None], int]]:
         """Gas is fixed, so that a cancel depends on no estimate."""
         publication, midnight = standing.publication, self.midnight
         if publication.ratifier:
-            yield (
-                Ratifier(publication.ratifier, midnight.maker).revoke(publication.key),
-                _REVOKE_GAS,
-            )
+            ratifier = Ratifier(publication.ratifier, midnight.maker)
+            yield ratifier.revoke(publication.key), _REVOKE_GAS
             return
         groups = [g.id for g, left in zip(publication.groups, standing.left, strict=True) if left]
         for first in range(0, len(groups), _GROUPS_PER_CALL):
             some = groups[first : first + _GROUPS_PER_CALL]
             yield midnight.cancel_groups(some), 50_000 + _GROUP_GAS * len(some)
 
-    async def _send(self, call: Call[None], gas: int, failures: list[Exception]) -> None:
-        try:
-            receipt = await self.sender.ask(Send, call, True, gas, timeout=inf)
-        except (TransactionFailed, NoReply) as error:
-            failures.append(error)  # the chain may yet show that it was not needed
-        else:
-            self._mined.add(call)
-            self.ledger.saw_block(receipt.block_number)
-
 
 def _untouched(publication: Publication) -> Standing:
     return Standing(publication, tuple(group.cap for group in publication.groups))
-
-
-async def _watch(reply: Reply[None], scope: trio.CancelScope) -> None:
-    await reply.wait_abandoned()
-    scope.cancel()

@@ -2,10 +2,12 @@
 
 from attrs import define, field
 
-from botkit import Actor, Outage, emit
+from botkit import Actor, Address, Outage, emit
 from botkit.abi import short
+from botkit.reads import Refresh
 from bots.quoter.actors.books import Books
-from bots.quoter.actors.reader import Suspend, TellReader
+from bots.quoter.actors.publisher import CarryOut
+from bots.quoter.actors.reader import Suspend
 from bots.quoter.clients.api import MorphoApi
 from bots.quoter.display import describe_tree
 from bots.quoter.ledger import Ledger
@@ -13,23 +15,33 @@ from bots.quoter.policies import Plan
 
 
 @define(kw_only=True)
-class DryRunPublisher(Actor[Plan]):
+class DryRunPublisher(Actor[Plan | CarryOut]):
     """Says what the Publisher would send for each plan, and sends nothing."""
+
+    message_deadline_seconds = 3600
 
     api: MorphoApi
     ledger: Ledger
-    tell_reader: TellReader
+    reader: Address[Refresh] | None
     _books: Books = field(init=False)
 
     def __attrs_post_init__(self) -> None:
         self._books = Books(self.api)
 
-    async def receive(self, plan: Plan) -> None:
+    async def receive(self, message: Plan | CarryOut) -> None:
+        if isinstance(message, CarryOut):
+            message.reply.send(await self._rehearse(message.plan))
+        elif suspend := await self._rehearse(message):
+            assert self.reader
+            await self.reader.send(suspend)
+
+    async def _rehearse(self, plan: Plan) -> Suspend | None:
         try:
             if fitted := await self._books.fit(plan):
                 await self._report(fitted[0])
         except Outage as outage:
-            await self.tell_reader(Suspend(plan.market_id, str(outage), plan.kind))
+            return Suspend.of(plan, str(outage))
+        return None
 
     async def _report(self, plan: Plan) -> None:
         takeable = {publication.key for publication in self.ledger.open() if any(publication.left)}

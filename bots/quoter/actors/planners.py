@@ -41,6 +41,7 @@ class _Planner(Actor[Snapshot], Generic[S]):
     """
 
     mailbox = Mailbox(1, overflow="drop_oldest")
+    message_deadline_seconds = 60  # it waits for no provider
 
     entries: Sequence[S]
     maker: Maker

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 import trio
-from attrs import define, field
+from attrs import define, field, frozen
 
-from botkit import Actor, Address, Halt, NoReply, Outage, emit
+from botkit import Actor, Address, Halt, NoReply, Outage, Reply, emit
 from botkit.abi import Call, short
 from botkit.chain import JournalError, Receipt, Send, Signer, TransactionFailed
 from botkit.reads import Refresh
 from bots.quoter.actors.books import Books
 from bots.quoter.actors.canceller import Cancel
-from bots.quoter.actors.reader import Suspend, TellReader
+from bots.quoter.actors.reader import Suspend
 from bots.quoter.clients.api import MorphoApi
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.display import describe_tree
@@ -25,13 +25,24 @@ LONGEST_WAIT_SECONDS = 30  # for a plan's turn; after that it is made again befo
 _OLDEST_PLAN_SECONDS = 120  # after a slow cancel, the rate that it was made for may be long gone
 
 
+@frozen
+class CarryOut:
+    """For a single cycle, which has no reader. Answered with what a reader would be told."""
+
+    reply: Reply[Refresh | None]
+    plan: Plan
+
+
 @define(kw_only=True)
-class Publisher(Actor[Plan]):
+class Publisher(Actor[Plan | CarryOut]):
     """Carries out plans one at a time, in the order in which their slots began to wait.
 
     It keeps only the newest plan of each strategy and market, so it never blocks a planner. It
     tells the reader to suspend a market that fails, and to refresh when plans are outdated.
     """
+
+    # It covers each plan too. That may take three transactions, each of up to 15 minutes.
+    message_deadline_seconds = 3600
 
     chain: ChainReader
     api: MorphoApi
@@ -39,7 +50,7 @@ class Publisher(Actor[Plan]):
     signer: Signer
     sender: Address[Send]
     canceller: Address[Cancel]
-    tell_reader: TellReader
+    reader: Address[Refresh] | None
     patience_seconds: float  # for one transaction
     _books: Books = field(init=False)
     _waiting: dict[SlotId, tuple[Plan, float]] = field(factory=dict, init=False)
@@ -50,11 +61,13 @@ class Publisher(Actor[Plan]):
     def __attrs_post_init__(self) -> None:
         self._books = Books(self.api)
 
-    async def receive(self, plan: Plan) -> None:
-        if plan.rests:
-            self._waiting.pop(plan.slot, None)
+    async def receive(self, message: Plan | CarryOut) -> None:
+        if isinstance(message, CarryOut):
+            message.reply.send(await self.carry_out(message.plan))
+        elif message.rests:
+            self._waiting.pop(message.slot, None)
         else:
-            self._waiting[plan.slot] = plan, trio.current_time()
+            self._waiting[message.slot] = message, trio.current_time()
             self._notify()
 
     async def run(self) -> None:
@@ -71,58 +84,61 @@ class Publisher(Actor[Plan]):
                 _, received_at = self._waiting.pop(plan.slot)
                 self._in_hand.add(plan.slot)
                 outdated = plan.tree and trio.current_time() - received_at > LONGEST_WAIT_SECONDS
-                if outdated or not await self.carry_out(plan):
-                    replan = True
+                with trio.fail_after(self.message_deadline_seconds):
+                    setback = Refresh() if outdated else await self.carry_out(plan)
+                if isinstance(setback, Suspend):
+                    self._waiting.pop(plan.slot, None)
+                    await self._tell_reader(setback)
+                replan = replan or setback is not None
                 self._in_hand.remove(plan.slot)
                 self._notify()
             elif replan:
                 await trio.sleep(1)  # for a new block, and so that no fault can make this spin
-                await self.tell_reader(Refresh())
+                await self._tell_reader(Refresh())
                 replan = False
             else:
                 await self._changed.wait()
+
+    async def _tell_reader(self, message: Refresh) -> None:
+        assert self.reader
+        await self.reader.send(message)
 
     def _notify(self) -> None:
         self._changed.set()
         self._changed = trio.Event()
 
-    async def carry_out(self, plan: Plan) -> bool:
-        """False if there is more to plan at once."""
+    async def carry_out(self, plan: Plan) -> Refresh | None:
+        """None if that is all. Otherwise there is more to plan, and this tells the reader why."""
         if plan.kind != "stray" and tuple(self.ledger.open(*plan.slot)) != plan.assumed:
-            return False
+            return Refresh()
         try:
             if not (fitted := await self._books.fit(plan)):
-                return True
+                return None
             plan, book = fitted
-            if plan.tree and not await self._acceptable(plan, plan.tree):
-                return False
+            if plan.tree and (refusal := await self._refusal(plan, plan.tree)):
+                return refusal
         except Outage as outage:  # if the whole API is down, the next cycle will halt
-            await self._suspend(plan, str(outage))
-            return False
+            return Suspend.of(plan, str(outage))
         try:
             if plan.replaces:
                 await self.canceller.ask(
                     Cancel, plan.replaces, plan.reason, timeout=self.patience_seconds
                 )
             if plan.tree:
-                if not await self._still_fits(plan, plan.tree, book):
-                    return False
+                if misfit := await self._misfit(plan, plan.tree, book):
+                    return misfit
                 await self._publish(plan, plan.tree)
         except NoReply as error:  # the halt's clean-up will find out what became of it
             raise Outage(f"a transaction's outcome is unknown: {error}") from None
-        return True
+        return None
 
-    async def _suspend(self, plan: Plan, reason: str) -> None:
-        self._waiting.pop(plan.slot, None)
-        await self.tell_reader(Suspend(plan.market_id, reason, plan.kind))
-
-    async def _acceptable(self, plan: Plan, tree: Tree) -> bool:
+    async def _refusal(self, plan: Plan, tree: Tree) -> Refresh | None:
         # The same terms in the same second would be a root or group that is already spent.
         if not self.ledger.group_ids().isdisjoint(offer.group for offer in tree.offers):
-            return False
+            return Refresh()
         if rules := await self.api.broken_rules(tree):
-            await self._suspend(plan, f"the API refuses its {plan.kind}: {', '.join(rules)}")
-        return not rules
+            return Suspend.of(plan, f"the API refuses its {plan.kind}: {', '.join(rules)}")
+        return None
 
     async def _publish(self, plan: Plan, tree: Tree) -> None:
         assert plan.publication
@@ -150,8 +166,8 @@ class Publisher(Actor[Plan]):
         message, fields = describe_tree(plan)
         emit(f"{plan.kind}.published", message, block=receipt.block_number, **fields)
 
-    async def _still_fits(self, plan: Plan, tree: Tree, book: Book) -> bool:
-        """Whether the plan suits the state after its cancel, which a fill may have changed."""
+    async def _misfit(self, plan: Plan, tree: Tree, book: Book) -> Refresh | None:
+        """None if the plan suits the state after its cancel, which a fill may have changed."""
         assert plan.standing
         assert plan.limits
         market_id = plan.market_id
@@ -159,8 +175,7 @@ class Publisher(Actor[Plan]):
             if plan.replaces:  # with no cancel to wait for, the book has only just been read
                 book = await self.api.book(market_id)
         except Outage as outage:
-            await self._suspend(plan, str(outage))
-            return False
+            return Suspend.of(plan, str(outage))
         fresh = await self.chain.snapshot()
         if market_id not in fresh.markets or fresh.markets[market_id].stale:
             reason: str | None = "the market cannot be read"
@@ -177,16 +192,14 @@ class Publisher(Actor[Plan]):
             message = f"the new {plan.kind} for {short(market_id)} no longer fits: {reason}"
             emit("plan.dropped", message, "warning", market=market_id, reason=reason)
         if self._misfits[plan.slot] >= 3:
-            await self._suspend(plan, f"its plans never fit: {reason}")
-        return reason is None
+            return Suspend.of(plan, f"its plans never fit: {reason}")
+        return Refresh() if reason else None
 
     async def _send(self, call: Call[object], gas: int | None) -> Receipt:
         replaced = False
         while True:  # each turn is one withdrawal, of which there is one to a market at most
             try:
-                receipt = await self.sender.ask(
-                    Send, call, False, gas, timeout=self.patience_seconds
-                )
+                receipt = await self.sender.ask(Send, call, gas=gas, timeout=self.patience_seconds)
             except TransactionFailed as error:
                 if error.outcome != "replaced":
                     raise (

@@ -1,6 +1,7 @@
 """The actor that reads a snapshot every cycle."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
+from typing import Self
 
 import trio
 from attrs import define, field, frozen
@@ -10,7 +11,7 @@ from botkit.abi import short, to_hex
 from botkit.reads import Reader, Refresh
 from bots.quoter.actors.inspector import SetupFailed
 from bots.quoter.actors.snapshots import SnapshotSource
-from bots.quoter.policies import Snapshot
+from bots.quoter.policies import Plan, Snapshot
 from bots.quoter.policies.capacity import exposure
 from bots.quoter.policies.decision import MATURED, obstacle
 
@@ -23,9 +24,9 @@ class Suspend(Refresh):
     reason: str
     strategy: str
 
-
-TellReader = Callable[[Refresh], Awaitable[None]]
-"""Sends to the reader, whose address does not exist yet when the actors before it are added."""
+    @classmethod
+    def of(cls, plan: Plan, reason: str) -> Self:
+        return cls(plan.market_id, reason, plan.kind)
 
 
 @define(kw_only=True)
@@ -36,6 +37,8 @@ class MarketReader(Reader[Snapshot]):
     """
 
     mailbox = Mailbox()  # no `Suspend` may be dropped
+    # Each request has a timeout of its own, but a scan of logs may be thousands of requests.
+    message_deadline_seconds = 3600
 
     source: SnapshotSource
     _cycle_seconds: float = field(init=False)

@@ -7,7 +7,7 @@ from attrs import define, evolve, field, frozen
 
 from botkit import Outage
 from botkit.chain import Answer, Block, Rpc
-from bots.quoter.config import Config
+from bots.quoter.config import Essentials
 from bots.quoter.ledger import Ledger
 from bots.quoter.midnight.contracts import Ratifier
 from bots.quoter.midnight.market import Market, MarketState, Position
@@ -41,7 +41,7 @@ class ChainReader:
     A market whose own reads fail gets a `stale` view, and the others are read as usual.
     """
 
-    config: Config
+    config: Essentials
     rpc: Rpc
     ledger: Ledger
     _terms: dict[bytes, Market] = field(factory=dict, init=False)  # they never change
@@ -55,7 +55,7 @@ class ChainReader:
         """At a block no older than any that the ledger has seen."""
         midnight, ledger = self.config.midnight, self.ledger
         token, ratifier = self.config.contracts.loan_asset_address, self.config.maker.ratifier
-        market_ids = self.config.markets.allowlist
+        market_ids = self.config.allowlist
         head = await self.rpc.head(
             at_least=ledger.newest_block, max_age_seconds=OLDEST_HEAD_SECONDS
         )
@@ -113,7 +113,7 @@ class ChainReader:
                 self._terms[market_id] = answer.value
         return {
             market_id: self._terms.get(market_id)
-            for market_id in self.config.markets.allowlist
+            for market_id in self.config.allowlist
             if market_id in self._terms or asked[market_id].known
         }
 

@@ -9,7 +9,7 @@ from attrs import frozen
 from botkit.chain import Rpc, RpcLimits
 from botkit.reads import HttpClient, RetryPolicy
 from bots.quoter.clients.api import OLDEST_REPLY_SECONDS, MorphoApi
-from bots.quoter.config import ChainSettings, Config
+from bots.quoter.config import Apis, ChainSettings, Config, Essentials
 from bots.quoter.policies.usage import API_BURST, API_REQUESTS_PER_SECOND
 
 
@@ -24,27 +24,41 @@ class Clients:
 
 @asynccontextmanager
 async def open_clients(config: Config, retry: RetryPolicy | None = None) -> AsyncIterator[Clients]:
-    chain, api_key = config.chain, config.apis.morpho_api_key
-    client = partial(
-        HttpClient, retry=retry, timeout_seconds=config.setup.request_timeout_ms / 1000
-    )
+    chain = config.chain
     async with AsyncExitStack() as stack:
-        node = client("rpc", chain.rpc_url, *chain.fallback_rpc_urls)
-        rpc = Rpc(await stack.enter_async_context(node), chain.id, limits=_limits(chain))
-        morpho = client(
-            "morpho-api",
-            config.apis.morpho_base_url,
-            requests_per_second=API_REQUESTS_PER_SECOND,
-            burst=API_BURST,
-            headers={"x-api-key": api_key} if api_key else {},
-            max_age_seconds=OLDEST_REPLY_SECONDS,
-        )
-        api = MorphoApi(await stack.enter_async_context(morpho), config.maker.address)
+        rpc = await stack.enter_async_context(open_node(config, retry))
+        api = await stack.enter_async_context(open_api(config, config.apis, retry))
         archive = None
         if config.variable_rate_markets and chain.archive_rpc_url:
-            history = client("archive-rpc", chain.archive_rpc_url)
+            history = _client(config, retry)("archive-rpc", chain.archive_rpc_url)
             archive = Rpc(await stack.enter_async_context(history), chain.id)
         yield Clients(rpc, api, archive)
+
+
+@asynccontextmanager
+async def open_node(config: Essentials, retry: RetryPolicy | None = None) -> AsyncIterator[Rpc]:
+    chain = config.chain
+    async with _client(config, retry)("rpc", chain.rpc_url, *chain.fallback_rpc_urls) as http:
+        yield Rpc(http, chain.id, limits=_limits(chain))
+
+
+@asynccontextmanager
+async def open_api(
+    config: Essentials, apis: Apis, retry: RetryPolicy | None = None
+) -> AsyncIterator[MorphoApi]:
+    async with _client(config, retry)(
+        "morpho-api",
+        apis.morpho_base_url,
+        requests_per_second=API_REQUESTS_PER_SECOND,
+        burst=API_BURST,
+        headers={"x-api-key": apis.morpho_api_key} if apis.morpho_api_key else {},
+        max_age_seconds=OLDEST_REPLY_SECONDS,
+    ) as http:
+        yield MorphoApi(http, config.maker.address)
+
+
+def _client(config: Essentials, retry: RetryPolicy | None) -> partial[HttpClient]:
+    return partial(HttpClient, retry=retry, timeout_seconds=config.setup.request_timeout_ms / 1000)
 
 
 def _limits(chain: ChainSettings) -> RpcLimits:

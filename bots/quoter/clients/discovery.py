@@ -12,7 +12,7 @@ from botkit.reads import ProviderError
 from bots.quoter.clients.api import ListedGroup
 from bots.quoter.clients.chain import OLDEST_HEAD_SECONDS
 from bots.quoter.clients.mempool import Mempool
-from bots.quoter.config import Config
+from bots.quoter.config import Essentials
 from bots.quoter.display import clock
 from bots.quoter.ledger import Ledger
 from bots.quoter.policies import Publication
@@ -33,7 +33,7 @@ class IncompleteScan(Outage):
 class Discovery:
     """Notes what it finds in the ledger as `unknown`: only the chain can say when that is gone."""
 
-    config: Config
+    config: Essentials
     rpc: Rpc
     ledger: Ledger
     _began_at: float = field(factory=now, init=False)

@@ -2,13 +2,13 @@
 
 from botkit.ops import CommandFailed, Invocation
 from bots.quoter.clients.chain import ChainReader
-from bots.quoter.clients.connections import open_clients
+from bots.quoter.clients.connections import open_node
 from bots.quoter.clients.discovery import Discovery, IncompleteScan
-from bots.quoter.config import Config
+from bots.quoter.config import Essentials
 from bots.quoter.ledger import open_ledger
 
 
-async def confirm_halt(call: Invocation[Config]) -> None:
+async def confirm_halt(call: Invocation[Essentials]) -> None:
     """Under `sudo` or another `XDG_STATE_HOME`, `halt` reaches a folder that no bot has used."""
     if call.config.identity.readonly:
         raise CommandFailed(
@@ -18,12 +18,12 @@ async def confirm_halt(call: Invocation[Config]) -> None:
     with open_ledger(config, call.folder.path, scratch=True) as ledger:
         if ledger.has_published:
             return
-        async with open_clients(config) as clients:
+        async with open_node(config) as rpc:
             try:
-                await Discovery(config, clients.rpc, ledger).scan()
+                await Discovery(config, rpc, ledger).scan()
             except IncompleteScan as error:
                 incomplete = error
-            snapshot = await ChainReader(config, clients.rpc, ledger).snapshot()
+            snapshot = await ChainReader(config, rpc, ledger).snapshot()
     if any(standing.takeable for standing in snapshot.standings):
         raise CommandFailed(
             f"the maker has live offers that the bot of {call.folder.path} did not make; run `halt`"

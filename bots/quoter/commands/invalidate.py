@@ -1,34 +1,42 @@
 """`invalidate`: cancel the maker's offers, whoever made them."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
 
-from botkit import NoReply, Outage, emit, now
+from botkit import NoReply, Outage, Supervisor, emit, now
 from botkit.abi import short
-from botkit.ops import CommandFailed, Invocation
+from botkit.chain import Rpc
+from botkit.ops import CommandFailed, Invocation, supervise
 from bots.quoter.actors import Cancel
-from bots.quoter.clients.connections import Clients, open_clients
+from bots.quoter.clients.connections import open_api, open_node
 from bots.quoter.clients.discovery import Discovery, IncompleteScan
-from bots.quoter.config import Config
+from bots.quoter.config import Essentials
 from bots.quoter.ledger import Ledger, open_ledger
 from bots.quoter.midnight.market import MAX_CAP
 from bots.quoter.midnight.ticks import MAX_TICK
 from bots.quoter.policies import Group, Publication
-from bots.quoter.tree import running_keepers
+from bots.quoter.tree import add_keepers
 
 _CancelAll = Callable[[Sequence[bytes]], Awaitable[None]]
+_Work = Callable[[_CancelAll], Awaitable[IncompleteScan | None]]
 
 
-async def invalidate(call: Invocation[Config]) -> int:
+async def invalidate(call: Invocation[Essentials]) -> int:
     if call.folder.running() is not None:
         raise CommandFailed("the quoter is running, and owns the key's nonce; stop it first")
-    config, group, incomplete = call.config, call.args.group, None
-    with call.folder.lock(), open_ledger(config, call.folder.path) as ledger:
-        async with open_clients(config) as clients, _cancelling(config, clients, ledger) as cancel:
-            if group:
-                await cancel([_one_group(ledger, group)])
+    config, group = call.config, call.args.group
+    with call.folder.lock(), open_ledger(config, call.folder.path, emergency=True) as ledger:
+        async with open_node(config) as rpc:
+            work: _Work = (
+                partial(_cancel_group, ledger, group)
+                if group
+                else partial(_cancel_everything, config, rpc, ledger)
+            )
+            if config.identity.readonly:
+                incomplete = await _rehearse(work)
             else:
-                incomplete = await _cancel_everything(config, clients, ledger, cancel)
+                incomplete = await _carry_out(work, call, rpc, ledger)
     if incomplete:
         done = "listed" if config.identity.readonly else "dead on chain"
         message = f"the offers that were found are {done}, but more may be live: it {incomplete}"
@@ -40,44 +48,50 @@ async def invalidate(call: Invocation[Config]) -> int:
     return 0
 
 
-@asynccontextmanager
-async def _cancelling(
-    config: Config, clients: Clients, ledger: Ledger
-) -> AsyncIterator[_CancelAll]:
-    """Yields a way to cancel publications or, in a read-only run, to name them at the end."""
+async def _rehearse(work: _Work) -> IncompleteScan | None:
+    """Name what `work` would cancel."""
     named = dict[bytes, None]()
 
     async def name(keys: Sequence[bytes]) -> None:
         named.update(dict.fromkeys(keys))
 
-    if config.identity.readonly:
-        yield name
-        message = f"would cancel whatever is live of: {', '.join(map(short, named)) or 'nothing'}"
-        emit("readonly.cancel", message, roots=list(named))
-        return
-    async with running_keepers(config, clients.rpc, ledger) as kept:
-        timeout = config.setup.receipt_timeout_seconds
-        yield lambda keys: kept.canceller.ask(Cancel, keys, "the operator asked", timeout=timeout)
+    incomplete = await work(name)
+    message = f"would cancel whatever is live of: {', '.join(map(short, named)) or 'nothing'}"
+    emit("readonly.cancel", message, roots=list(named))
+    return incomplete
+
+
+async def _carry_out(
+    work: _Work, call: Invocation[Essentials], rpc: Rpc, ledger: Ledger
+) -> IncompleteScan | None:
+    root = Supervisor("quoter", permanent=True)
+    keepers = await add_keepers(root, call.config, rpc, ledger)
+
+    async def cancel(keys: Sequence[bytes]) -> None:
+        timeout = call.config.setup.receipt_timeout_seconds
+        try:
+            await keepers.canceller.ask(Cancel, keys, "the operator asked", timeout=timeout)
+        except NoReply as error:
+            raise Outage(f"the cancel is not confirmed: {error}") from None
+
+    return await supervise(call, root, partial(work, cancel))
 
 
 async def _cancel_everything(
-    config: Config, clients: Clients, ledger: Ledger, cancel: _CancelAll
+    config: Essentials, rpc: Rpc, ledger: Ledger, cancel: _CancelAll
 ) -> IncompleteScan | None:
     """Cancel what the journal, the Mempool's logs and the API know of. Returns any gap in logs."""
     incomplete = None
     # The search may take minutes behind a narrow log range, and what is known need not wait for it.
     if known := [publication.key for publication in ledger.open()]:
-        with suppress(Outage, NoReply):  # it is asked for again below
+        with suppress(Outage):  # it is asked for again below
             await cancel(known)
     try:
-        await Discovery(config, clients.rpc, ledger).scan()
+        await Discovery(config, rpc, ledger).scan()
     except IncompleteScan as error:
         incomplete = error
     try:
-        group_ids = ledger.group_ids()
-        for listed in await clients.api.offer_groups():
-            if listed.group.id not in group_ids:
-                ledger.note(listed.publication)
+        await _note_listed(config, ledger)
     except Outage:
         message = "no API: offers that outlive setup.offerLifetimeSeconds may be missed"
         emit("invalidate.partial", message, "warning")
@@ -85,11 +99,21 @@ async def _cancel_everything(
     return incomplete
 
 
-def _one_group(ledger: Ledger, group_id: bytes) -> bytes:
-    """A record of its own, so that the rest of its tree stays live."""
+async def _note_listed(config: Essentials, ledger: Ledger) -> None:
+    if not config.apis:
+        raise Outage("the API's settings are at fault")
+    group_ids = ledger.group_ids()
+    async with open_api(config, config.apis) as api:
+        for listed in await api.offer_groups():
+            if listed.group.id not in group_ids:
+                ledger.note(listed.publication)
+
+
+async def _cancel_group(ledger: Ledger, group_id: bytes, cancel: _CancelAll) -> None:
+    """It gets a record of its own, so that the rest of its tree stays live."""
     group = Group(group_id, False, (MAX_TICK,), MAX_CAP)
     holders = (known for known in ledger.all() if group_id in (g.id for g in known.groups))
     expiry = max([int(now()) + 3600, *(holder.expiry for holder in holders)])
     key = b"\0" + group_id
     ledger.note(Publication(key=key, kind="unknown", markets=(), groups=(group,), expiry=expiry))
-    return key
+    await cancel([key])

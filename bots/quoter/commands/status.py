@@ -9,8 +9,8 @@ from botkit.abi import short
 from botkit.chain import pending_transactions, spending
 from botkit.ops import Invocation, StateFolder
 from bots.quoter.clients.chain import ChainReader
-from bots.quoter.clients.connections import open_clients
-from bots.quoter.config import NO_KEY, Config
+from bots.quoter.clients.connections import open_node
+from bots.quoter.config import NO_KEY, Essentials, Markets
 from bots.quoter.display import Amounts, clock, draw, offer_rows
 from bots.quoter.ledger import Ledger, folder_name, open_ledger
 from bots.quoter.policies import Snapshot
@@ -18,24 +18,32 @@ from bots.quoter.policies import Snapshot
 Part = tuple[list[str], dict[str, Any]]
 
 
-async def status(call: Invocation[Config]) -> int:
+async def status(call: Invocation[Essentials]) -> int:
     config = evolve(call, environ={**call.environ, **NO_KEY}).config
     folder = StateFolder(folder_name(config), call.environ)
     token = config.contracts.loan_asset_address
-    with open_ledger(config, folder.path, scratch=True) as ledger:
+    with open_ledger(config, folder.path, scratch=True, emergency=True) as ledger:
+        if not config.markets and (journalled := _journalled_markets(ledger)):
+            config = evolve(config, markets=Markets(allowlist=journalled))
         try:
-            async with open_clients(config) as clients:
-                offers = _offers(await ChainReader(config, clients.rpc, ledger).snapshot(), token)
+            async with open_node(config) as rpc:
+                offers = _offers(await ChainReader(config, rpc, ledger).snapshot(), token)
         except Outage as outage:
             roots = [tree.key for tree in ledger.open()]
             listed = ", ".join(map(short, roots)) or "nothing"
             lines = [f"The chain cannot be read: {outage}.", f"The journal has as live: {listed}."]
             offers = lines, {"chain_unavailable": str(outage), "journalled": roots}
         parts = [_process(folder), offers, _history(ledger, Amounts(token))]
+        if damage := ledger.journal.damage:
+            parts.append(([f"Offers may be missing here: {damage}."], {"journal_damage": damage}))
     lines = [line for part, _ in parts for line in (*part, "")][:-1]
     fields = {name: value for _, part in parts for name, value in part.items()}
     call.printer.result("status", lines, **fields)
-    return 1 if "chain_unavailable" in fields else 0
+    return 1 if "chain_unavailable" in fields or damage else 0
+
+
+def _journalled_markets(ledger: Ledger) -> tuple[bytes, ...]:
+    return tuple(dict.fromkeys(market_id for tree in ledger.all() for market_id in tree.markets))
 
 
 def _process(folder: StateFolder) -> Part:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from botkit import emit
 from botkit.abi import checksummed, from_hex, keccak, to_hex
 from botkit.ops import CommandFailed
-from bots.quoter.config import Config
+from bots.quoter.config import Essentials
 from bots.quoter.ledger.store import Ledger
 from bots.quoter.midnight.market import MAX_CAP
 from bots.quoter.midnight.ticks import MAX_TICK
@@ -18,13 +19,21 @@ FOLDER = "morpho-quoter-bot"
 _MOST_BYTES = 16 * 2**20
 
 
-def adopt(config: Config, state_home: Path, ledger: Ledger) -> None:
+def adopt(config: Essentials, state_home: Path, ledger: Ledger, *, emergency: bool) -> None:
     """Journal them as the bot's own. They never expire, so they are the first thing it cancels."""
-    ladder_markets = [entry.market_id for entry in config.ladder]
+    ladder = [entry.market_id for entry in config.entries if entry.limits.strategy == "ladder"]
     maker, folder = config.maker.address, state_home / FOLDER
-    caps = dict.fromkeys(config.markets.v0_offer_group_ids, MAX_CAP)
-    caps |= ladder_groups(folder, maker, ladder_markets)
-    caps |= bootstrap_groups(folder, maker, config.markets.allowlist)
+    caps = dict.fromkeys(config.markets.v0_offer_group_ids if config.markets else (), MAX_CAP)
+    for read, market_ids in (
+        (ladder_groups, ladder or config.allowlist),
+        (bootstrap_groups, config.allowlist),
+    ):
+        try:
+            caps |= read(folder, maker, market_ids)
+        except CommandFailed as failure:
+            if not emergency:
+                raise
+            emit("journal.damaged", str(failure), "error")
     owned = {
         group.id for known in ledger.all() if known.kind != "unknown" for group in known.groups
     }
@@ -52,13 +61,13 @@ def _path(folder: Path, strategy: object) -> Path:
 
 
 def _read(path: Path, parse: Any) -> dict[bytes, int]:
-    if not path.exists():
-        return {}
     try:
+        if not path.exists():
+            return {}
         if path.stat().st_size > _MOST_BYTES:
             raise ValueError("too large")
         return {from_hex(id_, 32): cap for id_, cap in parse(json.loads(path.read_bytes()))}
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+    except (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
         remedy = "move it away, and put any live groups in markets.v0OfferGroupIds"
         raise CommandFailed(f"{path} is not a state file that can be read; {remedy}") from None
 

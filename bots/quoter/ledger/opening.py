@@ -6,23 +6,28 @@ from pathlib import Path
 
 from botkit.abi import to_hex
 from botkit.chain import Journal
-from bots.quoter.config import Config
+from bots.quoter.config import Essentials
 from bots.quoter.display import Amounts
 from bots.quoter.ledger.adoption import adopt
 from bots.quoter.ledger.store import Ledger
 
 
-def folder_name(config: Config) -> str:
+def folder_name(config: Essentials) -> str:
     return f"quoter-{config.chain.id}-{to_hex(config.maker.address)}"
 
 
 @contextmanager
-def open_ledger(config: Config, folder: Path, *, scratch: bool = False) -> Iterator[Ledger]:
-    """`folder` is any under `$XDG_STATE_HOME/botkit`. A `scratch` ledger leaves the disk alone."""
+def open_ledger(
+    config: Essentials, folder: Path, *, scratch: bool = False, emergency: bool = False
+) -> Iterator[Ledger]:
+    """`folder` is any under `$XDG_STATE_HOME/botkit`. A `scratch` ledger leaves the disk alone.
+
+    In an `emergency` it goes on without any of the reference's state files that cannot be read.
+    """
     readonly = config.identity.readonly
     # A read-only run has a folder of its own, and looks at the real journal.
     home = folder.with_name(folder_name(config)) if readonly else folder
     with Journal(home / "journal.db", scratch=scratch or readonly) as journal:
         ledger = Ledger(journal, config.midnight, Amounts(config.contracts.loan_asset_address))
-        adopt(config, folder.parent.parent, ledger)
+        adopt(config, folder.parent.parent, ledger, emergency=emergency)
         yield ledger

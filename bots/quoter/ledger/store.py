@@ -49,6 +49,7 @@ class Ledger:
         self._fills = journal.section("fills", Fill)
         self._midnight = midnight
         self._amounts = amounts
+        self._untakeable: set[bytes] = set()  # the keys of others' offers that were last seen dead
         self.newest_block = max((known.published_in or 0 for known in self.all()), default=0)
 
     @property
@@ -72,8 +73,23 @@ class Ledger:
         ]
 
     def watched(self, time: float) -> list[Publication]:
-        """Those that are open, or that a reorg could still bring back."""
-        return [p for p in self.all() if not p.ended or time < p.ended.timestamp + FINAL_SECONDS]
+        """Those that are open, or that a reorg could still bring back before they expire."""
+        return [
+            publication
+            for publication in self.all()
+            if not publication.ended or (time <= publication.expiry and not publication.ended.final)
+        ]
+
+    def foreign(self, time: float) -> list[Publication]:
+        """The maker's that this bot did not make, and that may be takeable."""
+        return [
+            publication
+            for publication in self.all()
+            if publication.kind == "unknown"
+            and not publication.ended
+            and time <= publication.expiry
+            and publication.key not in self._untakeable
+        ]
 
     def group_ids(self) -> set[bytes]:
         return {group.id for publication in self.all() for group in publication.groups}
@@ -132,6 +148,7 @@ class Ledger:
         for publication in self.all():
             if publication.ended and time > publication.expiry + FINAL_SECONDS:
                 self._publications.forget(to_hex(publication.key))
+                self._untakeable.discard(publication.key)
 
     def _check(
         self, batch: Batch, block: Block, asked: Publication, hurried: bool
@@ -154,15 +171,26 @@ class Ledger:
                 self.end(asked.key, block)
                 return None
             if not asked.ended:
-                return Standing(asked, left, ratified, stale)
-            if stale or not (ratified and any(left)) or block.number < asked.ended.block_number:
+                return self._noticed(Standing(asked, left, ratified, stale))
+            if stale or block.number < asked.ended.block_number:
+                return None
+            if not (ratified and any(left)):
+                if block.timestamp >= asked.ended.timestamp + FINAL_SECONDS:
+                    self.note(evolve(asked, ended=evolve(asked.ended, final=True)))
                 return None
             message = f"a reorg brought {short(asked.key)} back to life"
             emit("offers.revived", message, "warning", root=asked.key)
             self.note(revived := evolve(asked, ended=None))
-            return Standing(revived, left)
+            return self._noticed(Standing(revived, left))
 
         return result
+
+    def _noticed(self, standing: Standing) -> Standing:
+        if standing.takeable:
+            self._untakeable.discard(standing.publication.key)
+        elif standing.publication.kind == "unknown":
+            self._untakeable.add(standing.publication.key)
+        return standing
 
     def _notice_fills(self, key: bytes, consumed: tuple[int, ...], block: Block) -> None:
         if not (current := self._publications.get(to_hex(key))):

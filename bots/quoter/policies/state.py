@@ -41,10 +41,14 @@ class Group:
 
 @frozen
 class Ending:
-    """The block at which the chain showed a publication to be dead."""
+    """The block at which the chain showed a publication to be dead.
+
+    It is `final` once the chain has shown that again, so much later that no reorg could undo it.
+    """
 
     block_number: int
     timestamp: int
+    final: bool = False
 
 
 @frozen(kw_only=True)

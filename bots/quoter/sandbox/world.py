@@ -193,6 +193,11 @@ class QuoterSandbox(Sandbox):
     def shortfall(self, process: Process) -> str | None:
         return self.auditor.shortfall(process)
 
+    def excuses_unclean_stop(self, process: Process) -> bool:
+        leftovers = process.events.named("bot.stopped")[-1].fields["leftovers"]
+        planted = bool(self.auditor.untouchable or process.folders_lost)
+        return planted and all(name.endswith("this bot did not make") for name in leftovers)
+
     def takeable(self) -> list[Item]:
         """Every offer that has left the bot and that the contract would let a taker have."""
         self.node.sync()
