@@ -1,0 +1,113 @@
+"""Bugs in the quoter."""
+
+from tests.mutants.mutant import QUOTER, Mutant
+
+MUTANTS = [
+    Mutant(
+        name="canceller-skips-settle",
+        file="bots/quoter/actors/canceller.py",
+        old="            await self._settle()\n            self._mined_unseen.update(",
+        new="            pass\n            self._mined_unseen.update(",
+        bots=QUOTER,
+        consequence=(
+            "The chain is read with transactions in flight, so a late ratification revives "
+            "offers that were called dead, and a slow cancel is a needless outage."
+        ),
+    ),
+    Mutant(
+        name="no-check-after-the-cancel",
+        file="bots/quoter/actors/publisher.py",
+        old="if misfit := await self._misfit(plan, plan.tree, book):",
+        new="if not plan.replaces and (misfit := await self._misfit(plan, plan.tree, book)):",
+        bots=QUOTER,
+        consequence=(
+            "After a fill between the plan and its cancel, the new ladder breaches an exposure "
+            "cap or the cash."
+        ),
+    ),
+    Mutant(
+        name="ledger-stops-watching-cancelled-trees",
+        file="bots/quoter/ledger/store.py",
+        old=(
+            "if not publication.ended or (time <= publication.expiry and not "
+            "publication.ended.final)"
+        ),
+        new="if not publication.ended",
+        bots=QUOTER,
+        consequence=(
+            "A tree that a reorg revives is never cancelled again, unless the Sender still owes"
+            " its cancel, and is left out of the exposure."
+        ),
+    ),
+    Mutant(
+        name="one-surprising-answer-latches",
+        file="bots/quoter/actors/inspector.py",
+        old="if any(confirms(first, second,",
+        new="if all(confirms(first, second,",
+        bots=QUOTER,
+        consequence="One wrong answer from a node halts the bot until an operator resumes it.",
+    ),
+    Mutant(
+        name="tree-of-unknown-fate-is-forgotten",
+        file="bots/quoter/actors/publisher.py",
+        old="if unsent and not ratified:",
+        new="if unsent or not ratified:",
+        bots=QUOTER,
+        consequence=(
+            "A tree whose publish had an unknown outcome, or was refused after its "
+            "ratification, leaves the ledger while it can be taken."
+        ),
+    ),
+    Mutant(
+        name="start-up-scan-counts-two-second-blocks",
+        file="bots/quoter/clients/discovery.py",
+        old="first = await self._mempool.lifetime_start(head)\n                    self._head,",
+        new=(
+            "first = max(0, head.number - self.config.maker.lifetime_seconds // 2)\n"
+            "                    self._head,"
+        ),
+        bots=QUOTER,
+        consequence=(
+            "At 200 ms blocks, with the journal lost and the API behind, the old ladder is "
+            "missed and a second goes up."
+        ),
+    ),
+    Mutant(
+        name="stop-is-clean-with-the-old-ladder-live",
+        file="bots/quoter/tree.py",
+        old="ledger, names_foreign=True)",
+        new="ledger)",
+        bots=QUOTER,
+        consequence=(
+            "With its journal lost, the bot exits 0 and names none of the maker's offers that "
+            "are still live."
+        ),
+    ),
+    Mutant(
+        name="unlisted-market-halts-every-market",
+        file="bots/quoter/actors/snapshots.py",
+        old='self.suspensions.add(slot, f"it {unlisted}")',
+        new='raise Outage(f"a market {unlisted}")',
+        bots=QUOTER,
+        consequence="One listing that omits a market cancels the offers in all the others too.",
+    ),
+    Mutant(
+        name="quotes-beside-unknown-offers",
+        file="bots/quoter/policies/decision.py",
+        old='if snapshot.of("unknown", market_id):',
+        new='if snapshot.of("adopted", market_id):',
+        bots=QUOTER,
+        consequence="After a lost journal, a second ladder goes up beside the first.",
+    ),
+    Mutant(
+        name="rising-rate-keeps-the-old-ladder",
+        file="bots/quoter/policies/decision.py",
+        old="if tree.centre_bps != centre_bps:",
+        new="if tree.centre_bps > centre_bps:",
+        bots=QUOTER,
+        consequence=(
+            "When the reference rate rises, offers stay at the old rate until they expire, and "
+            "lend too cheaply."
+        ),
+    ),
+]

@@ -1,0 +1,71 @@
+"""Bugs in the RPC and read layers."""
+
+from tests.mutants.mutant import BOTH, QUOTER, Mutant
+
+MUTANTS = [
+    Mutant(
+        name="pruned-logs-are-believed",
+        file="botkit/chain/rpc/history.py",
+        old="if sample and not await self._has_logs(sample, urgent):",
+        new="if sample and not sample.has_logs:",
+        bots=BOTH,
+        consequence=(
+            "A node that has pruned its logs answers `[]`, so the indexer is ready with orders "
+            "missing, and a quoter with no journal misses its old ladder."
+        ),
+    ),
+    Mutant(
+        name="frozen-head-passes-for-fresh",
+        file="botkit/chain/rpc/client.py",
+        old="if now() - head.timestamp > max_age_seconds or (",
+        new="if head.timestamp - now() > max_age_seconds or (",
+        bots=QUOTER,
+        consequence=(
+            "On a node that has stopped, the quoter sees no fills or changes, stays ready and "
+            "leaves its offers up."
+        ),
+    ),
+    Mutant(
+        name="rate-limit-is-never-learned",
+        file="botkit/chain/rpc/endpoint.py",
+        old="if not (waited < _RATE_PATIENCE_SECONDS and",
+        new="if not (waited > _RATE_PATIENCE_SECONDS and",
+        bots=BOTH,
+        consequence=(
+            "A metered provider's refusals become outages, so a bot halts where it should only "
+            "slow down."
+        ),
+    ),
+    Mutant(
+        name="batch-replies-are-matched-by-position",
+        file="botkit/chain/rpc/queries.py",
+        old='{str(reply.get("id")): reply for reply in replies}',
+        new="{str(place): reply for place, reply in enumerate(replies, 1)}",
+        bots=BOTH,
+        consequence=(
+            "When a provider reorders a batch's replies, calls get each other's answers: wrong "
+            "data, or a needless halt."
+        ),
+    ),
+    Mutant(
+        name="blip-is-not-retried",
+        file="botkit/reads/failover.py",
+        old="return failure is not None and failure[0].transient",
+        new="return failure is not None and failure[0].retry_after is not None",
+        bots=QUOTER,
+        consequence=(
+            "One dropped connection or 502 is an outage, which costs a cancel and a new ladder."
+        ),
+    ),
+    Mutant(
+        name="request-has-no-timeout",
+        file="botkit/reads/endpoint.py",
+        old="with trio.move_on_after(self.timeout_seconds):",
+        new="with trio.move_on_at(inf):",
+        bots=BOTH,
+        consequence=(
+            "A silent provider is waited for, so there is no failover and no halt, and offers "
+            "stay live unwatched."
+        ),
+    ),
+]

@@ -1,0 +1,105 @@
+"""Bugs in the Sender."""
+
+from tests.mutants.mutant import QUOTER, Mutant
+
+MUTANTS = [
+    Mutant(
+        name="sender-ignores-reorgs",
+        file="botkit/chain/transactions/machine.py",
+        old="if count == state.mined_count:",
+        new="if state.mined_count is not None and count <= state.mined_count:",
+        bots=QUOTER,
+        consequence=(
+            "A transaction that a reorg drops is not sent again, and every later cancel waits "
+            "behind the gap."
+        ),
+    ),
+    Mutant(
+        name="nonce-is-judged-by-counts",
+        file="botkit/chain/transactions/state.py",
+        old='("mined", "block gone"): "spent",',
+        new='("mined", "block gone"): "mined",',
+        bots=QUOTER,
+        consequence=(
+            "When a reorg mines the publish that a cancel had replaced, the Sender says nothing"
+            " and does not cancel again, so offers are live until the ledger's next look."
+        ),
+    ),
+    Mutant(
+        name="cancel-waits-for-a-head",
+        file="botkit/chain/transactions/decisions.py",
+        old="not (informed or waited >= READ_PATIENCE_SECONDS):",
+        new="not (informed and waited >= READ_PATIENCE_SECONDS):",
+        bots=QUOTER,
+        consequence=(
+            "While headers cannot be read no cancel is signed, though a node would take its "
+            "broadcast."
+        ),
+    ),
+    Mutant(
+        name="cancel-at-the-ceiling-cannot-raise-its-tip",
+        file="botkit/chain/transactions/decisions.py",
+        old="if fees := urgent_bid(*state.prices, ceiling, old):",
+        new="if fees := bid(*state.prices, ceiling, old):",
+        bots=QUOTER,
+        consequence=(
+            "A cancel signed in a fee spike is capped at the ceiling with a small tip, and can "
+            "never be outbid."
+        ),
+    ),
+    Mutant(
+        name="bumps-count-blocks-not-seconds",
+        file="botkit/chain/transactions/decisions.py",
+        old="if waited < policy.bump_after_seconds:",
+        new="if delivery.verdict is None:",
+        bots=QUOTER,
+        consequence=(
+            "At 200 ms blocks a transaction that waits is bid up about every second, and soon "
+            "pays the ceiling."
+        ),
+    ),
+    Mutant(
+        name="accepted-transaction-is-never-bumped",
+        file="botkit/chain/transactions/machine.py",
+        old="if nonce.delivery.since_block is None and fact.began_at >= nonce.delivery.since:",
+        new="if fact.began_at >= nonce.delivery.since:",
+        bots=QUOTER,
+        consequence=(
+            "Each look restarts the count of blocks, so a cancel that is priced out stays in "
+            "the pool with its offers live."
+        ),
+    ),
+    Mutant(
+        name="settle-does-not-wait-for-pending",
+        file="botkit/chain/transactions/decisions.py",
+        old='state.signing or state.at_stage("pending") or _unsigned(state):',
+        new="state.signing or _unsigned(state):",
+        bots=QUOTER,
+        consequence=(
+            "A clean-up is confirmed while a ratification can still be mined, or gives up on a "
+            "cancel that is merely slow."
+        ),
+    ),
+    Mutant(
+        name="broadcast-skips-the-fallbacks",
+        file="botkit/chain/transactions/sender.py",
+        old="for node in self.rpc.urgent().endpoints():",
+        new="for node in self.rpc.urgent().endpoints()[:1]:",
+        bots=QUOTER,
+        consequence=(
+            "If the preferred node serves reads but loses transactions, no cancel reaches the "
+            "healthy fallback."
+        ),
+    ),
+    Mutant(
+        name="full-disk-blocks-a-cancel",
+        file="botkit/chain/transactions/machine.py",
+        old="if record.urgent or rules.is_void(record.call):",
+        new="if rules.is_void(record.call):",
+        bots=QUOTER,
+        consequence=(
+            "A cancel must be journalled before it is sent, so offers stay live while the disk "
+            "is full."
+        ),
+    ),
+]

@@ -1,0 +1,80 @@
+"""Bugs in the supervisor."""
+
+from tests.mutants.mutant import QUOTER, Mutant
+
+MUTANTS = [
+    Mutant(
+        name="supervisor-cleans-up-only-once",
+        file="botkit/actors/caretaker.py",
+        old="if self.cleanup:",
+        new="if self.cleanup and self.clean_at is None:",
+        bots=QUOTER,
+        consequence="After one halt and resume, no later halt or stop cancels anything.",
+    ),
+    Mutant(
+        name="outage-never-halts",
+        file="botkit/actors/supervisor.py",
+        old="self._begin_halt(Halted(scrub(str(error)), latched=False), **error.fields)",
+        new="pass",
+        bots=QUOTER,
+        consequence=(
+            "The reader is only restarted, so offers stay live through an outage of any length."
+        ),
+    ),
+    Mutant(
+        name="latch-is-not-stored",
+        file="botkit/actors/supervisor.py",
+        old="self._root._latches[self.name] = halt.reason",
+        new="self._latches[self.name] = halt.reason",
+        bots=QUOTER,
+        consequence=(
+            "A failed setup check latches only in memory, so a restart quotes again with no "
+            "`resume`."
+        ),
+    ),
+    Mutant(
+        name="halt-during-an-outage-is-lost",
+        file="botkit/actors/lifecycle.py",
+        old="if state.halt is None or (signal.latched and not state.halt.latched):",
+        new="if state.halt is None:",
+        bots=QUOTER,
+        consequence=(
+            "A latched halt that comes during an outage ends with that outage, and offers go up"
+            " again."
+        ),
+    ),
+    Mutant(
+        name="undone-clean-up-goes-unnoticed",
+        file="botkit/actors/caretaker.py",
+        old="if clean:",
+        new="if clean is not None:",
+        bots=QUOTER,
+        consequence=(
+            "A halted bot calls itself clean after a reorg has revived its offers, and leaves "
+            "any that the Sender does not cancel again, such as those whose last fill was "
+            "undone."
+        ),
+    ),
+    Mutant(
+        name="failed-clean-up-is-confirmed",
+        file="botkit/actors/caretaker.py",
+        old="await self._until_it_returns(self.cleanup)",
+        new="await self._attempt(self.cleanup)",
+        bots=QUOTER,
+        consequence=(
+            "If the Canceller crashes or cannot read, the bot says that it is clean, or exits, "
+            "with offers live."
+        ),
+    ),
+    Mutant(
+        name="stuck-actor-holds-up-a-halt",
+        file="botkit/actors/worker.py",
+        old="min(self._grace_ends_at, trio.current_time() + GRACE_SECONDS)",
+        new="max(self._grace_ends_at, trio.current_time() + GRACE_SECONDS)",
+        bots=QUOTER,
+        consequence=(
+            "The grace never ends, so nothing is cancelled for as long as an actor ignores its "
+            "cancellation."
+        ),
+    ),
+]
