@@ -69,13 +69,12 @@ def test_publishing_before_the_cancel_confirms_is_caught(monkeypatch):
     async def hasty(self, plan):
         await real(self, evolve(plan, replaces=(), revise=None))
         await self.canceller.ask(Cancel, plan.replaces, plan.reason)
-        return True
 
     async def unchecked(self, plan, tree, book):
-        return True
+        return None
 
     monkeypatch.setattr(Publisher, "carry_out", hasty)
-    monkeypatch.setattr(Publisher, "_still_fits", unchecked)
+    monkeypatch.setattr(Publisher, "_misfit", unchecked)
     assert "second live ladder" in violation()
 
 
