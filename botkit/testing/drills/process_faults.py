@@ -8,6 +8,8 @@ import trio
 
 from botkit.testing.drills.stage import Stage
 
+_FAILURE = "SELECT abs(-9223372036854775808)"  # an OperationalError at run time, as a full disk is
+
 
 async def crash(stage: Stage) -> None:
     if actors := stage.process.actors():
@@ -85,4 +87,4 @@ def _on_every_table(files: list[Path], statement: str) -> None:
             for (table,) in db.execute(tables).fetchall():
                 for change in ("INSERT", "UPDATE", "DELETE"):
                     parts = {"name": f'"full {table} {change}"', "table": f'"{table}"'}
-                    db.execute(statement.format(**parts, change=change, fail="SELECT disk_full()"))
+                    db.execute(statement.format(**parts, change=change, fail=_FAILURE))

@@ -172,9 +172,10 @@ class Run:
         self._paths.update(paths_of(event, self.sandbox.rare_paths))
         if name == "rpc.limit":  # there may be hundreds at once
             return
-        shown = {key: jsonable(value) for key, value in fields.items()}
+        written = json.dumps(jsonable(dict(fields)), default=str)
         if event.level != "debug":
-            self._timeline.append(evolve(event, fields=shown))
+            message, shown = map(self._without_folder, (event.message, written))
+            self._timeline.append(evolve(event, message=message, fields=json.loads(shown)))
         self._counts["retries"] += "wait_seconds" in fields
         if name == "bot.started":
             self._halted_at.clear()
@@ -186,7 +187,7 @@ class Run:
             self._worst_cleanup = max(self._worst_cleanup, took)
         elif name == "actor.crashed" and not self._was_planted(event):
             self._fail(f"{event.message} ({'; '.join(fields['where'])})")
-        text = (event.message + json.dumps(shown, default=str)).lower()
+        text = (event.message + written).lower()
         if any(secret.lower() in text for secret in [*self.sandbox.secrets, FAILURE_BODY]):
             self._fail(f"{name} shows a secret or a response body")
         self._check(event)
@@ -194,6 +195,8 @@ class Run:
     def _was_planted(self, crash: Event) -> bool:
         if crash.fields["error"].startswith("Stuck") and self._process:
             return crash.fields["actor"] in self._process.hanging
+        if crash.fields["error"].startswith("NoReply"):  # it was asking the one that was crashed
+            return self.sandbox.faults.seconds_since("crash") < 1
         return bool(crash.fields["error"] == PlantedCrash.__name__)
 
     def _check(self, event: Event | None) -> None:
@@ -226,5 +229,9 @@ class Run:
         return self._stopwatch.time(name, lambda: self.sandbox.shortfall(process))
 
     def _fail(self, violation: str) -> None:
-        self._violation = self._violation or violation
+        self._violation = self._violation or self._without_folder(violation)
         self._scope.cancel()
+
+    def _without_folder(self, text: str) -> str:
+        """The state folder is temporary, and its name is the one thing that no seed fixes."""
+        return text.replace(str(self._process.folder.path), "STATE") if self._process else text
