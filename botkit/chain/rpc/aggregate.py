@@ -5,17 +5,21 @@ from itertools import accumulate
 
 from attrs import field, frozen
 
-from botkit.abi import selector, sized, words
+from botkit.abi import Revert, selector, sized, words
 
 _AGGREGATE3 = selector("aggregate3((address,bool,bytes)[])")
 
 
 @frozen
 class CallOutcome:
-    """What a contract returned or reverted with. An address with no code succeeds with no data."""
+    """What a contract returned or reverted with. An address with no code succeeds with no data.
+
+    `revert` is the decoded reason of a call that did not succeed, and otherwise None.
+    """
 
     succeeded: bool
     data: bytes = field(repr=False)
+    revert: Revert | None = field(default=None, eq=False)
 
 
 def pack(calls: Sequence[tuple[bytes, bytes]]) -> bytes:

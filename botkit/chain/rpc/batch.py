@@ -9,7 +9,7 @@ from attrs import frozen
 
 from botkit.abi import Call, from_hex, short, to_hex
 from botkit.chain.rpc.aggregate import CallOutcome
-from botkit.chain.rpc.contracts import ContractRead, ContractReader, block_parameter
+from botkit.chain.rpc.contracts import ContractRead, ContractReader, block_parameter, failure_of
 from botkit.chain.rpc.queries import Answer, Query, header_query, logs_query
 from botkit.chain.values import Block, Log, LogFilter, Receipt, quantity
 from botkit.reads.errors import WRONG_SHAPE, ProviderError
@@ -18,11 +18,15 @@ T = TypeVar("T")
 
 
 class CallFailed(ProviderError):
-    """A contract read that had to succeed did not. That is the contract's doing, not the node's."""
+    """A contract read that had to succeed did not. That is the contract's doing, not the node's.
+
+    `revert` is the contract's reason, or None if it returned bytes that cannot be decoded.
+    """
 
     def __init__(self, provider: str, call: Call[Any], outcome: CallOutcome) -> None:
         super().__init__(provider, "reverted")
-        how = "gave no answer that can be decoded" if outcome.succeeded else "reverted"
+        self.revert = outcome.revert
+        how = f"reverted: {self.revert}" if self.revert else "gave no answer that can be decoded"
         self._message = f"{call.name} on {short(call.to)} {how}"
 
     def __str__(self) -> str:
@@ -113,7 +117,7 @@ class Batch:
         """The gas that a transaction would need now or, if it would fail, its outcome."""
         fields = {"from": to_hex(sender), "to": to_hex(call.to), "data": to_hex(call.data)}
         params = [{**fields, "value": hex(call.value)}]
-        reverted = partial(CallOutcome, False)
+        reverted = partial(failure_of, call)
         return self._add(Query[int | CallOutcome]("eth_estimateGas", params, quantity, reverted))
 
     def balance(self, address: bytes) -> Answer[int]:

@@ -29,6 +29,14 @@ class ContractRead(Answer[CallOutcome]):
     call: Call[Any]
     is_final: Callable[[CallOutcome], bool]
 
+    def set(self, value: CallOutcome) -> None:
+        super().set(value if value.succeeded else failure_of(self.call, value.data))
+
+
+def failure_of(call: Call[Any], revert_data: bytes) -> CallOutcome:
+    """The outcome of a call that reverted, with its reason decoded."""
+    return CallOutcome(False, revert_data, call.revert(revert_data))
+
 
 @define
 class ContractMemory:
