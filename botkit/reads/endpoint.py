@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import aclosing
 from math import inf
 from typing import Any, TypeVar
 
@@ -71,6 +72,7 @@ class Endpoint:
     cool_until: float = field(default=-inf, init=False)
     _slots: trio.CapacityLimiter = field(init=False)
     _urgent_slots: trio.CapacityLimiter = field(init=False)
+    _last_url: tuple[str, httpx.URL] | None = field(default=None, init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         # httpcore leaks pool slots when requests are cancelled while queued for one.
@@ -93,15 +95,20 @@ class Endpoint:
                     failure = "network"
         raise ProviderError(self.name, failure)  # out here, httpx's error is not its context
 
+    def _url_of(self, path: str) -> httpx.URL:
+        """Parsing a URL is slow, and most requests go where the last one went."""
+        if self._last_url is None or self._last_url[0] != path:
+            url = httpx.URL(self.url.reveal())
+            self._last_url = path, url.copy_with(path=url.path.rstrip("/") + path) if path else url
+        return self._last_url[1]
+
     async def _fetch(self, request: Request) -> Response:
-        url = httpx.URL(self.url.reveal())
-        if request.path:
-            url = url.copy_with(path=url.path.rstrip("/") + request.path)
+        url = self._url_of(request.path)
         if request.params:
             url = url.copy_merge_params(request.params)
         method, content = "GET" if request.body is None else "POST", bytearray()
-        stream = self.client.stream(method, url, json=request.body, headers=request.headers)
-        async with stream as reply:
+        sent = self.client.build_request(method, url, json=request.body, headers=request.headers)
+        async with aclosing(await self.client.send(sent, stream=True)) as reply:
             async for chunk in reply.aiter_bytes():
                 content += chunk
                 if len(content) > self.max_response_bytes:

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from math import inf
 from typing import Any, Self, TypeVar
 
@@ -17,6 +18,21 @@ from botkit.reads.policy import RetryPolicy
 from botkit.secrets import Secret
 
 T = TypeVar("T")
+
+
+class _Cookies(httpx.Cookies):
+    def extract_cookies(self, response: httpx.Response) -> None:
+        """httpx would copy every reply's headers into an e-mail message to look for one."""
+        if "set-cookie" in response.headers:
+            super().extract_cookies(response)
+
+
+class _Client(httpx.AsyncClient):
+    """It keeps cookies, since a load balancer may use one to hold a client to one backend."""
+
+    @cached_property
+    def cookies(self) -> httpx.Cookies:
+        return _Cookies()
 
 
 class HttpClient:
@@ -59,7 +75,7 @@ class HttpClient:
         self._pace = TokenBucket(requests_per_second, burst)
         self._headers = headers or {}  # held, so that they stay among what is scrubbed from text
         connections = 2 * concurrency * len(urls)  # half are kept for the cancel path
-        self._client = httpx.AsyncClient(
+        self._client = _Client(
             transport=runtime.current.get().transport,
             headers={header: value.reveal().strip() for header, value in self._headers.items()},
             limits=httpx.Limits(max_connections=connections, max_keepalive_connections=connections),

@@ -6,6 +6,7 @@ is worked out from the last stored one before it. A quiet simulated day so costs
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from math import inf
 from typing import TypeVar
@@ -68,7 +69,7 @@ class SealedBlock:
 
     @property
     def hash(self) -> bytes:
-        return keccak(words(self.branch, self.number))[:24] + self.number.to_bytes(8)
+        return _block_hash(self.branch, self.number)
 
     @property
     def env(self) -> Env:
@@ -142,7 +143,8 @@ class Node:
         if stored.number == number:
             return stored
         timestamp_ms = stored.timestamp_ms + (number - stored.number) * stored.interval_ms
-        return evolve(stored, number=number, timestamp_ms=timestamp_ms, transactions=())
+        inherited = stored.interval_ms, stored.base_fee_wei, stored.state, stored.branch
+        return SealedBlock(number, timestamp_ms, *inherited)
 
     def block_at(self, time: float) -> SealedBlock:
         """The block that was the head at a moment, or block 0 if the chain is younger."""
@@ -311,6 +313,11 @@ class Node:
             return True
         tip = min(tx.tip_wei, tx.max_fee_wei - self.base_fee_wei)
         return tip >= self.least_tip_wei and balance >= tx.gas * tx.max_fee_wei + tx.value
+
+
+@lru_cache(maxsize=4096)
+def _block_hash(branch: int, number: int) -> bytes:
+    return keccak(words(branch, number))[:24] + number.to_bytes(8)
 
 
 def _number(block: SealedBlock) -> int:

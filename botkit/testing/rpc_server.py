@@ -35,7 +35,7 @@ class RpcServer:
     stopped at a block, and `max_log_blocks` or `max_batch` for a provider's limits.
 
     With `drop_sends` it acknowledges transactions and loses them. With `send_error` it takes them,
-    and answers with that error.
+    and answers with that error. Without `log_timestamps`, its logs lack `blockTimestamp`.
     """
 
     def __init__(self, node: Node) -> None:
@@ -44,6 +44,7 @@ class RpcServer:
         self.frozen_at: int | None = None
         self.max_log_blocks: int | None = None
         self.max_batch = 1000
+        self.log_timestamps = True
         self.drop_sends = False
         self.send_error: str | None = None
         self._height = 0
@@ -243,6 +244,9 @@ class RpcServer:
         logs = matching_logs(self.node, first, min(last, self._height), where)
         if len(found := list(islice(logs, _MOST_LOGS + 1))) > _MOST_LOGS:
             raise _RpcError(-32005, f"query returned more than {_MOST_LOGS} results")
+        if not self.log_timestamps:
+            for log in found:
+                del log["blockTimestamp"]
         return found
 
     def _place(self, included: Included) -> dict[str, str]:

@@ -19,7 +19,7 @@ from bots.indexer.cow.polls import Refusal, read_poll
 from bots.indexer.facts import Checked, Polled
 from bots.indexer.policies import Moment, PollVerdict, judge_poll
 from bots.indexer.store import work
-from bots.indexer.store.rows import trail_of
+from bots.indexer.store.rows import tip_of
 
 _SWEEP_SECONDS = 12
 _CHECKS_PER_BATCH = 750  # with their cabinets, what one multicall holds
@@ -48,7 +48,7 @@ class Poller(Actor[Never]):
         while True:
             changed = self.store.next_change
             cursor = await self.store.read(lambda rows: rows.cursor)
-            tip, began = trail_of(cursor).tip, trio.current_time()
+            tip, began = tip_of(cursor), trio.current_time()
             if tip and tip.number == cursor["head_block"]:
                 # By either clock: blocks are seen a little early or late, and a chain can pause.
                 sweep = max(tip.timestamp - swept_time, began - swept_at) >= _SWEEP_SECONDS

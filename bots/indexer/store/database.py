@@ -188,8 +188,10 @@ def _engine(secret: Secret | None, folder: Path) -> sa.Engine:
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        writing = connection.get_execution_options().get("writing")
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+        if connection.get_execution_options().get("writing"):
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:  # this takes no lock and cannot fail, so it needs none of SQLAlchemy's handling
+            connection.connection.cursor().execute("BEGIN")
 
     return engine
 

@@ -24,6 +24,13 @@ from bots.indexer.store.rows import Row, Rows, chunks
 from bots.indexer.store.tables import creations, orders, yields
 
 RETRY_SECONDS = 7
+_C, _Y = creations.c, yields.c
+_SOURCES = (
+    sa.select(_Y.order_uid, _C.generator_id, _C.ended_block, _C.ended_time)
+    .join_from(yields, creations, sa.and_(_C.chain_id == _Y.chain_id, _C.id == _Y.creation_id))
+    .where(_Y.chain_id == sa.bindparam("chain"))
+    .where(_Y.order_uid.in_(sa.bindparam("uids", expanding=True)))
+)
 
 
 @frozen
@@ -124,17 +131,9 @@ class Orders:
         )
 
     def _sources(self, uids: Collection[str]) -> dict[str, list[Row]]:
-        found, c = defaultdict[str, list[Row]](list), creations.c
-        joined = yields.join(
-            creations, sa.and_(c.chain_id == yields.c.chain_id, c.id == yields.c.creation_id)
-        )
-        query = sa.select(
-            yields.c.order_uid, c.generator_id, c.ended_block, c.ended_time
-        ).select_from(joined)
+        found = defaultdict[str, list[Row]](list)
         for some in chunks(uids):
-            for row in self.rows.fetch(
-                query.where(self.rows.within(yields), yields.c.order_uid.in_(some))
-            ):
+            for row in self.rows.fetch(_SOURCES, chain=self.rows.chain.id, uids=some):
                 found[row["order_uid"]].append(row)
         return found
 

@@ -1,7 +1,7 @@
 """One chain's rows, inside one transaction."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,7 +9,7 @@ from attrs import define
 from sqlalchemy import ColumnElement, Connection, Table
 from sqlalchemy.dialects import postgresql, sqlite
 
-from botkit.chain import Trail
+from botkit.chain import Mark, Trail
 from bots.indexer.cow.chains import Chain
 from bots.indexer.policies import Moment
 from bots.indexer.store.tables import cursors
@@ -32,9 +32,38 @@ def trail_of(cursor: Mapping[str, Any] | None) -> Trail:
     return Trail.from_json({"marks": cursor["trail"], "overlap": cursor["overlap"]})
 
 
+def tip_of(cursor: Mapping[str, Any] | None) -> Mark | None:
+    """As `trail_of(cursor).tip`, without parsing the rest."""
+    newest = cursor["trail"][-1:] if cursor else []
+    return Trail.from_json({"marks": newest, "overlap": None}).tip
+
+
 def trail_columns(trail: Trail) -> Row:
     json = trail.to_json()
     return {"trail": json["marks"], "overlap": json["overlap"]}
+
+
+# Building a statement costs more than running it, so the common ones are built once.
+
+
+@cache
+def _among(column: sa.Column[Any]) -> Query:
+    table, keys = column.table, sa.bindparam("keys", expanding=True, type_=column.type)
+    return table.select().where(table.c.chain_id == sa.bindparam("chain"), column.in_(keys))
+
+
+@cache
+def _insert(table: Table, dialect_name: str) -> sa.Insert:
+    dialect = postgresql if dialect_name == "postgresql" else sqlite
+    statement: sa.Insert = dialect.insert(table).on_conflict_do_nothing()
+    return statement
+
+
+@cache
+def _update(table: Table, chain_id: int) -> sa.Update:
+    keys = [column for column in table.primary_key.columns if column.name != "chain_id"]
+    found = [column == sa.bindparam(f"_{column.name}") for column in keys]
+    return table.update().where(table.c.chain_id == chain_id, *found)
 
 
 @define
@@ -70,24 +99,22 @@ class Rows:
         self, column: sa.Column[Any], keys: Collection[Any], *also: ColumnElement[bool]
     ) -> list[Row]:
         """The rows whose `column` is one of `keys`."""
-        pages = (self.select(column.table, column.in_(some), *also) for some in chunks(keys))
+        query = _among(column).where(*also) if also else _among(column)
+        pages = (self.fetch(query, chain=self.chain.id, keys=some) for some in chunks(keys))
         return [row for page in pages for row in page]
 
     def insert(self, table: Table, rows: Sequence[Row]) -> None:
         """A row whose key is already there is left as it is."""
         if rows:
-            dialect = postgresql if self.connection.dialect.name == "postgresql" else sqlite
-            statement = dialect.insert(table).on_conflict_do_nothing()
+            statement = _insert(table, self.connection.dialect.name)
             self.connection.execute(statement, [{"chain_id": self.chain.id, **row} for row in rows])
 
     def update(self, table: Table, rows: Sequence[Row]) -> None:
         """Each row has its key and the same columns to set."""
         if rows:
-            keys = [column for column in table.primary_key.columns if column.name != "chain_id"]
-            found = [column == sa.bindparam(f"_{column.name}") for column in keys]
             names = {column.name for column in table.primary_key.columns}
             values = [{f"_{k}" if k in names else k: v for k, v in row.items()} for row in rows]
-            self.connection.execute(table.update().where(self.within(table), *found), values)
+            self.connection.execute(_update(table, self.chain.id), values)
 
     def delete(self, table: Table, *where: ColumnElement[bool]) -> None:
         self.connection.execute(table.delete().where(self.within(table), *where))

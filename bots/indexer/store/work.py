@@ -1,7 +1,7 @@
 """What is due to be asked of the chain and of the orderbook."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import sqlalchemy as sa
 from attrs import frozen
@@ -114,9 +114,12 @@ def watched(rows: Rows, block: int, after: str, most: int, *, only_new: bool) ->
 
 
 def _starts_by_cabinet(rows: Rows, row: dict[str, object]) -> bool:
-    if row["order_type"] != "TWAP":
-        return False
-    fields = decode_input(rows.chain.id, params_of(row)).fields
+    return row["order_type"] == "TWAP" and _starts_now(rows.chain.id, params_of(row))
+
+
+@lru_cache(maxsize=4096)
+def _starts_now(chain_id: int, twap: Params) -> bool:
+    fields = decode_input(chain_id, twap).fields
     return fields is not None and fields["t0"] == 0
 
 
