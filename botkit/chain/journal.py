@@ -22,6 +22,7 @@ from botkit.events import emit
 T = TypeVar("T")
 
 VERSION = 2
+_LOCK_WAIT_MS = 250  # only a reader that is closing the file can hold a lock, and only for a moment
 _UNUSABLE = (OSError, sqlite3.Error, ValueError)
 _converter = make_converter()
 _converter.register_unstructure_hook(bytes, to_hex)
@@ -62,6 +63,7 @@ class Journal:
         self._sections: dict[str, Section[Any]] = {}
         self._damage_reports = _damage.get()
         self._unwritable: str | None = None
+        self._last_write_failed = False
         try:
             self._db = _open(path, scratch)
         except _UNUSABLE as error:
@@ -117,10 +119,17 @@ class Journal:
             self._damage_reports.append(problem)
             emit("journal.damaged", f"{problem}; going on with what can be read", "error")
 
-    def _write(self, section: str, key: str, record: object) -> None:
+    def _write(self, section: str, key: str, record: object, *, durable: bool) -> None:
+        """A cancel comes with hundreds of notes, so none of them waits for the disk to sync.
+
+        Such a write outlives the process, and after the next durable one, a loss of power too.
+        """
         if self._unwritable and not self._scratch:
             raise JournalError(self._unwritable)
+        waits_for_lock, self._last_write_failed = durable or not self._last_write_failed, True
         try:
+            self._db.execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_MS if waits_for_lock else 0}")
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             if record is None:
                 self._db.execute(
                     "DELETE FROM records WHERE (section, key) = (?, ?)", [section, key]
@@ -130,6 +139,7 @@ class Journal:
                 self._db.execute("REPLACE INTO records VALUES (?, ?, ?)", row)
         except sqlite3.Error as error:
             raise JournalError(f"cannot write {self._path}: {error}") from error
+        self._last_write_failed = False
 
 
 def _open(path: Path, scratch: bool) -> sqlite3.Connection:
@@ -142,8 +152,7 @@ def _open(path: Path, scratch: bool) -> sqlite3.Connection:
         else:
             _inspect(path)
             path.touch(mode=0o600)
-            # Only a reader that is closing the file can hold a lock, and only for a moment.
-            db = sqlite3.connect(path, isolation_level=None, timeout=0.25)
+            db = sqlite3.connect(path, isolation_level=None, timeout=_LOCK_WAIT_MS / 1000)
             on_failure.callback(db.close)
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
@@ -200,7 +209,7 @@ class Section(Mapping[str, T], Generic[T]):
 
     def commit(self, key: str, record: T) -> None:
         """Put a record on disk before acting on it, or raise `JournalError` and change nothing."""
-        self._journal._write(self._name, key, record)
+        self._journal._write(self._name, key, record, durable=True)
         self._records[key] = record
 
     def note(self, key: str, record: T) -> None:
@@ -215,6 +224,6 @@ class Section(Mapping[str, T], Generic[T]):
 
     def _try_write(self, key: str, record: T | None) -> None:
         try:
-            self._journal._write(self._name, key, record)
+            self._journal._write(self._name, key, record, durable=False)
         except JournalError as error:
             emit("journal.unwritable", str(error), "error")

@@ -121,3 +121,31 @@ def test_an_emergency_reads_a_killed_bots_log_without_writing(trouble, tmp_path,
     with salvaging(), Journal(killed / "j.db") as journal:
         assert (list(journal.section("things", Record)), journal.damage) == (["a"], None)
     assert {path: path.read_bytes() for path in killed.iterdir()} == before
+
+
+def test_only_a_commit_waits_for_the_disk_and_only_one_note_for_a_lock(tmp_path):
+    waits = []
+
+    with Journal(tmp_path / "j.db") as journal:
+        things, db = journal.section("things", Record), journal._db
+
+        class Spy:
+            def execute(self, statement, *values):
+                if not statement.startswith("PRAGMA"):
+                    (synced,) = db.execute("PRAGMA synchronous").fetchone()
+                    (patience,) = db.execute("PRAGMA busy_timeout").fetchone()
+                    waits.append(("disk" if synced >= 2 else "") + ("lock" if patience else ""))
+                return db.execute(statement, *values)
+
+            close = db.close
+
+        journal._db = Spy()
+        things.commit("a", Record(b"", 1))
+        with closing(sqlite3.connect(tmp_path / "j.db")) as other:
+            other.execute("BEGIN IMMEDIATE")
+            things.note("b", Record(b"", 2))
+            things.forget("a")
+        things.note("c", Record(b"", 3))
+        things.note("d", Record(b"", 4))
+        things.commit("e", Record(b"", 5))
+    assert waits == ["disklock", "lock", "", "", "lock", "disklock"]

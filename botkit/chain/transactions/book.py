@@ -11,8 +11,11 @@ def pending_transactions(journal: Journal) -> dict[int, str]:
     Where several accounts share the journal, names with the same nonce are joined by commas.
     """
     names: dict[int, list[str]] = {}
-    for record in journal.section("nonces", NonceRecord).values():
-        if record.mined is None:
+    accounts = journal.section("accounts", LastKnown)
+    for key, record in journal.section("nonces", NonceRecord).items():
+        last_known = accounts.get(key.rpartition(":")[0])
+        spent = last_known is not None and record.nonce < last_known.mined_count
+        if record.mined is None and not spent:
             names.setdefault(record.nonce, []).append(record.newest.name)
     return {nonce: ", ".join(names[nonce]) for nonce in sorted(names)}
 

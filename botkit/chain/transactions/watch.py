@@ -1,7 +1,7 @@
 """The tasks that read the chain for a `Sender`.
 
-Each endpoint is polled by a task of its own, and each advisory read has one too. So no slow node
-and no failing method holds up any other read.
+Each endpoint is polled by a task of its own, and its receipts are sought by another. Each advisory
+read has one too. So no slow node and no failing method holds up any other read.
 """
 
 from collections.abc import Callable, Iterable
@@ -45,7 +45,9 @@ class AccountWatch:
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             for source, node in enumerate(self.rpc.urgent().endpoints()):
-                nursery.start_soon(self._poll, node, source)
+                looks, newest_look = trio.open_memory_channel[facts.Looked](0)
+                nursery.start_soon(self._poll, node, source, looks)
+                nursery.start_soon(self._seek_receipts, node, newest_look)
             for reading in self._readings_wanted:
                 nursery.start_soon(self._keep_reading, reading)
             await self._watch_for_reorgs()
@@ -73,16 +75,20 @@ class AccountWatch:
             fact = facts.Estimated(asker, gas, reverts=gas is None, why="it would revert")
         self.take_in(fact)
 
-    async def _poll(self, node: Rpc, source: int) -> None:
+    async def _poll(
+        self, node: Rpc, source: int, looks: trio.MemorySendChannel[facts.Looked]
+    ) -> None:
         pause = _FIRST_POLL_SECONDS
         while True:
             await self.until_busy()
             wanted, began = self._look_wanted, trio.current_time()
             try:
-                await self._look(node, source)
+                look = await self._look(node, source)
             except Outage:  # the client has reported it
                 await trio.sleep_until(began + _LONGEST_POLL_SECONDS)
                 continue
+            with suppress(trio.WouldBlock):  # a later look will do, once that search has ended
+                looks.send_nowait(look)
             with trio.move_on_after(pause) as waiting:
                 await wanted.wait()
             slower = min(1.25 * pause, _LONGEST_POLL_SECONDS)
@@ -90,16 +96,23 @@ class AccountWatch:
                 slower if waiting.cancelled_caught and self.state().busy else _FIRST_POLL_SECONDS
             )
 
-    async def _look(self, node: Rpc, source: int) -> None:
+    async def _look(self, node: Rpc, source: int) -> facts.Looked:
         began_at, head = self.clock(), await node.head()
         count = await self.account.mined_count(node, head)
         if self.clock() - head.timestamp > _STALE_HEAD_SECONDS and len(self.rpc.endpoints()) > 1:
             await trio.sleep(_LONGEST_POLL_SECONDS)  # so that a fresher node is heard first
-        self.take_in(facts.Looked(began_at, head, count, source))
-        spent = [nonce.record for nonce in self.state().at_stage("spent")]
-        if spent := [record for record in spent if record.nonce < count]:
-            for fact in await seek_receipts(node, head, spent, self._watched_block()):
-                self.take_in(fact)
+        self.take_in(look := facts.Looked(began_at, head, count, source))
+        return look
+
+    async def _seek_receipts(
+        self, node: Rpc, looks: trio.MemoryReceiveChannel[facts.Looked]
+    ) -> None:
+        async for look in looks:
+            spent = [nonce.record for nonce in self.state().at_stage("spent")]
+            if spent := [record for record in spent if record.nonce < look.mined_count]:
+                with suppress(Outage):  # the client has reported it
+                    for fact in await seek_receipts(node, look.head, spent, self._watched_block()):
+                        self.take_in(fact)
 
     async def _keep_reading(self, reading: Reading) -> None:
         while True:

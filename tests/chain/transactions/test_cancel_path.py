@@ -6,7 +6,7 @@ import httpx
 import pytest
 import trio
 
-from botkit.chain import GWEI, Settle, TransactionFailed
+from botkit.chain import GWEI, Settle, TransactionFailed, pending_transactions
 from botkit.testing import Provider, RpcServer, simulated
 from tests.support.meddling import intercept, per_call
 from tests.support.rpc import error
@@ -215,3 +215,19 @@ async def test_settle_needs_no_receipt(rig):
         await rig.events.next("tx.sent")
         await sender.ask(Settle, timeout=5)
         assert rig.mined() == [b"cancel"]
+
+
+@simulated
+async def test_settling_waits_for_no_receipt(rig):
+    async def lose_receipts(request, inner):
+        if b"eth_getTransactionReceipt" in request.content:
+            await trio.sleep_forever()
+        return await inner(request)
+
+    intercept(rig.provider, lose_receipts)
+    async with rig.running() as sender, trio.open_nursery() as nursery:
+        nursery.start_soon(rig.send, CANCEL, inf)
+        await trio.sleep(0.1)
+        await sender.ask(Settle, timeout=8)
+        assert (rig.mined(), pending_transactions(rig.journal)) == ([b"cancel"], {})
+        nursery.cancel_scope.cancel()
