@@ -11,13 +11,14 @@ quoter                  outlives every halt
 """
 
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from math import inf
 from pathlib import Path
 
+import trio
 from attrs import frozen
 
-from botkit import Address, Supervisor, emit, now
+from botkit import Address, Outage, Supervisor, emit, now
 from botkit.abi import selector, to_hex
 from botkit.chain import Permit, Rpc, Send, Sender, Settle, Signer, pending_transactions
 from botkit.config import ConfigError
@@ -37,6 +38,7 @@ from bots.quoter.actors import (
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.connections import Clients, open_clients, open_node
+from bots.quoter.clients.discovery import Discovery
 from bots.quoter.clients.signers import load_signer
 from bots.quoter.config import STRATEGIES, Config, Essentials
 from bots.quoter.ledger import Ledger, open_ledger
@@ -44,6 +46,7 @@ from bots.quoter.midnight.contracts import MULTICALL, SIGNABLE
 from bots.quoter.policies import Plan, Publication, Snapshot
 
 _RECHECK_SECONDS = 10
+_DISCOVERY_SECONDS = 5
 
 
 @frozen
@@ -79,8 +82,19 @@ async def build(
         emit("config.ignored", message, "warning", settings=config.ignored)
     with open_ledger(config, folder) as ledger:
         async with open_clients(config, retry) as clients:
-            trunk = await build_trunk(config, clients.rpc, ledger, names_foreign=True)
-            _add_quoting_actors(trunk, config, clients, ledger, planner, strategies)
+            source = SnapshotSource.of(config, clients, ledger)
+            trunk = await build_trunk(config, clients.rpc, ledger, discovery=source.discovery)
+            reader = trunk.quoting.reserve(MarketReader)
+            publisher = add_publisher(trunk, config, clients, ledger, reader)
+            trunk.quoting.add(
+                MarketReader,
+                source=source,
+                subscriber=_add_planners(
+                    trunk.quoting, config, ledger, publisher, planner, strategies
+                ),
+                interval_seconds=config.cycle_seconds(strategies),
+                stale_after_seconds=config.setup.stale_after_seconds,
+            )
             url = config.monitoring.heartbeat_url or config.monitoring.betterstack_heartbeat_url
             if url and trunk.keepers:
                 trunk.root.add(Heartbeat, url, trunk.root)
@@ -100,10 +114,10 @@ async def build_trunk(
     rpc: Rpc,
     ledger: Ledger,
     *,
-    names_foreign: bool = False,
+    discovery: Discovery | None = None,
     leaves_offers_up: Callable[[], bool] = lambda: False,
 ) -> Trunk:
-    """With `names_foreign`, a stop is not clean while offers that the bot did not make are live."""
+    """With a `discovery`, a stop is not clean while offers that the bot did not make are live."""
     root = Supervisor("quoter", permanent=True)
     if config.identity.readonly:
         return Trunk(root, root.nest(Supervisor("quoting")), None)
@@ -113,12 +127,17 @@ async def build_trunk(
         # No deadline: a halt's cancel is wanted for as long as the process lives.
         if not leaves_offers_up():
             await keepers.canceller.ask(Cancel, None, "quoting has stopped", timeout=inf)
+        if discovery and not ledger.has_published:
+            # A journal may be lost, and the reader, which has ended, may not have got to look.
+            with trio.move_on_after(_DISCOVERY_SECONDS), suppress(Outage):
+                await discovery.catch_up()
+                await keepers.canceller.ask(Recheck)
 
     async def still_clean() -> bool:
         return await keepers.canceller.ask(Recheck, timeout=inf)
 
     def foreign() -> list[str]:
-        found = ledger.foreign(now()) if names_foreign else []
+        found = ledger.foreign(now()) if discovery else []
         return [f"{_name(offers)}, which this bot did not make" for offers in found]
 
     quoting = Supervisor(
@@ -167,16 +186,15 @@ def add_publisher(
     )
 
 
-def _add_quoting_actors(
-    trunk: Trunk,
+def _add_planners(
+    quoting: Supervisor,
     config: Config,
-    clients: Clients,
     ledger: Ledger,
+    publisher: Address[Plan],
     planner: type[Planner],
     strategies: Collection[str],
-) -> None:
-    quoting = trunk.quoting
-    publisher = add_publisher(trunk, config, clients, ledger, quoting.reserve(MarketReader))
+) -> Address[Snapshot]:
+    """Returns the first to get each snapshot."""
     first: Address[Snapshot] | None = None
     if config.ladder and "ladder" in strategies:
         first = quoting.add(
@@ -198,13 +216,7 @@ def _add_quoting_actors(
         )
     if not first:
         raise ConfigError(f"{' or '.join(strategies)}: must have an entry for some market")
-    quoting.add(
-        MarketReader,
-        source=SnapshotSource.of(config, clients, ledger),
-        subscriber=first,
-        interval_seconds=config.cycle_seconds(strategies),
-        stale_after_seconds=config.setup.stale_after_seconds,
-    )
+    return first
 
 
 def _leftovers(ledger: Ledger) -> list[str]:

@@ -10,7 +10,13 @@ from attrs import evolve
 from botkit.ops import problems
 from botkit.testing import running, simulated
 from bots.quoter.cli import bot
-from tests.support.quoter import markets_quoted, quoting, sandbox, sent
+from tests.support.quoter import (
+    markets_quoted,
+    quoting,
+    reuse_the_publishers_first_reading,
+    sandbox,
+    sent,
+)
 
 
 @simulated
@@ -67,7 +73,8 @@ async def test_a_resting_cycle_is_at_most_five_calls_and_reads_no_book(markets):
 
 
 @simulated
-async def test_a_hundred_markets_are_all_published_within_the_apis_pace():
+async def test_a_hundred_markets_are_all_published_within_the_apis_pace(monkeypatch):
+    reuse_the_publishers_first_reading(monkeypatch)
     world = many_markets(100, rungCount=1, loopIntervalSeconds=20)
     requests = record_paths(world)
     async with running(bot, world) as process:

@@ -20,6 +20,7 @@ from botkit.ops import Invocation
 from botkit.ops.output import Printer
 from botkit.testing import capture_events, network, running
 from bots.quoter.cli import bot
+from bots.quoter.clients.chain import ChainReader
 from bots.quoter.midnight.contracts import ECRECOVER, MEMPOOL, MIDNIGHT
 from bots.quoter.sandbox import QuoterSandbox, Setting
 from tests.support.meddling import rewrite
@@ -35,6 +36,22 @@ async def quoting(world, *, wait=30):
         await trio.sleep(wait)
         yield process
         assert not process.events.named("actor.crashed")
+
+
+def reuse_the_publishers_first_reading(monkeypatch):
+    """It reads every market before each tree, which for 100 takes the sandbox's EVM 20 s."""
+    read, readings = ChainReader.snapshot, []
+
+    async def snapshot(self):
+        readings[:] = readings or [await read(self)]
+        return readings[0]
+
+    monkeypatch.setattr(ChainReader, "snapshot", snapshot)
+
+
+async def publish_in_every_market(world, process):
+    while len(process.events.named("ladder.published")) < len(world.markets):
+        await process.events.next("ladder.published", within=200)
 
 
 def sent(world):

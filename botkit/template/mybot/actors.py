@@ -17,6 +17,8 @@ from .policy import Reading, next_offer
 class PriceReader(Reader[Reading]):
     """Its clients retry a blip. If they give up, the supervisor halts, and later resumes."""
 
+    message_deadline_seconds = 300
+
     feed: HttpClient
     rpc: Rpc
     board: Board
@@ -34,6 +36,7 @@ class PriceReader(Reader[Reading]):
 @define
 class Planner(Actor[Reading]):
     mailbox = Mailbox(1, overflow="drop_oldest")  # only the newest reading matters
+    message_deadline_seconds = 300  # past that it is stuck, and is restarted
 
     pricing: Pricing
     board: Board
@@ -67,8 +70,7 @@ class Canceller(Actor[Withdraw]):
     sender: Address[Send | Settle]
 
     async def receive(self, request: Withdraw) -> None:
-        urgent, gas = True, 60_000
-        await self.sender.ask(Send, self.board.withdraw(), urgent, gas, timeout=inf)
+        await self.sender.ask(Send, self.board.withdraw(), urgent=True, gas=60_000, timeout=inf)
         await self.sender.ask(Settle, timeout=inf)
         emit("offer.withdrawn", "the offer is withdrawn")
         request.reply.send(None)

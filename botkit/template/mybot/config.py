@@ -12,11 +12,17 @@ class Pricing:
 
 
 @frozen(kw_only=True)
-class Config:
+class Essentials:
+    """All that `halt` needs, so that a fault in any other setting cannot defeat it."""
+
     chain_id: int = setting(env="MYBOT_CHAIN_ID")
     rpc_url: Url = setting(env="MYBOT_RPC_URL")
-    feed_url: Url = setting(env="MYBOT_FEED_URL")
     private_key: PrivateKey = setting(env="MYBOT_PRIVATE_KEY")
     board_address: EthAddress = setting(env="MYBOT_BOARD_ADDRESS")
+
+
+@frozen(kw_only=True)
+class Config(Essentials):
+    feed_url: Url = setting(env="MYBOT_FEED_URL")
     interval_seconds: int = setting(10, least=1)
     pricing: Pricing
