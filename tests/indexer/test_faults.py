@@ -1,20 +1,17 @@
-"""Faults mixed by chance: by hypothesis, and by the drill."""
+"""Faults and trades, mixed by hypothesis."""
 
 import queue
 import threading
 
-import pytest
 import trio
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from botkit.reads import Absent, Unavailable
-from botkit.testing import Scenario, Trouble, drill, running, simulate
+from botkit.testing import running, simulate
 from botkit.testing.strategies import provider_failures
 from bots.indexer.cli import bot
-from bots.indexer.orderbook import Orderbook
-from bots.indexer.sandbox import IndexerSandbox
+from bots.indexer.sandbox.stored import Snapshot, read_snapshot
 from tests.support.cow import sandbox
 
 PICK = st.integers(0, 9)
@@ -93,9 +90,13 @@ class Indexing(RuleBasedStateMachine):
 
     @invariant()
     def no_final_status_without_evidence(self):
-        assert not self.do(
-            lambda: [*self.world.auditor.violations(self.world.stored(self.process))], 0
-        )
+        assert not self.do(lambda: [*self.world.auditor.violations(Snapshot(), self.stored())], 0)
+
+    def stored(self):
+        return read_snapshot(self.process.folder.path / "indexer.db")
+
+    def differences(self):
+        return set(self.world.auditor.differences(self.stored()))
 
     def teardown(self):
         def fills(process):
@@ -113,7 +114,7 @@ class Indexing(RuleBasedStateMachine):
         try:
             self.do(lambda: [provider.recover() for provider in self.world.providers.values()], 240)
             assert self.do(fault_free, 0) == fills(self.process)
-            assert self.do(lambda: self.world.shortfall(self.process), 0) is None
+            assert not self.do(self.differences, 30) & self.do(self.differences, 0)
             assert not self.process.events.named("actor.crashed")
         finally:
             self.actions.put(None)
@@ -122,37 +123,3 @@ class Indexing(RuleBasedStateMachine):
 
 TestIndexing = Indexing.TestCase
 TestIndexing.settings = settings(max_examples=settings().max_examples // 10, stateful_step_count=20)
-
-
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_mixed_drill_passes(seed):
-    report = drill(bot, seed)
-    assert report.violation is None
-    assert len(report.faults) >= 8
-
-
-async def orderbook_down(stage):
-    stage.sandbox.providers["orderbook"].fail(429, seconds=900)
-
-
-@pytest.mark.parametrize("planted", [False, True])
-def test_unavailable_read_as_absent_is_caught(monkeypatch, planted):
-    real = Orderbook.by_uids
-
-    async def careless(self, uids):
-        lookups, self.failure = await real(self, uids), None
-        return {
-            uid: Absent() if isinstance(each, Unavailable) else each
-            for uid, each in lookups.items()
-        }
-
-    if planted:
-        monkeypatch.setattr(Orderbook, "by_uids", careless)
-    scenario = Scenario(
-        seconds=1000,
-        seconds_between_trades=30,
-        kinds={"down": orderbook_down},
-        script=[Trouble(60, "down")],
-    )
-    violation = drill(bot, 0, scenario, sandbox=IndexerSandbox).violation
-    assert "with no answer since" in violation if planted else violation is None

@@ -98,15 +98,17 @@ async def test_a_fallback_that_has_the_old_logs_is_used():
 
 
 @simulated
-async def test_a_node_that_never_has_the_state_is_named():
+async def test_a_node_that_never_has_the_state_is_named_and_halts_it_once():
     def lack_state(call):
         error = {"code": -32000, "message": "header not found"}
         return {"error": error} if call["method"] == "eth_call" else None
 
     (world := sandbox()).new_twap(SAFE)
     per_call(world.providers["rpc"], lack_state)
-    async with indexing(world, wait=200) as client:
-        assert "a node that has the state of block" in client.events.named("bot.halted")[0].message
+    async with indexing(world, wait=600) as client:
+        (halt,) = client.events.named("bot.halted")
+        assert "a node that has the state of block" in halt.message
+        assert client.events.named("bot.resumed") == []
 
 
 @simulated

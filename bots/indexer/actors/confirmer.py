@@ -1,7 +1,7 @@
 """Asks the orderbook about orders that are due. If it cannot answer, they stay as they are."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
 from itertools import islice
 from typing import Never
@@ -73,20 +73,23 @@ class Confirmer(Actor[Never]):
         orders = await self.orderbook.by_uids(due.orders)
         if self.orderbook.failure and due.orders and isinstance(orders[due.orders[0]], Unavailable):
             return False
-        await self._second_opinion(due, orders)
+        await self._second_opinion(orders, due.undecided, due.asked.head.time)
         loans = await self.orderbook.by_uids(due.flash_loans)
+        await self._second_opinion(loans, loans.keys(), due.asked.head.time)
         if any(isinstance(each, Unavailable) for each in (*orders.values(), *loans.values())):
             self._retry_until = trio.current_time() + _RETRY_WATCH_SECONDS
         if orders or loans:
             await self.store.record(Answers(due.asked, orders, loans))
         return True
 
-    async def _second_opinion(self, due: work.Due, lookups: dict[bytes, Lookup[BookOrder]]) -> None:
+    async def _second_opinion(
+        self, lookups: dict[bytes, Lookup[BookOrder]], undecided: Container[bytes], time: int
+    ) -> None:
         """`by_uids` is reported to forget old orders, so the owner's listing has the last word."""
-        time, by_owner = due.asked.head.time, defaultdict[bytes, list[bytes]](list)
-        for uid in due.orders:
+        by_owner = defaultdict[bytes, list[bytes]](list)
+        for uid in list(lookups):
             old = valid_to_of(uid) < time - self.store.config.chain.window_seconds
-            if old and uid in due.undecided and isinstance(lookups[uid], Absent):
+            if old and uid in undecided and isinstance(lookups[uid], Absent):
                 by_owner[owner_of(uid)].append(uid)
                 del lookups[uid]  # if its turn does not come, it stays due for the next round
         for owner, uids in islice(by_owner.items(), _LISTINGS_PER_ROUND):

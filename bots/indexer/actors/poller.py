@@ -9,6 +9,7 @@ import trio
 from attrs import define, evolve, field
 
 from botkit import Actor, Outage
+from botkit.abi import ZERO_ADDRESS
 from botkit.chain import Block, CallOutcome, Mark, Rpc
 from botkit.reads import ProviderError
 from bots.indexer.actors.recorder import Store
@@ -29,6 +30,7 @@ _ROUND_SECONDS = 20
 _TURN_SECONDS = 30
 _PATIENCE_SECONDS = 120
 _LONGEST_INPUT_IN_COMPANY = 2048
+_NO_ANSWER = "ComposableCoW does not answer on this chain"
 
 
 @define
@@ -46,7 +48,7 @@ class Poller(Actor[Never]):
         done: Mark | None = None
         swept_at, swept_time, owed = -inf, 0, False
         while True:
-            changed = self.store.next_change
+            moved = self.store.next_move
             cursor = await self.store.read(lambda rows: rows.cursor)
             tip, began = tip_of(cursor), trio.current_time()
             if tip and tip.number == cursor["head_block"]:
@@ -58,7 +60,15 @@ class Poller(Actor[Never]):
                     if sweep:
                         swept_at, swept_time = began, tip.timestamp
             with trio.move_on_after(_SWEEP_SECONDS):
-                await changed.wait()
+                await moved.wait()
+
+    async def probe(self) -> None:
+        """At the head, since the cursor stands still in a halt, and its state may be gone."""
+        batch = self.rpc.batch(await self.rpc.head(), multicall=True)
+        flag = batch.try_call(contracts.is_authorised(ZERO_ADDRESS, bytes(32)))
+        await batch.send()
+        if flag.value is None:
+            raise Outage(_NO_ANSWER)
 
     async def _round(self, blank: Polled, *, only_new: bool) -> bool:
         """False if the node lacks the block's state: a reorg took it, or it is too new or old."""
@@ -111,7 +121,7 @@ class Poller(Actor[Never]):
             await batch.send()
             # An address with no code succeeds with no data, which is not `false`.
             if None in [flag.value for flag in flags] + [start.value for start in starts.values()]:
-                raise Outage("ComposableCoW does not answer on this chain")
+                raise Outage(_NO_ANSWER)
             checks = []
             for watched, flag in zip(some, flags, strict=True):
                 start = starts[watched].value if watched in starts else None

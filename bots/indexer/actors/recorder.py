@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from botkit import Actor, Address, Gauge, Reply, emit, in_thread
 from botkit.chain import Rewind, Trail
 from bots.indexer.config import ChainConfig
-from bots.indexer.facts import Fact
+from bots.indexer.facts import Fact, Logged
 from bots.indexer.store.database import Database
 from bots.indexer.store.recording import Recording
 from bots.indexer.store.rows import Rows, trail_of
@@ -129,6 +129,8 @@ class Store:
     recorder: Address[Lead | Record]
     next_change: trio.Event = field(factory=trio.Event, init=False)
     """Set when the next fact is stored. Take it before reading, and no change is missed."""
+    next_move: trio.Event = field(factory=trio.Event, init=False)
+    """The same, for the facts that move the cursor."""
 
     # Neither has a deadline. A standby waits for as long as the writer lives, and a database that
     # fails halts the whole chain.
@@ -140,6 +142,9 @@ class Store:
         await self.recorder.ask(Record, fact, timeout=inf)
         self.next_change.set()
         self.next_change = trio.Event()
+        if isinstance(fact, Logged | Rewind):
+            self.next_move.set()
+            self.next_move = trio.Event()
 
     async def read(self, query: Callable[[Rows], T]) -> T:
         return await self.database.read(

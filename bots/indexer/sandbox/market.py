@@ -20,7 +20,12 @@ class Generator:
     params: Params
     poll_at: int = 0
     changes_at: int = 0
-    uids: list[bytes] = field(factory=list)
+    seen_in: dict[bytes, SealedBlock] = field(factory=dict)
+    """Each order that it has yielded, and the block at which the tower last saw it."""
+
+    @property
+    def uids(self) -> list[bytes]:
+        return list(self.seen_in)
 
 
 @define
@@ -30,6 +35,8 @@ class Market:
     generators: dict[tuple[bytes, bytes], Generator] = field(factory=dict)
     withdrawn_at: dict[bytes, int] = field(factory=dict)
     """By owner, when it first removed an order or created one again."""
+    created_again: set[bytes] = field(factory=set)
+    """The owners that have done that."""
     _watched_at: float = 0
     _watched_block: int = -1
 
@@ -37,6 +44,7 @@ class Market:
         """In the next block."""
         if (owner, params.hash) in self.generators:
             self.withdrawn_at.setdefault(owner, self.node.head.timestamp)
+            self.created_again.add(owner)
         self.node.queue(owner, venue.create(params, with_context=with_context))
         generator = self.generators.setdefault((owner, params.hash), Generator(owner, params))
         generator.poll_at = generator.changes_at = self.node.head.timestamp + 1
@@ -73,7 +81,15 @@ class Market:
         return uid
 
     def flash_loan(self, user: bytes, adapter: bytes) -> bytes:
-        """An Aave adapter's one order, settled in the next block."""
+        """A new Aave adapter's order, settled in the next block."""
+        self.deploy_adapter(user, adapter)
+        return self.settle(adapter)
+
+    def deploy_adapter(self, user: bytes, adapter: bytes) -> None:
+        self.node.edit(adapter, code=venue.ADAPTER_CODE, storage={0: int.from_bytes(user)})
+
+    def settle(self, owner: bytes, solver: bytes = contracts.FLASH_LOAN_ROUTER) -> bytes:
+        """An order that no generator yields, settled in the next block."""
         head = self.node.head
         order = Order(
             venue.SELL_TOKEN,
@@ -84,9 +100,8 @@ class Market:
             head.timestamp + 600,
             words(0),
         )
-        uid = order.uid(self.node.chain_id, adapter)
-        self.node.edit(adapter, code=venue.ADAPTER_CODE, storage={0: int.from_bytes(user)})
-        self.node.queue(contracts.FLASH_LOAN_ROUTER, venue.settle(order, uid))
+        uid = order.uid(self.node.chain_id, owner)
+        self.node.queue(solver, venue.settle(order, uid))
         fill = Fill(0, self.node.block(0).hash, order.sell_amount, 0)
         self.orderbook.posted[uid] = Posted(order, b"", head.timestamp, [fill])
         return uid
@@ -110,5 +125,5 @@ class Market:
         self.orderbook.posted.setdefault(
             uid, Posted(order, bytes_at(data, 12 * 32), head.timestamp)
         )
-        generator.uids += [] if uid in generator.uids else [uid]
+        generator.seen_in[uid] = head
         return uid

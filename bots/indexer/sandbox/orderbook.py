@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from datetime import UTC, datetime
+from math import inf
 from typing import Any
 
 import httpx
@@ -11,7 +12,7 @@ from attrs import define, field
 from botkit import now
 from botkit.abi import ZERO_ADDRESS, from_hex, to_hex
 from botkit.testing import Node
-from bots.indexer.cow.orders import SELL, Order, owner_of
+from bots.indexer.cow.orders import SELL, Order, owner_of, valid_to_of
 
 PREFIX = "/api/v1/"
 
@@ -36,7 +37,10 @@ class Posted:
 
 @define
 class Orderbook:
-    """An HTTP handler. `by_uids` leaves out what is `forgotten`, and fails on what is `broken`."""
+    """An HTTP handler. `by_uids` leaves out what is `forgotten`, and fails on what is `broken`.
+
+    It also forgets an order `forgets_after_seconds` after that expired.
+    """
 
     node: Node
     before_each: Callable[[], None] = lambda: None
@@ -45,17 +49,32 @@ class Orderbook:
     broken: set[bytes] = field(factory=set)
     answered_at: dict[bytes, float] = field(factory=dict)
     """When each UID was last asked about, and given an answer."""
-    said_fulfilled: set[bytes] = field(factory=set)
+    said: dict[bytes, dict[tuple[int, int, int], str]] = field(factory=dict)
+    """For each UID, the executed amounts that it has shown, and the status that went with them."""
+    listed: set[bytes] = field(factory=set)
+    """What an owner's listing has shown."""
+    forgets_after_seconds: float = inf
+    _standing: dict[tuple[int, bytes, float], bool] = field(factory=dict, init=False)
 
     def sold(self, uid: bytes, by: float | None = None) -> int:
-        head, time = self.node.head.number, now() if by is None else by
-        return sum(
-            fill.sold
-            for fill in self.posted[uid].fills
-            if fill.shown_at <= time
-            and fill.block_number <= head
-            and self.node.block(fill.block_number).hash == fill.block_hash
-        )
+        sold = 0
+        for fill in self.posted[uid].fills:
+            shown = fill.shown_at <= (now() if by is None else by)
+            if shown and self.stands(fill.block_number, fill.block_hash):
+                sold += fill.sold
+        return sold
+
+    def lost_a_fill(self, uid: bytes) -> bool:
+        """Whether a reorg has undone any of an order's fills."""
+        fills = self.posted[uid].fills
+        return not all(self.stands(fill.block_number, fill.block_hash) for fill in fills)
+
+    def stands(self, number: int, block_hash: bytes) -> bool:
+        """Whether a block is still on the chain."""
+        if (known := self._standing.get((number, block_hash, self.node.reorged_at))) is None:
+            known = number <= self.node.head.number and self.node.block(number).hash == block_hash
+            self._standing[number, block_hash, self.node.reorged_at] = known
+        return known
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
         self.before_each()
@@ -82,6 +101,8 @@ class Orderbook:
                 items.append({"error": {"uid": to_hex(uid), "description": "cannot be rendered"}})
                 continue
             self.answered_at[uid] = now()
+            if uid in self.posted and now() - valid_to_of(uid) > self.forgets_after_seconds:
+                self.forgotten.add(uid)
             if uid in self.posted and uid not in self.forgotten:
                 items.append({"order": self._json(uid)})
         return httpx.Response(200, json=items)
@@ -94,18 +115,21 @@ class Orderbook:
             offset : offset + limit
         ]
         self.answered_at |= dict.fromkeys(uids, now())
+        self.listed.update(uids)
         return httpx.Response(200, json=[self._json(uid) for uid in uids])
 
     def _json(self, uid: bytes) -> dict[str, Any]:
         posted, sold = self.posted[uid], self.sold(uid)
         order, created = posted.order, datetime.fromtimestamp(posted.created_at, UTC)
-        if filled := sold == order.sell_amount:
-            self.said_fulfilled.add(uid)
+        unfilled = "expired" if order.valid_to < now() else "open"
+        status = "fulfilled" if sold == order.sell_amount else unfilled
+        _, bought, fee = executed = executed_for(order, sold)
+        self.said.setdefault(uid, {})[executed] = status
         return {
             "uid": to_hex(uid),
             "owner": to_hex(owner_of(uid)),
             "creationDate": created.isoformat().replace("+00:00", "Z"),
-            "status": "fulfilled" if filled else "expired" if order.valid_to < now() else "open",
+            "status": status,
             "sellToken": to_hex(order.sell_token),
             "buyToken": to_hex(order.buy_token),
             "receiver": None if order.receiver == ZERO_ADDRESS else to_hex(order.receiver),
@@ -119,15 +143,16 @@ class Orderbook:
             "signingScheme": "eip1271",
             "signature": to_hex(posted.signature),
             "executedSellAmount": str(sold),
-            "executedBuyAmount": str(bought_for(order, sold)),
-            "executedFee": str(sold // 1000),
+            "executedBuyAmount": str(bought),
+            "executedFee": str(fee),
             "executedFeeAmount": "0",
             "executedFeeToken": to_hex(order.sell_token),
         }
 
 
-def bought_for(order: Order, sold: int) -> int:
-    return order.buy_amount * sold // order.sell_amount
+def executed_for(order: Order, sold: int) -> tuple[int, int, int]:
+    """What is sold, bought and paid as a fee."""
+    return sold, order.buy_amount * sold // order.sell_amount, sold // 1000
 
 
 def _error(status: int, kind: str) -> httpx.Response:

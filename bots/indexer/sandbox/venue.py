@@ -1,8 +1,9 @@
 """The stand-in contracts, and the calls that owners and solvers make to them."""
 
+from functools import lru_cache
 from importlib.resources import files
 
-from botkit.abi import ZERO_ADDRESS, Call, Contract, from_hex, words
+from botkit.abi import ZERO_ADDRESS, Call, Contract, decode, from_hex, words
 from bots.indexer.cow import contracts
 from bots.indexer.cow.contracts import COMPOSABLE_COW
 from bots.indexer.cow.handlers import HANDLERS
@@ -11,6 +12,11 @@ from bots.indexer.cow.params import Params
 
 SELL_TOKEN, BUY_TOKEN = bytes([0x5E] * 20), bytes([0xB7] * 20)
 ADAPTER_TYPE = "CollateralSwap"
+UNKNOWN_HANDLER = bytes([0xC1] * 20)
+"""A copy of TradeAboveThreshold, at an address that the indexer has never heard of."""
+IMPOSTOR_COW, IMPOSTOR_FACTORY = bytes([0xC2] * 20), bytes([0xC3] * 20)
+"""Copies that give the same logs as the real contracts, and must be ignored."""
+BALANCE = 1000
 _PLACES = {
     "composable_cow": COMPOSABLE_COW,
     "twap": HANDLERS["TWAP"],
@@ -28,8 +34,14 @@ _PARAMS = "(address,bytes32,bytes)"
 def stand_ins() -> dict[bytes, bytes]:
     """Runtime code, by address."""
     folder = files(__package__) / "contracts"
+    copies = {
+        "trade_above_threshold": UNKNOWN_HANDLER,
+        "composable_cow": IMPOSTOR_COW,
+        "shed_factory": IMPOSTOR_FACTORY,
+    }
     return {
-        to: from_hex((folder / f"{name}.hex").read_text().strip()) for name, to in _PLACES.items()
+        to: from_hex((folder / f"{name}.hex").read_text().strip())
+        for name, to in (*_PLACES.items(), *copies.items())
     }
 
 
@@ -54,6 +66,34 @@ def twap(
 def trade_above_threshold(salt: int, *, bucket_seconds: int = 600, threshold: int = 1) -> Params:
     static_input = words(SELL_TOKEN, BUY_TOKEN, ZERO_ADDRESS, bucket_seconds, threshold, salt)
     return Params(HANDLERS["TradeAboveThreshold"], words(salt), static_input)
+
+
+def twap_start(params: Params, created_at: int) -> int:
+    return int.from_bytes(params.static_input[5 * 32 : 6 * 32]) or created_at
+
+
+def twap_parts(params: Params, start: int) -> list[tuple[int, Order]]:
+    """Each part of a `twap`, after the time at which it opens."""
+    layout = "address,address,address,uint256,uint256,uint256,uint256,uint256,uint256,bytes32"
+    *terms, _, count, seconds, _, app_data = decode(layout, params.static_input)
+    openings = range(start, start + count * seconds, seconds)
+    return [(at, Order(*terms, at + seconds - 1, app_data)) for at in openings]  # type: ignore[call-arg]
+
+
+def threshold_order(params: Params, time: int) -> Order | None:
+    """What a `trade_above_threshold` yields at a time. Any other generator yields nothing."""
+    if params.handler not in (HANDLERS["TradeAboveThreshold"], UNKNOWN_HANDLER):
+        return None
+    seconds = int.from_bytes(params.static_input[3 * 32 : 4 * 32])
+    return _threshold_order(params.static_input, (time // seconds + 1) * seconds)
+
+
+@lru_cache(maxsize=4096)
+def _threshold_order(static_input: bytes, valid_to: int) -> Order | None:
+    layout = "address,address,address,uint256,uint256,bytes32"
+    sell_token, buy_token, receiver, _, threshold, app_data = decode(layout, static_input)
+    order = Order(sell_token, buy_token, receiver, BALANCE, 1, valid_to, app_data)
+    return order if threshold <= BALANCE else None
 
 
 def create(params: Params, *, with_context: bool = True) -> Call[None]:

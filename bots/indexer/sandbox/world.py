@@ -1,6 +1,7 @@
 """The indexer's sandbox: Ethereum with a day of history, and an orderbook."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable, Mapping
+from math import inf
 from random import Random
 from typing import Any, ClassVar
 
@@ -9,73 +10,26 @@ import trio
 
 from botkit import Event
 from botkit.abi import short, to_hex
-from botkit.testing import KINDS, Node, Process, RpcServer, Sandbox, Scenario, Stage, rate_limited
-from bots.indexer.sandbox import venue
-from bots.indexer.sandbox.auditor import Auditor, Stored, stored_orders
+from botkit.testing import Deadline, Node, Process, RpcServer, Sandbox, Scenario, rate_limited
+from bots.indexer.sandbox import faults, venue
+from bots.indexer.sandbox.auditor import Auditor
 from bots.indexer.sandbox.market import Generator, Market
 from bots.indexer.sandbox.orderbook import PREFIX, Orderbook
+from bots.indexer.sandbox.referee import Referee
+from bots.indexer.sandbox.stored import Stored, read_snapshot
+from bots.indexer.sandbox.traders import USUAL_MIX, Traders
 
 SAFE, USER, SHED = bytes([0x5A] * 20), bytes([0xA0] * 20), bytes([0x5D] * 20)
-_WITHOUT_TRANSACTIONS = ("blip", "outage", "slow provider", "lagging node", "frozen node", "reorg")
-
-
-async def _log_limit(stage: Stage) -> None:
-    await stage.hold(stage.sandbox.rpc, "max_log_blocks", stage.rng.randint(50, 500), None)
-
-
-async def _rate_limit(stage: Stage) -> None:
-    provider = stage.sandbox.providers["rpc"]
-    provider.meter(stage.rng.randint(3, 25), refuse=stage.rng.choice(["call", "request"]))
-    try:
-        await trio.sleep(stage.seconds)
-    finally:
-        provider.meter(None)
-
-
-async def _lagging_backend(stage: Stage) -> None:
-    """Behind a load balancer, half of the requests for logs reach a node that is behind."""
-    behind = RpcServer(stage.sandbox.node)
-    behind.lag_blocks = stage.rng.randint(1, 4)
-
-    async def route(
-        request: httpx.Request, inner: Callable[[httpx.Request], Awaitable[httpx.Response]]
-    ) -> httpx.Response:
-        astray = b"eth_getLogs" in request.content and stage.rng.random() < 0.5
-        return await (behind if astray else inner)(request)
-
-    undo = stage.sandbox.providers["rpc"].intercept(route)
-    try:
-        await trio.sleep(stage.seconds)
-    finally:
-        undo()
-
-
-async def _error_items(stage: Stage) -> None:
-    assert isinstance(stage.sandbox, IndexerSandbox)
-    book = stage.sandbox.orderbook
-    await stage.hold(
-        book, "broken", {uid for uid in book.posted if stage.rng.random() < 0.5}, set()
-    )
 
 
 class IndexerSandbox(Sandbox):
+    """In a drill, each seed draws its own chain, providers and market. Otherwise they are fixed."""
+
     settings_file = "indexer.env"
-    recovery_seconds = 600
+    recovery_seconds = 900
+    rare_paths = faults.RARE_PATHS
     scenarios: ClassVar = {
-        "mixed": Scenario(
-            kinds={
-                **{
-                    name: KINDS[name]
-                    for name in (*_WITHOUT_TRANSACTIONS, "crash", "death", "death without state")
-                },
-                "log limit": _log_limit,
-                "rate limit": _rate_limit,
-                "lagging backend": _lagging_backend,
-                "error items": _error_items,
-            },
-            seconds_between_trades=60,
-            cues=("generators.created", "orders.updated"),
-        )
+        "mixed": Scenario(kinds=faults.INDEXER_KINDS, seconds_between_trades=60, cues=faults.CUES)
     }
 
     def __init__(
@@ -93,11 +47,31 @@ class IndexerSandbox(Sandbox):
         self.add_provider("orderbook", PREFIX, self.orderbook)
         self._name = f"sandbox-{rng.randbytes(4).hex()}"
         self._salts = iter(range(1, 2**63))
+        self._traders = Traders(self.market, rng, self._salts)
+        self._referee = Referee(self, self.auditor)
+        self._traders.deploy_adapters()
         for address, code in venue.stand_ins().items():
             self.node.edit(address, code=code)
         if history:
             self._write_history()
         self._catch_up()
+        if scenario:
+            self._draw_world()
+
+    def _draw_world(self) -> None:
+        """Its history keeps slow blocks, so that a backfill stays short."""
+        rng = self.rng
+        self.node.block_seconds = rng.choice([12, 12, 12, 5, 2, 0.25])
+        servers = [self.rpc]
+        if rng.random() < 0.4:
+            servers.append(RpcServer(self.node))
+            self.add_provider("fallback", "/fallback/", servers[-1])
+        for server in servers:
+            server.log_timestamps = rng.random() < 0.6
+            server.max_log_blocks = rng.choice([None, None, 2000, 100])
+            server.max_batch = rng.choice([1000, 1000, 50, 5])
+        self.orderbook.forgets_after_seconds = rng.choice([inf, 3600])
+        self._traders.mix = {act: usual * rng.choice([1, 1, 3]) for act, usual in USUAL_MIX.items()}
 
     def _write_history(self) -> None:
         node, market = self.node, self.market
@@ -131,36 +105,31 @@ class IndexerSandbox(Sandbox):
             "MAINNET_START_BLOCK": 0,
             "INDEXER_NAME": self._name,  # so that it never shares a database with the real chain 1
         }
+        if self.scenario and "fallback" in self.providers:
+            variables["MAINNET_FALLBACK_RPC_URLS"] = f"{origin}/fallback/{self.url_key}"
         return "".join(f"{name}={value}\n" for name, value in variables.items())
 
     def trade(self) -> None:
         self._catch_up()
-        rng, market = self.rng, self.market
-        recent = list(market.generators.values())[-6:]
-        # A new owner each time lets the auditor tell whose order a removal was.
-        owner, chance = rng.randbytes(20), rng.random() if recent else 0
-        if chance < 0.25:
-            start = rng.choice([0, 0, self.node.head.timestamp + rng.randint(-300, 300)])
-            self.new_twap(owner, n=rng.randint(2, 6), t=rng.choice([120, 300, 900]), t0=start)
-        elif chance < 0.28:
-            market.create(owner, venue.trade_above_threshold(next(self._salts)))
-        elif chance < 0.38:
-            market.remove(rng.choice(recent))
-        elif chance < 0.43:
-            again = rng.choice(recent)
-            market.create(again.owner, again.params)
-        else:
-            market.fill(rng.choice(recent), rng.choice([40, 100, 100]), delay=rng.choice([0, 20]))
+        self._traders.act()
 
-    def stored(self, process: Process) -> dict[bytes, Stored]:
-        return stored_orders(process.folder.path / "indexer.db")
+    def stored(self, process: Process) -> Mapping[bytes, Stored]:
+        """The orders in its database, by UID."""
+        return read_snapshot(process.folder.path / "indexer.db").orders
 
     def violations(self, process: Process, event: Event | None) -> Iterable[str]:
-        wrote = event and event.name == "orders.updated"
-        return self.auditor.violations(self.stored(process)) if wrote else ()
+        return self._referee.violations(process, event)
+
+    def deadlines(self, process: Process) -> Iterable[Deadline]:
+        return self._referee.deadlines(process)
 
     def shortfall(self, process: Process) -> str | None:
-        return self.auditor.shortfall(self.stored(process))
+        return self._referee.shortfall(process)
+
+    async def __call__(self, request: httpx.Request) -> httpx.Response:
+        if request.url.path.startswith(PREFIX):
+            self._referee.note_lookup()
+        return await super().__call__(request)
 
     def state(self) -> Any:
         owners = {"safe": SAFE, "user": USER, "user's shed": SHED}

@@ -14,7 +14,7 @@ from bots.indexer.facts import Asked
 from bots.indexer.policies import Moment
 from bots.indexer.store.creations import params_of
 from bots.indexer.store.rows import Rows
-from bots.indexer.store.tables import creations, flash_loan_orders, generators, orders
+from bots.indexer.store.tables import creations, cursors, flash_loan_orders, generators, orders
 
 
 @frozen
@@ -90,12 +90,22 @@ _ORDERS = (
     .limit(_MOST)
 )
 _LOANS = sa.select(_F.order_uid).where(_F.chain_id == _CHAIN, _F.retry_at <= _NOW).limit(_MOST)
-_MORE_PARTS = sa.select(_C.id).where(_C.chain_id == _CHAIN, _C.more_at <= _TIME).limit(1)
 _NO_HISTORY = sa.select(_G.owner, _G.history_offset, _G.event_id).where(
     _G.history_backfilled == sa.false(), _G.chain_id == _CHAIN
 )
 # The least advanced first, so that one owner's long listing holds up no other.
 _NEXT_HISTORY = _NO_HISTORY.order_by(_G.history_offset, _G.event_id).limit(1)
+# Mostly nothing is due, and this one statement says so.
+_HEAD_TIME = cursors.c.head_time
+_WHAT_IS_DUE = sa.select(
+    *cursors.c["head_block", "head_time", "rewinds", "backfilled"],
+    sa.exists()
+    .where(_O.chain_id == _CHAIN, _O.due_at <= _HEAD_TIME, _O.retry_at <= _NOW)
+    .label("orders"),
+    sa.exists().where(_F.chain_id == _CHAIN, _F.retry_at <= _NOW).label("loans"),
+    sa.exists().where(_C.chain_id == _CHAIN, _C.more_at <= _HEAD_TIME).label("parts"),
+    _NO_HISTORY.exists().label("history"),
+).where(cursors.c.chain_id == _CHAIN)
 
 
 def watched(rows: Rows, block: int, after: str, most: int, *, only_new: bool) -> list[Watched]:
@@ -139,22 +149,23 @@ def pollable(rows: Rows, at: Moment, most: int, *, only_new: bool) -> list[Polla
 
 
 def due(rows: Rows, most: int, resting: Collection[bytes] = ()) -> Due | None:
-    if not rows.cursor:
+    ask = partial(rows.fetch, chain=rows.chain.id, now=int(now()), most=most)
+    if not (waiting := next(iter(ask(_WHAT_IS_DUE)), None)):
         return None
-    ask = partial(rows.fetch, chain=rows.chain.id, time=rows.head.time, now=int(now()), most=most)
-    found, history = ask(_ORDERS), None
+    head = Moment(waiting["head_block"], waiting["head_time"])
+    found, history = ask(_ORDERS, time=head.time) if waiting["orders"] else [], None
     others = (
         _NEXT_HISTORY.where(_G.owner.not_in([*map(to_hex, resting)])) if resting else _NEXT_HISTORY
     )
-    for first in ask(others) if rows.cursor["backfilled"] else ():
+    for first in ask(others) if waiting["history"] and waiting["backfilled"] else ():
         owner, offset = first["owner"], first["history_offset"]
         alike = ask(_NO_HISTORY.where(_G.owner == owner, _G.history_offset == offset))
         history = OwnerHistory(from_hex(owner), offset, [row["event_id"] for row in alike])
     return Due(
-        Asked(rows.head, rows.cursor["rewinds"]),
+        Asked(head, waiting["rewinds"]),
         [from_hex(row["order_uid"]) for row in found],
         {from_hex(row["order_uid"]) for row in found if row["book_status"] in (None, "open")},
-        [from_hex(row["order_uid"]) for row in ask(_LOANS)],
+        [from_hex(row["order_uid"]) for row in ask(_LOANS)] if waiting["loans"] else [],
         history,
-        bool(ask(_MORE_PARTS)),
+        bool(waiting["parts"]),
     )

@@ -1,0 +1,132 @@
+"""The faults of the indexer's drills, and the rare paths that they should reach."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, cast
+
+import trio
+
+from botkit import Event
+from botkit.testing import KINDS, SUPERVISION_PATHS, Fault, Stage, rate_limited
+
+if TYPE_CHECKING:
+    from bots.indexer.sandbox.world import IndexerSandbox
+
+_PASSING: tuple[Fault, ...] = (408, 429, 500, 503, "reset", "cut", "html", "rate_limit")
+_LASTING: tuple[Fault, ...] = (*_PASSING, 401, 404, "hang", "drip", rate_limited(120))
+_FAILOVER_SECONDS = 60
+_NEED_A_SENDER = (
+    "lost send replies",
+    "one transaction at a time",
+    "dropped transactions",
+    "stuck transactions",
+    "fee spike",
+    "nonce reorg",
+    "stranger with the key",
+)
+
+
+def _world(stage: Stage) -> "IndexerSandbox":
+    return cast("IndexerSandbox", stage.sandbox)
+
+
+async def _hiccup(stage: Stage) -> None:
+    """A blip of the sort that asking again is meant to cure."""
+    faults = stage.rng.choices(_PASSING, k=stage.rng.randint(1, 2))
+    stage.provider(node=True).fail_next(*faults)
+
+
+async def _first_node_lost(stage: Stage) -> None:
+    """It fails or stands still. With no fallback, nothing happens."""
+    world, seconds = stage.sandbox, stage.seconds + 3 * _FAILOVER_SECONDS
+    if "fallback" not in world.providers or world.faults.seconds_since("failover") < seconds:
+        return
+    if frozen := stage.rng.random() < 0.4:
+        world.rpc.frozen_at = world.node.head.number
+    else:
+        world.providers["rpc"].fail(stage.rng.choice(_LASTING), seconds=seconds)
+    with world.faults.during("failover"):
+        await trio.sleep(_FAILOVER_SECONDS / 2)
+    await trio.sleep(seconds - _FAILOVER_SECONDS / 2)
+    if frozen:
+        world.rpc.frozen_at = None
+
+
+async def _orderbook_outage(stage: Stage) -> None:
+    stage.sandbox.providers["orderbook"].fail(stage.rng.choice(_LASTING), seconds=stage.seconds)
+    await trio.sleep(stage.seconds)
+
+
+async def _error_items(stage: Stage) -> None:
+    book = _world(stage).orderbook
+    broken = {uid for uid in book.posted if stage.rng.random() < 0.5}
+    await stage.hold(book, "broken", broken, set())
+
+
+async def _deep_reorg(stage: Stage) -> None:
+    """Past the overlap, and within the time for which a final status is checked again."""
+    node = stage.sandbox.node
+    forked = node.block_at(node.head.timestamp - stage.rng.randint(30, 600))
+    stage.tell(f"it undoes {(depth := node.head.number - forked.number)} blocks")
+    node.reorg(depth, requeue=stage.rng.random() < 0.5)
+
+
+async def _trade_undone(stage: Stage) -> None:
+    """A reorg takes back a few trades, soon after the indexer could have stored them."""
+    node = stage.sandbox.node
+    forked = node.head.number
+    for _ in range(3):
+        stage.sandbox.trade()
+    await trio.sleep(node.block_seconds + stage.rng.uniform(0, 30))
+    node.reorg(node.sync().number - forked + 1, requeue=stage.rng.random() < 0.5)
+
+
+async def _hidden_trade(stage: Stage) -> None:
+    """There are new logs just as a backend lags."""
+    for _ in range(3):
+        stage.sandbox.trade()
+    await KINDS["lagging backend"](stage)
+
+
+INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
+    **{name: fault for name, fault in KINDS.items() if name not in _NEED_A_SENDER},
+    "hiccup": _hiccup,
+    "first node lost": _first_node_lost,
+    "orderbook outage": _orderbook_outage,
+    "error items": _error_items,
+    "deep reorg": _deep_reorg,
+    "trade undone": _trade_undone,
+    "hidden trade": _hidden_trade,
+}
+
+BEARABLE = frozenset(
+    {
+        *("hiccup", "empty answer", "head from the future", "first node lost"),
+        *("metered provider", "batch cap", "range cap"),
+        *("reorg", "deep reorg", "trade undone"),
+        *("orderbook outage", "error items", "impatient operator"),
+    }
+)
+"""These may neither halt the indexer nor keep it from following the chain."""
+
+RESTARTS = ("death", "death without state", "stop")
+HIDING_LOGS = ("lagging backend", "hidden trade", "lagging node", "frozen node", "failover")
+
+CUES = ("generators.created", "orders.updated", "chain.reorg", "bot.halted", "bot.started")
+
+
+def _turned(status: str) -> Callable[[Event], bool]:
+    return lambda event: event.name == "orders.updated" and status in event.fields["counts"]
+
+
+RARE_PATHS: Mapping[str, str | Callable[[Event], object]] = {
+    **SUPERVISION_PATHS,
+    "a rollback": "chain.reorg",
+    "a late log": "log.late",
+    "a stalled sync": "sync.stalled",
+    "a pruned node": lambda event: event.fields.get("kind") == "pruned",
+    "an implausible head": lambda event: event.fields.get("kind") == "implausible",
+    "a lookup given up": "ob:unavailable",
+    "an unreadable item": "ob:unreadable",
+    "an order cancelled": _turned("cancelled"),
+    "a status taken back": _turned("candidate"),
+}
