@@ -6,6 +6,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 
 import httpx
 import pytest
@@ -193,6 +194,36 @@ def test_a_stuck_reader_of_its_output_holds_up_no_stop(sandbox):
             process.kill()
             os.close(ours)
             os.close(theirs)
+
+
+BLOCKING_QUOTER = """
+import functools, sys, time, attrs
+from botkit.ops import run_command
+from bots.quoter.actors import Planner
+from bots.quoter.cli import bot
+
+class Blocking(Planner):
+    def target_bps(self, settings, view):
+        print("blocked", file=sys.stderr, flush=True)
+        time.sleep(3600)
+
+blocking = attrs.evolve(bot, build=functools.partial(bot.build, planner=Blocking))
+sys.exit(run_command(blocking, ["start", "--json", "--stop-timeout", "0.1"]))
+"""
+
+
+def test_with_its_loop_blocked_sigterm_names_the_live_tree_and_halt_then_cancels_it(sandbox):
+    assert quoter("ladder")[0] == 0
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", BLOCKING_QUOTER], text=True, **pipes) as process:
+        try:
+            assert process.stderr.readline() == "blocked\n"
+            process.terminate()
+            (leftover,) = events_of(process.communicate(timeout=60)[0])[-1]["leftovers"]
+        finally:
+            process.kill()
+    assert (process.returncode, leftover.startswith("ladder tree")) == (1, True)
+    assert (quoter("halt")[0], standing(sandbox)) == (0, (0, 2))
 
 
 def test_halt_from_another_state_folder_does_not_claim_success(sandbox, monkeypatch, tmp_path):

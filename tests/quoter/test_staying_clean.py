@@ -85,15 +85,13 @@ async def test_a_publish_that_wins_back_its_nonce_in_a_reorg_is_cancelled():
 @simulated
 async def test_a_cancel_is_final_only_once_it_is_seen_to_be_however_long_the_bot_was_down():
     async with quoting(world := sandbox(ladder=SMALL), wait=5) as process:
-        await halt(process)
         assert await process.stop()
         undo_the_last_transaction(world)
         await trio.sleep(FINAL_SECONDS + 300)
         world.rpc.drop_sends = True
         await process.start()
-        assert not await process.stop()
+        await process.events.next("offers.revived", within=10)
         world.rpc.drop_sends = False
-        await process.start()
         assert (await process.stop(), world.takeable()) == (True, [])
 
 

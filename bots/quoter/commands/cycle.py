@@ -114,5 +114,6 @@ class _OneCycle:
 def _report(strategy: Strategy, problems: Sequence[str]) -> int:
     for reason in problems:
         emit("market.unquoted", f"a market is not quoted: {reason}", "error", reason=reason)
-    emit("cycle.done", f"the {strategy} cycle is done", strategy=strategy)
+    message = f"the {strategy} cycle is done; any offers stay up until they expire"
+    emit("cycle.done", message, strategy=strategy)
     return 1 if problems else 0
