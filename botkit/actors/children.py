@@ -1,6 +1,7 @@
 """The order in which a supervisor's children start, restart and end."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 from math import inf
 from typing import Protocol
 
@@ -24,24 +25,62 @@ class Branch(Protocol):
 @define(eq=False)
 class _Child:
     subject: Worker | Branch
+    position: int
+    key: str | None
     running: bool = False
+    tasks: int = 0  # a branch's task outlives it while an actor that it cut off does
     ended: trio.Event = Factory(trio.Event)
     restart_at: float | None = None
+    removed: bool = False
+    gone: trio.Event = Factory(trio.Event)
 
 
 class Children:
-    """They start in the order they were added, and end in reverse."""
+    """The fixed ones start in the order they were added, and end in reverse.
 
-    def __init__(self, policy: RestartPolicy) -> None:
+    Those with a key come and go. They are peers, so they all end together, and before the rest.
+    """
+
+    def __init__(self, policy: RestartPolicy, dropped: Callable[[Worker | Branch], None]) -> None:
         self._policy = policy
+        self._dropped = dropped
         self._children: dict[Worker | Branch, _Child] = {}
+        self._by_key: dict[str, _Child] = {}
+        self._positions = count()
+        # Those that are due to start or to end, so that no wake-up has to look at all of them.
+        self._unsettled: dict[_Child, None] = {}
+        self._taking_mail = False
         self._wake = trio.CancelScope()
 
     def __iter__(self) -> Iterator[Worker | Branch]:
         return iter(self._children)
 
-    def add(self, subject: Worker | Branch) -> None:
-        self._children[subject] = _Child(subject)
+    def keys(self) -> set[str]:
+        return set(self._by_key)
+
+    def find(self, key: str) -> Worker | Branch | None:
+        child = self._by_key.get(key)
+        if child and child.removed:
+            raise RuntimeError(f"the child {key!r} is being removed, and has yet to end")
+        return child.subject if child else None
+
+    def add(self, subject: Worker | Branch, key: str | None = None) -> None:
+        child = self._children[subject] = _Child(subject, next(self._positions), key)
+        if key is not None:
+            self._by_key[key] = child
+        if self._taking_mail and isinstance(subject, Worker):
+            subject.inbox.open()
+        self._unsettle(child)
+
+    async def remove(self, key: str) -> None:
+        """Tell a child to end, and wait for that. It leaves even if this is cancelled."""
+        if not (child := self._by_key.get(key)):
+            return await trio.lowlevel.checkpoint()
+        child.removed = True
+        self._tell_to_end(child)
+        self._unsettle(child)
+        self._drop_if_removed(child)
+        return await child.gone.wait()
 
     def wake(self) -> None:
         """Have `run` look again at whether it is still wanted."""
@@ -49,6 +88,8 @@ class Children:
 
     def cancel_now(self) -> None:
         """Cancel each actor that no nested clean-up may need: those added after the last branch."""
+        for child in list(self._by_key.values()):
+            self._tell_to_end(child)
         self._cancel_down_to_a_branch(list(self._children.values()))
 
     def due_to_restart(self, worker: Worker) -> bool:
@@ -56,11 +97,14 @@ class Children:
 
     def plan_restart(self, worker: Worker, recent_crashes: int) -> None:
         restart_at = trio.current_time() + self._policy.wait(recent_crashes)
-        children = list(self._children.values())
-        crashed = children.index(self._children[worker])
-        for position in self._policy.affected(crashed, len(children)):
-            children[position].restart_at = restart_at
-        self.wake()
+        affected = [crashed := self._children[worker]]
+        if crashed.key is None:  # nothing is built on one that may be removed at any time
+            children = list(self._children.values())
+            positions = self._policy.affected(children.index(crashed), len(children))
+            affected = [children[position] for position in positions]
+        for child in affected:
+            child.restart_at = restart_at
+            self._unsettle(child)
 
     async def run(
         self, nursery: trio.Nursery, wanted: Callable[[], bool], started: Callable[[], None]
@@ -69,22 +113,32 @@ class Children:
 
         An actor that will not end is cut off, and stays in `nursery` after this has returned.
         """
-        children = list(self._children.values())
-        for child in children:
+        self._taking_mail = wanted()
+        for child in self._children.values():
             child.restart_at = None
-            if wanted() and isinstance(child.subject, Worker):
+            if self._taking_mail and isinstance(child.subject, Worker):
                 child.subject.inbox.open()
-        await self._start_due(nursery, children, wanted)
+        await self._start_due(nursery, self._among(_any), wanted)
         started()
-        await self._tend(nursery, children, wanted)
-        for position, child in reversed(list(enumerate(children))):
+        await self._tend(nursery, _any, wanted)
+        self._taking_mail = False
+        await self._end_keyed(nursery)
+        fixed = [child for child in self._children.values() if child.key is None]
+        for index, child in reversed(list(enumerate(fixed))):
             if isinstance(child.subject, Worker):
                 await self._end(child)
                 child.subject.inbox.close()
                 if child.running:  # so that the next one's grace is running already
-                    self._cancel_down_to_a_branch(children[:position])
-            elif child.running or child.subject._unclean():
-                await self._end_branch(nursery, child, children[:position])
+                    self._cancel_down_to_a_branch(fixed[:index])
+            else:
+                await self._end_branches(nursery, [child], fixed[:index])
+
+    def _unsettle(self, child: _Child) -> None:
+        self._unsettled[child] = None
+        self.wake()
+
+    def _among(self, chosen: Callable[[_Child], bool]) -> list[_Child]:
+        return sorted(filter(chosen, self._unsettled), key=lambda child: child.position)
 
     def _cancel_down_to_a_branch(self, children: Sequence[_Child]) -> None:
         for child in reversed(children):
@@ -92,29 +146,69 @@ class Children:
                 break
             child.subject.cancel()
 
-    async def _end_branch(
-        self, nursery: trio.Nursery, branch: _Child, earlier: Sequence[_Child]
+    def _tell_to_end(self, child: _Child) -> None:
+        if isinstance(child.subject, Worker):
+            child.subject.cancel()
+        elif child.running:
+            child.subject._interrupt()
+
+    def _drop_if_removed(self, child: _Child) -> None:
+        if child.removed and not child.gone.is_set() and not child.tasks:
+            assert child.key is not None
+            del self._children[child.subject], self._by_key[child.key]
+            self._unsettled.pop(child, None)
+            if isinstance(child.subject, Worker):
+                child.subject.inbox.close()
+            self._dropped(child.subject)
+            child.gone.set()
+
+    async def _end_keyed(self, nursery: trio.Nursery) -> None:
+        keyed = list(self._by_key.values())
+        for child in keyed:
+            self._tell_to_end(child)
+        for child in keyed:
+            if isinstance(child.subject, Worker):
+                await self._end(child)
+                child.subject.inbox.close()
+        fixed = [child for child in self._children.values() if child.key is None]
+        await self._end_branches(nursery, keyed, fixed)
+
+    async def _end_branches(
+        self, nursery: trio.Nursery, children: Sequence[_Child], earlier: Sequence[_Child]
     ) -> None:
-        # Its clean-up may need the actors before it, even if they crash or never started.
-        workers = [child for child in earlier if isinstance(child.subject, Worker)]
-        for child in workers:
-            assert isinstance(child.subject, Worker)
-            child.subject.inbox.open()
-        await self._end(branch)
-        if not branch.running:
+        branches = [
+            child
+            for child in children
+            if not isinstance(child.subject, Worker)
+            and (child.running or (child.subject._unclean() and not child.removed))
+        ]
+        if not branches:
+            return
+        # Their clean-ups may need the actors before them, even if those crash or never started.
+        workers = {child for child in earlier if isinstance(child.subject, Worker)}
+        for child in earlier:
+            if isinstance(child.subject, Worker):
+                child.subject.inbox.open()
+        never_ran = [branch for branch in branches if not branch.running]
+        for branch in branches:
+            await self._end(branch)
+        for branch in never_ran:
             await nursery.start(self._live, branch, lambda: True)
-        await self._tend(nursery, workers, lambda: branch.running)
+        await self._tend(
+            nursery, workers.__contains__, lambda: any(branch.running for branch in branches)
+        )
 
     async def _tend(
-        self, nursery: trio.Nursery, children: Sequence[_Child], wanted: Callable[[], bool]
+        self, nursery: trio.Nursery, chosen: Callable[[_Child], bool], wanted: Callable[[], bool]
     ) -> None:
         while wanted():
             self._wake = trio.CancelScope()
-            for child in reversed(children):
-                if child.running and child.restart_at is not None:
+            for child in reversed(self._among(chosen)):
+                if child.running and (child.restart_at is not None or child.removed):
                     await self._end(child)
-            await self._start_due(nursery, children, wanted)
-            due = (child.restart_at for child in children if child.restart_at and not child.running)
+            await self._start_due(nursery, self._among(chosen), wanted)
+            waiting = (child for child in self._among(chosen) if not child.running)
+            due = (child.restart_at for child in waiting if child.restart_at and not child.removed)
             with self._wake:
                 await trio.sleep_until(min(due, default=inf))
 
@@ -122,20 +216,25 @@ class Children:
         self, nursery: trio.Nursery, children: Sequence[_Child], wanted: Callable[[], bool]
     ) -> None:
         for child in children:
-            if wanted() and not child.running and (child.restart_at or 0) <= trio.current_time():
+            due = (child.restart_at or 0) <= trio.current_time()
+            if due and wanted() and not child.running and not child.removed:
                 await nursery.start(self._live, child, wanted)
 
     async def _live(
         self, child: _Child, wanted: Callable[[], bool], task_status: trio.TaskStatus[None]
     ) -> None:
+        if child.removed:  # while this task was being started
+            return task_status.started()
         subject, restarted, ended = child.subject, child.restart_at is not None, trio.Event()
         child.running, child.ended, child.restart_at = True, ended, None
+        child.tasks += 1
+        self._unsettled.pop(child, None)
 
         def note_end() -> None:
             if not ended.is_set():  # a branch has ended before an actor that it cut off has
                 child.running = False
                 ended.set()
-                self.wake()
+                self._unsettle(child)
 
         try:
             if not wanted():  # a halt came while this task was being started
@@ -146,6 +245,10 @@ class Children:
                 await subject._live(task_status.started, note_end)
         finally:
             note_end()
+            child.tasks -= 1
+            if isinstance(subject, Worker) or not subject._unclean():  # else a stop must name it
+                self._drop_if_removed(child)
+        return None
 
     async def _end(self, child: _Child) -> None:
         """Join an actor. A branch is only told, since its clean-up may wait on a restart here."""
@@ -156,3 +259,7 @@ class Children:
                 await child.ended.wait()
             if child.running:
                 child.subject.cut_off()
+
+
+def _any(child: _Child) -> bool:
+    return True

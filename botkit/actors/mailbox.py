@@ -78,9 +78,10 @@ class Reply(Generic[R]):
 class Outbox:
     """One actor's right to send. Once `cut`, its sends go nowhere, even from behind a shield."""
 
-    __slots__ = ("is_cut", "waits")
+    __slots__ = ("is_cut", "owner", "waits")
 
-    def __init__(self) -> None:
+    def __init__(self, owner: tuple[str, str] = ("", "")) -> None:
+        self.owner = owner  # the names of its supervisor and of its actor
         self.is_cut = False
         self.waits: dict[trio.CancelScope, None] = {}  # a set would make simulations unrepeatable
 

@@ -98,7 +98,8 @@ class Supervisor:
             halt=self.halt,
         )
         self._state = Lifecycle()
-        self._children = Children(self._restart_policy)
+        self._children = Children(self._restart_policy, self._dropped)
+        self._taken_names: set[str] = set()  # at the root: those of the supervisors in the tree
         self._names: dict[str, int] = {}
         self._reserved: list[tuple[object, Inbox]] = []
         self._root = self
@@ -128,6 +129,51 @@ class Supervisor:
         for nested in supervisor._subtree():
             nested._root = self._root
         return supervisor
+
+    def add_keyed(
+        self, key: str, actor: Callable[P, Actor[M]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Address[M]:
+        """As `add`, at any time and until `remove(key)`. It is named as in `Watcher[key]`.
+
+        If the key has an actor of this class already, that one's address is returned, so an actor
+        that adds others can do the same after each of its own restarts.
+        """
+        kind = _actor_class(actor)
+        name = f"{kind.__name__}[{key}]"
+        if (worker := self._children.find(key)) is None:
+            worker = Worker(self, partial(actor, *args, **kwargs), Inbox(name, kind.mailbox))
+            self._children.add(worker, key)
+        if not (isinstance(worker, Worker) and worker.inbox.name == name):
+            raise ValueError(f"{self.name} has another kind of child with the key {key!r}")
+        return Address(worker.inbox)
+
+    def nest_keyed(self, supervisor: "Supervisor") -> None:
+        """As `nest`, at any time and until `remove(supervisor.name)`. Give it its actors first.
+
+        It is for one of many things, such as markets, whose failures must not touch each other.
+        """
+        if self._permanent:
+            raise ValueError(f"{self.name} never halts, so a new branch would escape an operator's")
+        root, branch = self._root, list(supervisor._subtree())
+        if any(nested.name in root._taken_names for nested in branch):
+            raise ValueError("each supervisor in a tree needs a name of its own")
+        for nested in branch:
+            nested._root = root
+            root._taken_names.add(nested.name)
+        self._children.add(supervisor, supervisor.name)
+        supervisor._restore_latches()
+
+    async def remove(self, key: str) -> None:
+        """End a keyed child for good, if there is one. It goes even if this call is cancelled.
+
+        This returns once it has ended. A supervisor ends when its clean-up is confirmed, however
+        long that takes.
+        """
+        await self._children.remove(key)
+
+    def keys(self) -> set[str]:
+        """The keys of its keyed children, those that are being removed too."""
+        return self._children.keys()
 
     def halt(self, reason: str) -> None:
         """Cancel the actors now, clean up, and stay halted until `resume`."""
@@ -182,7 +228,8 @@ class Supervisor:
         stored, and a latch outlives the process. A `quiet` tree reports no start and no stop.
         """
         supervisors = list(self._subtree())
-        if len({supervisor.name for supervisor in supervisors}) < len(supervisors):
+        self._taken_names = {supervisor.name for supervisor in supervisors}
+        if len(self._taken_names) < len(supervisors):
             raise ValueError("each supervisor in a tree needs a name of its own")
         for _, inbox in (pair for supervisor in supervisors for pair in supervisor._reserved):
             raise ValueError(f"an address is reserved for {inbox.name}, which was never added")
@@ -191,9 +238,7 @@ class Supervisor:
             self._latches = latches
         if not quiet:
             emit("bot.started", f"{self.name} started", bot=self.name)
-        for supervisor in supervisors:
-            if supervisor.name in self._latches:
-                supervisor.halt(self._latches[supervisor.name])
+        self._restore_latches()
         if self._stop_requested.is_set():
             self._interrupt()
 
@@ -241,15 +286,24 @@ class Supervisor:
     # The children
 
     def _new_inbox(self, actor: object) -> Inbox:
-        if not (isinstance(actor, type) and issubclass(actor, Actor)):
-            raise TypeError("add takes an Actor class and its arguments: `add(Planner, config)`")
-        count = self._names[actor.__name__] = self._names.get(actor.__name__, 0) + 1
-        return Inbox(actor.__name__ + (f"-{count}" if count > 1 else ""), actor.mailbox)
+        kind = _actor_class(actor)
+        count = self._names[kind.__name__] = self._names.get(kind.__name__, 0) + 1
+        return Inbox(kind.__name__ + (f"-{count}" if count > 1 else ""), kind.mailbox)
 
     def _adopt(self, subject: "Worker | Supervisor") -> None:
         if self._state.started:
-            raise RuntimeError(f"add every child of {self.name} before it runs")
+            raise RuntimeError(f"add every child of {self.name} before it runs, or give it a key")
         self._children.add(subject)
+
+    def _dropped(self, child: object) -> None:
+        if isinstance(child, Supervisor):
+            self._root._taken_names -= {nested.name for nested in child._subtree()}
+
+    def _restore_latches(self) -> None:
+        latches = self._root._latches
+        for supervisor in self._subtree():
+            if supervisor.name in latches:
+                supervisor.halt(latches[supervisor.name])
 
     def _workers(self) -> list[Worker]:
         return [child for child in self._children if isinstance(child, Worker)]
@@ -393,3 +447,9 @@ class Supervisor:
         await work()
         await trio.lowlevel.checkpoint_if_cancelled()  # the phase that it served may be over
         self._signal(signal)
+
+
+def _actor_class(actor: object) -> type[Actor[Any]]:
+    if not (isinstance(actor, type) and issubclass(actor, Actor)):
+        raise TypeError("add takes an Actor class and its arguments: `add(Planner, config)`")
+    return actor

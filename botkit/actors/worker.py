@@ -1,6 +1,7 @@
 """One place under a supervisor, and the succession of actors that fill it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from math import inf
 from typing import Any, Protocol
 
@@ -14,6 +15,12 @@ from botkit.events import describe, emit, locate
 
 GRACE_SECONDS = 2
 _SLOW_MESSAGE_SECONDS = 60
+
+Receive = Callable[[Any], Awaitable[None]]
+wrap_receive: ContextVar[Callable[[str, Receive], Receive] | None] = ContextVar(
+    "botkit.wrap_receive", default=None
+)
+"""Given an actor's name and its `receive`, so that a drill can have any actor hang."""
 
 
 @frozen
@@ -99,7 +106,7 @@ class Worker:
             self.restarts += 1
             message = f"{self.inbox.name} restarted"
             emit("actor.restarted", message, "info", lost=self._lost, **self._where)
-        self._outbox, self._grace_ends_at = Outbox(), inf
+        self._outbox, self._grace_ends_at = Outbox((self._supervisor.name, self.inbox.name)), inf
         current_outbox.set(self._outbox)
         halt_current_supervisor.set(self._supervisor.halt)
         with trio.CancelScope() as self._scope:
@@ -120,13 +127,15 @@ class Worker:
             self._supervisor._lingering_changed(self)
 
     async def _run(self, actor: Actor[Any]) -> None:
+        wrap = wrap_receive.get()
+        receive = wrap(self.inbox.name, actor.receive) if wrap else actor.receive
         if type(actor).run is Actor.run and actor.message_deadline_seconds == inf:
-            await self.inbox.deliver(actor.receive)  # a nursery would double an idle actor's memory
+            await self.inbox.deliver(receive)  # a nursery would double an idle actor's memory
         async with trio.open_nursery() as nursery:
             nursery.start_soon(actor.run)
             if actor.message_deadline_seconds < inf:
                 nursery.start_soon(self._keep_deadline, actor.message_deadline_seconds)
-            await self.inbox.deliver(actor.receive)
+            await self.inbox.deliver(receive)
 
     async def _keep_deadline(self, seconds: float) -> None:
         while (held := self._held_seconds()) < seconds:

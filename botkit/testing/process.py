@@ -3,17 +3,17 @@
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, ClassVar, NoReturn, Protocol
+from typing import Any, ClassVar, Protocol
 
 import httpx
 import trio
 
 from botkit.actors import CleanupUnconfirmed, Supervisor
-from botkit.actors.worker import Worker
+from botkit.actors.worker import Receive, Worker, wrap_receive
 from botkit.events import listen, muted
 from botkit.ops import Bot, StateFolder, problems
 from botkit.testing.provider import network
@@ -145,23 +145,19 @@ class Process:
         supervisors = self.root._subtree() if self.root else ()
         return [worker for supervisor in supervisors for worker in supervisor._workers()]
 
-    def _let_hang(self, worker: Worker) -> None:
-        deliver, name = worker.inbox.deliver, worker.inbox.name
+    def _let_hang(self, actor: str, receive: Receive) -> Receive:
+        root = self.root
 
-        async def deliver_slowly(receive: Callable[[Any], Awaitable[None]]) -> NoReturn:
-            async def receive_late(message: object) -> None:
-                if name in self.hanging:
-                    until, shielded = self.hanging[name]
-                    with trio.CancelScope(shield=shielded):
-                        await trio.sleep_until(until)
-                    if self.root is not root:  # its process has ended, and so has it
-                        return
-                await receive(message)
+        async def receive_late(message: object) -> None:
+            if actor in self.hanging:
+                until, shielded = self.hanging[actor]
+                with trio.CancelScope(shield=shielded):
+                    await trio.sleep_until(until)
+                if self.root is not root:  # its process has ended, and so has it
+                    return
+            await receive(message)
 
-            root = self.root
-            await deliver(receive_late)
-
-        worker.inbox.deliver = deliver_slowly  # type: ignore[method-assign]
+        return receive_late
 
     async def _reach(self, request: httpx.Request) -> httpx.Response:
         if self._killed:
@@ -172,8 +168,7 @@ class Process:
         self._clean = False
         with network(self._reach), listen(self.events), muted(lambda: self._killed):
             async with self._bot.build(self.config, self.folder.path) as self.root:
-                for worker in self._workers():
-                    self._let_hang(worker)
+                wrap_receive.set(self._let_hang)
                 task_status.started()
                 with suppress(CleanupUnconfirmed):
                     await self.root.run(self.folder.latches())
