@@ -7,6 +7,7 @@ These are the core names. `botkit.reads`, `botkit.chain`, `botkit.abi`, `botkit.
 from botkit.actors import (
     Actor,
     Address,
+    Backoff,
     Gauge,
     Halt,
     Health,
@@ -24,6 +25,7 @@ from botkit.runtime import in_thread, now
 __all__ = [
     "Actor",
     "Address",
+    "Backoff",
     "Event",
     "Gauge",
     "Halt",

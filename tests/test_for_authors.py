@@ -78,6 +78,7 @@ def test_wrong_messages_wrong_wiring_and_forgotten_cases_fail_the_type_check():
         (["smallest.py"], "bot.resumed"),
         (["run_quoter.py"], "quoter stopped cleanly"),
         (["run_indexer.py"], " fulfilled 1000000000000000000"),
+        (["watchlist.py"], "hot wallet is no longer watched"),
         (["keeper.py"], "job 2 is done"),
         (["skewed_quoter.py", "demo"], "around 376 bps"),
         (["skewed_quoter.py", "drill"], "seed 0 passed"),

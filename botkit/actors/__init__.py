@@ -1,6 +1,7 @@
 """Actors, their mailboxes and their supervisors."""
 
 from botkit.actors.actor import Actor, Gauge, Health
+from botkit.actors.backoff import Backoff
 from botkit.actors.errors import CleanupUnconfirmed, Halt, NoReply, Outage
 from botkit.actors.mailbox import Address, Mailbox, Reply
 from botkit.actors.policies import Recovery, RestartPolicy, ResumePolicy
@@ -12,6 +13,7 @@ __all__ = [
     "Actor",
     "ActorStatistics",
     "Address",
+    "Backoff",
     "CleanupUnconfirmed",
     "Gauge",
     "Halt",

@@ -330,7 +330,7 @@ class Supervisor:
     async def _probe(self) -> None:
         for supervisor in self._subtree():
             for worker in supervisor._workers():
-                await worker.build().probe()
+                await worker.probe()
 
     # What happens to it
 

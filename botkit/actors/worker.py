@@ -106,7 +106,7 @@ class Worker:
             self.restarts += 1
             message = f"{self.inbox.name} restarted"
             emit("actor.restarted", message, "info", lost=self._lost, **self._where)
-        self._outbox, self._grace_ends_at = Outbox((self._supervisor.name, self.inbox.name)), inf
+        self._outbox, self._grace_ends_at = self._new_outbox(), inf
         current_outbox.set(self._outbox)
         halt_current_supervisor.set(self._supervisor.halt)
         with trio.CancelScope() as self._scope:
@@ -125,6 +125,17 @@ class Worker:
                 self.inbox.actor_ended()
         if lingered:
             self._supervisor._lingering_changed(self)
+
+    async def probe(self) -> None:
+        """Have a new actor say whether it could work, from this same place in the tree."""
+        token = current_outbox.set(self._new_outbox())
+        try:
+            await self.build().probe()
+        finally:
+            current_outbox.reset(token)
+
+    def _new_outbox(self) -> Outbox:
+        return Outbox((self._supervisor.name, self.inbox.name))
 
     async def _run(self, actor: Actor[Any]) -> None:
         wrap = wrap_receive.get()

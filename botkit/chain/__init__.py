@@ -9,6 +9,7 @@ from botkit.chain.rpc.client import Rpc
 from botkit.chain.rpc.limits import RpcLimits
 from botkit.chain.rpc.queries import Answer
 from botkit.chain.transactions.book import pending_transactions, spending
+from botkit.chain.transactions.dry_run import WatchOnly
 from botkit.chain.transactions.fees import GWEI, FeePolicy, Fees
 from botkit.chain.transactions.kms import KmsSigner
 from botkit.chain.transactions.records import Spending
@@ -16,6 +17,7 @@ from botkit.chain.transactions.requests import Send, Settle, TransactionFailed
 from botkit.chain.transactions.sender import Sender
 from botkit.chain.transactions.signing import LocalSigner, Permit, Signer, Transaction
 from botkit.chain.values import Block, Log, LogFilter, Receipt
+from botkit.chain.waker import Waker
 
 __all__ = [
     "GWEI",
@@ -48,6 +50,8 @@ __all__ = [
     "Trail",
     "Transaction",
     "TransactionFailed",
+    "Waker",
+    "WatchOnly",
     "pending_transactions",
     "spending",
 ]

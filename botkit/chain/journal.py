@@ -24,6 +24,8 @@ T = TypeVar("T")
 VERSION = 2
 _LOCK_WAIT_MS = 250  # only a reader that is closing the file can hold a lock, and only for a moment
 _UNUSABLE = (OSError, sqlite3.Error, ValueError)
+_DELETE = "DELETE FROM records WHERE (section, key) = (?, ?)"
+_REPLACE = "REPLACE INTO records VALUES (?, ?, ?)"
 _converter = make_converter()
 _converter.register_unstructure_hook(bytes, to_hex)
 _converter.register_structure_hook(bytes, lambda text, _: from_hex(text))
@@ -100,7 +102,7 @@ class Journal:
         found = salvage(self._path)
         db = sqlite3.connect(":memory:", isolation_level=None)
         _upgrade(db)
-        db.executemany("REPLACE INTO records VALUES (?, ?, ?)", found.rows)
+        db.executemany(_REPLACE, found.rows)
         whole = found.whole and found.version <= VERSION
         if found.version == 1:
             try:
@@ -119,9 +121,10 @@ class Journal:
             self._damage_reports.append(problem)
             emit("journal.damaged", f"{problem}; going on with what can be read", "error")
 
-    def _write(self, section: str, key: str, record: object, *, durable: bool) -> None:
-        """A cancel comes with hundreds of notes, so none of them waits for the disk to sync.
+    def _write(self, section: str, records: Mapping[str, object], *, durable: bool) -> None:
+        """Write all of them or none. A record of None is deleted.
 
+        A cancel comes with hundreds of notes, so none of them waits for the disk to sync.
         Such a write outlives the process, and after the next durable one, a loss of power too.
         """
         if self._unwritable and not self._scratch:
@@ -130,13 +133,13 @@ class Journal:
         try:
             self._db.execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_MS if waits_for_lock else 0}")
             self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            if record is None:
-                self._db.execute(
-                    "DELETE FROM records WHERE (section, key) = (?, ?)", [section, key]
-                )
-            else:
-                row = [section, key, _converter.dumps(record)]
-                self._db.execute("REPLACE INTO records VALUES (?, ?, ?)", row)
+            with self._db:
+                self._db.execute("BEGIN")
+                for key, record in records.items():
+                    if record is None:
+                        self._db.execute(_DELETE, [section, key])
+                    else:
+                        self._db.execute(_REPLACE, [section, key, _converter.dumps(record)])
         except sqlite3.Error as error:
             raise JournalError(f"cannot write {self._path}: {error}") from error
         self._last_write_failed = False
@@ -209,8 +212,16 @@ class Section(Mapping[str, T], Generic[T]):
 
     def commit(self, key: str, record: T) -> None:
         """Put a record on disk before acting on it, or raise `JournalError` and change nothing."""
-        self._journal._write(self._name, key, record, durable=True)
-        self._records[key] = record
+        self.commit_all({key: record})
+
+    def commit_all(self, records: Mapping[str, T | None]) -> None:
+        """As `commit`, for many records in one write: all or none. A record of None is dropped."""
+        self._journal._write(self._name, records, durable=True)
+        for key, record in records.items():
+            if record is None:
+                self._records.pop(key, None)
+            else:
+                self._records[key] = record
 
     def note(self, key: str, record: T) -> None:
         """Remember a record, on disk if possible. For what the chain could tell us again."""
@@ -224,6 +235,6 @@ class Section(Mapping[str, T], Generic[T]):
 
     def _try_write(self, key: str, record: T | None) -> None:
         try:
-            self._journal._write(self._name, key, record, durable=False)
+            self._journal._write(self._name, {key: record}, durable=False)
         except JournalError as error:
             emit("journal.unwritable", str(error), "error")

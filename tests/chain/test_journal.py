@@ -131,13 +131,13 @@ def test_only_a_commit_waits_for_the_disk_and_only_one_note_for_a_lock(tmp_path)
 
         class Spy:
             def execute(self, statement, *values):
-                if not statement.startswith("PRAGMA"):
+                if statement == "BEGIN":
                     (synced,) = db.execute("PRAGMA synchronous").fetchone()
                     (patience,) = db.execute("PRAGMA busy_timeout").fetchone()
                     waits.append(("disk" if synced >= 2 else "") + ("lock" if patience else ""))
                 return db.execute(statement, *values)
 
-            close = db.close
+            __enter__, __exit__, close = db.__enter__, db.__exit__, db.close
 
         journal._db = Spy()
         things.commit("a", Record(b"", 1))
@@ -149,3 +149,21 @@ def test_only_a_commit_waits_for_the_disk_and_only_one_note_for_a_lock(tmp_path)
         things.note("d", Record(b"", 4))
         things.commit("e", Record(b"", 5))
     assert waits == ["disklock", "lock", "", "", "lock", "disklock"]
+
+
+def test_many_records_are_committed_all_or_none(tmp_path):
+    first = {str(number): Record(b"", number) for number in range(3)}
+    with Journal(tmp_path / "j.db") as journal:
+        things = journal.section("things", Record)
+        things.commit_all(first)
+        with closing(sqlite3.connect(tmp_path / "j.db")) as db:
+            db.execute(
+                "CREATE TRIGGER full BEFORE INSERT ON records WHEN new.key = 'last'"
+                " BEGIN SELECT RAISE(FAIL, 'the disk is full'); END"
+            )
+        with pytest.raises(JournalError):
+            things.commit_all({"0": None, "1": Record(b"", 9), "last": Record(b"", 9)})
+        assert dict(things) == first
+        things.commit_all({"2": None})
+    with Journal(tmp_path / "j.db") as journal:
+        assert dict(journal.section("things", Record)) == {"0": first["0"], "1": first["1"]}

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
-from typing import Never
 
 import trio
 from attrs import define, evolve, field, frozen
 
-from botkit.actors import Actor, Health
+from botkit.actors import Actor, Health, Mailbox
 from botkit.chain.journal import Journal
+from botkit.chain.logs.cursor import Cursor
 from botkit.chain.logs.overlap import Overlap, Tally, count_logs
 from botkit.chain.logs.patience import Patience, Stalled
 from botkit.chain.logs.plans import FIRST_STRETCH_BLOCKS, Plan, plan_poll
@@ -19,7 +19,7 @@ from botkit.chain.logs.trail import Mark, Trail
 from botkit.chain.rpc.client import Rpc
 from botkit.chain.values import Block, Log, LogFilter
 from botkit.events import emit
-from botkit.reads import ProviderError
+from botkit.reads import ProviderError, Refresh
 from botkit.runtime import now
 
 _MARKS_PER_LOOK = 4
@@ -46,12 +46,13 @@ class Rewind:
 
 
 @define(kw_only=True)
-class Follower(Actor[Never]):
+class Follower(Actor[Refresh]):
     """Calls `apply` with each step along the chain, from `start_block` on. Subclasses write it.
 
     With a `journal`, the cursor is saved after `apply` returns, so a crash may repeat a step. To
     have each exactly once, store `step.trail` in one transaction with its effects, and override
-    `load`.
+    `load`. Followers may share a journal. One whose filters have changed is given a `Rewind` to
+    the start. A `Refresh` has it poll at once.
 
     A backend that lacks the newest blocks answers a range with "no logs". So the last
     `overlap_seconds` of the chain, and never fewer than `blocks_by_hash` blocks, are read again,
@@ -60,6 +61,8 @@ class Follower(Actor[Never]):
     Without `full_headers`, a block in `Advance.blocks` may have only its number, hash and
     timestamp, taken from its logs. That saves a call for each block, where the node gives them.
     """
+
+    mailbox = Mailbox(1, overflow="drop_oldest")
 
     rpc: Rpc
     filters: Sequence[LogFilter]
@@ -76,6 +79,7 @@ class Follower(Actor[Never]):
     _stretch_blocks: int = field(default=FIRST_STRETCH_BLOCKS, init=False)
     _patience: Patience = field(init=False)
     _began: tuple[float, int] = field(init=False)
+    _refresh: trio.Event = field(factory=trio.Event, init=False)
     _caught_up: bool = field(default=False, init=False)
 
     async def apply(self, step: Advance | Rewind) -> None:
@@ -84,8 +88,10 @@ class Follower(Actor[Never]):
 
     async def load(self) -> Trail:
         """The trail of the last step that was applied."""
-        trails = self.journal.section("trails", Trail) if self.journal else {}
-        return trails.get(self.name, Trail())
+        return self._cursor(self.journal).load() if self.journal else Trail()
+
+    async def receive(self, message: Refresh) -> None:
+        self._refresh.set()
 
     def pause(self, moved: bool) -> float:
         """Seconds to wait after a poll, which either `moved` the tip or found nothing new."""
@@ -120,10 +126,14 @@ class Follower(Actor[Never]):
         return Health(f"has no block newer than {age:.0f} s" if stale else None, tip.timestamp)
 
     async def run(self) -> None:
+        if self.journal:
+            self._cursor(self.journal).claim()
         self._trail, self._patience = await self.load(), Patience(self.rpc, self.name)
+        if self.journal and not self._trail.tip and self._cursor(self.journal).is_for_other_filters:
+            await self._rewind(Trail(), "sync.restarted", "a change of filters")
         self._began = trio.current_time(), self._next
         while True:
-            before = self._trail.tip
+            before, self._refresh = self._trail.tip, trio.Event()
             try:
                 with self._naming_stalls():
                     await self._catch_up()
@@ -133,7 +143,11 @@ class Follower(Actor[Never]):
                 self._patience.bear(stall)
             else:
                 self._patience.reset()
-            await trio.sleep(self.pause(self._trail.tip != before))
+            with trio.move_on_after(self.pause(self._trail.tip != before)):
+                await self._refresh.wait()
+
+    def _cursor(self, journal: Journal) -> Cursor:
+        return Cursor(journal, self.name, self.rpc.chain_id, self.filters)
 
     @property
     def _next(self) -> int:
@@ -253,7 +267,7 @@ class Follower(Actor[Never]):
     async def _step(self, step: Advance | Rewind) -> None:
         await self.apply(step)
         if self.journal:
-            self.journal.section("trails", Trail).note(self.name, step.trail)
+            self._cursor(self.journal).save(step.trail)
         self._trail = step.trail
 
     def _report_progress(self, head: Block) -> None:

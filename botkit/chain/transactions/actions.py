@@ -8,7 +8,7 @@ from attrs import evolve, field, frozen
 from botkit.abi import Call
 from botkit.chain.transactions.records import LastKnown, NonceRecord
 from botkit.chain.transactions.signing import Transaction
-from botkit.chain.transactions.state import Nonce, Reading, Request, State
+from botkit.chain.transactions.state import Failure, Nonce, Reading, Request, State
 from botkit.chain.values import Receipt
 
 Outcome = Literal["refused", "reverted", "replaced", "unknown"]
@@ -75,7 +75,7 @@ class Fail:
     asker: int
     name: str
     outcome: Outcome
-    why: str
+    failure: Failure
 
 
 @frozen
@@ -133,7 +133,7 @@ class Draft:
     def drop(self, request: Request) -> None:
         self.set(requests=tuple(other for other in self.state.requests if other is not request))
 
-    def fail(self, request: Request, outcome: Outcome, why: str) -> None:
+    def fail(self, request: Request, outcome: Outcome, failure: Failure) -> None:
         self.drop(request)
         if request.asker is not None:
-            self.do(Fail(request.asker, request.call.name, outcome, why))
+            self.do(Fail(request.asker, request.call.name, outcome, failure))

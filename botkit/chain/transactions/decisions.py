@@ -20,9 +20,13 @@ from botkit.chain.transactions.actions import (
 )
 from botkit.chain.transactions.fees import Fees, bid, urgent_bid
 from botkit.chain.transactions.signing import Transaction
-from botkit.chain.transactions.state import Nonce, Reading, Request, Rules, Signing, State
+from botkit.chain.transactions.state import Failure, Nonce, Reading, Request, Rules, Signing, State
+
+NO_PERMIT = Failure("permit", "has no permit")
+_TOO_LATE = Failure("deadline", "was not mined by its deadline")
 
 READ_PATIENCE_SECONDS = 2
+_SIMULATION_SECONDS = 2  # for how long one is fresh, and the least time from one to the next
 _ESTIMATE_PATIENCE_SECONDS = 10
 _READINGS_SECONDS = 5
 _REBROADCAST_SECONDS = 4
@@ -35,6 +39,7 @@ _PRICES: tuple[Reading, ...] = ("tip", "l1_fee", "balance")
 
 def decide(rules: Rules, draft: Draft) -> None:
     """Add to the draft whatever is due."""
+    _give_up_the_late(draft)
     cancels = [request for request in _unsigned(draft.state) if request.urgent]
     ordinary = [] if cancels else _ordinary_turns(rules, draft.state)
     _ask_for_readings(draft, cancels, ordinary)
@@ -58,6 +63,19 @@ def unestimated_gas(rules: Rules) -> int:
 def _unsigned(state: State) -> list[Request]:
     in_hand = {id(signing.request) for signing in state.signing.values()}
     return [r for r in state.requests if r.nonce is None and id(r) not in in_hand]
+
+
+def _give_up_the_late(draft: Draft) -> None:
+    for request in draft.state.requests:
+        if draft.now < request.deadline or request.given_up:
+            continue
+        if request.nonce is not None:
+            draft.change(request, given_up=_TOO_LATE)
+            continue
+        for number, signing in draft.state.signing.items():
+            if signing.request is request:
+                draft.stop_signing(number)
+        draft.fail(request, "refused", _TOO_LATE)
 
 
 def _ordinary_turns(rules: Rules, state: State) -> list[Request]:
@@ -89,10 +107,18 @@ def _fresh_since(state: State, request: Request) -> float:
 
 
 def _has_gas(draft: Draft, request: Request) -> bool:
-    if not (request.gas or request.estimating or request.asker is None):
-        draft.change(request, estimating=True)
+    """A request that is to be simulated has none until it has been."""
+    if request.gas and not (request.simulate and request.estimated_at == -inf):
+        return True
+    _estimate(draft, request)
+    return False
+
+
+def _estimate(draft: Draft, request: Request) -> None:
+    rested = draft.now >= request.estimate_asked_at + _SIMULATION_SECONDS
+    if rested and not request.estimating and request.asker is not None:
+        draft.change(request, estimating=True, estimate_asked_at=draft.now)
         draft.do(Estimate(request.asker, request.call))
-    return request.gas is not None
 
 
 def _admit_cancel(rules: Rules, draft: Draft, request: Request) -> None:
@@ -115,7 +141,7 @@ def _admit_cancel(rules: Rules, draft: Draft, request: Request) -> None:
             continue
         old = record.transaction.fees if record else None
         ceiling = _urgent_ceiling(rules, state, number, request.gas, request.call.value)
-        if fees := urgent_bid(*state.prices, ceiling, old):
+        if fees := urgent_bid(*_prices(state, request), ceiling, old):
             _sign(rules, draft, request.call, number, request.gas, fees, request, urgent=True)
         if fees or not record:
             return
@@ -152,22 +178,27 @@ def _admit_ordinary(rules: Rules, draft: Draft, request: Request) -> None:
         return  # one at a time, so that one which fails leaves no gap
     assert request.gas
     number = next(n for n in count(state.mined_count) if n not in {*state.nonces, *state.signing})
-    fees = bid(*state.prices, rules.fees.ceiling(urgent=False)) or Fees(0, 0)
+    fees = bid(*_prices(state, request), rules.fees.ceiling(urgent=False)) or Fees(0, 0)
     if objection := _objection(rules, state, number, request.gas, fees, request.call.value):
         draft.fail(request, "refused", objection)
     else:
         _sign(rules, draft, request.call, number, request.gas, fees, request, urgent=False)
 
 
+def _prices(state: State, request: Request) -> tuple[int, int]:
+    base_fee, tip = state.prices
+    return base_fee, tip if request.tip_wei is None else request.tip_wei
+
+
 def _objection(
     rules: Rules, state: State, number: int, gas: int, fees: Fees, value: int
-) -> str | None:
+) -> Failure | None:
     """Why an ordinary transaction may not be signed."""
     left = _spendable(state, number) - gas * fees.max_fee_wei - state.l1_fee_wei - value
     if left < rules.fees.reserve(fees, state.l1_fee_wei):
-        return "would spend the ether kept for cancelling"
+        return Failure("funds", "would spend the ether kept for cancelling")
     if fees.max_fee_wei < max(1, state.prices[0]):
-        return "would cost more than the fee ceiling"
+        return Failure("ceiling", "would cost more than the fee ceiling")
     return None
 
 
@@ -222,18 +253,20 @@ def _push(rules: Rules, draft: Draft, nonce: Nonce, queued: bool) -> None:
     signing = state.signing.get(record.nonce)
     if signing and signing.request:
         return  # a cancel is taking its nonce
-    awaited = any(request.nonce == record.nonce for request in state.requests)
+    request = state.request_for(record.nonce)
+    awaited = request is not None and not request.given_up
     wanted = rules.is_void(record.call) or (
         rules.permit(record.call) and (record.urgent or record.promised or awaited)
     )
     if signing:
         pass  # its replacement is on the way, and until then it must stay in the pool
     elif wanted:
-        if queued and _is_overdue(rules, draft, nonce):
+        if queued and _is_overdue(rules, draft, nonce) and _is_worth_a_bump(draft, nonce):
             _replace(rules, draft, nonce, record.call, record.transaction.gas)
     elif state.confirmed_at >= delivery.since and (
-        state.settling
-        or any(request.urgent for request in state.requests)
+        request
+        or state.settling
+        or any(other.urgent for other in state.requests)
         or draft.now >= delivery.since + rules.fees.bump_after_seconds
     ):
         _replace(rules, draft, nonce, rules.void, _VOID_GAS)
@@ -267,6 +300,17 @@ def _is_overdue(rules: Rules, draft: Draft, nonce: Nonce) -> bool:
             seen_unspent = state.confirmed_at > delivery.since
             overdue = seen_unspent and nonce.record.urgent and waited >= _REFUSED_BUMP_SECONDS
             return too_low or overdue or _is_unaffordable(state, nonce)
+    return False
+
+
+def _is_worth_a_bump(draft: Draft, nonce: Nonce) -> bool:
+    """A request that is to be simulated is bid up only just after it has succeeded again."""
+    request = draft.state.request_for(nonce.record.nonce)
+    if not request or not request.simulate or request.intent != nonce.record.newest.intent:
+        return True
+    if draft.now < request.estimated_at + _SIMULATION_SECONDS:
+        return True
+    _estimate(draft, request)
     return False
 
 
@@ -318,7 +362,7 @@ def _sign(
     """The only way to the signer, so that no bytes are signed without a permit."""
     if not (rules.is_void(call) or rules.permit(call)):
         if request:
-            draft.fail(request, "refused", "has no permit")
+            draft.fail(request, "refused", NO_PERMIT)
     elif draft.now >= draft.state.signer_rests_until:
         transaction = Transaction(rules.chain_id, number, call.to, call.data, call.value, gas, fees)
         signing = Signing(transaction, call.name, urgent, request)

@@ -1,13 +1,14 @@
 """What can happen to a `Sender`: the inputs of its state machine."""
 
 from collections.abc import Mapping
+from math import inf
 
 from attrs import field, frozen
 
 from botkit.abi import Call
 from botkit.chain.transactions.records import NonceRecord
 from botkit.chain.transactions.signing import Transaction
-from botkit.chain.transactions.state import Reading, Verdict
+from botkit.chain.transactions.state import Failure, Reading, Verdict
 from botkit.chain.values import Block, Receipt
 
 
@@ -17,6 +18,9 @@ class Asked:
     call: Call[object]
     urgent: bool
     gas: int | None
+    tip_wei: int | None = None
+    deadline_seconds: float = inf
+    simulate: bool = False
 
 
 @frozen
@@ -33,12 +37,10 @@ class Left:
 
 @frozen
 class Estimated:
-    """`gas` is None if the call `reverts`, or if no node could say."""
+    """The gas that a call needs or, if it reverts or no node could say, the failure."""
 
     asker: int
-    gas: int | None
-    reverts: bool = False
-    why: str = ""
+    result: int | Failure
 
 
 @frozen
@@ -76,7 +78,7 @@ class NotSigned:
     """The signer failed or, for a transaction that needs it, the journal did."""
 
     transaction: Transaction
-    why: str
+    failure: Failure
 
 
 @frozen

@@ -20,7 +20,7 @@ from botkit.chain.transactions.actions import (
     Report,
     Succeed,
 )
-from botkit.chain.transactions.decisions import decide, unestimated_gas
+from botkit.chain.transactions.decisions import NO_PERMIT, decide, unestimated_gas
 from botkit.chain.transactions.records import (
     LastKnown,
     Mined,
@@ -33,6 +33,7 @@ from botkit.chain.transactions.signing import Transaction
 from botkit.chain.transactions.state import (
     NEXT_STAGE,
     Delivery,
+    Failure,
     Finding,
     Head,
     Nonce,
@@ -98,12 +99,15 @@ def _asked(rules: Rules, draft: Draft, fact: facts.Asked) -> None:
         urgent=fact.urgent,
         gas=fact.gas or None,
         asked_at=draft.now,
+        tip_wei=fact.tip_wei,
+        deadline=draft.now + fact.deadline_seconds,
+        simulate=fact.simulate,
     )
     if rules.permit(fact.call):
         draft.set(requests=(*draft.state.requests, request))
         draft.do(Look())
     else:
-        draft.fail(request, "refused", "has no permit")
+        draft.fail(request, "refused", NO_PERMIT)
 
 
 def _left(draft: Draft, asker: int) -> None:
@@ -118,13 +122,21 @@ def _left(draft: Draft, asker: int) -> None:
 
 
 def _estimated(rules: Rules, draft: Draft, fact: facts.Estimated) -> None:
-    for request in draft.state.requests:
-        if request.asker != fact.asker or request.gas:
-            continue
-        if fact.gas or (request.urgent and not fact.reverts):
-            draft.change(request, gas=fact.gas or unestimated_gas(rules))
-        else:
-            draft.fail(request, "refused", f"was not sent: {fact.why}")
+    request = next((r for r in draft.state.requests if r.asker == fact.asker), None)
+    if not request:
+        return
+    result, signing = fact.result, [s.request for s in draft.state.signing.values()]
+    if any(in_hand is request for in_hand in signing):
+        return  # a cancel that did not wait for it
+    if isinstance(result, int):
+        draft.change(request, estimating=False, estimated_at=draft.now, gas=request.gas or result)
+    elif request.nonce is not None:
+        given_up = result if result.cause == "revert" and request.simulate else None
+        draft.change(request, estimating=False, given_up=request.given_up or given_up)
+    elif not request.urgent or (result.cause == "revert" and not request.gas):
+        draft.fail(request, "refused", result)
+    else:
+        draft.change(request, estimating=False, gas=request.gas or unestimated_gas(rules))
 
 
 # The signer and the journal
@@ -171,10 +183,10 @@ def _not_signed(draft: Draft, fact: facts.NotSigned) -> None:
         return
     draft.stop_signing(fact.transaction.nonce)
     if signing.request and not signing.urgent:
-        draft.fail(signing.request, "refused", f"was not sent: {fact.why}")
+        draft.fail(signing.request, "refused", fact.failure)
     else:
         draft.set(signer_rests_until=draft.now + _SIGNER_REST_SECONDS)
-        message = f"{signing.name} could not be signed, and is tried again: {fact.why}"
+        message = f"{signing.name} {fact.failure.why}; it is tried again"
         draft.do(Report("tx.unsigned", message, "error", {"nonce": fact.transaction.nonce}))
 
 
@@ -394,13 +406,15 @@ def _keep(draft: Draft, record: NonceRecord) -> None:
 
 def _answer(draft: Draft, request: Request, winner: Signed | None, receipt: Receipt | None) -> None:
     if not (winner and receipt):
-        draft.fail(request, "unknown", "lost its nonce to a transaction with no receipt")
+        failure = Failure("nonce", "lost its nonce to a transaction with no receipt")
+        draft.fail(request, "unknown", failure)
     elif winner.intent != request.intent and request.urgent:
         draft.change(request, nonce=None)
     elif winner.intent != request.intent:
-        draft.fail(request, "replaced", f"was replaced by {winner.name}")
+        failure = request.given_up or Failure("nonce", f"was replaced by {winner.name}")
+        draft.fail(request, "replaced", failure)
     elif not receipt.succeeded:
-        draft.fail(request, "reverted", "reverted")
+        draft.fail(request, "reverted", Failure("revert", "reverted"))
     else:
         draft.drop(request)
         if request.asker is not None:

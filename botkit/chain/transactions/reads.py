@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from attrs import frozen
 
-from botkit.abi import Call, Contract, from_hex
+from botkit.abi import Call, Contract, Revert, from_hex
 from botkit.chain.rpc.client import Rpc
 from botkit.chain.transactions import facts
 from botkit.chain.transactions.records import NonceRecord
@@ -48,12 +48,14 @@ class Account:
         await batch.send()
         return answer.value
 
-    async def estimate(self, rpc: Rpc, call: Call[object]) -> int | None:
-        """With a quarter to spare. None if the call reverts."""
+    async def estimate(self, rpc: Rpc, call: Call[object]) -> int | Revert:
+        """The gas, with a quarter to spare, or else why the call reverts."""
         batch = rpc.batch()
         gas = batch.estimate(call, self.address)
         await batch.send()
-        return min(gas.value * 5 // 4, _MOST_GAS) if isinstance(gas.value, int) else None
+        if isinstance(gas.value, int):
+            return min(gas.value * 5 // 4, _MOST_GAS)
+        return call.revert(gas.value.data)
 
 
 async def check_block(rpc: Rpc, number: int) -> facts.BlockChecked:

@@ -15,13 +15,14 @@ from botkit.chain.journal import Journal, JournalError
 from botkit.chain.rpc.client import Rpc
 from botkit.chain.transactions import actions, facts
 from botkit.chain.transactions.book import Book
+from botkit.chain.transactions.dry_run import WatchOnly, rehearse
 from botkit.chain.transactions.fees import FeePolicy
 from botkit.chain.transactions.machine import step
 from botkit.chain.transactions.reads import Account
 from botkit.chain.transactions.records import LastKnown, NonceRecord
 from botkit.chain.transactions.requests import Send, Settle, TransactionFailed
 from botkit.chain.transactions.signing import Permit, Signer, Transaction
-from botkit.chain.transactions.state import Rules, State, Verdict
+from botkit.chain.transactions.state import Failure, Rules, State, Verdict
 from botkit.chain.transactions.watch import AccountWatch
 from botkit.events import emit
 from botkit.reads import ProviderError
@@ -42,6 +43,9 @@ class Sender(Actor[Send | Settle]):
 
     It asks every URL of `rpc` at once, ahead of any other reads. Several Senders may share a
     `journal`, if no two have the same chain and key.
+
+    With `private`, ordinary transactions are broadcast there alone. Cancels and empty ones go to
+    `rpc` too, so that no halt depends on it. With a `WatchOnly` signer, nothing is sent at all.
     """
 
     rpc: Rpc
@@ -51,6 +55,7 @@ class Sender(Actor[Send | Settle]):
     fees: FeePolicy = field(factory=FeePolicy)
     final_seconds: float = 1200
     in_flight: int = field(default=1, validator=validators.ge(1))
+    private: Rpc | None = None
     _rules: Rules = field(init=False)
     _book: Book = field(init=False)
     _state: State = field(init=False)
@@ -62,7 +67,7 @@ class Sender(Actor[Send | Settle]):
     _askers: dict[int, Reply[Any]] = field(factory=dict, init=False)
     _asker_ids: "count[int]" = field(factory=count, init=False)
     _signing: dict[Transaction, trio.CancelScope] = field(factory=dict, init=False)
-    _broadcasting: dict[tuple[str, int, bytes], trio.CancelScope] = field(factory=dict, init=False)
+    _broadcasting: dict[tuple[int, int, bytes], trio.CancelScope] = field(factory=dict, init=False)
 
     def __attrs_post_init__(self) -> None:
         chain_id, address = self.rpc.chain_id, self.signer.address
@@ -77,14 +82,18 @@ class Sender(Actor[Send | Settle]):
         self._book = Book(self.journal, chain_id, address)
 
     async def receive(self, message: Send | Settle) -> None:
+        if isinstance(self.signer, WatchOnly):
+            return await self._run_dry(message)
         await self._running.wait()
         self._askers[asker := next(self._asker_ids)] = message.reply
         if isinstance(message, Settle):
-            self._take_in(facts.AskedToSettle(asker))
-        else:
-            self._take_in(facts.Asked(asker, message.call, message.urgent, message.gas))
+            return self._take_in(facts.AskedToSettle(asker))
+        terms = message.tip_wei, message.deadline_seconds, message.simulate
+        return self._take_in(facts.Asked(asker, message.call, message.urgent, message.gas, *terms))
 
     async def run(self) -> None:
+        if isinstance(self.signer, WatchOnly):
+            return
         self._epoch = now() - trio.current_time()
         self._state = State.recovered(self._book.records(), self._book.last_known(), self._now())
         account = Account(self.signer.address)
@@ -96,6 +105,17 @@ class Sender(Actor[Send | Settle]):
                 await self._watch.until_busy()
                 await trio.sleep(_TICK_SECONDS)
                 self._take_in(facts.Tick())
+
+    async def _run_dry(self, message: Send | Settle) -> None:
+        try:
+            if isinstance(message, Settle):
+                message.reply.send(0)
+            else:
+                message.reply.send(
+                    await rehearse(self.rpc, self.signer.address, self.permits, message)
+                )
+        except Outage as outage:
+            message.reply.fail(outage)
 
     def _now(self) -> float:
         """Unix time that never jumps."""
@@ -133,36 +153,45 @@ class Sender(Actor[Send | Settle]):
             case actions.Forget(nonce):
                 self._book.forget(nonce)
             case actions.Broadcast(record):
-                for node in self.rpc.urgent().endpoints():
-                    key = node.name, record.nonce, record.newest.hash
+                for place, node in enumerate(self._recipients(record)):
+                    key = place, record.nonce, record.newest.hash
                     self._start(self._broadcasting, key, partial(self._broadcast, node, record))
             case actions.Succeed(asker, value) if asker in self._askers:
                 self._askers.pop(asker).send(value)
-            case actions.Fail(asker, name, outcome, why) if asker in self._askers:
-                self._askers.pop(asker).fail(TransactionFailed(name, outcome, why))
+            case actions.Fail(asker, name, outcome, Failure(cause, why, revert)) if (
+                asker in self._askers
+            ):
+                error = TransactionFailed(name, outcome, why, cause=cause, revert=revert)
+                self._askers.pop(asker).fail(error)
             case actions.Report(name, message, level, fields):
                 emit(name, message, level, **fields)
         return None
+
+    def _recipients(self, record: NonceRecord) -> list[Rpc]:
+        private = self.private.urgent().endpoints() if self.private else []
+        secret = private and not (record.urgent or self._rules.is_void(record.call))
+        return private if secret else [*private, *self.rpc.urgent().endpoints()]
 
     def _commit(self, record: NonceRecord) -> facts.Fact:
         try:
             self._book.commit(record)
         except JournalError as error:
             emit("journal.unwritable", str(error), "error")
-            return facts.NotSigned(record.transaction, str(error))
+            return facts.NotSigned(record.transaction, Failure("journal", f"was not sent: {error}"))
         return facts.Journalled(record)
 
     async def _sign(self, transaction: Transaction) -> facts.Fact:
         """An ordinary signature has no deadline of its own, as its asker has one."""
         signing = self._state.signing.get(transaction.nonce)
         ordinary = signing is not None and signing.request is not None and not signing.urgent
+        why = "the signer did not answer"
         try:
             with trio.move_on_after(inf if ordinary else _SIGNATURE_SECONDS):
                 raw = await self.signer.sign_transaction(transaction)
                 return facts.SignatureMade(transaction, raw)
         except Outage as outage:
-            return facts.NotSigned(transaction, scrub(str(outage)))
-        return facts.NotSigned(transaction, "the signer did not answer")
+            why = scrub(str(outage))
+        return facts.NotSigned(transaction, Failure("signer", f"was not sent: {why}"))
 
     async def _broadcast(self, node: Rpc, record: NonceRecord) -> facts.Fact:
         try:

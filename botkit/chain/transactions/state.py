@@ -16,7 +16,7 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from botkit.abi import Call
+from botkit.abi import Call, Revert
 from botkit.chain.transactions.fees import GWEI, FeePolicy
 from botkit.chain.transactions.records import LastKnown, NonceRecord, intent_of
 from botkit.chain.transactions.signing import Permit, Transaction
@@ -24,6 +24,9 @@ from botkit.chain.transactions.signing import Permit, Transaction
 Stage = Literal["pending", "spent", "mined", "final"]
 Finding = Literal["count passed", "count fell", "receipt", "no receipt", "block gone", "block old"]
 Verdict = Literal["accepted", "underpriced", "too late", "refused", "unreachable"]
+Cause = Literal[
+    "revert", "deadline", "permit", "funds", "ceiling", "journal", "signer", "node", "nonce"
+]
 Reading = Literal["tip", "l1_fee", "balance", "mined_count"]
 
 NEXT_STAGE: Mapping[tuple[Stage, Finding], Stage] = {
@@ -64,17 +67,36 @@ class Rules:
         return any(permit.covers(call) for permit in self.permits)
 
 
+@frozen
+class Failure:
+    """Why a request came to nothing. `why` follows the call's name in a sentence."""
+
+    cause: Cause
+    why: str
+    revert: Revert | None = None
+
+
 @frozen(kw_only=True)
 class Request:
-    """A call to be mined. `asker` is None for a cancel that is owed to one who has left."""
+    """A call to be mined. `asker` is None for a cancel that is owed to one who has left.
+
+    `estimated_at` is when a node last said that it would succeed. Once it is `given_up`, its nonce
+    is voided.
+    """
 
     asker: int | None
     call: Call[object]
     urgent: bool
     gas: int | None
     asked_at: float
+    tip_wei: int | None = None
+    deadline: float = inf
+    simulate: bool = False
     nonce: int | None = None
     estimating: bool = False
+    estimate_asked_at: float = -inf
+    estimated_at: float = -inf
+    given_up: Failure | None = None
 
     @property
     def intent(self) -> bytes:
@@ -186,6 +208,10 @@ class State:
         """Lowest first."""
         found = [nonce for nonce in self.nonces.values() if nonce.stage == stage]
         return sorted(found, key=lambda nonce: nonce.record.nonce)
+
+    def request_for(self, number: int) -> Request | None:
+        """The request that waits for a nonce, if any does."""
+        return next((request for request in self.requests if request.nonce == number), None)
 
     @property
     def busy(self) -> bool:

@@ -17,7 +17,7 @@ from botkit.actors import Outage
 from botkit.chain.rpc.client import Rpc
 from botkit.chain.transactions import facts
 from botkit.chain.transactions.reads import Account, check_block, seek_receipts
-from botkit.chain.transactions.state import Reading, State
+from botkit.chain.transactions.state import Failure, Reading, State
 
 _FIRST_POLL_SECONDS = 0.2
 _LONGEST_POLL_SECONDS = 2
@@ -70,10 +70,10 @@ class AccountWatch:
         try:
             gas = await self.account.estimate(self.rpc.urgent(), call)
         except Outage as outage:
-            fact = facts.Estimated(asker, None, why=str(outage))
+            result: int | Failure = Failure("node", f"was not sent: {outage}")
         else:
-            fact = facts.Estimated(asker, gas, reverts=gas is None, why="it would revert")
-        self.take_in(fact)
+            result = gas if isinstance(gas, int) else Failure("revert", f"would revert: {gas}", gas)
+        self.take_in(facts.Estimated(asker, result))
 
     async def _poll(
         self, node: Rpc, source: int, looks: trio.MemorySendChannel[facts.Looked]

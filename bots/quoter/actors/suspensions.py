@@ -5,7 +5,7 @@ from math import inf
 
 import trio
 
-from botkit.actors import Recovery, ResumePolicy
+from botkit import Backoff
 from bots.quoter.policies.state import SlotId
 
 
@@ -16,31 +16,30 @@ class Suspensions:
     """
 
     def __init__(self, grace_seconds: float) -> None:
-        self._policy = ResumePolicy()
         self._grace_seconds = grace_seconds
         self._reasons: dict[SlotId, str] = {}
-        self._recoveries: dict[SlotId, Recovery] = {}  # kept afterwards, to notice flapping
+        self._backoff = Backoff[SlotId]()
         self._last_good: dict[SlotId, float] = {}
 
     def reason(self, slot: SlotId) -> str | None:
         return self._reasons.get(slot)
 
     def next_probe_at(self) -> float:
-        return min(map(self._probe_at, self._reasons), default=inf)
+        return min(map(self._backoff.due_at, self._reasons), default=inf)
 
     def due(self) -> list[SlotId]:
         """The suspended slots whose probe is due, longest overdue first."""
-        slots = sorted(self._reasons, key=self._probe_at)
-        return [slot for slot in slots if self._probe_at(slot) <= trio.current_time()]
+        return [slot for slot in self._backoff if self._backoff.is_due(slot)]
 
     def keep_only(self, market_ids: Container[bytes]) -> None:
         """Forget every other market. It is no longer read, so its probe would be due for ever."""
-        self._reasons = {slot: why for slot, why in self._reasons.items() if slot[1] in market_ids}
+        for slot in [slot for slot in self._reasons if slot[1] not in market_ids]:
+            del self._reasons[slot]
+            self._backoff.forget(slot)
 
     def add(self, slot: SlotId, reason: str) -> None:
         if slot not in self._reasons:
-            previous = self._recoveries.get(slot)
-            self._recoveries[slot] = self._policy.begin(previous, trio.current_time())
+            self._backoff.record(slot, ok=False)
         self._reasons[slot] = reason
 
     def observe(self, slot: SlotId, failure: str | None) -> None:
@@ -52,10 +51,6 @@ class Suspensions:
             self.add(slot, self._reasons.get(slot, failure))
 
     def probed(self, slot: SlotId, *, good: bool) -> None:
-        recovery = self._policy.probed(self._recoveries[slot], good, trio.current_time())
-        self._recoveries[slot] = recovery
-        if self._policy.recovered(recovery):
+        self._backoff.record(slot, ok=good)
+        if slot not in self._backoff:
             self._reasons.pop(slot, None)
-
-    def _probe_at(self, slot: SlotId) -> float:
-        return self._recoveries[slot].probe_at

@@ -1,6 +1,7 @@
 """The Sender's pure core, against a model chain that hypothesis drives."""
 
 from collections import Counter
+from math import inf
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -12,10 +13,13 @@ from botkit.chain.transactions import actions, facts
 from botkit.chain.transactions.fees import raised
 from botkit.chain.transactions.machine import step
 from botkit.chain.transactions.records import NonceRecord
-from botkit.chain.transactions.state import Rules, State
+from botkit.chain.transactions.state import Failure, Rules, State
 
 ME, TARGET, POLICY = bytes([1] * 20), bytes([9] * 20), FeePolicy()
 PICK = st.integers(0, 20)
+TERMS = st.tuples(
+    st.sampled_from([None, 0, GWEI, 1000 * GWEI]), st.sampled_from([5, 60, inf]), st.booleans()
+)
 reached = Counter()
 
 
@@ -36,7 +40,7 @@ class Sending(RuleBasedStateMachine):
         self.chain, self.branch = [(b"genesis", None)], 0
         self.askers, self.next_asker, self.signing, self.sent = {}, 0, [], []
         self.disk, self.last_known, self.disk_works = {}, None, True
-        self.reorged_since_look = False
+        self.reorged_since_look, self.estimating = False, []
         self.observe()
 
     @property
@@ -59,11 +63,13 @@ class Sending(RuleBasedStateMachine):
             case actions.Sign(transaction):
                 self.check_signature(transaction, before)
                 self.signing.append(transaction)
+            case actions.Estimate(asker):
+                self.estimating.append(asker)
             case actions.Commit(record) if self.disk_works:
                 self.disk[record.nonce] = record
                 self.feed(facts.Journalled(record))
             case actions.Commit(record):
-                self.feed(facts.NotSigned(record.transaction, "no disk"))
+                self.feed(facts.NotSigned(record.transaction, Failure("journal", "")))
             case actions.Note(NonceRecord() as record):
                 self.disk[record.nonce] = record
             case actions.Note(last_known):
@@ -99,12 +105,18 @@ class Sending(RuleBasedStateMachine):
             assert held >= set(range(self.state.mined_count, transaction.nonce))
         assert transaction.fees.max_fee_wei <= POLICY.ceiling_wei
 
-    @rule(urgent=st.booleans(), permitted=st.sampled_from([True, True, True, False]))
-    def ask(self, urgent, permitted):
+    @rule(urgent=st.booleans(), permitted=st.sampled_from([True, True, True, False]), terms=TERMS)
+    def ask(self, urgent, permitted, terms=()):
         self.next_asker += 1
         data = (b"ok" if permitted else b"no") + words(urgent, self.next_asker)
         self.askers[self.next_asker] = data
-        self.feed(facts.Asked(self.next_asker, Call(TARGET, data, "call", bytes), urgent, 50_000))
+        call, terms = Call(TARGET, data, "call", bytes), terms[:1] if urgent else terms
+        self.feed(facts.Asked(self.next_asker, call, urgent, 50_000, *terms))
+
+    @rule(result=st.sampled_from([40_000, Failure("revert", ""), Failure("node", "")]))
+    def estimate(self, result=40_000):
+        while self.estimating:
+            self.feed(facts.Estimated(self.estimating.pop(), result))
 
     @rule()
     def ask_to_settle(self):
@@ -124,7 +136,7 @@ class Sending(RuleBasedStateMachine):
     def sign(self, pick=0, works=True):
         transaction = self.signing.pop(pick % len(self.signing))
         made = facts.SignatureMade(transaction, raw(transaction))
-        self.feed(made if works else facts.NotSigned(transaction, "no signer"))
+        self.feed(made if works else facts.NotSigned(transaction, Failure("signer", "")))
 
     @rule(
         verdict=st.sampled_from(["accepted", "underpriced", "refused", "unreachable", "too late"])
@@ -190,6 +202,7 @@ class Sending(RuleBasedStateMachine):
         """What a few seconds bring when all is well, but for a sequencer that may take nothing."""
         for _ in range(rounds):
             self.observe()
+            self.estimate()
             while self.signing:
                 self.sign()
             self.answer_broadcasts()

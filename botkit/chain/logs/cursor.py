@@ -1,0 +1,58 @@
+"""Where in a journal each Follower keeps its trail."""
+
+import json
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from botkit.abi import keccak
+from botkit.actors.mailbox import current_outbox
+from botkit.chain.journal import Journal
+from botkit.chain.logs.trail import Trail
+from botkit.chain.values import LogFilter
+
+
+@frozen
+class _Stored:
+    """`filters` is a hash of those that made the trail. These names are a stored format."""
+
+    filters: bytes
+    trail: Trail
+
+
+class Cursor:
+    """The calling Follower's own part of a journal, known by its place in the supervision tree."""
+
+    def __init__(
+        self, journal: Journal, name: str, chain_id: int, filters: Sequence[LogFilter]
+    ) -> None:
+        self._stored = journal.section("cursors", _Stored)
+        self._by_name_alone = journal.section("trails", Trail)  # as format 1 kept them
+        self._name = name
+        self._key = "/".join([*current_outbox.get().owner, name, str(chain_id)])
+        self._filters = keccak(" ".join(sorted(map(_described, filters))).encode())
+
+    @property
+    def is_for_other_filters(self) -> bool:
+        return self._key in self._stored and self._stored[self._key].filters != self._filters
+
+    def load(self) -> Trail:
+        if self._key not in self._stored:
+            return self._by_name_alone.get(self._name, Trail())
+        return Trail() if self.is_for_other_filters else self._stored[self._key].trail
+
+    def claim(self) -> None:
+        """Take over a trail that has only a name, before another Follower of that name can."""
+        if self._name in self._by_name_alone and self._key not in self._stored:
+            self.save(self.load())
+            self._by_name_alone.forget(self._name)
+
+    def save(self, trail: Trail) -> None:
+        self._stored.note(self._key, _Stored(self._filters, trail))
+
+
+def _described(wanted: LogFilter) -> str:
+    """The same in whichever order its addresses and alternatives are listed."""
+    query = wanted.to_json()
+    topics = [sorted(topic) if isinstance(topic, list) else topic for topic in query["topics"]]
+    return json.dumps([sorted(query.get("address") or ()), topics])

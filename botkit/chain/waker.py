@@ -1,0 +1,104 @@
+"""The actor that hears of new blocks and logs by websocket, and wakes those who read them."""
+
+import json
+import logging
+from collections.abc import Sequence
+from typing import Never
+
+import trio
+from attrs import define, field
+
+from botkit import runtime
+from botkit.actors import Actor, Address
+from botkit.actors.policies import doubled
+from botkit.chain.values import LogFilter
+from botkit.events import emit
+from botkit.reads import Refresh
+from botkit.secrets import Secret
+
+_OPEN_SECONDS = 10
+_MOST_MESSAGE_BYTES = 2**20
+_FIRST_WAIT_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 60
+
+
+class _Refused(Exception):
+    """The node did not take a subscription."""
+
+
+@define
+class Waker(Actor[Never]):
+    """Sends `Refresh` to its `subscribers` at each new block or, given `logs`, at each of those.
+
+    A `Reader` or a `Follower` then reads at once. That is only a hint: nothing that the socket
+    says is passed on, and they go on polling at their own intervals. So a socket that is closed
+    or silent costs only time, and never a halt. One that says nothing for `silent_seconds` is
+    opened again. With no `url` this does nothing.
+    """
+
+    url: Secret | None
+    subscribers: Sequence[Address[Refresh]]
+    logs: Sequence[LogFilter] = ()
+    silent_seconds: float = 60
+    _failures: int = field(default=0, init=False)
+
+    async def run(self) -> None:
+        if self.url is None or runtime.current.get().transport:  # a simulation reaches no socket
+            return
+        if not self.url.reveal().startswith(("ws://", "wss://")):
+            raise ValueError("a Waker's URL must begin with ws:// or wss://")
+        # Imported here, so that a bot with no websocket does not wait for it at start-up.
+        from trio_websocket import ConnectionClosed, HandshakeError
+
+        logging.getLogger("trio-websocket").setLevel(logging.WARNING)  # it logs the URL
+        while True:
+            opened_at, why = trio.current_time(), "fell silent"
+            try:
+                await self._listen(self.url)
+            except* _Refused:
+                why = "refused the subscription"
+            except* (ConnectionClosed, HandshakeError, OSError, trio.BrokenResourceError):
+                why = "is closed"
+            if trio.current_time() > opened_at + _LONGEST_WAIT_SECONDS:
+                self._failures = 0
+            if self._failures == 0:
+                emit("websocket.lost", f"the websocket {why}; polling goes on", "warning")
+            await trio.sleep(doubled(_FIRST_WAIT_SECONDS, self._failures, _LONGEST_WAIT_SECONDS))
+            self._failures += 1
+
+    async def _listen(self, url: Secret) -> None:
+        """Return once the socket has been silent for too long."""
+        from trio_websocket import open_websocket_url
+
+        wanted = [["logs", logs.to_json()] for logs in self.logs] or [["newHeads"]]
+        async with open_websocket_url(
+            url.reveal(),
+            max_message_size=_MOST_MESSAGE_BYTES,
+            connect_timeout=_OPEN_SECONDS,
+            disconnect_timeout=0.1,
+        ) as socket:
+            for number, params in enumerate(wanted):
+                call = {"jsonrpc": "2.0", "id": number, "method": "eth_subscribe", "params": params}
+                await socket.send_message(json.dumps(call))
+            while True:
+                with trio.move_on_after(self.silent_seconds) as silence:
+                    await self._hear(await socket.get_message())
+                if silence.cancelled_caught:
+                    if not self.logs:
+                        return
+                    # Logs may be rare, so silence says nothing until a ping goes unanswered.
+                    with trio.move_on_after(_OPEN_SECONDS) as unanswered:
+                        await socket.ping()
+                    if unanswered.cancelled_caught:
+                        return
+
+    async def _hear(self, text: str | bytes) -> None:
+        try:
+            message = json.loads(text)
+        except (ValueError, RecursionError):
+            raise _Refused from None
+        if not isinstance(message, dict) or "error" in message:
+            raise _Refused
+        # The answer to a subscription wakes them too, for whatever came while it was closed.
+        for subscriber in self.subscribers:
+            await subscriber.send(Refresh())

@@ -1,0 +1,55 @@
+"""One branch for each account on a list that changes, added and removed while the bot runs."""
+
+from collections.abc import Set
+
+import trio
+from attrs import define
+
+from botkit import Actor, Outage, Supervisor, emit, listen
+from botkit.ops import Printer
+from botkit.testing import simulate
+
+
+@define
+class Watcher(Actor[None]):
+    account: str
+
+    async def run(self) -> None:
+        while True:
+            emit("account.seen", f"{self.account} is well")
+            await trio.sleep(20)
+            if self.account == "treasury":
+                raise Outage("its provider is down")  # which halts its own branch alone
+
+
+@define
+class Roster(Actor[Set[str]]):
+    """Keeps a branch of `accounts` for each name on the newest list."""
+
+    accounts: Supervisor
+
+    async def receive(self, wanted: Set[str]) -> None:
+        present = self.accounts.keys()
+        for account in sorted(wanted - present):
+            branch = Supervisor(account)
+            branch.add(Watcher, account)
+            self.accounts.nest_keyed(branch)
+        for account in sorted(present - wanted):
+            await self.accounts.remove(account)
+            emit("account.dropped", f"{account} is no longer watched")
+
+
+async def main() -> None:
+    root = Supervisor("watchlist")
+    roster = root.add(Roster, root)
+    async with trio.open_nursery() as nursery:
+        await nursery.start(root.run)
+        for wanted in ({"treasury", "hot wallet"}, {"treasury", "cold wallet"}):
+            await roster.send(wanted)
+            await trio.sleep(25)
+        root.stop()
+
+
+if __name__ == "__main__":
+    with listen(Printer()):
+        simulate(main)
