@@ -75,8 +75,8 @@ MUTANTS = [
     Mutant(
         name="stop-is-clean-with-the-old-ladder-live",
         file="bots/quoter/tree.py",
-        old="ledger, names_foreign=True)",
-        new="ledger)",
+        old="foreign=foreign,",
+        new="foreign=tuple,",
         bots=QUOTER,
         consequence=(
             "With its journal lost, the bot exits 0 and names none of the maker's offers that "

@@ -39,8 +39,8 @@ MUTANTS = [
     Mutant(
         name="cancel-at-the-ceiling-cannot-raise-its-tip",
         file="botkit/chain/transactions/decisions.py",
-        old="if fees := urgent_bid(*state.prices, ceiling, old):",
-        new="if fees := bid(*state.prices, ceiling, old):",
+        old="if fees := urgent_bid(*_prices(state, request), ceiling, old):",
+        new="if fees := bid(*_prices(state, request), ceiling, old):",
         bots=QUOTER,
         consequence=(
             "A cancel signed in a fee spike is capped at the ceiling with a small tip, and can "
@@ -83,8 +83,8 @@ MUTANTS = [
     Mutant(
         name="broadcast-skips-the-fallbacks",
         file="botkit/chain/transactions/sender.py",
-        old="for node in self.rpc.urgent().endpoints():",
-        new="for node in self.rpc.urgent().endpoints()[:1]:",
+        old="enumerate(self._recipients(record)):",
+        new="enumerate(self._recipients(record)[:1]):",
         bots=QUOTER,
         consequence=(
             "If the preferred node serves reads but loses transactions, no cancel reaches the "
