@@ -190,6 +190,7 @@ class _Recent:
     result: Result
     env_reads: Mapping[str, int]
     state_reads: Mapping[Cell, Any]
+    wrote: bool
 
     def holds(self, state: State, env: Env) -> bool:
         return all(getattr(env, name) == was for name, was in self.env_reads.items()) and all(
@@ -226,9 +227,19 @@ class Evm:
 
         Bots ask the same things again and again, so a result lasts until what it read changes.
         """
+        return self._run(base, env, sender, to, data, value, gas).result
+
+    def view(self, base: State, env: Env, sender: bytes, to: bytes, data: bytes) -> Result | None:
+        """As `call`, or None if the code would change anything."""
+        recent = self._run(base, env, sender, to, data, 0, CALL_GAS)
+        return None if recent.wrote else recent.result
+
+    def _run(
+        self, base: State, env: Env, sender: bytes, to: bytes, data: bytes, value: int, gas: int
+    ) -> _Recent:
         key = (sender, to, data, value, gas)
         if (recent := self._recent.get(key)) and recent.holds(base, env):
-            return recent.result
+            return recent
         state = self._state(base, env)
         if value:
             state.delta_balance(sender, value)
@@ -240,8 +251,12 @@ class Evm:
         result = Result(computation.is_success, output, gas_used, failure=_failure(computation))
         if len(self._recent) > 2000:
             self._recent.clear()
-        self._recent[key] = _Recent(result, state.execution_context.reads, state._account_db.reads)
-        return result
+        accounts = state._account_db
+        recent = _Recent(
+            result, state.execution_context.reads, accounts.reads, bool(accounts.writes)
+        )
+        self._recent[key] = recent
+        return recent
 
     def apply(self, base: State, env: Env, tx: Tx) -> tuple[State, Result]:
         """Execute a transaction that its sender can pay for."""

@@ -4,10 +4,15 @@ It is in assembly because Vyper bounds every array, and is slow to copy them on 
 spends gas on purpose, about as much as the real one, so that it runs out when that would.
 """
 
-from botkit.abi import encode, selector
+from functools import lru_cache
+
+from botkit.abi import MULTICALL3, decode, encode, selector, sized, words
+from botkit.testing.evm import REVERTED, Env, Evm
+from botkit.testing.state import State
 
 _AGGREGATE3 = selector("aggregate3((address,bool,bytes)[])")
 _CALL_FAILED = selector("Error(string)") + encode("string", "Multicall3: call failed")
+_LONGEST_SHORTCUT_BYTES = 2**16  # beyond this, the cost of memory starts to count
 
 # The reply is built from address 0. `size` is 32 times the count of calls, `offset` steps through
 # it, `calls` is where their offsets start in the calldata, and `end` is the end of the reply.
@@ -112,3 +117,35 @@ def _assemble(source: str) -> bytes:
 
 
 MULTICALL3_CODE = _assemble(_SOURCE) + _CALL_FAILED
+
+
+def aggregate_views(evm: Evm, state: State, env: Env, data: bytes, gas: int) -> bytes | None:
+    """What the contract would return, or None if only running it can tell.
+
+    Plain reads that are nowhere near the gas limit are run one by one, so that each result lasts
+    until what it read changes. The contract would run them all again after any change.
+    """
+    if state.get(MULTICALL3, "code") != MULTICALL3_CODE or not (calls := _calls(data)):
+        return None
+    offsets, replies, end, spent = [], [], 32 * len(calls), 16 * len(data)
+    for to, may_fail, calldata in calls:
+        result = evm.view(state, env, MULTICALL3, to, calldata)
+        if not result or not (result.succeeded or (may_fail and result.failure == REVERTED)):
+            return None
+        offsets.append(end)
+        replies.append(words(result.succeeded, 64) + sized(result.output))
+        end += len(replies[-1])
+        spent += 25_000 + result.gas_used + 10 * len(result.output)
+        if spent > gas // 4 or end > _LONGEST_SHORTCUT_BYTES:
+            return None
+    return words(32, len(calls), *offsets) + b"".join(replies)
+
+
+@lru_cache(maxsize=16)
+def _calls(data: bytes) -> list[tuple[bytes, bool, bytes]]:
+    """There are none unless `data` is a whole call of `aggregate3`."""
+    try:
+        (calls,) = decode("(address,bool,bytes)[]", data[4:])
+    except ValueError:
+        return []
+    return list(calls) if data[:4] == _AGGREGATE3 else []

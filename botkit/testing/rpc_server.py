@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from botkit.abi import ZERO_ADDRESS, decode, from_hex, selector, to_hex
+from botkit.abi import MULTICALL3, ZERO_ADDRESS, decode, from_hex, selector, to_hex
 from botkit.testing.bystander import all_transactions
 from botkit.testing.evm import (
     BLOCK_GAS,
@@ -19,6 +19,7 @@ from botkit.testing.evm import (
     intrinsic_gas,
 )
 from botkit.testing.logs import logs_bloom, logs_of, matching_logs, place
+from botkit.testing.multicall import aggregate_views
 from botkit.testing.node import Included, Node, Rejected, SealedBlock
 
 _MOST_LOGS = 10_000
@@ -163,6 +164,10 @@ class RpcServer:
         return self.node.evm.call(block.state, block.env, sender, to, data, value, gas)
 
     def _call(self, call: Any, at: Any = "latest") -> str:
+        if from_hex(call["to"], 20) == MULTICALL3 and not call.get("value"):
+            block, evm = self._block(at), self.node.evm
+            if output := aggregate_views(evm, block.state, block.env, _calldata(call), _gas(call)):
+                return to_hex(output)
         if not (result := self._execute(call, at)).succeeded:
             raise _evm_error(result)
         return to_hex(result.output)
