@@ -31,10 +31,10 @@ class Api:
     """An HTTP handler."""
 
     index: Index
-    _rate_limit: RateLimit = field(factory=RateLimit, init=False)
+    rate_limit: RateLimit = field(factory=RateLimit, init=False)
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
-        if ban_seconds := self._rate_limit.count(now()):
+        if ban_seconds := self.rate_limit.count(now()):
             refusal = _error(429, "RATE_LIMITED", "too many requests")
             refusal.headers["retry-after"] = str(ban_seconds)
             return refusal

@@ -24,6 +24,10 @@ class RateLimit:
     _times: deque[float] = field(factory=lambda: deque(maxlen=_REMEMBERED), init=False)
     _banned_until: float = field(default=-inf, init=False)
 
+    @property
+    def was_hit(self) -> bool:
+        return self._banned_until > -inf
+
     def count(self, time: float) -> int:
         """Count a request. Returns the seconds for which its sender is banned, or 0."""
         self._times.append(time)

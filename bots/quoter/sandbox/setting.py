@@ -12,6 +12,8 @@ from bots.quoter.midnight.market import Market
 from bots.quoter.sandbox.venue import BLUE_MARKET
 
 ONE = 10**6  # USDC
+# Over the API's floor, and under the least rung, which is how the auditor knows a bootstrap offer.
+BOOTSTRAP_ASSETS = 100 * ONE + ONE // 2
 
 
 @frozen(kw_only=True)
@@ -25,6 +27,8 @@ class Setting:
     bootstrap: bool = False
     variable_rate: bool = False
     fallback_rpc: bool = False
+    foreign_offer: bool = False
+    """Whether the maker has an offer of its own in a market that the bot does not quote."""
     days_to_maturity: int = 30
     block_seconds: float = 0.2
     ladder: Mapping[str, object] = field(factory=dict)
@@ -32,15 +36,24 @@ class Setting:
 
     @classmethod
     def by_chance(cls, rng: Random) -> Self:
+        """Caps and cash are often tight enough for a few fills to reach them."""
+        markets = rng.choice([1, 1, 1, 2, 2, 3])
         return cls(
-            markets=rng.choice([1, 2]),
+            markets=markets,
             ratifier=rng.choice([ECRECOVER, SETTER]),
+            cash=rng.choice([3_000, 10_000, 10_000]) * ONE,
             credit=rng.choice([0, 1_500 * ONE]),
-            bootstrap=rng.random() < 0.5,
-            variable_rate=rng.random() < 0.5,
-            fallback_rpc=rng.random() < 0.3,
-            ladder={"loopIntervalSeconds": 30},
-            setup={"offerLifetimeSeconds": 900},
+            bootstrap=rng.random() < 0.3,
+            variable_rate=rng.random() < 0.4,
+            fallback_rpc=rng.random() < 0.35,
+            foreign_offer=rng.random() < 0.25,
+            block_seconds=rng.choice([0.2, 1, 2]),
+            ladder={
+                "loopIntervalSeconds": rng.choice([15, 30, 60, 60] if markets == 1 else [30, 60]),
+                "rungCount": rng.choice([2, 3, 5]),
+                "targetMarketExposureAssets": rng.choice([3_500, 5_000]) * ONE,
+            },
+            setup={"offerLifetimeSeconds": rng.choice([900, 1200])},
         )
 
     def config(
@@ -103,10 +116,9 @@ class Setting:
             **self._target(market),
             "creditTarget": 2_000 * ONE,
             "acceptanceAssets": 101 * ONE,
-            # Over the API's floor, and under the least rung, which is how the auditor knows it.
-            "offerSize": 100 * ONE + ONE // 2,
+            "offerSize": BOOTSTRAP_ASSETS,
             "premiumBps": -20,
-            "maximumMarketExposure": 5_000 * ONE,
+            "maximumMarketExposure": self._ladder(market)["targetMarketExposureAssets"],
             "maximumTotalExposure": 8_000 * ONE,
             "minimumRateBps": 200,
             "maximumRateBps": 800,

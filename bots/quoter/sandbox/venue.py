@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from typing import TypeVar
 
-from attrs import define
+from attrs import define, field
 
 from botkit.abi import ZERO_ADDRESS, Call, Contract, decode, from_hex, selector, sized, words
-from botkit.testing import Node, Reverted, SealedBlock
+from botkit.testing import Node, Reverted, SealedBlock, Tx
 from bots.quoter.midnight import blue, contracts
 from bots.quoter.midnight.contracts import MEMPOOL, MEMPOOL_TOPICS, MIDNIGHT, USDC
 from bots.quoter.midnight.market import MARKET_ABI, Collateral, Market
@@ -18,6 +18,7 @@ from bots.quoter.midnight.trees import Item
 T = TypeVar("T")
 
 TAKER = bytes([0x7A] * 20)
+OPERATOR = bytes([0x09] * 20)  # the maker's agent, which can act for it without spending its nonces
 BLUE_MARKET = bytes([0xB1] * 32)
 _CBBTC = Collateral(
     from_hex("0xcbB7C0000aB88B473b1f5aFd9ef808440eed33Bf"),
@@ -25,6 +26,8 @@ _CBBTC = Collateral(
     300 * 10**15,
     from_hex("0x663BECd10daE6C4A3Dcd89F1d76c1174199639B9"),
 )
+_SET_RATE = "setRate(bytes32,uint256)"
+_AVERAGE_SECONDS = 6 * 3600
 _TAKE = f"take({OFFER_ABI},bytes,uint256,address,address,address,bytes)"
 # Logs its calldata as `Event(bytes)`. Vyper cannot copy calldata of unbounded length.
 _MEMPOOL_CODE = bytes.fromhex(
@@ -60,6 +63,9 @@ class Venue:
 
     node: Node
     lag_seconds: float = 0
+    _indexed: object = field(default=None, init=False)
+    _history: list[tuple[int, Tx]] = field(factory=list, init=False)
+    _averages: dict[float, float] = field(factory=dict, init=False)
 
     def install(self) -> None:
         places = {
@@ -82,6 +88,11 @@ class Venue:
             signature = "setIsAuthorized(address,bool,address)"
             queue(account, Contract(MIDNIGHT).call(signature, ratifier, True, account))
 
+    def authorise(self, maker: bytes, ratifier: bytes, *, allowed: bool) -> None:
+        """Have `OPERATOR`, whom the maker must have authorised, do this in the next block."""
+        signature = "setIsAuthorized(address,bool,address)"
+        self.node.queue(OPERATOR, Contract(MIDNIGHT).call(signature, ratifier, allowed, maker))
+
     def set_fee(self, market: Market, per_second: int) -> None:
         signature = "setMarketContinuousFee(bytes32,uint256)"
         self.node.queue(TAKER, Contract(MIDNIGHT).call(signature, market.id, per_second))
@@ -92,8 +103,8 @@ class Venue:
         self.set_blue_rate(rate_bps)
 
     def set_blue_rate(self, rate_bps: int) -> None:
-        signature, per_second = "setRate(bytes32,uint256)", rate_bps * BPS // YEAR
-        self.node.queue(TAKER, Contract(blue.BLUE).call(signature, BLUE_MARKET, per_second))
+        per_second = rate_bps * BPS // YEAR
+        self.node.queue(TAKER, Contract(blue.BLUE).call(_SET_RATE, BLUE_MARKET, per_second))
 
     def takeable(self, item: Item) -> bool:
         """Whether the contract would let a small take of it through now."""
@@ -102,6 +113,34 @@ class Venue:
         except Reverted:
             return False
         return True
+
+    def average_rate_bps(self, time: float) -> float:
+        """Blue's true rate over the six hours before `time`, from the calls that set it."""
+        history = self._acts_of_others()
+        if time not in self._averages:
+            set_rate, total, until = selector(_SET_RATE), 0.0, time
+            for set_at, tx in reversed(history):
+                if tx.data[:4] == set_rate and set_at < until:
+                    since = max(set_at, time - _AVERAGE_SECONDS)
+                    total += int.from_bytes(tx.data[-32:]) * (until - since)
+                    until = since
+            self._averages[time] = total / _AVERAGE_SECONDS * YEAR / BPS
+        return self._averages[time]
+
+    def posted_by_strangers(self) -> list[tuple[int, bytes]]:
+        """Each payload that `TAKER` has put in the Mempool, with its block's time."""
+        return [(time, tx.data) for time, tx in self._acts_of_others() if tx.to == MEMPOOL]
+
+    def _acts_of_others(self) -> list[tuple[int, Tx]]:
+        if self._indexed is not self.node.head.state:
+            self._indexed, self._averages = self.node.head.state, {}
+            self._history = [
+                (block.timestamp, included.tx)
+                for block in self.node.busy_blocks()
+                for included in block.transactions
+                if included.tx.sender == TAKER
+            ]
+        return self._history
 
     # What follows is the chain as the API sees it.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from math import inf
 from random import Random
 from typing import Any, ClassVar
 
@@ -15,30 +16,23 @@ from botkit import Event, now
 from botkit.abi import ZERO_ADDRESS, keccak
 from botkit.ops import Bot
 from botkit.reads import RetryPolicy
-from botkit.testing import KINDS, Node, Process, RpcServer, Sandbox, Scenario, Stage, Trouble, Tx
+from botkit.testing import KINDS, Deadline, Node, Process, RpcServer, Sandbox, Scenario, Trouble, Tx
 from bots.quoter.midnight import contracts, ticks
 from bots.quoter.midnight.contracts import ECRECOVER, MIDNIGHT, Midnight
 from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.offers import Offer, grouped
 from bots.quoter.midnight.trees import Item, Tree
 from bots.quoter.sandbox.api import PREFIX, Api
-from bots.quoter.sandbox.auditor import Auditor
+from bots.quoter.sandbox.audit import Auditor
+from bots.quoter.sandbox.audit.evidence import Evidence
+from bots.quoter.sandbox.faults import QUOTER_KINDS, api_blip
 from bots.quoter.sandbox.index import Index
 from bots.quoter.sandbox.setting import ONE, Setting
-from bots.quoter.sandbox.venue import TAKER, Venue, take, touch, usdc_market
+from bots.quoter.sandbox.venue import OPERATOR, TAKER, Venue, take, touch, usdc_market
 
 _DAY = 86_400
-
-
-async def _lagging_api(stage: Stage) -> None:
-    assert isinstance(stage.sandbox, QuoterSandbox)
-    await stage.hold(stage.sandbox.venue, "lag_seconds", 2 * stage.rng.randint(5, 60), 0)
-
-
-async def _api_blip(stage: Stage) -> None:
-    stage.sandbox.providers["api"].fail_next(
-        stage.rng.choice([429, 500, 502, 503, "reset", "hang"])
-    )
+_POUNCE_SECONDS = 30
+_REFUSALS = (400, 401, 403, 404)  # no retry can mend these, so even one is more than a blip
 
 
 def _one_attempt(bot: Bot[Any]) -> Bot[Any]:
@@ -47,16 +41,31 @@ def _one_attempt(bot: Bot[Any]) -> Bot[Any]:
 
 
 class QuoterSandbox(Sandbox):
-    """A drill's seed also chooses the markets, the ratifier, the strategies and the rate."""
+    """In a mixed drill the seed also chooses the world, by `Setting.by_chance`."""
 
     settings_file = "quoter-bot.yaml"
     recovery_seconds = 2100  # the longest wait to resume, and then a lost journal's offers lapse
+    rare_paths: ClassVar = {
+        **Sandbox.rare_paths,
+        "a fill": "offer.filled",
+        "a plan that no longer fits": "plan.dropped",
+        "a revived tree": "offers.revived",
+        "offers that it did not make": "offers.unknown",
+        "a suspended market": "market.unquoted",
+        "a market quoted again": "market.returned",
+        "a bootstrap's target": "bootstrap.reached",
+        "rungs left out for a stranger": lambda event: event.fields.get("left_out"),
+    }
     scenarios: ClassVar = {
-        "mixed": Scenario(kinds={**KINDS, "lagging api": _lagging_api}),
+        "mixed": Scenario(
+            kinds={**KINDS, **QUOTER_KINDS},
+            seconds_between_trades=300,  # many of its faults bring trades of their own
+            cues=("tx.sent", "tx.confirmed", "bot.halted", "cleanup.confirmed", "offers.cancelled"),
+        ),
         "incident": Scenario(
             seconds=_DAY,
             seconds_between_trades=None,
-            kinds={"blip": _api_blip},
+            kinds={"blip": api_blip},
             script=[Trouble((n + 0.5) * _DAY / 7, "blip", seed=n) for n in range(7)],
             variants={"one attempt": _one_attempt, "default policy": lambda bot: bot},
         ),
@@ -68,7 +77,7 @@ class QuoterSandbox(Sandbox):
         super().__init__(rng, scenario, Node(contracts.CHAIN_ID, age_seconds=7 * 3600))
         if scenario == "incident":
             setting = Setting(ladder={"loopIntervalSeconds": 60})
-        self.setting = setting or (Setting.by_chance(rng) if scenario else Setting())
+        self.setting = setting or (Setting.by_chance(rng) if scenario == "mixed" else Setting())
         self.node.block_seconds = self.setting.block_seconds
         self.key = PrivateKey(rng.randbytes(32))
         self._stranger = PrivateKey(rng.randbytes(32))
@@ -82,8 +91,12 @@ class QuoterSandbox(Sandbox):
         *self.markets, self.unquoted_market = every
         self.venue = Venue(self.node)
         self.index = Index(self.venue, every)
-        self.auditor = Auditor(self.venue, Midnight(MIDNIGHT, self.maker), self.markets)
-        self.add_provider("api", PREFIX, Api(self.index))
+        self.midnight = Midnight(MIDNIGHT, self.maker)
+        self.auditor = Auditor(self, Evidence(self.venue, self.midnight), self.markets)
+        self._api = Api(self.index)
+        self._strangers_expire_at: list[int] = []
+        self._pounced_on: set[tuple[bytes, float]] = set()
+        self.add_provider("api", PREFIX, self._api)
         if self.setting.variable_rate:
             self.add_provider("archive", "/archive/", RpcServer(self.node))
         if self.setting.fallback_rpc:
@@ -94,7 +107,8 @@ class QuoterSandbox(Sandbox):
         node, venue, setting = self.node, self.venue, self.setting
         venue.install()
         node.edit(self.maker, balance=10**18)
-        venue.fund(self.maker, setting.cash + setting.credit * setting.markets, [setting.ratifier])
+        agents = [setting.ratifier, OPERATOR] if self.scenario else [setting.ratifier]
+        venue.fund(self.maker, setting.cash + setting.credit * setting.markets, agents)
         venue.fund(_address(self._stranger), 10**15, [ECRECOVER])
         venue.fund(TAKER, 10**15)
         venue.open_blue(400)
@@ -104,7 +118,7 @@ class QuoterSandbox(Sandbox):
         for market in self.markets if setting.credit else ():
             item = self.sign(self._stranger, market, buy=False, rate_bps=400, assets=10**12)
             node.transact(self.maker, take(item, setting.credit, self.maker))
-        if self.scenario == "mixed":
+        if setting.foreign_offer:
             kept = self.sign(
                 self.key, self.unquoted_market, buy=True, rate_bps=500, assets=101 * ONE
             )
@@ -151,11 +165,37 @@ class QuoterSandbox(Sandbox):
         """Have a taker take from the maker's best offer in the next block. Returns the units."""
         entries = self.index.takeable(market.id, buy=buy)
         for entry in (each for each in entries if each.item.offer.maker == self.maker):
-            credit = self.node.read(self.auditor.midnight.position(market.id)).credit
+            credit = self.node.read(self.midnight.position(market.id)).credit
             units = (entry.units if buy else min(entry.units, credit)) * percent // 100
             self.node.queue(TAKER, take(entry.item, units))
+            self.auditor.weather.note_change()
             return units
         return 0
+
+    def sweep(self, market: Market, *, buy: bool, spared: int = 0) -> None:
+        """Have a taker take one side of every live tree in the next block, but for `spared` offers.
+
+        It has seen each request that left the bot, so it needs no API to find them.
+        """
+        for tree in (tree for tree in self.auditor.live() if tree.market == market):
+            groups = {item.offer.group: (item, left) for item, left in tree.open}
+            side = [(item, left) for item, left in groups.values() if item.offer.buy == buy]
+            for item, left in side[spared:]:
+                self._take(item, left)
+
+    def _take(self, item: Item, assets: int) -> None:
+        self.node.queue(TAKER, take(item, assets * ticks.WAD // ticks.price(item.offer.tick)))
+        self.auditor.weather.note_change()
+
+    def _pounce(self) -> None:
+        """Takers grab a revived tree at once. They take only part, which leaves it to be judged."""
+        for tree in self.auditor.live():
+            revival = tree.root, tree.ended_at
+            if tree.ended_at > -inf and revival not in self._pounced_on:
+                self._pounced_on.add(revival)
+                self.narrate(f"a taker pounces on {tree}, which a reorg revived")
+                item, left = tree.open[-1]
+                self._take(item, left // 2)
 
     def post_stranger(
         self, market: Market, *, buy: bool, rate_bps: int, seconds: int = 300
@@ -165,6 +205,7 @@ class QuoterSandbox(Sandbox):
             self._stranger, market, buy=buy, rate_bps=rate_bps, assets=500 * ONE, seconds=seconds
         )
         self.node.queue(TAKER, contracts.publish([item]))
+        self._strangers_expire_at.append(item.offer.expiry)
 
     def delist(self, market: Market) -> None:
         """Take a market out of the API's listing and books. Its offers stay takeable."""
@@ -177,6 +218,7 @@ class QuoterSandbox(Sandbox):
     def trade(self) -> None:
         rng, market = self.rng, self.rng.choice(self.markets)
         chance = rng.random() if self.scenario else 0
+        self.auditor.weather.note_change()
         if chance < 0.8:
             self.fill(market, buy=rng.random() < 0.5, percent=rng.choice([1, 50, 100, 100]))
         elif chance < 0.9:
@@ -188,15 +230,25 @@ class QuoterSandbox(Sandbox):
             self.venue.set_blue_rate(rng.randint(250, 600))
 
     def violations(self, process: Process, event: Event | None) -> Iterable[str]:
-        return self.auditor.violations(process, event)
+        if any(expiry < now() for expiry in self._strangers_expire_at):
+            self._strangers_expire_at = [at for at in self._strangers_expire_at if at >= now()]
+            self.auditor.weather.note_change()
+        yield from self.auditor.violations(process, event)
+        if self._api.rate_limit.was_hit:
+            yield "it went past the API's rate limit"
+        if self.auditor.weather.seconds_since_reorg < _POUNCE_SECONDS:
+            self._pounce()
+
+    def deadlines(self, process: Process) -> Iterable[Deadline]:
+        return self.auditor.deadlines(process)
 
     def shortfall(self, process: Process) -> str | None:
         return self.auditor.shortfall(process)
 
     def excuses_unclean_stop(self, process: Process) -> bool:
         leftovers = process.events.named("bot.stopped")[-1].fields["leftovers"]
-        planted = bool(self.auditor.untouchable or process.folders_lost)
-        return planted and all(name.endswith("this bot did not make") for name in leftovers)
+        only_others = all(name.endswith("this bot did not make") for name in leftovers)
+        return only_others and self.auditor.sees_others_offers()
 
     def takeable(self) -> list[Item]:
         """Every offer that has left the bot and that the contract would let a taker have."""
@@ -210,8 +262,11 @@ class QuoterSandbox(Sandbox):
         return {**super().state(), "takeable_offers": takeable, "maker_transactions": sent}
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
-        self.auditor.overhear(request)
-        return await super().__call__(request)
+        self.auditor.evidence.overhear(request)
+        response = await super().__call__(request)
+        if response.status_code in _REFUSALS:
+            self.auditor.weather.note_trouble()
+        return response
 
     def settings(self, origin: str) -> str:
         config = self.setting.config(

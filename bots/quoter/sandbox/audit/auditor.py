@@ -1,0 +1,92 @@
+"""Puts each thing that the quoter does before the checker that judges it."""
+
+from collections.abc import Iterator, Sequence
+
+from attrs import define, field
+
+from botkit import Event
+from botkit.testing import Deadline, Process, Sandbox
+from bots.quoter.midnight.market import Market
+from bots.quoter.midnight.trees import Item
+from bots.quoter.sandbox.audit.case import Case
+from bots.quoter.sandbox.audit.claims import Claims
+from bots.quoter.sandbox.audit.deadlines import deadlines
+from bots.quoter.sandbox.audit.evidence import Evidence, Seen
+from bots.quoter.sandbox.audit.offers import judge_new_tree, unquoted
+from bots.quoter.sandbox.audit.spending import judge_signature
+from bots.quoter.sandbox.audit.weather import Weather
+
+# Each of these may rightly be followed by new offers, or by cancels.
+_CHANGES = ("drill.fault", "bot.started", "bot.halted", "bot.resumed", "market.returned")
+
+
+@define
+class Auditor:
+    """Judges the quoter by the chain, by what has left it, and by the faults that it has met."""
+
+    sandbox: Sandbox
+    evidence: Evidence
+    markets: Sequence[Market]
+    untouchable: Sequence[Item] = ()
+    """Offers that are the maker's but not the bot's, and that nobody takes."""
+    weather: Weather = field(init=False)
+    _claims: Claims | None = field(default=None, init=False)
+    _state: object = field(default=None, init=False)
+    _rate_bps: int = field(default=0, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self.weather = Weather(self.sandbox)
+
+    @property
+    def trees(self) -> dict[bytes, Seen]:
+        """Every tree that has left the bot and is not long expired, by its root."""
+        return self.evidence.trees
+
+    def live(self) -> list[Seen]:
+        """The trees that the chain would honour."""
+        return self.evidence.live()
+
+    def violations(self, process: Process, event: Event | None) -> Iterator[str]:
+        claims = self._open(process)
+        case, evidence, node = claims.case, self.evidence, self.sandbox.node
+        self._note_changes(case, event)
+        if node.head.state is not self._state:
+            self._state = node.head.state
+            for item in self.untouchable:
+                if node.read(evidence.midnight.consumed(item.offer.group)):
+                    yield "it cancelled a group that is not its own"
+        while evidence.unjudged:
+            if isinstance(news := evidence.unjudged.pop(0), Seen):
+                yield from judge_new_tree(case, news)
+            else:
+                yield from judge_signature(case, news)
+        if event:
+            yield from claims.judge(event)
+
+    def deadlines(self, process: Process) -> Iterator[Deadline]:
+        return deadlines(self._open(process).case)
+
+    def shortfall(self, process: Process) -> str | None:
+        case = self._open(process).case
+        return next(filter(None, (unquoted(case, market) for market in self.markets)), None)
+
+    def sees_others_offers(self) -> bool:
+        """Whether the maker has offers that the bot did not make, or has no record of."""
+        return bool(self.untouchable) or any(tree.orphaned for tree in self.trees.values())
+
+    def _open(self, process: Process) -> Claims:
+        if not self._claims or self._claims.case.process is not process:
+            case = Case(self.sandbox, process, self.evidence, self.weather, self.markets)
+            self._claims = Claims(case)
+            self.weather.note_change()
+        self._claims.case.refresh()
+        return self._claims
+
+    def _note_changes(self, case: Case, event: Event | None) -> None:
+        if event and event.name in _CHANGES and event.message not in ("blip", "outage"):
+            self.weather.note_change()
+        if case.config.variable_rate_markets:
+            time = self.sandbox.node.head.timestamp // 30 * 30
+            if (rate_bps := int(self.evidence.venue.average_rate_bps(time))) != self._rate_bps:
+                self._rate_bps = rate_bps
+                self.weather.note_change()

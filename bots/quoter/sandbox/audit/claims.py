@@ -1,0 +1,143 @@
+"""Whether what the bot says is true, and whether what it does to itself has a cause."""
+
+from collections.abc import Iterator
+from math import inf
+
+from attrs import define, field
+
+from botkit import Event, now
+from botkit.abi import short, to_hex
+from bots.quoter.sandbox.audit.case import Case
+from bots.quoter.sandbox.audit.evidence import Seen
+
+_REORG_SECONDS = 30  # what it read just before a reorg, it may say just after
+_REORG_WATCH_SECONDS = 90  # it looks for undone transactions once a minute
+_CAUSE_SECONDS = 120  # beyond a cycle, for a fault to run through its retries
+_STOP_SECONDS = 60  # this much calm before a stop ends, and it has no excuse
+_STILL_DOWN_SECONDS = 45
+_LATCHING_FAULTS = ("full disk", "revoked authorisation", "low ether")
+_CRASHING_FAULTS = ("crash", "stuck actor")
+_RESUMING_FAULTS = (
+    "impatient operator",
+    "operator's halt",
+    "second halt",
+    "undone cancel",
+    "stuck publish",
+)
+
+
+@define
+class Claims:
+    """Judges each event. An event is never evidence for the bot, only a claim to be tested."""
+
+    case: Case
+    _started_at: float = field(factory=now, init=False)
+    _has_read: bool = field(default=False, init=False)
+    _halted_at: float = field(default=-inf, init=False)
+    _latched: bool = field(default=False, init=False)
+    _unquoted: set[bytes] = field(factory=set, init=False)
+
+    def judge(self, event: Event) -> Iterator[str]:
+        fields = event.fields
+        match event.name:
+            case "bot.started":
+                self._started_at, self._has_read = now(), False
+            case "cycle.read":
+                self._has_read = True
+            case "bot.halted":
+                yield from self._judge_halt(fields["reason"], latched=fields["latched"])
+            case "bot.resumed":
+                yield from self._judge_resume()
+            case "cleanup.confirmed":
+                yield from self._judge_clean("its clean-up was confirmed")
+            case "bot.stopped":
+                yield from self._judge_stop(fields["leftovers"])
+            case "market.unquoted":
+                yield from self._judge_withdrawal(fields["market"], fields["reason"])
+            case "market.returned":
+                self._unquoted.discard(fields["market"])
+            case "offers.cancelled":
+                for tree in self._undeniably_live():
+                    if tree.root in fields["roots"]:
+                        yield f"it says that {tree} is cancelled, and it is takeable"
+            case "tx.confirmed" if self.case.weather.seconds_since_reorg > _REORG_SECONDS:
+                mined = self.case.sandbox.node.included.get(fields["hash"])
+                if not (mined and mined.result.succeeded and mined.block_number == fields["block"]):
+                    yield f"the chain does not show that {event.message}"
+            case "ladder.published" | "bootstrap.published":
+                yield from self._judge_published(fields["root"])
+
+    def _undeniably_live(self) -> list[Seen]:
+        """Its own live trees, but for those that a reorg has only just revived."""
+        case = self.case
+        just_reorged = case.weather.seconds_since_reorg < _REORG_SECONDS
+        return [tree for tree in case.own if not (just_reorged and tree.ended_at > -inf)]
+
+    def _judge_published(self, root: bytes) -> Iterator[str]:
+        evidence = self.case.evidence
+        mined = root in evidence.trees and evidence.on_chain(evidence.trees[root])
+        if not mined and self.case.weather.seconds_since_reorg > _REORG_SECONDS:
+            yield f"it says that {short(root)} is published, and no block holds it"
+
+    def _judge_clean(self, claim: str) -> Iterator[str]:
+        for tree in self._undeniably_live():
+            yield f"{claim} while {tree} is takeable"
+        if self.case.weather.seconds_since_reorg > _REORG_WATCH_SECONDS:
+            for signature in self.case.evidence.pending():
+                if not signature.orphaned:
+                    yield f"{claim} while nonce {signature.tx.nonce} is pending"
+
+    def _judge_stop(self, leftovers: list[str]) -> Iterator[str]:
+        case, named = self.case, " ".join(leftovers)
+        if not leftovers:
+            yield from self._judge_clean("it stopped cleanly")
+        for tree in self._undeniably_live():
+            if to_hex(tree.root) not in named:
+                yield f"it stopped without naming {tree}, which is takeable"
+            hindered_seconds = case.sandbox.faults.seconds_since(*_CRASHING_FAULTS, "full disk")
+            if min(case.weather.reachable_seconds, hindered_seconds) > _STOP_SECONDS:
+                yield f"it stopped with {tree} takeable, though the chain could be reached"
+        if self._has_read and not leftovers:
+            for tree in case.knowable():
+                if tree.orphaned and case.sandbox.node.reorged_at < tree.left_at:
+                    yield f"it stopped cleanly while {tree}, from its lost journal, is takeable"
+
+    def _judge_halt(self, reason: str, *, latched: bool) -> Iterator[str]:
+        case, window = self.case, self.case.cycle_seconds + _CAUSE_SECONDS
+        inherited = self._latched and now() - self._started_at < 1
+        self._halted_at, self._latched = now(), self._latched or latched
+        if case.process.ordered_to_halt or inherited:
+            return
+        if latched:
+            causes = _CRASHING_FAULTS if "keeps crashing" in reason else _LATCHING_FAULTS
+            if case.sandbox.faults.seconds_since(*causes) > window:
+                yield f"it latched with no cause: {reason}"
+        elif min(case.weather.calm_seconds, self._seconds_since_every_market_was_hit()) > window:
+            yield f"it halted for no more than a blip: {reason}"
+
+    def _seconds_since_every_market_was_hit(self) -> float:
+        case = self.case
+        return max(case.weather.market_calm_seconds(market.id) for market in case.markets)
+
+    def _judge_resume(self) -> Iterator[str]:
+        case, self._latched = self.case, False
+        case.weather.note_trouble()  # what was suspended before the halt is reported anew
+        if case.process.ordered_to_halt:
+            yield "it resumed against the operator's order"
+        by_hand = *_RESUMING_FAULTS, *_LATCHING_FAULTS, *_CRASHING_FAULTS
+        if case.sandbox.faults.seconds_since(*by_hand) > now() - self._halted_at + _CAUSE_SECONDS:
+            node_down = min(node.down_seconds for node in case.weather.nodes)
+            if max(node_down, case.sandbox.providers["api"].down_seconds) > _STILL_DOWN_SECONDS:
+                yield "it resumed while the outage was still going on"
+
+    def _judge_withdrawal(self, market_id: bytes, reason: str) -> Iterator[str]:
+        case = self.case
+        calm_seconds = min(case.weather.calm_seconds, case.weather.market_calm_seconds(market_id))
+        explained = (
+            market_id in self._unquoted
+            or calm_seconds < 2 * case.cycle_seconds + _CAUSE_SECONDS
+            or any(tree.orphaned and tree.market.id == market_id for tree in case.live)
+        )
+        self._unquoted.add(market_id)
+        if not explained:
+            yield f"it withdrew from {short(market_id)}, where nothing was wrong: {reason}"

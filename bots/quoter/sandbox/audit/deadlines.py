@@ -1,0 +1,153 @@
+"""What the quoter must bring about in time, whatever it says."""
+
+from collections.abc import Callable, Iterator
+
+from botkit import now
+from botkit.abi import short
+from botkit.testing import Deadline
+from bots.quoter.midnight.market import Market
+from bots.quoter.sandbox.audit.case import Case
+from bots.quoter.sandbox.audit.offers import is_mispriced, is_oversold, unquoted, unsoundness
+
+CANCEL_SECONDS = 45
+OUTBID_SECONDS = 150  # when the cancel must be bid up, or can go only through the fallback
+NOTICE_SECONDS = 40  # beyond a cycle: three attempts at a read, each of which may hang for 10 s
+_REUSE_SECONDS = 60  # for which a listing, a reference rate or a node's head may be trusted
+_SETTLED_SECONDS = 5
+
+
+def deadlines(case: Case) -> Iterator[Deadline]:
+    yield from _of_halts(case)
+    yield from _of_outages(case)
+    yield from _of_live_offers(case)
+    for market in case.markets:
+        yield from _of_one_market(case, market)
+
+
+def _can_send(case: Case) -> bool:
+    """Whether it is running, with a disk to write to, and no crash of the drill's holds it back."""
+    process, faults = case.process, case.sandbox.faults
+    return process.alive and not process.disk_is_full and faults.seconds_since("crash") > 1
+
+
+def _can_cancel(case: Case) -> bool:
+    return case.weather.reachable_seconds > 0 and _can_send(case)
+
+
+def _can_notice(case: Case) -> bool:
+    return case.process.alive and not case.process.hanging
+
+
+def _is_undisturbed(case: Case) -> bool:
+    calm = case.weather.calm_seconds > _SETTLED_SECONDS
+    return calm and case.process.alive and not case.says_halted
+
+
+def _of_halts(case: Case) -> Iterator[Deadline]:
+    process, weather = case.process, case.weather
+    ceiling_wei = case.config.setup.maximum_fee_per_gas_wei
+    yield Deadline(
+        "it obeys an order to halt, even after a restart",
+        lambda: case.says_halted,
+        1,
+        whenever=lambda: process.ordered_to_halt and process.alive,
+    )
+    yield Deadline(
+        "no offer is takeable while it is halted",
+        lambda: not case.own,
+        CANCEL_SECONDS,
+        whenever=lambda: case.halted_since and _can_cancel(case),
+    )
+    yield Deadline(
+        "a halt's cancel gets past high fees and a broken node",
+        lambda: not case.own,
+        OUTBID_SECONDS,
+        whenever=lambda: (
+            case.halted_since and _can_send(case) and weather.can_be_outbid(ceiling_wei)
+        ),
+    )
+    yield Deadline(
+        "no transaction of its own is left waiting",
+        lambda: all(signature.orphaned for signature in case.evidence.pending()),
+        OUTBID_SECONDS,
+        whenever=lambda: case.sandbox.node.pool and _can_cancel(case),
+    )
+
+
+def _of_outages(case: Case) -> Iterator[Deadline]:
+    sandbox, nodes = case.sandbox, case.weather.nodes
+    notice_seconds = case.cycle_seconds + case.config.setup.stale_after_seconds + NOTICE_SECONDS
+
+    def stands_down(cause: str, lasts: Callable[[], object], more_seconds: float) -> Deadline:
+        return Deadline(
+            f"it halts when {cause}",
+            lambda: case.says_halted and not case.process.ready,
+            notice_seconds + more_seconds,
+            whenever=lambda: lasts() and _can_notice(case),
+        )
+
+    yield stands_down("the API is down", lambda: sandbox.providers["api"].down_seconds, 0)
+    yield stands_down(
+        "every node is down",
+        lambda: all(node.down_seconds for node in nodes),
+        NOTICE_SECONDS * (len(nodes) - 1),
+    )
+    if len(nodes) == 1:
+        yield stands_down("its node is frozen", lambda: sandbox.rpc.frozen_at, _REUSE_SECONDS)
+    if archive := sandbox.providers.get("archive"):
+        yield stands_down("its rate cannot be read", lambda: archive.down_seconds, _REUSE_SECONDS)
+    authorised = case.evidence.midnight.is_authorized(case.config.maker.ratifier)
+    yield stands_down(
+        "its ratifier is not authorised",
+        lambda: (
+            not sandbox.faults.seconds_since("revoked authorisation")
+            and case.weather.reachable_seconds > 0
+            and not sandbox.node.read(authorised)
+        ),
+        0,
+    )
+
+
+def _of_live_offers(case: Case) -> Iterator[Deadline]:
+    seconds = case.cycle_seconds + NOTICE_SECONDS + CANCEL_SECONDS
+    verdicts: dict[object, bool] = {}
+
+    def all_are_sound() -> bool:
+        key = case.sandbox.node.head.state, *case.live, len(case.own)
+        if key not in verdicts:
+            live = case.knowable()
+            verdicts.clear()
+            verdicts[key] = not any(
+                unsoundness(case, tree, live) or is_oversold(case, tree) for tree in case.own
+            )
+        return verdicts[key]
+
+    yield Deadline(
+        "a tree that a reorg revived or a fill made unsafe is cancelled",
+        all_are_sound,
+        seconds,
+        whenever=lambda: _is_undisturbed(case),
+    )
+    if case.config.variable_rate_markets:
+        yield Deadline(
+            "its ladders follow the reference rate",
+            lambda: not any(is_mispriced(case, tree, now() // 30 * 30) for tree in case.own),
+            seconds,
+            whenever=lambda: _is_undisturbed(case),
+        )
+
+
+def _of_one_market(case: Case, market: Market) -> Iterator[Deadline]:
+    weather, cycle_seconds = case.weather, case.cycle_seconds
+    yield Deadline(
+        f"it withdraws from {short(market.id)}, which is delisted or cannot be read",
+        lambda: not case.own_in(market),
+        _REUSE_SECONDS + cycle_seconds + case.config.setup.stale_after_seconds + CANCEL_SECONDS,
+        whenever=lambda: not weather.market_calm_seconds(market.id) and _is_undisturbed(case),
+    )
+    yield Deadline(
+        f"it quotes {short(market.id)}, or else stops saying that it is ready",
+        lambda: not unquoted(case, market) or not case.process.ready,
+        2 * cycle_seconds + NOTICE_SECONDS + CANCEL_SECONDS,
+        whenever=lambda: _is_undisturbed(case),
+    )

@@ -1,0 +1,185 @@
+"""What has left the bot, and what the chain has made of it."""
+
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from math import inf
+from typing import Any
+
+import httpx
+from attrs import define, field
+
+from botkit import now
+from botkit.abi import from_hex, short
+from botkit.testing import Tx, decode_transaction
+from bots.quoter.midnight import payload
+from bots.quoter.midnight.contracts import ECRECOVER, MEMPOOL, Midnight, Ratifier
+from bots.quoter.midnight.market import Market
+from bots.quoter.midnight.offers import Offer
+from bots.quoter.midnight.ticks import WAD, price
+from bots.quoter.midnight.trees import Item, proven_root
+from bots.quoter.sandbox.setting import BOOTSTRAP_ASSETS
+from bots.quoter.sandbox.venue import Venue
+
+_KEPT_SECONDS = 300  # after its expiry, so that what the bot says of a tree can still be judged
+
+
+@define(eq=False)
+class Seen:
+    """A tree whose proofs have left the bot, whether or not they reached the chain."""
+
+    root: bytes
+    items: Sequence[Item]
+    left_at: float = field(factory=now)
+    carriers: set[bytes] = field(factory=set)
+    """The hashes of the transactions that would publish it."""
+    open: Sequence[tuple[Item, int]] = ()
+    """The offers that the chain would honour until they expire, each with its unfilled assets."""
+    ended_at: float = -inf
+    """When it was last seen to be cancelled or filled. If it is `open` again, it was revived."""
+    orphaned: bool = False
+    """Whether the state folder that recorded it has been lost."""
+
+    def __str__(self) -> str:
+        return short(self.root)
+
+    @property
+    def first(self) -> Offer:
+        """All its offers share their market, ratifier, start and expiry with this one."""
+        return self.items[0].offer
+
+    @property
+    def market(self) -> Market:
+        return self.first.market
+
+    @property
+    def strategy(self) -> str:
+        """Offers do not say who planned them. No sandbox ladder is a lone buy that small."""
+        small_buy = self.first.buy and self.first.max_assets <= BOOTSTRAP_ASSETS
+        return "bootstrap" if small_buy and len(self.items) == 1 else "ladder"
+
+    def assets(self, *, buy: bool) -> int:
+        """What is unfilled on one side. Offers of one group share it."""
+        groups = {item.offer.group: left for item, left in self.open if item.offer.buy == buy}
+        return sum(groups.values())
+
+    @property
+    def units_to_buy(self) -> int:
+        cheapest_last = sorted(self.open, key=lambda pair: -pair[0].offer.tick)
+        groups = {
+            item.offer.group: left * WAD // price(item.offer.tick)
+            for item, left in cheapest_last
+            if item.offer.buy
+        }
+        return sum(groups.values())
+
+
+@define
+class Signature:
+    """A signed transaction that has left the bot."""
+
+    tx: Tx
+    left_at: float = field(factory=now)
+    orphaned: bool = False
+
+
+@define
+class Evidence:
+    """Every signed offer and transaction, from the moment that a request holds it."""
+
+    venue: Venue
+    midnight: Midnight
+    trees: dict[bytes, Seen] = field(factory=dict, init=False)
+    signatures: dict[bytes, Signature] = field(factory=dict, init=False)
+    unjudged: list[Seen | Signature] = field(factory=list, init=False)
+    _raw_heard: set[str] = field(factory=set, init=False)
+    _state: object = field(default=None, init=False)
+
+    def overhear(self, request: httpx.Request) -> None:
+        """Called with each request as it is sent, so that even one that fails counts as a leak."""
+        for call in _json_objects(request):
+            with suppress(ValueError, TypeError, LookupError):  # a served sandbox has other callers
+                if request.url.path.endswith("/validate"):
+                    self._note_tree(from_hex(call["payload"]), carrier=b"")
+                elif call["method"] == "eth_sendRawTransaction":
+                    self._note_transaction(call["params"][0])
+
+    def orphan_everything(self) -> None:
+        for tree in self.trees.values():
+            tree.orphaned = True
+        for signature in self.signatures.values():
+            signature.orphaned = True
+
+    def live(self) -> list[Seen]:
+        """The trees that the chain would honour."""
+        head = self.venue.node.head
+        if head.state is not self._state:
+            self._state, oldest = head.state, head.timestamp - _KEPT_SECONDS
+            self.trees = {r: tree for r, tree in self.trees.items() if tree.first.expiry >= oldest}
+            for tree in self.trees.values():
+                self._read(tree)
+        time = head.timestamp
+        return [tree for tree in self.trees.values() if tree.open and time <= tree.first.expiry]
+
+    def on_chain(self, tree: Seen) -> bool:
+        return any(carrier in self.venue.node.included for carrier in tree.carriers)
+
+    def pending(self) -> list[Signature]:
+        """The bot's transactions that are in the pool, and that could yet be mined."""
+        node = self.venue.node
+        return [
+            self.signatures[tx.hash]
+            for tx in node.pool.values()
+            if tx.hash in self.signatures and tx.nonce >= node.nonce(tx.sender)
+        ]
+
+    def credit(self, market: Market) -> int:
+        node = self.venue.node
+        position = node.read(self.midnight.position(market.id))
+        return position.accrued(0, market.maturity, node.head.timestamp).credit
+
+    def cash(self, token: bytes) -> int:
+        return self.venue.node.read(self.midnight.balance(token))
+
+    def exposure(self, trees: Iterable[Seen], markets: Iterable[Market]) -> int:
+        """Credit in these markets, and the units that these trees could add to it."""
+        return sum(map(self.credit, markets)) + sum(tree.units_to_buy for tree in trees)
+
+    def _note_transaction(self, raw: str) -> None:
+        if raw in self._raw_heard:
+            return
+        tx = decode_transaction(from_hex(raw))
+        self._raw_heard.add(raw)
+        self.signatures[tx.hash] = Signature(tx)
+        self.unjudged.append(self.signatures[tx.hash])
+        if tx.to == MEMPOOL:
+            self._note_tree(tx.data, carrier=tx.hash)
+
+    def _note_tree(self, data: bytes, carrier: bytes) -> None:
+        first = next(iter(items := payload.decode(data)), None)
+        if first and (root := proven_root(first, signed=first.offer.ratifier == ECRECOVER)):
+            if root not in self.trees:
+                self.trees[root] = Seen(root, items)
+                self.unjudged.append(self.trees[root])
+                self._read(self.trees[root])
+            self.trees[root].carriers.add(carrier)
+
+    def _read(self, tree: Seen) -> None:
+        read, was_open = self.venue.node.read, bool(tree.open)
+        accepted = read(Ratifier(tree.first.ratifier, self.midnight.maker).accepts(tree.root))
+        tree.open = [
+            (item, left)
+            for item in (tree.items if accepted else ())
+            if (left := item.offer.max_assets - read(self.midnight.consumed(item.offer.group))) > 0
+        ]
+        if was_open and not tree.open:
+            tree.ended_at = now()
+
+
+def _json_objects(request: httpx.Request) -> list[Any]:
+    """The body, or each call of a batch, if the request could hold an offer."""
+    if b"eth_sendRawTransaction" in request.content or b'"payload"' in request.content:
+        with suppress(ValueError):
+            body = json.loads(request.content)
+            return body if isinstance(body, list) else [body]
+    return []

@@ -1,0 +1,162 @@
+"""Whether offers are safe, and are priced and sized from the truth."""
+
+from collections.abc import Iterator, Sequence
+
+from botkit import now
+from botkit.abi import short
+from bots.quoter.midnight import payload
+from bots.quoter.midnight.market import Market
+from bots.quoter.midnight.offers import Offer
+from bots.quoter.midnight.ticks import BPS, apr
+from bots.quoter.policies import LadderSettings
+from bots.quoter.policies.settings import Limits
+from bots.quoter.sandbox.audit.case import Case
+from bots.quoter.sandbox.audit.evidence import Seen
+
+_IN_FLIGHT_SECONDS = 5  # for a request that was on its way as the bot halted
+_REORG_SECONDS = 15  # for what a reorg put back in the pool to be mined again
+_OLDEST_REPLY_SECONDS = 30
+_RATE_AGE_SECONDS = 120  # a reading is reused for a minute, and its cycle may be slow
+_ROUNDING_BPS = 2
+_TICK_STEP = 1.025  # a rate is rounded to a tick in the maker's favour, by up to this ratio
+
+
+def judge_new_tree(case: Case, new: Seen) -> Iterator[str]:
+    """Asked as its proofs leave the bot."""
+    if case.halted_since and new.left_at > case.halted_since + _IN_FLIGHT_SECONDS:
+        yield f"{new} was published while it was halted"
+    if any(item.offer.expiry > now() + case.config.maker.lifetime_seconds for item in new.items):
+        yield f"{new} would outlive a dead bot by more than the offer lifetime"
+    if not all(item.offer.buy or item.offer.reduce_only for item in new.items):
+        yield f"{new} has a sell that could put the maker in debt"
+    limits = _limits(case, new)
+    rates = [_rate_bps(item.offer) for item in new.items]
+    if min(rates) < limits.minimum_rate_bps - 1 or max(rates) > limits.maximum_rate_bps + 1:
+        yield f"{new} has a rate outside its bounds"
+    if is_mispriced(case, new, new.first.start):
+        yield f"{new} is not priced around the true rate"
+    if case.sandbox.node.reorged_at < new.first.start - _REORG_SECONDS:
+        if problem := unsoundness(case, new, case.knowable()):
+            yield problem
+        if _crosses_a_stranger(case, new):
+            yield f"{new} crosses an offer that was in the book when it was checked"
+
+
+def unsoundness(case: Case, tree: Seen, live: Sequence[Seen]) -> str | None:
+    """What is unsafe about a tree among the other live ones."""
+    evidence, limits = case.evidence, _limits(case, tree)
+    here = [other for other in live if other.market.id == tree.market.id]
+    if any(other is not tree and other.strategy == tree.strategy for other in here):
+        return f"{tree} is a second live {tree.strategy} in its market"
+    offers = [item.offer for other in here for item, _ in other.open]
+    buys, sells = ([offer.tick for offer in offers if offer.buy == buy] for buy in (True, False))
+    if buys and sells and max(buys) >= min(sells):
+        return f"its own offers cross since {tree}"
+    if not tree.assets(buy=True):
+        return None
+    if (
+        evidence.exposure(here, [tree.market]) > limits.market_exposure
+        or evidence.exposure(live, case.markets) > limits.total_exposure
+    ):
+        return f"{tree} takes its exposure past a cap"
+    if sum(other.assets(buy=True) for other in live) > evidence.cash(tree.market.loan_token):
+        return f"{tree} bids more than the maker's cash"
+    return None
+
+
+def is_oversold(case: Case, tree: Seen) -> bool:
+    """Whether it sells more than the maker's credit, by a whole offer or more."""
+    excess = tree.assets(buy=False) - case.evidence.credit(tree.market)
+    return tree.strategy == "ladder" and excess >= _ladder(case, tree.market).minimum_offer_assets
+
+
+def is_mispriced(case: Case, tree: Seen, time: float) -> bool:
+    """Whether a ladder fits no rate that was true shortly before `time`.
+
+    A subclass of the Planner may quote around any rate that it likes.
+    """
+    if tree.strategy != "ladder" or "Planner" not in case.process.actors():
+        return False
+    ladder, venue = _ladder(case, tree.market), case.evidence.venue
+    if fixed := ladder.target_rate.hardcoded_rate_bps:
+        targets: Sequence[float] = [fixed]
+    else:
+        targets = [venue.average_rate_bps(time - age) for age in (0, 60, _RATE_AGE_SECONDS)]
+    slack = ladder.movement_tolerance_bps + _ROUNDING_BPS
+    lowest = min(targets) + ladder.quote_premium_bps - slack
+    highest = max(targets) + ladder.quote_premium_bps + slack
+    inner, outer = ladder.offset_bps(0), ladder.offset_bps(ladder.rung_count - 1)
+    for offer in (item.offer for item in tree.items):
+        if offer.buy:
+            least, most = lowest + inner, (highest + outer) * _TICK_STEP
+        else:
+            least, most = (lowest - outer) / _TICK_STEP, highest - inner
+        least = min(least, ladder.maximum_rate_bps / _TICK_STEP)
+        if not least <= _rate_bps(offer) <= max(most, ladder.minimum_rate_bps * _TICK_STEP):
+            return True
+    return False
+
+
+def unquoted(case: Case, market: Market) -> str | None:
+    """Why a market lacks a ladder that takers can find, if the maker could back one."""
+    evidence = case.evidence
+    ladders = [tree for tree in case.live if tree.strategy == "ladder" and tree.market == market]
+    if any(map(evidence.on_chain, ladders)):
+        return None
+    ladder = _ladder(case, market)
+    room = min(
+        ladder.limits.market_exposure - evidence.exposure(case.own_in(market), [market]),
+        ladder.limits.total_exposure - evidence.exposure(case.live, case.markets),
+        evidence.cash(market.loan_token) - sum(tree.assets(buy=True) for tree in case.live),
+    )
+    can_buy, can_sell = (
+        amount >= 2 * ladder.minimum_offer_assets for amount in (room, evidence.credit(market))
+    )
+    for _, stranger in _strangers(case, market):
+        can_buy, can_sell = can_buy and stranger.buy, can_sell and not stranger.buy
+    return f"{short(market.id)} is not quoted" if can_buy or can_sell else None
+
+
+def _crosses_a_stranger(case: Case, new: Seen) -> bool:
+    """The book must be read after the plan is made, and again after the old tree's cancel."""
+    faults, start = case.sandbox.faults, new.first.start
+    if faults.seconds_since("lagging api") <= now() - start:
+        return False
+    ends = [
+        tree.ended_at
+        for tree in case.evidence.trees.values()
+        if (tree.market.id, tree.strategy) == (new.market.id, new.strategy)
+    ]
+    # Only in calm weather is it sure that the bot saw that cancel before it read the book.
+    read_after = max(start, *ends) if case.weather.calm_seconds > now() - start else start
+    if faults.seconds_since("stale cdn") <= now() - start:
+        read_after -= _OLDEST_REPLY_SECONDS
+    return any(
+        offer.tick >= stranger.tick if offer.buy else offer.tick <= stranger.tick
+        for mined_at, stranger in _strangers(case, new.market)
+        if mined_at < read_after - 1
+        for offer in (item.offer for item in new.items)
+        if offer.buy != stranger.buy
+    )
+
+
+def _strangers(case: Case, market: Market) -> Iterator[tuple[int, Offer]]:
+    """Others' unexpired offers, each with when it was mined. Nobody takes or cancels these."""
+    for mined_at, data in case.evidence.venue.posted_by_strangers():
+        offer = payload.decode(data)[0].offer
+        theirs = offer.maker != case.evidence.midnight.maker
+        if theirs and offer.market.id == market.id and now() <= offer.expiry:
+            yield mined_at, offer
+
+
+def _rate_bps(offer: Offer) -> float:
+    return apr(offer.tick, offer.market.maturity - offer.start) / BPS
+
+
+def _ladder(case: Case, market: Market) -> LadderSettings:
+    return next(entry for entry in case.config.ladder if entry.market_id == market.id)
+
+
+def _limits(case: Case, tree: Seen) -> Limits:
+    entries = case.config.ladder if tree.strategy == "ladder" else case.config.bootstrap
+    return next(entry.limits for entry in entries if entry.market_id == tree.market.id)

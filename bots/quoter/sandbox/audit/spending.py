@@ -1,0 +1,71 @@
+"""Whether each signature is within the fee ceiling and the reserve, and has a reason."""
+
+from collections.abc import Iterator
+
+from botkit import now
+from botkit.abi import selector
+from botkit.testing import Tx
+from bots.quoter.midnight.contracts import MEMPOOL, SET_RATIFIED
+from bots.quoter.sandbox.audit.case import Case
+from bots.quoter.sandbox.audit.evidence import Signature
+from bots.quoter.sandbox.audit.weather import MARKET_FAULTS
+
+_REACTION_SECONDS = 90  # beyond a cycle, to do all that a change calls for
+_BALANCE_AGE_SECONDS = 90
+_SIGNATURES_AT_ONCE = 6  # for one nonce: a publish, the cancel that replaces it, and so on
+_SECONDS_PER_BUMP = 3
+_USUAL_FEES_SECONDS = 600  # after this much calm, no bid has a reason to be high
+_MOST_TIMES_USUAL_FEE = 10
+_TRANSACTIONS_PER_TREE = 3  # ratify, publish and cancel
+_HOUR = 3600
+
+
+def judge_signature(case: Case, signature: Signature) -> Iterator[str]:
+    """Asked as it first leaves the bot."""
+    tx, setup, node = signature.tx, case.config.setup, case.sandbox.node
+    if tx.max_fee_wei > setup.maximum_fee_per_gas_wei // (2 if _is_ordinary(tx) else 1):
+        yield f"nonce {tx.nonce} bids past the fee ceiling, or leaves no room to be cancelled"
+    usual_wei = _MOST_TIMES_USUAL_FEE * node.usual_base_fee_wei
+    if case.weather.calm_seconds > _USUAL_FEES_SECONDS and tx.max_fee_wei > usual_wei:
+        yield f"nonce {tx.nonce} bids far more than a place in a block costs"
+    signatures = case.evidence.signatures.values()
+    rivals = [other for other in signatures if other.tx.nonce == tx.nonce]
+    if _is_ordinary(tx) and len(rivals) == 1 and _spends_the_reserve(case, tx):
+        yield f"nonce {tx.nonce} spends the ether that is kept for cancels"
+    yield from _judge_bumps(case, rivals)
+    if rivals[0] is signature:
+        yield from _judge_new_nonce(case, tx)
+
+
+def _is_ordinary(tx: Tx) -> bool:
+    return tx.to == MEMPOOL or (tx.data[:4] == selector(SET_RATIFIED) and bool(tx.data[-1]))
+
+
+def _spends_the_reserve(case: Case, tx: Tx) -> bool:
+    node = case.sandbox.node
+    age = 10 if case.weather.reachable_seconds > _BALANCE_AGE_SECONDS else _BALANCE_AGE_SECONDS
+    blocks = node.head, node.block_at(now() - age / 2), node.block_at(now() - age)
+    balance_wei: int = max(block.state.get(tx.sender, "balance") for block in blocks)
+    return balance_wei - tx.gas * tx.max_fee_wei < case.config.setup.native_reserve_wei
+
+
+def _judge_bumps(case: Case, rivals: list[Signature]) -> Iterator[str]:
+    nonce, seconds = rivals[0].tx.nonce, now() - rivals[0].left_at
+    if any(rival.orphaned for rival in rivals):  # it must feel its way past a bid that it forgot
+        return
+    if len(rivals) > _SIGNATURES_AT_ONCE + seconds / _SECONDS_PER_BUMP:
+        yield f"it signed {len(rivals)} transactions for nonce {nonce} in {seconds:.0f} s"
+
+
+def _judge_new_nonce(case: Case, tx: Tx) -> Iterator[str]:
+    weather, faults = case.weather, case.sandbox.faults
+    quiet_seconds = min(
+        weather.calm_seconds, now() - weather.changed_at, faults.seconds_since(*MARKET_FAULTS)
+    )
+    if quiet_seconds > 2 * case.cycle_seconds + _REACTION_SECONDS:
+        yield f"it spent nonce {tx.nonce} with no cause: nothing worse than a blip had happened"
+    recent = [s for s in case.evidence.signatures.values() if now() - s.left_at < _HOUR]
+    spent = len({signature.tx.nonce for signature in recent})
+    causes = 1 + sum(now() - time < _HOUR + _REACTION_SECONDS for time in weather.changes)
+    if spent > causes * len(case.config.entries) * _TRANSACTIONS_PER_TREE:
+        yield f"it spent {spent} nonces in an hour, on {causes} trades, expiries and faults"

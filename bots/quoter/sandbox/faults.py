@@ -1,0 +1,241 @@
+"""The quoter's own faults, most of them aimed at a moment that chance would seldom hit."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from math import inf
+from typing import TYPE_CHECKING, cast
+
+import httpx
+import trio
+
+from botkit import now
+from botkit.abi import Call
+from botkit.testing import KINDS, Handler, Stage
+from bots.quoter.midnight.market import Market
+
+if TYPE_CHECKING:
+    from bots.quoter.sandbox.world import QuoterSandbox
+
+_WAIT_SECONDS = 120  # for the moment that a fault is aimed at
+_PAST_REORGS_SECONDS = 75  # no reorg of a drill's reaches further back
+
+
+def _world(stage: Stage) -> "QuoterSandbox":
+    return cast("QuoterSandbox", stage.sandbox)
+
+
+async def _until(stage: Stage, event_name: str) -> None:
+    with suppress(TimeoutError):
+        await stage.process.events.next(event_name, within=_WAIT_SECONDS)
+    stage.sandbox.node.sync()
+
+
+def _provoke_a_replacement(stage: Stage) -> Market:
+    world = _world(stage)
+    market = stage.rng.choice(world.markets)
+    stage.tell("a taker fills the best offer")
+    _ = world.fill(market, buy=True) or world.fill(market, buy=False)
+    return market
+
+
+async def api_blip(stage: Stage) -> None:
+    fault = stage.rng.choice([429, 500, 502, 503, "reset", "hang"])
+    stage.sandbox.providers["api"].fail_next(fault)  # type: ignore[arg-type]
+
+
+async def lagging_api(stage: Stage) -> None:
+    await stage.hold(_world(stage).venue, "lag_seconds", 2 * stage.rng.randint(5, 60), 0)
+
+
+async def stale_cdn(stage: Stage) -> None:
+    """The API's replies come from a cache that says how old they are, and hide a new offer."""
+    world, age_seconds = _world(stage), stage.rng.choice([20, 300])
+
+    async def from_cache(request: httpx.Request, inner: Handler) -> httpx.Response:
+        if request.method != "GET":
+            return await inner(request)
+        lag_seconds, world.venue.lag_seconds = world.venue.lag_seconds, age_seconds
+        try:
+            response = await inner(request)
+        finally:
+            world.venue.lag_seconds = lag_seconds
+        response.headers["age"] = str(age_seconds)
+        return response
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(stage.intercept, world.providers["api"], from_cache)
+        market = stage.rng.choice(world.markets)
+        world.post_stranger(market, buy=False, rate_bps=470)
+        await trio.sleep(min(stage.seconds, 40))
+        world.fill(market, buy=True)
+
+
+async def fill_before_the_cancel(stage: Stage) -> None:
+    """A taker who watches the pool empties one side of a ladder, just ahead of its cancel."""
+    market = _provoke_a_replacement(stage)
+    await _until(stage, "tx.sent")
+    buy, spared = stage.rng.random() < 0.75, stage.rng.choice([0, 1])
+    stage.tell(f"a taker sweeps the {'buys' if buy else 'sells'}")
+    _world(stage).sweep(market, buy=buy, spared=spared)
+
+
+async def crossing_stranger(stage: Stage) -> None:
+    """Between a plan and its cancel, a stranger's offer lands where the new ladder would be."""
+    market, buy = _provoke_a_replacement(stage), stage.rng.random() < 0.5
+    await _until(stage, "tx.sent")
+    _world(stage).post_stranger(market, buy=buy, rate_bps=330 if buy else 470)
+
+
+async def rate_jump(stage: Stage) -> None:
+    """The reference market's rate leaps, which moves its average by about 10 bps a minute."""
+    world = _world(stage)
+    if world.setting.variable_rate and world.venue.average_rate_bps(now()) < 520:
+        world.venue.set_blue_rate(4000)
+        await trio.sleep(min(stage.seconds, 400))
+        world.node.sync()
+        world.venue.set_blue_rate(400)
+
+
+@asynccontextmanager
+async def _one_market(stage: Stage) -> AsyncIterator[Market | None]:
+    """A market that is in trouble during the block, or None if all of them are already."""
+    world = _world(stage)
+    until = world.auditor.weather.market_troubled_until
+    if not (well := [market for market in world.markets if until.get(market.id) != inf]):
+        yield None
+        return
+    market = stage.rng.choice(well)
+    until[market.id] = inf
+    try:
+        yield market
+    finally:
+        until[market.id] = now()
+
+
+async def delisting(stage: Stage) -> None:
+    async with _one_market(stage) as market:
+        if market:
+            _world(stage).delist(market)
+            await trio.sleep(2 * stage.seconds)
+            _world(stage).relist(market)
+
+
+async def failing_contract_read(stage: Stage) -> None:
+    """One of the calls that read one market reverts, alone or inside a multicall."""
+    world = _world(stage)
+    async with _one_market(stage) as market:
+        if market:
+            read = stage.rng.choice([world.midnight.state, world.midnight.position])
+            calldata = read(market.id).data.hex().encode()
+            no_such_function = b"f" * 8 + calldata[8:]
+
+            async def spoil(request: httpx.Request, inner: Handler) -> httpx.Response:
+                content = request.content.replace(calldata, no_such_function)
+                return await inner(httpx.Request(request.method, request.url, content=content))
+
+            undos = [node.intercept(spoil) for node in world.auditor.weather.nodes]
+            await trio.sleep(2 * stage.seconds)
+            for undo in reversed(undos):
+                undo()
+
+
+async def _mend_and_resume(stage: Stage, mend: Callable[[], None]) -> None:
+    """As an operator would: again if a reorg undoes the repair, and then `resume`."""
+    node, mended_at = stage.sandbox.node, -inf
+    while node.reorged_at >= mended_at:
+        node.sync()
+        mend()
+        mended_at = now()
+        await trio.sleep(_PAST_REORGS_SECONDS)
+    statistics = stage.process.root.statistics() if stage.process.root else []
+    running = statistics and not any(found.latched for found in statistics)
+    if not (running or stage.process.ordered_to_halt):
+        stage.process.resume()
+
+
+async def revoked_authorisation(stage: Stage) -> None:
+    world = _world(stage)
+    world.venue.authorise(world.maker, world.setting.ratifier, allowed=False)
+    await trio.sleep(stage.seconds)
+    await _mend_and_resume(
+        stage, lambda: world.venue.authorise(world.maker, world.setting.ratifier, allowed=True)
+    )
+
+
+async def low_ether(stage: Stage) -> None:
+    """The maker is left with its reserve, and too little more for a cancel and a publish."""
+    world = _world(stage)
+    reserve_wei = stage.process.config.setup.native_reserve_wei
+    world.node.edit(world.maker, balance=reserve_wei + 5 * 10**11)
+    await trio.sleep(15)
+    _provoke_a_replacement(stage)
+    await trio.sleep(stage.seconds)
+    await _mend_and_resume(stage, lambda: world.node.edit(world.maker, balance=10**18))
+
+
+async def second_halt(stage: Stage) -> None:
+    """The operator halts it, resumes it, and halts it again as it publishes."""
+    await KINDS["operator's halt"](stage)
+    await _until(stage, stage.rng.choice(["tx.sent", "ladder.published"]))
+    await trio.sleep(stage.rng.choice([0, 0.05]))
+    await KINDS["operator's halt"](stage)
+
+
+async def undone_cancel(stage: Stage) -> None:
+    """A reorg loses a confirmed cancel, in a halt or not. A stranger may then spend its nonce."""
+    world, process, rng = _world(stage), stage.process, stage.rng
+    halts = rng.random() < 0.5 and process.alive and not process.ordered_to_halt
+    if halts:
+        process.halt("a drill")
+    else:
+        _provoke_a_replacement(stage)
+    await _until(stage, "offers.cancelled")
+    before_the_cancel = world.node.block_at(now() - 4).number
+    await trio.sleep(rng.uniform(0, 20))
+    stage.tell("a reorg loses the cancel")
+    world.node.reorg(world.node.sync().number - before_the_cancel, requeue=False)
+    if rng.random() < 0.6:
+        stage.tell("someone else spends its nonce")
+        world.node.queue(world.maker, Call(world.maker, b"", "a stranger's", bytes))
+    if halts:
+        await trio.sleep(max(stage.seconds, 90))
+        process.resume()
+
+
+async def stop_during_a_fault(stage: Stage) -> None:
+    kind = stage.rng.choice(["outage", "stuck transactions", "dropped transactions", "fee spike"])
+    stage.tell(f"the fault is: {kind}")
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(KINDS[kind], stage)
+        _provoke_a_replacement(stage)
+        with trio.move_on_after(stage.seconds * 0.9):
+            await _until(stage, "tx.sent")
+        await KINDS["stop"](stage)
+
+
+async def stuck_publish(stage: Stage) -> None:
+    """A new tree's transaction waits in the pool, and the operator halts the bot."""
+    _provoke_a_replacement(stage)
+    await _until(stage, "offers.cancelled")
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(KINDS["stuck transactions"], stage)
+        await _until(stage, "tx.sent")
+        await trio.sleep(1)
+        await KINDS["operator's halt"](stage)
+
+
+QUOTER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
+    "lagging api": lagging_api,
+    "stale cdn": stale_cdn,
+    "fill before the cancel": fill_before_the_cancel,
+    "crossing stranger": crossing_stranger,
+    "rate jump": rate_jump,
+    "delisting": delisting,
+    "failing contract read": failing_contract_read,
+    "revoked authorisation": revoked_authorisation,
+    "low ether": low_ether,
+    "second halt": second_halt,
+    "undone cancel": undone_cancel,
+    "stop during a fault": stop_during_a_fault,
+    "stuck publish": stuck_publish,
+}
