@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 os.environ.setdefault("ETH_HASH_BACKEND", "pysha3")  # six times faster; read at the first hash
 
 import rlp
-from attrs import field, frozen
+from attrs import define, field, frozen
 from eth import exceptions as failures
 from eth.vm import opcode_values
 from eth.vm.execution_context import ExecutionContext
@@ -183,7 +183,7 @@ def _failure(computation: Any) -> str | None:
     return _FAILURES.get(type(error), str(error))
 
 
-@frozen
+@define
 class _Recent:
     """A call's result, and all that it depended on."""
 
@@ -191,11 +191,18 @@ class _Recent:
     env_reads: Mapping[str, int]
     state_reads: Mapping[Cell, Any]
     wrote: bool
+    held_in: State | None = None
 
     def holds(self, state: State, env: Env) -> bool:
-        return all(getattr(env, name) == was for name, was in self.env_reads.items()) and all(
-            state.get(*cell) == was for cell, was in self.state_reads.items()
-        )
+        if self.env_reads and any(
+            getattr(env, name) != was for name, was in self.env_reads.items()
+        ):
+            return False
+        if state is not self.held_in:
+            if any(state.get(*cell) != was for cell, was in self.state_reads.items()):
+                return False
+            self.held_in = state
+        return True
 
 
 class _State(PragueState):

@@ -7,7 +7,7 @@ from itertools import groupby, islice
 from typing import Any
 
 import httpx
-from attrs import field, frozen
+from attrs import define, field
 
 from botkit import abi, now
 from botkit.abi import from_hex, to_hex
@@ -26,12 +26,14 @@ _checksummed = cache(abi.checksummed)
 Json = dict[str, Any]
 
 
-@frozen
+@define
 class Api:
     """An HTTP handler."""
 
     index: Index
     rate_limit: RateLimit = field(factory=RateLimit, init=False)
+    offers_too_small: int = field(default=0, init=False)
+    """How many trees it has refused for that. A bootstrap offer has no floor of its own."""
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
         if ban_seconds := self.rate_limit.count(now()):
@@ -114,9 +116,11 @@ class Api:
             "loan_token": _checksummed(offers[0].market.loan_token),
             "min_assets": str(SMALLEST_ASSETS),
         }
+        broken = broken_rules(offers, [market.id for market in self._markets(None)])
+        self.offers_too_small += "min_offer_assets_usd" in broken
         return [
             {"rule": rule, "details": floor if rule == "min_offer_assets_usd" else None}
-            for rule in broken_rules(offers, [market.id for market in self._markets(None)])
+            for rule in broken
         ]
 
 

@@ -68,14 +68,15 @@ class Index:
         """Best first, without those that their maker cannot fund."""
         entries = [
             entry
-            for entry in self._entries(None, cancelled=False)
-            if (entry.item.offer.market.id, entry.item.offer.buy) == (market_id, buy)
-            and entry.left
-            and self._funded(entry.item)
+            for entry in self._entries(None, cancelled=False, side=(market_id, buy))
+            if entry.left and self._funded(entry.item)
         ]
         return sorted(entries, key=lambda entry: entry.item.offer.tick, reverse=buy)
 
-    def _entries(self, maker: bytes | None, *, cancelled: bool) -> Iterator[Entry]:
+    def _entries(
+        self, maker: bytes | None, *, cancelled: bool, side: tuple[bytes, bool] | None = None
+    ) -> Iterator[Entry]:
+        """`side` is a market's id, and whether the offers are buys."""
         time = self.chain.time()
         read = self.chain.read
         seen = set[tuple[bytes, bytes]]()
@@ -92,6 +93,8 @@ class Index:
                 continue
             for root, item in items:
                 offer = item.offer
+                if side and side != (offer.market.id, offer.buy):
+                    continue
                 if offer.start <= time <= offer.expiry and (root, offer.hash) not in seen:
                     seen.add((root, offer.hash))
                     consumed = read(

@@ -64,7 +64,8 @@ class Venue:
     node: Node
     lag_seconds: float = 0
     _indexed: object = field(default=None, init=False)
-    _history: list[tuple[int, Tx]] = field(factory=list, init=False)
+    _by_taker: list[tuple[int, Tx]] = field(factory=list, init=False)
+    _payloads: list[tuple[int, int, bytes]] = field(factory=list, init=False)
     _averages: dict[float, float] = field(factory=dict, init=False)
 
     def install(self) -> None:
@@ -116,10 +117,10 @@ class Venue:
 
     def average_rate_bps(self, time: float) -> float:
         """Blue's true rate over the six hours before `time`, from the calls that set it."""
-        history = self._acts_of_others()
+        self._index()
         if time not in self._averages:
             set_rate, total, until = selector(_SET_RATE), 0.0, time
-            for set_at, tx in reversed(history):
+            for set_at, tx in reversed(self._by_taker):
                 if tx.data[:4] == set_rate and set_at < until:
                     since = max(set_at, time - _AVERAGE_SECONDS)
                     total += int.from_bytes(tx.data[-32:]) * (until - since)
@@ -129,18 +130,24 @@ class Venue:
 
     def posted_by_strangers(self) -> list[tuple[int, bytes]]:
         """Each payload that `TAKER` has put in the Mempool, with its block's time."""
-        return [(time, tx.data) for time, tx in self._acts_of_others() if tx.to == MEMPOOL]
+        self._index()
+        return [(time, tx.data) for time, tx in self._by_taker if tx.to == MEMPOOL]
 
-    def _acts_of_others(self) -> list[tuple[int, Tx]]:
-        if self._indexed is not self.node.head.state:
-            self._indexed, self._averages = self.node.head.state, {}
-            self._history = [
-                (block.timestamp, included.tx)
-                for block in self.node.busy_blocks()
-                for included in block.transactions
-                if included.tx.sender == TAKER
-            ]
-        return self._history
+    def _index(self) -> None:
+        """Go through the chain again, if it has changed."""
+        if self._indexed is self.node.head.state:
+            return
+        self._indexed, self._averages = self.node.head.state, {}
+        mined = [
+            (block, included.tx)
+            for block in self.node.busy_blocks()
+            for included in block.transactions
+            if included.result.succeeded
+        ]
+        self._by_taker = [(block.timestamp, tx) for block, tx in mined if tx.sender == TAKER]
+        self._payloads = [
+            (block.number, block.timestamp, tx.data) for block, tx in mined if tx.to == MEMPOOL
+        ]
 
     # What follows is the chain as the API sees it.
 
@@ -151,10 +158,9 @@ class Venue:
         return self.node.read(call, block=self._seen.number)
 
     def published(self) -> Iterator[tuple[int, bytes]]:
-        for block in self.node.busy_blocks(0, self._seen.number):
-            for included in block.transactions:
-                if included.tx.to == MEMPOOL and included.result.succeeded:
-                    yield block.timestamp, included.tx.data
+        newest = self._seen.number
+        self._index()
+        return ((time, data) for number, time, data in self._payloads if number <= newest)
 
     @property
     def _seen(self) -> SealedBlock:

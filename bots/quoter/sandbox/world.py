@@ -263,8 +263,10 @@ class QuoterSandbox(Sandbox):
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
         self.auditor.evidence.overhear(request)
+        too_small_before = self._api.offers_too_small
         response = await super().__call__(request)
-        if response.status_code in _REFUSALS:
+        too_small = self._api.offers_too_small != too_small_before
+        if response.status_code in _REFUSALS or (too_small and self.setting.bootstrap):
             self.auditor.weather.note_trouble()
         return response
 

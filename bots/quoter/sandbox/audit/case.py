@@ -27,6 +27,7 @@ class Case:
     halted_since: float | None = field(default=None, init=False)
     """Since when it has been halted, or under an order to halt."""
     says_halted: bool = field(default=False, init=False)
+    """Whether it is halted, stopping, or still cleaning up after a `resume`."""
     cycle_seconds: int = field(init=False)
     _folders_lost: int = field(default=0, init=False)
 
@@ -48,7 +49,8 @@ class Case:
         if any(now() > tree.first.expiry and tree not in self.live for tree in was_live):
             self.weather.note_change()
         self.own = [tree for tree in self.live if not tree.orphaned]
-        self.says_halted = process.halted
+        statistics = process.root.statistics() if process.root else []
+        self.says_halted = any(found.reason or found.phase != "running" for found in statistics)
         if self.says_halted or process.ordered_to_halt:
             self.halted_since = self.halted_since or now()
         else:

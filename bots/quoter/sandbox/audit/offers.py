@@ -1,6 +1,7 @@
 """Whether offers are safe, and are priced and sized from the truth."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from botkit import now
 from botkit.abi import short
@@ -112,6 +113,11 @@ def unquoted(case: Case, market: Market) -> str | None:
     can_buy, can_sell = (
         amount >= 2 * ladder.minimum_offer_assets for amount in (room, evidence.credit(market))
     )
+    # Markets share the cash in order. One whose buys a stranger keeps out still has first claim.
+    earlier = case.markets[: case.markets.index(market)]
+    if any(not offer.buy for other in earlier for _, offer in _strangers(case, other)):
+        room -= ladder.higher_rate_budget_assets * len(earlier)
+        can_buy = room >= 2 * ladder.minimum_offer_assets
     for _, stranger in _strangers(case, market):
         can_buy, can_sell = can_buy and stranger.buy, can_sell and not stranger.buy
     return f"{short(market.id)} is not quoted" if can_buy or can_sell else None
@@ -120,8 +126,8 @@ def unquoted(case: Case, market: Market) -> str | None:
 def _crosses_a_stranger(case: Case, new: Seen) -> bool:
     """The book must be read after the plan is made, and again after the old tree's cancel."""
     faults, start = case.sandbox.faults, new.first.start
-    if faults.seconds_since("lagging api") <= now() - start:
-        return False
+    if faults.seconds_since("lagging api", "delisting") <= now() - start:
+        return False  # the API hid the book, and did not say so
     ends = [
         tree.ended_at
         for tree in case.evidence.trees.values()
@@ -143,10 +149,15 @@ def _crosses_a_stranger(case: Case, new: Seen) -> bool:
 def _strangers(case: Case, market: Market) -> Iterator[tuple[int, Offer]]:
     """Others' unexpired offers, each with when it was mined. Nobody takes or cancels these."""
     for mined_at, data in case.evidence.venue.posted_by_strangers():
-        offer = payload.decode(data)[0].offer
+        offer = _first_offer(data)
         theirs = offer.maker != case.evidence.midnight.maker
         if theirs and offer.market.id == market.id and now() <= offer.expiry:
             yield mined_at, offer
+
+
+@lru_cache(maxsize=256)
+def _first_offer(data: bytes) -> Offer:
+    return payload.decode(data)[0].offer
 
 
 def _rate_bps(offer: Offer) -> float:

@@ -62,7 +62,8 @@ def _judge_new_nonce(case: Case, tx: Tx) -> Iterator[str]:
     quiet_seconds = min(
         weather.calm_seconds, now() - weather.changed_at, faults.seconds_since(*MARKET_FAULTS)
     )
-    if quiet_seconds > 2 * case.cycle_seconds + _REACTION_SECONDS:
+    quoting = case.process.alive and not case.halted_since
+    if quoting and quiet_seconds > 2 * case.cycle_seconds + _REACTION_SECONDS:
         yield f"it spent nonce {tx.nonce} with no cause: nothing worse than a blip had happened"
     recent = [s for s in case.evidence.signatures.values() if now() - s.left_at < _HOUR]
     spent = len({signature.tx.nonce for signature in recent})
