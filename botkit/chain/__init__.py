@@ -8,7 +8,7 @@ from botkit.chain.rpc.batch import Batch
 from botkit.chain.rpc.client import Rpc
 from botkit.chain.rpc.limits import RpcLimits
 from botkit.chain.rpc.queries import Answer
-from botkit.chain.transactions.book import pending_transactions, spending
+from botkit.chain.transactions.book import lost_transactions, pending_transactions, spending
 from botkit.chain.transactions.dry_run import WatchOnly
 from botkit.chain.transactions.fees import GWEI, FeePolicy, Fees
 from botkit.chain.transactions.kms import KmsSigner
@@ -52,6 +52,7 @@ __all__ = [
     "TransactionFailed",
     "Waker",
     "WatchOnly",
+    "lost_transactions",
     "pending_transactions",
     "spending",
 ]

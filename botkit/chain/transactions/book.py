@@ -20,6 +20,19 @@ def pending_transactions(journal: Journal) -> dict[int, str]:
     return {nonce: ", ".join(names[nonce]) for nonce in sorted(names)}
 
 
+def lost_transactions(journal: Journal) -> set[bytes]:
+    """The hashes of signed calls whose nonce was spent on something else.
+
+    After a reorg that may include one that had a receipt, since only a cancel is sent again.
+    """
+    lost = set[bytes]()
+    for record in journal.section("nonces", NonceRecord).values():
+        if record.mined:
+            done = {signed.intent for signed in record.signed if signed.hash == record.mined.hash}
+            lost.update(signed.hash for signed in record.signed if signed.intent not in done)
+    return lost
+
+
 def spending(journal: Journal) -> Spending:
     """The cost of everything that any `Sender` has seen mined in this journal's life."""
     total = Spending()

@@ -162,7 +162,7 @@ class Publisher(Actor[Plan | CarryOut]):
             if unsent and not ratified:
                 ledger.discard(tree.root)
             raise
-        ledger.mark_published(tree.root, receipt.block_number)
+        ledger.mark_published(tree.root, receipt)
         message, fields = describe_tree(plan)
         emit(f"{plan.kind}.published", message, block=receipt.block_number, **fields)
 

@@ -71,6 +71,7 @@ class SnapshotSource:
     async def read(self) -> Snapshot:
         """A whole cycle. Raises an `Outage`, `SetupFailed`, or a `Halt` once that is confirmed."""
         cycle = _Cycle(probing=self.suspensions.due()[:_PROBES_PER_CYCLE])
+        self.ledger.notice_lost_publishes()
         unknown_before = self.ledger.unknown_keys()
         snapshot = await self._read_side_by_side(cycle)
         if self.ledger.unknown_keys() != unknown_before:  # the chain has yet to be asked of those

@@ -6,7 +6,7 @@ from attrs import evolve, frozen
 
 from botkit import emit
 from botkit.abi import short, to_hex
-from botkit.chain import Batch, Block, Journal
+from botkit.chain import Batch, Block, Journal, Receipt, lost_transactions
 from bots.quoter.display import Amounts
 from bots.quoter.midnight.contracts import Midnight, Ratifier
 from bots.quoter.midnight.market import MAX_CAP
@@ -121,8 +121,16 @@ class Ledger:
         """For a tree that nothing outside this process could take."""
         self._publications.forget(to_hex(key))
 
-    def mark_published(self, key: bytes, block_number: int) -> None:
-        self.note(evolve(self._publications[to_hex(key)], published_in=block_number))
+    def mark_published(self, key: bytes, receipt: Receipt) -> None:
+        current = self._publications[to_hex(key)]
+        self.note(evolve(current, published_in=receipt.block_number, published_by=receipt.hash))
+
+    def notice_lost_publishes(self) -> None:
+        """A tree whose publish a reorg has lost is in no book, and counts as never published."""
+        lost = lost_transactions(self.journal)
+        for publication in self.open():
+            if publication.published_by in lost:
+                self.note(evolve(publication, published_in=None, published_by=b""))
 
     def end(self, key: bytes, block: Block) -> None:
         if (current := self._publications.get(to_hex(key))) and not current.ended:

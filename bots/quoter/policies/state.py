@@ -69,6 +69,7 @@ class Publication:
     fee_cap: int = 0
     settings_hash: bytes = b""
     published_in: int | None = None  # the block
+    published_by: bytes = b""  # the transaction
     ended: Ending | None = None
     consumed: tuple[int, ...] = field(default=(), eq=False)  # as last seen, to notice fills
 
