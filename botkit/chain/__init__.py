@@ -11,6 +11,7 @@ from botkit.chain.rpc.queries import Answer
 from botkit.chain.transactions.book import lost_transactions, pending_transactions, spending
 from botkit.chain.transactions.dry_run import WatchOnly
 from botkit.chain.transactions.fees import GWEI, FeePolicy, Fees
+from botkit.chain.transactions.keys import SignerSettings, load_signer
 from botkit.chain.transactions.kms import KmsSigner
 from botkit.chain.transactions.records import Spending
 from botkit.chain.transactions.requests import Send, Settle, TransactionFailed
@@ -46,12 +47,14 @@ __all__ = [
     "Sender",
     "Settle",
     "Signer",
+    "SignerSettings",
     "Spending",
     "Trail",
     "Transaction",
     "TransactionFailed",
     "Waker",
     "WatchOnly",
+    "load_signer",
     "lost_transactions",
     "pending_transactions",
     "spending",

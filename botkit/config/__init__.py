@@ -1,8 +1,9 @@
 """Typed settings from a YAML file and the environment."""
 
-from botkit.config.document import ConfigError, read_variables
+from botkit.config.document import ConfigError
 from botkit.config.kinds import Bytes32, EthAddress, PrivateKey, Url, key_problem
 from botkit.config.loader import load, parse, rule, setting
+from botkit.config.variables import read_variables
 from botkit.secrets import Secret
 
 __all__ = [

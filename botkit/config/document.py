@@ -9,8 +9,6 @@ import yaml
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 16
-# Quoted, or bare with spaces only after commas; then perhaps a comment.
-_VALUE = re.compile(r"""(?:"([^"]*)"|'([^']*)'|((?:[^\s"']|(?<=,) )*))(?:\s+#.*)?""")
 
 
 class ConfigError(Exception):
@@ -27,7 +25,8 @@ def printable(key: str) -> str:
     return key if looks_like_a_name and not re.search(r"[0-9a-fA-F]{12}", key) else "<a key>"
 
 
-def _read(path: Path) -> bytes:
+def read_bytes(path: Path) -> bytes:
+    """A file of at most 1 MiB. Raises `ConfigError`."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -38,29 +37,9 @@ def _read(path: Path) -> bytes:
     return content
 
 
-def read_variables(path: Path) -> dict[str, str]:
-    """A file of `NAME=value` lines, in which `export`, quotes and `#` comments are allowed."""
-    try:
-        lines = _read(path).decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path}: is not UTF-8 text") from None
-    variables = {}
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if not line or line.startswith("#"):
-            continue
-        name, equals, value = (part.strip() for part in line.removeprefix("export ").partition("="))
-        match = _VALUE.fullmatch("" if value.startswith("#") else value)
-        if not (name.isidentifier() and equals and match):
-            raise ConfigError(f"{path}, line {number}: must be NAME=value, in UTF-8")
-        if name in variables:
-            raise ConfigError(f"{path}, line {number}: {printable(name)} is repeated")
-        variables[name] = match[1] or match[2] or match[3] or ""
-    return variables
-
-
 def read_yaml(path: Path) -> Any:
     """The file as nested dicts, lists and strings, with None for an empty value."""
-    content = _read(path)
+    content = read_bytes(path)
     # PyYAML's own messages quote the line, which may hold a key.
     try:
         return _Reader(path, content).document()

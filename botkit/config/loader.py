@@ -5,28 +5,44 @@ from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import attrs
 
-from botkit.config.document import ConfigError, printable, read_json, read_yaml
+from botkit.config.document import ConfigError, printable, read_yaml
+from botkit.config.drafts import draft
+from botkit.config.messages import leaves, message_of
+from botkit.config.values import (
+    UnsupportedType,
+    as_list,
+    as_mapping,
+    collection_of,
+    problems_of,
+    structure,
+)
 from botkit.secrets import Secret
 
 C = TypeVar("C")
 Rule = TypeVar("Rule", bound=Callable[[Any], Iterable[tuple[str, str]]])
 
 _BAD: Any = object()
+_TEXT = (str, "str")
 
 
 def setting(
     default: Any = attrs.NOTHING,
     *,
     env: str | None = None,
-    least: int | None = None,
-    most: int | None = None,
+    least: float | None = None,
+    most: float | None = None,
+    **options: Any,
 ) -> Any:
-    """An attrs field with a variable that overrides the file, or with bounds."""
-    return attrs.field(default=default, metadata={"env": env, "least": least, "most": most})
+    """An attrs field with a variable that overrides the file, or with bounds.
+
+    `options` go to `attrs.field`: `validator`, `converter`, `factory`, `alias` and so on.
+    """
+    metadata = {**options.pop("metadata", {}), "env": env, "least": least, "most": most}
+    return attrs.field(default=default, metadata=metadata, **options)
 
 
 def rule(method: Rule) -> Rule:
@@ -39,7 +55,8 @@ def load(kind: type[C], path: Path | None, environ: Mapping[str, str]) -> C:
     """Build the attrs class `kind`, or raise `ConfigError`.
 
     The field `rpc_url` has the key `rpcUrl`. An empty value is the same as none. A variable
-    replaces a list whole, with JSON or with values between commas.
+    replaces a list whole, with JSON or with values between commas. The class's own converters,
+    validators, factories and `__attrs_post_init__` all run, and what they raise is reported too.
     """
     return parse(kind, read_yaml(path) if path else None, environ, source=str(path or ""))
 
@@ -53,11 +70,38 @@ def parse(kind: type[C], values: object, environ: Mapping[str, str], source: str
     return config
 
 
-def _key(name: str) -> str:
-    return re.sub("_(.)", lambda match: match[1].upper(), name)
+def key_of(field: "attrs.Attribute[Any]") -> str:
+    """A field's key in the file: its name in `__init__`, in camel case."""
+    return re.sub("_(.)", lambda match: match[1].upper(), field.alias or field.name)
+
+
+def fields_of(kind: type[Any]) -> dict[str, tuple["attrs.Attribute[Any]", Any]]:
+    """Each key of a section, with its field and the type that its text is read as."""
+    hints = get_type_hints(kind, include_extras=True)
+    fields = {}
+    for field in attrs.fields(kind):
+        # attrs annotates `__init__` with what a field's converter takes.
+        takes_text = field.converter and kind.__init__.__annotations__.get(field.alias) in _TEXT
+        if field.init:
+            hint = str if takes_text else hints.get(field.name, field.type or str)
+            fields[key_of(field)] = field, hint
+    return fields
+
+
+def without_none(kind: Any) -> Any:
+    """`X`, given `X | None`."""
+    if get_origin(kind) not in (Union, UnionType):
+        return kind
+    options = [option for option in get_args(kind) if option is not NoneType]
+    return options[0] if len(options) == 1 else kind
 
 
 class _Loader:
+    """Walks the sections, and has cattrs convert the values in them.
+
+    A section with faults becomes a draft, so that the rules around it can check the rest.
+    """
+
     def __init__(self, environ: Mapping[str, str], source: str) -> None:
         self._environ = environ
         self._source = source
@@ -65,101 +109,117 @@ class _Loader:
         self.problems: list[str] = []
 
     def convert(self, kind: Any, value: Any, path: str) -> Any:
-        if get_origin(kind) in (Union, UnionType):
-            (kind,) = (option for option in get_args(kind) if option is not NoneType)
+        kind = without_none(kind)
         try:
             if attrs.has(kind):
-                return self._section(kind, {} if value is None else value, path)
-            if get_origin(kind) is tuple:
-                return self._list(get_args(kind)[0], value, path)
-            return _scalar(kind, value)
-        except ValueError as error:
-            return self._report(path, str(error))
+                return self._section(kind, as_mapping({} if value is None else value), path)
+            if collection_of(kind) and attrs.has(section := get_args(kind)[0]):
+                entries = enumerate(as_list(value, commas=False))
+                items = [self.convert(section, entry, f"{path}[{i}]") for i, entry in entries]
+                return _BAD if any(item is _BAD for item in items) else collection_of(kind)(items)
+            return structure(value, kind)
+        except (ValueError, ExceptionGroup) as error:
+            for where, problem in problems_of(error, path):
+                self._report(where, problem)
+            return _BAD
 
-    def _list(self, kind: Any, values: Any, path: str) -> Any:
-        if isinstance(values, str) and (attrs.has(kind) or values.lstrip().startswith("[")):
-            values = read_json(values)
-        elif isinstance(values, str):
-            values = [item for item in values.split(",") if item.strip()]
-        if not isinstance(values, list):
-            raise ValueError("must be a list")
-        items = tuple(self.convert(kind, item, f"{path}[{i}]") for i, item in enumerate(values))
-        return _BAD if any(item is _BAD for item in items) else items
-
-    def _section(self, kind: type[Any], values: Any, path: str) -> Any:
-        if not isinstance(values, dict):
-            raise ValueError("must hold `key: value` pairs")
-        prefix = f"{path}." if path else ""
-        fields = {_key(field.name): field for field in attrs.fields(kind)}
+    def _section(self, kind: type[Any], values: dict[str, Any], path: str) -> Any:
+        prefix, fields = f"{path}." if path else "", fields_of(kind)
         for key in values:
             if key not in fields:
                 guess = get_close_matches(key[:100], fields, n=1)
                 hint = f"; did you mean {guess[0]}?" if guess else ""
                 self._report(prefix + printable(key), f"is not a setting{hint}")
-        # Built field by field, so that rules can still check the good ones when some are bad.
-        section = object.__new__(kind)
-        kinds = get_type_hints(kind, include_extras=True)
-        for key, field in fields.items():
-            value = self._field(field, kinds[field.name], values.get(key), prefix + key)
-            if value is not _BAD:
-                object.__setattr__(section, field.name, value)
-        for name in dir(kind):
-            if getattr(check := getattr(kind, name), "is_rule", False):
+        problems_before = len(self.problems)
+        arguments, bad = dict[Any, Any](), set[Any]()
+        for key, (field, field_kind) in fields.items():
+            value = self._field(field, field_kind, values.get(key), prefix + key)
+            if value is _BAD:
+                bad.add(field.alias)
+            elif value is not attrs.NOTHING:
+                arguments[field.alias] = value
+        refusal = None
+        if len(self.problems) == problems_before:
+            try:
+                section = kind(**arguments)
+            except Exception as error:
+                refusal = error
+        if refusal or len(self.problems) > problems_before:
+            section = self._diagnose(kind, arguments, bad, refusal, path)
+        for key, (field, _) in fields.items():  # bounds apply to what a converter makes
+            converted = field.converter and field.alias in arguments
+            if converted and (problem := _out_of_bounds(field, getattr(section, field.name, None))):
+                self._report(prefix + key, problem)
+        self._apply_rules(section, prefix)
+        return section
+
+    def _diagnose(
+        self,
+        kind: type[Any],
+        arguments: dict[str, Any],
+        bad: set[str],
+        refusal: Exception | None,
+        path: str,
+    ) -> Any:
+        """Report what the class itself has against its values, and return a draft of it."""
+        section, failures = draft(kind, arguments, bad)
+        secrets = [leaf for _, leaf in leaves([arguments, section]) if isinstance(leaf, Secret)]
+        for field, error in failures:
+            message = message_of(error, arguments, secrets)
+            # attrs's validators say: 'name' must be >= 1: 0
+            message = message.removeprefix(f"'{field.name}' ")
+            message = message.removesuffix(f": {getattr(section, field.name, None)}")
+            self._report(f"{path}.{key_of(field)}".lstrip("."), message)
+        if refusal and not failures:  # from `__attrs_post_init__`
+            self._report(path, message_of(refusal, arguments, secrets))
+        return section
+
+    def _apply_rules(self, section: object, prefix: str) -> None:
+        for name in dir(type(section)):
+            if getattr(check := getattr(type(section), name), "is_rule", False):
                 try:
                     for key, problem in check(section):
                         self._report(prefix + key, problem)
-                except AttributeError:
+                except AttributeError:  # it needs a field that a draft lacks
                     if not self.problems:
                         raise
-        return section
 
     def _field(self, field: "attrs.Attribute[Any]", kind: Any, value: Any, path: str) -> Any:
+        """The argument for a field: `NOTHING` for its default, or `_BAD`."""
         variable = field.metadata.get("env")
         if variable and self._environ.get(variable, "").strip():
             value, self._variables[path] = self._environ[variable], variable
         if value is None or value == "":
             if field.default is not attrs.NOTHING:
-                return field.default
+                return attrs.NOTHING
             if not attrs.has(kind):
                 return self._report(path, "is required" + (f" (or {variable})" if variable else ""))
             value = None
-        value = self.convert(kind, value, path)
-        least, most = field.metadata.get("least"), field.metadata.get("most")
-        if value is not _BAD and least is not None and value < least:
-            return self._report(path, f"must be at least {least}")
-        if value is not _BAD and most is not None and value > most:
-            return self._report(path, f"must be at most {most}")
+        try:
+            value = self.convert(kind, value, path)
+        except UnsupportedType:
+            if not field.converter:
+                raise
+            return value  # the field's converter knows what to make of the text
+        if value is not _BAD and not field.converter and (problem := _out_of_bounds(field, value)):
+            return self._report(path, problem)
         return value
 
     def _report(self, path: str, problem: str) -> Any:
-        variable = self._variables.get(path.partition("[")[0])
-        where = [variable or self._source, path]
+        inside = (name for start, name in self._variables.items() if _is_within(path, start))
+        where = [next(inside, self._source), path]
         self.problems.append(": ".join([*filter(None, where), problem]))
         return _BAD
 
 
-def _scalar(kind: Any, value: Any) -> Any:
-    if kind is bool and isinstance(value, bool):
-        return value
-    if not isinstance(value, str):
-        raise ValueError("must be a single value")
-    if kind is Secret:
-        return Secret(value)  # spaces may be part of a password
-    text = value.strip()
-    if get_origin(kind) is Annotated:
-        return get_args(kind)[1](text)
-    if get_origin(kind) is Literal:
-        if text not in get_args(kind):
-            raise ValueError(f"must be one of: {', '.join(get_args(kind))}")
-        return text
-    if kind is bool:
-        if text.lower() not in ("true", "false"):
-            raise ValueError("must be true or false")
-        return text.lower() == "true"
-    if kind is int:
-        if not re.fullmatch(r"-?[0-9]{1,78}", text):
-            raise ValueError("must be a whole number in plain digits: no point, comma or exponent")
-        return int(text)
-    if kind in (str, Path):
-        return Path(text).expanduser() if kind is Path else text
-    raise TypeError(f"a setting cannot be a {kind}; use `Annotated[{kind}, parser]`")
+def _is_within(path: str, start: str) -> bool:
+    return path == start or path.startswith((f"{start}[", f"{start}."))
+
+
+def _out_of_bounds(field: "attrs.Attribute[Any]", value: Any) -> str | None:
+    least, most = field.metadata.get("least"), field.metadata.get("most")
+    if value is not None and least is not None and value < least:
+        return f"must be at least {least}"
+    if value is not None and most is not None and value > most:
+        return f"must be at most {most}"
+    return None

@@ -39,6 +39,9 @@ class Command:
 
     An `emergency` command must work when things are broken. Its `config` comes from the bot's
     `load_essentials`, a damaged `Journal` opens with what can be read, and its output never blocks.
+
+    A command that `publishes` refuses to run if an unread `.env` in the working folder would change
+    a setting. Any other only warns.
     """
 
     name: str
@@ -46,6 +49,7 @@ class Command:
     run: Callable[["Invocation[Any]"], int | Awaitable[int]]
     add_options: Callable[[ArgumentParser], object] = lambda parser: None
     emergency: bool = field(default=False, kw_only=True)
+    publishes: bool = field(default=False, kw_only=True)
 
 
 @frozen(kw_only=True)
@@ -84,7 +88,7 @@ class Bot(Generic[C]):
 
 @frozen
 class Invocation(Generic[C]):
-    """One use of a command. `environ` includes what the bot's flags stand for."""
+    """One use of a command. `environ` includes `--env-file` and what the bot's flags stand for."""
 
     bot: Bot[C]
     args: Namespace = field(repr=False)

@@ -16,7 +16,8 @@ from botkit.actors import CleanupUnconfirmed, Halt, Outage
 from botkit.actors.errors import leaves
 from botkit.events import describe, emit, listen, locate
 from botkit.ops.bot import Bot, Command, Invocation
-from botkit.ops.commands import standard_commands
+from botkit.ops.commands import REHEARSALS, standard_commands
+from botkit.ops.environment import check_unread_dotenv, environment
 from botkit.ops.errors import CommandFailed
 from botkit.ops.outlet import Outlet
 from botkit.ops.output import Printer, plain
@@ -65,15 +66,10 @@ def run_command(
     bot: Bot[Any], arguments: Sequence[str], environ: Mapping[str, str] = os.environ
 ) -> int:
     """Run one of a bot's commands. Returns 0 if done, 1 if it failed, 2 for bad settings."""
-    defaults = Namespace(config=None, json=False, verbose=False)
+    defaults = Namespace(config=None, env_file=None, json=False, verbose=False)
     args = _parser(bot).parse_args(arguments, defaults)
-    variables = dict(environ)
-    for flag in bot.flags:
-        if (value := getattr(args, flag.name, None)) is not None:
-            variables |= {**flag.sets, **({flag.takes: value} if flag.takes else {})}
     printer = Printer(as_json=args.json, verbose=args.verbose, illustrate=bot.illustrate)
     command: Command = args.botkit_command
-    call = Invocation(bot, args, variables, printer, emergency=command.emergency)
     with listen(printer), ExitStack() as stack:
         if command.emergency:
             from botkit.chain.journal import salvaging  # late, so that `--help` stays quick
@@ -81,6 +77,10 @@ def run_command(
             stack.enter_context(printer.detached())
             stack.enter_context(salvaging())
         try:
+            variables = stack.enter_context(environment(bot, args, environ))
+            call = Invocation(bot, args, variables, printer, emergency=command.emergency)
+            if command.name not in REHEARSALS:
+                check_unread_dotenv(call, refuse=command.publishes)
             if inspect.iscoroutinefunction(command.run):
                 return run_to_the_end(partial(_run_async, command.run, call), printer)
             return int(cast(int, command.run(call)))
@@ -100,6 +100,8 @@ def _parser(bot: Bot[Any]) -> ArgumentParser:
     everywhere = _Parser(add_help=False, argument_default=SUPPRESS)
     add = everywhere.add_argument_group("options of every command").add_argument
     add("-c", "--config", type=Path, metavar="FILE", help="the settings")
+    about = "read NAME=value lines; real variables outrank them"
+    add("--env-file", type=Path, metavar="FILE", help=about)
     add("--json", action="store_true", help="print one JSON object a line")
     add("--verbose", action="store_true", help="print routine events too")
     for flag in bot.flags:

@@ -10,6 +10,9 @@ from botkit.ops.bot import Bot, Command, Invocation
 from botkit.ops.halting import halt, resume
 from botkit.ops.starting import start
 
+REHEARSALS = ("demo", "sandbox", "drill")
+"""The commands that make their own settings."""
+
 
 def standard_commands(bot: Bot[Any]) -> list[Command]:
     def rehearsal(name: str) -> Callable[[Invocation[Any]], int]:
@@ -25,7 +28,9 @@ def standard_commands(bot: Bot[Any]) -> list[Command]:
     ]
     return [
         *(rehearsals if bot.sandbox else []),
-        Command("start", "run the bot until SIGTERM or SIGINT", start, add_start_options),
+        Command(
+            "start", "run the bot until SIGTERM or SIGINT", start, add_start_options, publishes=True
+        ),
         Command(
             "halt", "clean up, and stay halted until `resume`", halt, _halt_options, emergency=True
         ),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar
 
 import attrs
 
@@ -25,9 +25,12 @@ def essentials(kind: type[E]) -> Callable[[Path | None, Mapping[str, str]], E]:
 
 def _declared(kind: Any, values: object) -> object:
     """`values` without the keys that `kind`, or a section of it, has no field for."""
-    if not (attrs.has(kind) and isinstance(values, dict)):
+    from botkit.config.loader import fields_of, without_none
+
+    if not (attrs.has(kind := without_none(kind)) and isinstance(values, dict)):
         return values
-    kinds = {name.replace("_", ""): hint for name, hint in get_type_hints(kind).items()}
+    # A key in the wrong letter case is kept, to be reported: it may be meant for this section.
+    kinds = {key.lower(): hint for key, (_, hint) in fields_of(kind).items()}
     return {
         key: _declared(kinds[key.lower()], value)
         for key, value in values.items()

@@ -97,7 +97,7 @@ def _variables_of(chain: Chain) -> Any:
 
 def load(path: Path | None, environ: Mapping[str, str]) -> Config:
     """From the environment, over a file of `NAME=value` lines if there is one."""
-    in_file = config.read_variables(path) if path else {}
+    in_file = config.read_variables(path, environ) if path else {}
     variables = {**in_file, **{name: value for name, value in environ.items() if value.strip()}}
     kinds = [General, *map(_variables_of, CHAINS)]
     parsed = list[Any]()
@@ -119,17 +119,17 @@ def load(path: Path | None, environ: Mapping[str, str]) -> Config:
     chains = tuple(
         ChainConfig(
             chain=chain,
-            rpc_urls=(each.rpc_url, *each.fallbacks),
-            orderbook_url=each.orderbook_url,
-            start_block=each.start_block,
+            rpc_urls=(given.rpc_url, *given.fallbacks),
+            orderbook_url=given.orderbook_url,
+            start_block=given.start_block,
             limits=RpcLimits(
-                calls_per_second=each.calls_per_second or inf,
-                batch_calls=each.batch_calls,
-                log_blocks=each.log_blocks,
+                calls_per_second=given.calls_per_second or inf,
+                batch_calls=given.batch_calls,
+                log_blocks=given.log_blocks,
             ),
         )
-        for chain, each in pairs
-        if each.rpc_url
+        for chain, given in pairs
+        if given.rpc_url
     )
-    lags = {chain.id: each.max_lag or general.max_lag_seconds for chain, each in pairs}
+    lags = {chain.id: given.max_lag or general.max_lag_seconds for chain, given in pairs}
     return Config(general, chains, lags, ignored)

@@ -74,7 +74,13 @@ bot: Bot[Any] = Bot(
             "plan", "draw the ladder that the settings would quote", plan.plan, plan.add_options
         ),
         *(
-            Command(name, f"run one {name} cycle", partial(run_strategy, name), _strategy_options)
+            Command(
+                name,
+                f"run one {name} cycle",
+                partial(run_strategy, name),
+                _strategy_options,
+                publishes=True,
+            )
             for name in ("ladder", "bootstrap")
         ),
         Command(

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from attrs import field, frozen, make_class
 
 from botkit import config, emit
-from botkit.chain import GWEI, FeePolicy
+from botkit.chain import GWEI, FeePolicy, SignerSettings
 from botkit.config import Bytes32, ConfigError, EthAddress, Secret, Url, rule, setting
 from botkit.ops import essentials
 from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER, Midnight
@@ -18,12 +18,11 @@ from bots.quoter.policies.settings import Problems
 from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS, SlotId
 
 S = TypeVar("S")
-Method = Literal["private-key", "keystore", "aws"]
 
 STRATEGIES = ("ladder", "bootstrap")
 _BOOTSTRAP_CYCLE_SECONDS = 60
 NO_KEY = {"QUOTER_READONLY": "true"}
-_CHOOSES: dict[str, Method] = {
+_CHOOSES = {
     "MAKER_PRIVATE_KEY": "private-key",
     "KEYSTORE_PATH": "keystore",
     "AWS_KMS_KEY_ID": "aws",
@@ -47,35 +46,20 @@ class ChainSettings:
 
 
 @frozen(kw_only=True)
-class Identity:
-    """Only the chosen method's fields are used, or even checked."""
+class Identity(SignerSettings):
+    """The maker and its signer, under the names that Morpho's quoter gives them."""
 
-    maker_address: EthAddress = setting(env="MAKER_ADDRESS")
+    signer_address: EthAddress = setting(env="MAKER_ADDRESS", alias="maker_address")
+    private_key: Secret | None = setting(None, env="MAKER_PRIVATE_KEY", alias="maker_private_key")
     readonly: bool = setting(False, env="QUOTER_READONLY")
-    key_storage_method: Method | None = setting(None, env="KEY_STORAGE_METHOD")
-    maker_private_key: Secret | None = setting(None, env="MAKER_PRIVATE_KEY")
-    keystore_path: Path | None = setting(None, env="KEYSTORE_PATH")
-    keystore_password: Secret | None = setting(None, env="KEYSTORE_PASSWORD")
-    keystore_interactive: bool = setting(False, env="KEYSTORE_INTERACTIVE")
-    aws_kms_key_id: str | None = setting(None, env="AWS_KMS_KEY_ID")
-    aws_region: str | None = setting(None, env="AWS_REGION")
 
     @property
-    def methods(self) -> list[Method]:
-        if self.key_storage_method:
-            return [self.key_storage_method]
-        given = self.maker_private_key, self.keystore_path, self.aws_kms_key_id
-        return [method for method, value in zip(_CHOOSES.values(), given, strict=True) if value]
+    def maker_address(self) -> bytes:
+        return self.address
 
-    @rule
-    def _signer_is_clear(self) -> Problems:
-        """What a signer lacks is found as it is loaded, since `halt` and `status` may need none."""
-        match [] if self.readonly else self.methods:
-            case [_, _, *_]:
-                yield "keyStorageMethod", "is required when more than one signer is given"
-            case ["private-key"] if self.maker_private_key:
-                if problem := config.key_problem(self.maker_private_key):
-                    yield "makerPrivateKey", problem
+    @property
+    def methods(self) -> list[str]:
+        return [] if self.readonly else super().methods
 
 
 @frozen(kw_only=True)

@@ -52,6 +52,10 @@ def serialize(transaction: Transaction, signature: bytes | None = None) -> bytes
     return b"\x02" + bytes(rlp.encode(fields))
 
 
+class WrongPassword(ValueError):
+    """A keystore is sound, but the password does not open it."""
+
+
 class LocalSigner:
     """A private key in this process's memory. Raises `ValueError` if it is no key."""
 
@@ -69,11 +73,14 @@ class LocalSigner:
             with path.open("rb") as file:
                 keystore = json.loads(file.read(_LARGEST_KEYSTORE_BYTES))
             keystore = {name.lower(): value for name, value in keystore.items()}
-            return cls(Secret(to_hex(_accounts().decrypt(keystore, password.reveal()))))
+            key = bytes(_accounts().decrypt(keystore, password.reveal()))
+            return cls(Secret(to_hex(key.rjust(32, b"\0"))))  # old geth left out leading zeros
         except OSError as error:
             problem = f"cannot be read: {error.strerror}"
         except (ValueError, TypeError, LookupError, AttributeError, NotImplementedError) as error:
-            problem = "has another password" if "MAC" in str(error) else "is not a keystore"
+            if "MAC" in str(error):
+                raise WrongPassword("has another password") from None
+            problem = "is not a keystore"
         raise ValueError(problem)
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ from coincurve import PrivateKey
 from coincurve.ecdsa import cdata_to_der, deserialize_compact
 
 from botkit.abi import CURVE_ORDER, keccak, recover
-from botkit.chain import Fees, KmsSigner, LocalSigner, Transaction
+from botkit.chain import Fees, KmsSigner, LocalSigner, SignerSettings, Transaction, load_signer
 from botkit.config import Secret
 from botkit.reads import ProviderError
 from botkit.testing import Provider, serve
@@ -51,7 +51,7 @@ async def service(nursery, monkeypatch, tmp_path):
 
 
 async def test_it_signs_as_the_same_key_in_memory_would(service):
-    signer = await KmsSigner.connect("maker", "eu-west-1")
+    signer = await load_signer(SignerSettings(aws_kms_key_id="maker", aws_region="eu-west-1"))
     local = LocalSigner(Secret(KEY.to_hex()))
     assert signer.address == local.address
     for digest in (keccak(bytes([n])) for n in range(20)):
