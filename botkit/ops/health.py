@@ -39,9 +39,16 @@ class Heartbeat(Actor[Never]):
     interval_seconds: float = 60
 
     async def run(self) -> None:
-        from botkit.reads import HttpClient  # imported late, so that `--help` stays quick
+        # Imported late, so that `--help` stays quick.
+        from botkit.config import ConfigError
+        from botkit.reads import HttpClient
 
-        async with HttpClient("heartbeat", self.url) as http:
+        try:
+            http = HttpClient("heartbeat", self.url)
+        except ConfigError as error:  # a proxy variable, say; the silence will alert the monitor
+            emit("heartbeat.failed", str(error), "error")
+            return
+        async with http:
             while True:
                 if problems(self.root):
                     await trio.sleep(1)

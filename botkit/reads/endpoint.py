@@ -21,12 +21,13 @@ T = TypeVar("T")
 
 @frozen
 class Request:
-    """A GET or, with a `body`, a POST of JSON."""
+    """A GET or, with a `body`, a POST of JSON, unless it names another `method`."""
 
     path: str = ""
     params: Mapping[str, str | int] | None = None
     body: object = field(default=None, repr=False)
     headers: Mapping[str, str] | None = field(default=None, repr=False)
+    method: str | None = None
 
 
 @frozen
@@ -102,13 +103,26 @@ class Endpoint:
             self._last_url = path, url.copy_with(path=url.path.rstrip("/") + path) if path else url
         return self._last_url[1]
 
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        """An `Auth` may read replies, for a token say, and its errors would quote them."""
+        try:
+            return await self.client.send(request, stream=True)
+        except httpx.HTTPStatusError as error:
+            failure = ProviderError(self.name, "status", error.response.status_code)
+        except WRONG_SHAPE:
+            if self.client.auth is None:
+                raise
+            failure = ProviderError(self.name, "malformed")
+        raise failure
+
     async def _fetch(self, request: Request) -> Response:
         url = self._url_of(request.path)
         if request.params:
             url = url.copy_merge_params(request.params)
-        method, content = "GET" if request.body is None else "POST", bytearray()
+        method = request.method or ("GET" if request.body is None else "POST")
+        content = bytearray()
         sent = self.client.build_request(method, url, json=request.body, headers=request.headers)
-        async with aclosing(await self.client.send(sent, stream=True)) as reply:
+        async with aclosing(await self._send(sent)) as reply:
             async for chunk in reply.aiter_bytes():
                 content += chunk
                 if len(content) > self.max_response_bytes:

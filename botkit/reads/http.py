@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
 from functools import cached_property
 from math import inf
 from typing import Any, Self, TypeVar
@@ -12,9 +13,11 @@ from attrs import evolve
 
 from botkit import runtime
 from botkit.reads.endpoint import Endpoint, Request
+from botkit.reads.errors import ProviderError
 from botkit.reads.failover import Failover, offer_to_all
 from botkit.reads.pacing import TokenBucket
 from botkit.reads.policy import RetryPolicy
+from botkit.reads.routes import transport_to
 from botkit.secrets import Secret
 
 T = TypeVar("T")
@@ -35,6 +38,31 @@ class _Client(httpx.AsyncClient):
         return _Cookies()
 
 
+def _parsed(url: Secret) -> httpx.URL:
+    try:
+        return httpx.URL(url.reveal())
+    except (httpx.InvalidURL, UnicodeError):  # each request to it fails, without quoting it
+        return httpx.URL()
+
+
+def _origin(url: Secret) -> tuple[str, bytes]:
+    parsed = _parsed(url)
+    return parsed.scheme, parsed.netloc
+
+
+def _client_of(
+    url: Secret, headers: Mapping[str, str], auth: httpx.Auth | None, *, connections: int
+) -> httpx.AsyncClient:
+    simulated = runtime.current.get().transport
+    return _Client(
+        transport=simulated or transport_to(_parsed(url), connections, roams=auth is not None),
+        headers=headers,
+        auth=auth,
+        follow_redirects=False,  # httpx would take every header but Authorization along
+        timeout=None,
+    )
+
+
 class HttpClient:
     """One provider, known in errors and events by `name` alone.
 
@@ -43,9 +71,12 @@ class HttpClient:
     `concurrency` run at once on each URL. After a read gives up, what remains of a `Retry-After`
     is a cooldown in which that URL is not asked, unless `cooldowns` is false.
 
-    Requests are paced to `requests_per_second`, after a `burst` that may go at once. `headers` go
-    with every request. A reply that a cache has kept for over `max_age_seconds` is `stale`, and is
-    asked for again past the cache.
+    Requests are paced to `requests_per_second`, after a `burst` that may go at once. A reply that a
+    cache has kept for over `max_age_seconds` is `stale`, and is asked for again past the cache.
+
+    `headers` and `auth` are for the first URL's scheme, host and port: a fallback elsewhere gets
+    neither, and no redirect is followed. Raises `ConfigError` for a proxy or certificate variable
+    that bears on a URL and cannot be used.
     """
 
     def __init__(
@@ -60,6 +91,7 @@ class HttpClient:
         burst: int = 1,
         cooldowns: bool = True,
         headers: Mapping[str, Secret] | None = None,
+        auth: httpx.Auth | None = None,
         max_age_seconds: float = inf,
     ) -> None:
         if not urls or not all(isinstance(url, Secret) for url in urls):
@@ -74,32 +106,32 @@ class HttpClient:
         self._max_age_seconds = max_age_seconds
         self._pace = TokenBucket(requests_per_second, burst)
         self._headers = headers or {}  # held, so that they stay among what is scrubbed from text
-        connections = 2 * concurrency * len(urls)  # half are kept for the cancel path
-        self._client = _Client(
-            transport=runtime.current.get().transport,
-            headers={header: value.reveal().strip() for header, value in self._headers.items()},
-            limits=httpx.Limits(max_connections=connections, max_keepalive_connections=connections),
-            timeout=None,
-        )
-        endpoints = [
-            Endpoint(
-                name=name if number == 1 else f"{name}-{number}",
-                url=url,
-                client=self._client,
-                pace=self._pace,
-                timeout_seconds=timeout_seconds,
-                max_response_bytes=max_response_bytes,
-                concurrency=concurrency,
+        revealed = {header: value.reveal().strip() for header, value in self._headers.items()}
+        endpoints = []
+        for number, url in enumerate(urls, 1):
+            is_trusted = _origin(url) == _origin(urls[0])
+            credentials = (revealed, auth) if is_trusted else ({}, None)
+            endpoints.append(
+                Endpoint(
+                    name=name if number == 1 else f"{name}-{number}",
+                    url=url,
+                    # Half of the connections are kept for the cancel path.
+                    client=_client_of(url, *credentials, connections=2 * concurrency),
+                    pace=self._pace,
+                    timeout_seconds=timeout_seconds,
+                    max_response_bytes=max_response_bytes,
+                    concurrency=concurrency,
+                )
             )
-            for number, url in enumerate(urls, 1)
-        ]
         self.failover = Failover(name, endpoints, retry or RetryPolicy(), cooldowns)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._client.aclose()
+        async with AsyncExitStack() as stack:
+            for endpoint in self.failover.endpoints:
+                stack.push_async_callback(endpoint.client.aclose)
 
     @property
     def paced_seconds(self) -> float:
@@ -117,15 +149,17 @@ class HttpClient:
         *,
         params: Mapping[str, str | int] | None = None,
         body: object = None,
+        method: str | None = None,
         label: str | None = None,
     ) -> T:
-        """GET `path`, or POST `body` to it, and return `parse` of the JSON reply. Idempotent only.
+        """GET `path`, or POST `body` to it, and return `parse` of the JSON reply.
 
+        It is retried whatever its `method`, so it is only for requests that are safe to repeat.
         If `parse` trips over the reply's shape, the reply is malformed, and retried like any other
         transient failure. Events name the route by `label`. When the policy gives up, the last
         `ProviderError` is raised.
         """
-        request = Request(path, params, body)
+        request = Request(path, params, body, method=method)
 
         async def attempt(endpoint: Endpoint) -> T:
             nonlocal request
@@ -137,16 +171,41 @@ class HttpClient:
 
         return await self.failover.run(attempt, label=label)
 
-    async def write(self, path: str, parse: Callable[[Any], T], *, body: object) -> T:
-        """POST once to every URL, cooldown or not, since any one may accept a write and lose it.
+    async def write(
+        self,
+        path: str,
+        parse: Callable[[Any], T],
+        *,
+        params: Mapping[str, str | int] | None = None,
+        body: object = None,
+        method: str = "POST",
+        one_host: bool = False,
+    ) -> T:
+        """Send a request that is never retried, cooldown or not, and return `parse` of the reply.
 
-        After a `ProviderError` the outcome is unknown.
+        It goes to every URL, since any one may accept a write and lose it. With `one_host` it goes
+        only to the URL in use, for what must not happen twice, such as placing an order.
+
+        `parse` gets None for an empty 201, 202 or 204. After a `ProviderError` the outcome is
+        unknown.
         """
+        request = Request(path, params, body, method=method)
 
         async def attempt(endpoint: Endpoint) -> T:
-            return (await endpoint.fetch(Request(path, body=body))).parsed(parse)
+            response = await endpoint.fetch(request)
+            if response.status in (201, 202, 204) and not response.content:
+                response = evolve(response, content=bytearray(b"null"))
+            return response.parsed(parse)
 
-        return await offer_to_all(self.failover.endpoints, attempt)
+        if not one_host:
+            return await offer_to_all(self.failover.endpoints, attempt)
+        in_use = self.failover.endpoints[0]
+        try:
+            return await attempt(in_use)
+        except ProviderError as error:
+            if error.transient:  # the next write is not to wait on a host that is down
+                self.failover.demote(in_use)
+            raise
 
     async def ping(self) -> None:
         """GET the URL itself, once, and raise `ProviderError` unless the status is 2xx."""
