@@ -9,6 +9,8 @@ import yaml
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 16
+# Text copied from a web page has these where YAML needs a space, and they look like one.
+_NO_BREAK_SPACE = re.compile(r" *+(- *+)?(\w+:)?\u00a0")
 
 
 class ConfigError(Exception):
@@ -40,6 +42,10 @@ def read_bytes(path: Path) -> bytes:
 def read_yaml(path: Path) -> Any:
     """The file as nested dicts, lists and strings, with None for an empty value."""
     content = read_bytes(path)
+    lines = content.decode(json.detect_encoding(content), "replace").splitlines()
+    for number, text in enumerate(lines, 1):
+        if _NO_BREAK_SPACE.match(text):
+            raise ConfigError(f"{path}, line {number}: has a no-break space; type a plain one")
     # PyYAML's own messages quote the line, which may hold a key.
     try:
         return _Reader(path, content).document()

@@ -66,6 +66,8 @@ def test_a_config_as_people_save_it_loads_alike(saved):
         ),
         ("apis:", "apis:\n  morphoApiKey: two words", "apis.morphoApiKey: must be in ASCII"),
         ("chain:", "chain:\n  rpcCallsPerSecond: 0", "chain.rpcCallsPerSecond: must be at least 1"),
+        ("rungCount: 5", "rungCount:\u00a05", "has a no-break space"),
+        ("    stepBps", "\u00a0   stepBps", "has a no-break space"),
         ("rungCount: 5", "rungCount: 129", "ladder[0].rungCount: must be at most 128"),
         (
             "LifetimeSeconds: 3600",
