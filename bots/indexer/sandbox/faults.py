@@ -1,19 +1,22 @@
 """The faults of the indexer's drills, and the rare paths that they should reach."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from math import inf
 from typing import TYPE_CHECKING, cast
 
+import httpx
 import trio
 
 from botkit import Event
-from botkit.testing import KINDS, SUPERVISION_PATHS, Fault, Stage, rate_limited
+from botkit.testing import KINDS, SUPERVISION_PATHS, Fault, Handler, Stage, rate_limited
 
 if TYPE_CHECKING:
     from bots.indexer.sandbox.world import IndexerSandbox
 
 _PASSING: tuple[Fault, ...] = (408, 429, 500, 503, "reset", "cut", "html", "rate_limit")
 _LASTING: tuple[Fault, ...] = (*_PASSING, 401, 404, "hang", "drip", rate_limited(120))
-_FAILOVER_SECONDS = 60
+_FAILOVER_SECONDS = 30
+_FLICKER_SECONDS = 0.6  # the third attempt at a read comes 0.75 s after the first, or later
 _NEED_A_SENDER = (
     "lost send replies",
     "one transaction at a time",
@@ -35,9 +38,23 @@ async def _hiccup(stage: Stage) -> None:
     stage.provider(node=True).fail_next(*faults)
 
 
+async def _flicker(stage: Stage) -> None:
+    """From its next request, a node is down for a moment. Retries that do not wait all fail."""
+    provider, ends_at = stage.provider(node=True), inf
+
+    async def refuse(request: httpx.Request, inner: Handler) -> httpx.Response:
+        nonlocal ends_at
+        if ends_at == inf:
+            ends_at = trio.current_time() + _FLICKER_SECONDS
+            provider.failures += 2
+        return httpx.Response(502) if trio.current_time() < ends_at else await inner(request)
+
+    await stage.intercept(provider, refuse)
+
+
 async def _first_node_lost(stage: Stage) -> None:
     """It fails or stands still. With no fallback, nothing happens."""
-    world, seconds = stage.sandbox, stage.seconds + 3 * _FAILOVER_SECONDS
+    world, seconds = stage.sandbox, stage.seconds + 180
     if "fallback" not in world.providers or world.faults.seconds_since("failover") < seconds:
         return
     if frozen := stage.rng.random() < 0.4:
@@ -45,8 +62,8 @@ async def _first_node_lost(stage: Stage) -> None:
     else:
         world.providers["rpc"].fail(stage.rng.choice(_LASTING), seconds=seconds)
     with world.faults.during("failover"):
-        await trio.sleep(_FAILOVER_SECONDS / 2)
-    await trio.sleep(seconds - _FAILOVER_SECONDS / 2)
+        await trio.sleep(_FAILOVER_SECONDS)
+    await trio.sleep(seconds - _FAILOVER_SECONDS)
     if frozen:
         world.rpc.frozen_at = None
 
@@ -59,6 +76,7 @@ async def _orderbook_outage(stage: Stage) -> None:
 async def _error_items(stage: Stage) -> None:
     book = _world(stage).orderbook
     broken = {uid for uid in book.posted if stage.rng.random() < 0.5}
+    book.names_what_is_broken = stage.rng.random() < 0.7
     await stage.hold(book, "broken", broken, set())
 
 
@@ -80,6 +98,32 @@ async def _trade_undone(stage: Stage) -> None:
     node.reorg(node.sync().number - forked + 1, requeue=stage.rng.random() < 0.5)
 
 
+async def _reorg_under_a_read(stage: Stage) -> None:
+    """A reorg takes back a few trades while an answer that shows them is on its way."""
+    node, providers = stage.sandbox.node, stage.sandbox.providers
+    forked, requeue = node.head.number, stage.rng.random() < 0.5
+    for _ in range(4):
+        stage.sandbox.trade()
+    await trio.sleep(node.block_seconds)
+    wanted = stage.rng.choice([b"eth_getLogs", b"eth_getBlock", b"eth_call", b""])
+    skipped, delay_seconds = stage.rng.randint(0, 2), stage.rng.choice([0, 9])
+
+    async def overtake(request: httpx.Request, inner: Handler) -> httpx.Response:
+        nonlocal skipped
+        response = await inner(request)
+        skipped -= (hit := wanted in request.content)
+        if hit and skipped == -1:
+            node.reorg(node.sync().number - forked + 1, requeue=requeue)
+            await trio.sleep(delay_seconds)
+        return response
+
+    undo = providers["rpc" if wanted else "orderbook"].intercept(overtake)
+    try:
+        await trio.sleep(60)
+    finally:
+        undo()
+
+
 async def _hidden_trade(stage: Stage) -> None:
     """There are new logs just as a backend lags."""
     for _ in range(3):
@@ -90,19 +134,21 @@ async def _hidden_trade(stage: Stage) -> None:
 INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     **{name: fault for name, fault in KINDS.items() if name not in _NEED_A_SENDER},
     "hiccup": _hiccup,
+    "flicker": _flicker,
     "first node lost": _first_node_lost,
     "orderbook outage": _orderbook_outage,
     "error items": _error_items,
     "deep reorg": _deep_reorg,
     "trade undone": _trade_undone,
+    "reorg under a read": _reorg_under_a_read,
     "hidden trade": _hidden_trade,
 }
 
 BEARABLE = frozenset(
     {
-        *("hiccup", "empty answer", "head from the future", "first node lost"),
+        *("hiccup", "flicker", "empty answer", "head from the future", "first node lost"),
         *("metered provider", "batch cap", "range cap"),
-        *("reorg", "deep reorg", "trade undone"),
+        *("reorg", "deep reorg", "trade undone", "reorg under a read"),
         *("orderbook outage", "error items", "impatient operator"),
     }
 )

@@ -47,6 +47,7 @@ class Orderbook:
     posted: dict[bytes, Posted] = field(factory=dict)
     forgotten: set[bytes] = field(factory=set)
     broken: set[bytes] = field(factory=set)
+    names_what_is_broken: bool = True
     answered_at: dict[bytes, float] = field(factory=dict)
     """When each UID was last asked about, and given an answer."""
     said: dict[bytes, dict[tuple[int, int, int], str]] = field(factory=dict)
@@ -98,7 +99,8 @@ class Orderbook:
         items: list[Any] = []
         for uid in sorted(set(uids)):
             if uid in self.broken:
-                items.append({"error": {"uid": to_hex(uid), "description": "cannot be rendered"}})
+                named = {"uid": to_hex(uid)} if self.names_what_is_broken else {}
+                items.append({"error": {**named, "description": "cannot be rendered"}})
                 continue
             self.answered_at[uid] = now()
             if uid in self.posted and now() - valid_to_of(uid) > self.forgets_after_seconds:

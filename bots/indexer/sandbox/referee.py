@@ -1,13 +1,14 @@
 """Holds a running indexer to its deadlines, and to how it may behave, given the faults so far."""
 
-from collections import deque
 from collections.abc import Iterator
 from math import inf
 
 from botkit import Event, now
-from botkit.testing import Deadline, Process, Provider, Sandbox
+from botkit.testing import Deadline, Process, Sandbox
 from bots.indexer.sandbox import faults
 from bots.indexer.sandbox.auditor import Auditor, Difference
+from bots.indexer.sandbox.manners import Manners
+from bots.indexer.sandbox.served import misserved
 from bots.indexer.sandbox.stored import Snapshot, read_snapshot
 
 CHAIN_SECONDS = 60
@@ -18,22 +19,19 @@ ORDERBOOK_SECONDS = 180
 _AUDIT_SECONDS = 15
 _IN_FLIGHT_SECONDS = 35  # a request that a fault has hung
 _COOLDOWN_SECONDS = 130  # the longest Retry-After that a fault gives
-_CATCH_UP_SECONDS = 900
-_HALT_FOLLOWS_SECONDS = 150
+_CATCH_UP_SECONDS = 3600  # a backfill ten blocks at a time, at five calls a second
+_STALL_SECONDS = 120
 _STALE_SECONDS = 300
 _CALM_SECONDS = 300
-_CALM_CALLS_A_MINUTE = 300
-_CALLS_A_MINUTE = 1200
-_CALM_LOOKUPS_A_MINUTE = 60
-_LOOKUPS_A_SECOND = 5
 
 
 class Referee:
     """A deadline counts only while the indexer has all that it needs to meet it."""
 
-    def __init__(self, world: Sandbox, auditor: Auditor) -> None:
+    def __init__(self, world: Sandbox, auditor: Auditor, manners: Manners) -> None:
         self._world = world
         self._auditor = auditor
+        self._manners = manners
         self._stored = Snapshot()
         self._folders_lost = 0
         self._audited_at = -inf
@@ -41,28 +39,20 @@ class Referee:
         self._troubled_at = self._behind_at = self._book_troubled_at = self._moved_at = now()
         self._catching_up = True
         self._halted_since = inf
-        self._failure_times: deque[float] = deque(maxlen=3)
-        self._failures = 0
-        self._lookup_times: deque[float] = deque(maxlen=_LOOKUPS_A_SECOND * 2 + 1)
-        self._too_quick = False
-        self._minute = now(), 0, 0  # when it began, and the calls and lookups until then
-
-    def note_lookup(self) -> None:
-        """One more request has reached the orderbook. A restart may begin the pace afresh."""
-        self._lookup_times.append(now())
-        full = len(self._lookup_times) == self._lookup_times.maxlen
-        quick = full and now() - self._lookup_times[0] < 2
-        self._too_quick |= quick and self._world.faults.seconds_since(*faults.RESTARTS) > 2
 
     def violations(self, process: Process, event: Event | None) -> Iterator[str]:
         self._note_troubles(process)
-        if event and event.name == "bot.halted" and not self._has_cause_to_halt():
+        if event and event.name == "bot.halted" and not self._manners.has_cause_to_halt():
             yield f"it halted for a fault that it should have borne: {event.message}"
         wrote = event is not None and event.name in ("orders.updated", "bot.stopped")
         if wrote or now() - self._audited_at >= _AUDIT_SECONDS:
             yield from self._audit(process)
             yield from self._missed_deadlines()
-            yield from self._excessive_rates()
+            last_trouble = max(self._behind_at, self._book_troubled_at, self._world.node.reorged_at)
+            calm = now() - last_trouble > _CALM_SECONDS
+            yield from self._manners.violations(calm=calm, moved_at=self._moved_at)
+        if event and event.name == "bot.stopped" and self._stored.orders:
+            yield from misserved(process, self._stored)
 
     def shortfall(self, process: Process) -> str | None:
         """What has been wrong for longer than its deadline, whatever the faults."""
@@ -82,7 +72,7 @@ class Referee:
             return not process.ready
 
         def nodes_are_down() -> bool:
-            return all(node.down_seconds for node in self._nodes())
+            return all(node.down_seconds for node in self._manners.nodes)
 
         def lookups_fail() -> bool:
             if not self._world.providers["orderbook"].down_seconds or now() <= self._behind_at:
@@ -107,9 +97,6 @@ class Referee:
         )
         yield Deadline("it is ready", lambda: process.ready, 180, whenever=all_is_well)
 
-    def _nodes(self) -> list[Provider]:
-        return [node for name, node in self._world.providers.items() if name != "orderbook"]
-
     def _note_troubles(self, process: Process) -> None:
         history, time = self._world.faults, now()
         self._halted_since = min(self._halted_since, time) if process.halted else inf
@@ -124,16 +111,7 @@ class Referee:
             self._behind_at = time
         if self._auditor.market.orderbook.broken or not self._world.providers["orderbook"].is_well:
             self._book_troubled_at = time
-        failures = sum(node.failures for node in self._nodes())
-        self._failure_times.extend([time] * (failures - self._failures))
-        self._failures = failures
-
-    def _has_cause_to_halt(self) -> bool:
-        """Three failures close together are no blip, since a read has three attempts."""
-        times = self._failure_times
-        if len(times) == 3 and now() - times[0] < _HALT_FOLLOWS_SECONDS:
-            return True
-        return self._world.faults.seconds_since(but=faults.BEARABLE) < _HALT_FOLLOWS_SECONDS
+        self._manners.note_failures()
 
     def _is_stale(self) -> bool:
         cursor = self._stored.cursor
@@ -158,7 +136,7 @@ class Referee:
         self._folders_lost = process.folders_lost
         self._compare(after)
         level = self._world.node.head.timestamp - after.cursor.time <= CHAIN_SECONDS / 2
-        stalled = now() - max(self._moved_at, self._troubled_at) > CHAIN_SECONDS
+        stalled = now() - max(self._moved_at, self._troubled_at) > _STALL_SECONDS
         if level or stalled or now() - self._troubled_at > _CATCH_UP_SECONDS:
             self._catching_up = False
 
@@ -181,26 +159,6 @@ class Referee:
             able_since = book_since if difference.needs_orderbook else chain_since
             if now() - max(since, able_since) > (seconds := _allowance(difference)):
                 yield f"after {seconds} s with nothing in its way, {difference.what}"
-
-    def _excessive_rates(self) -> Iterator[str]:
-        if self._too_quick:
-            yield f"it asked the orderbook over {_LOOKUPS_A_SECOND} times a second"
-        began, calls_before, lookups_before = self._minute
-        if (minutes := (now() - began) / 60) < 1:
-            return
-        calls = sum(node.calls.total() for node in self._nodes())
-        lookups = self._world.providers["orderbook"].requests
-        self._minute = now(), calls, lookups
-        calls_a_minute = (calls - calls_before) / minutes
-        lookups_a_minute = (lookups - lookups_before) / minutes
-        troubled_at = max(self._behind_at, self._book_troubled_at, self._world.node.reorged_at)
-        calm = now() - troubled_at > _CALM_SECONDS
-        if calm and calls_a_minute > _CALM_CALLS_A_MINUTE:
-            yield f"with nothing wrong, it made {calls_a_minute:.0f} calls in a minute"
-        if calm and lookups_a_minute > _CALM_LOOKUPS_A_MINUTE:
-            yield f"with nothing wrong, it made {lookups_a_minute:.0f} lookups in a minute"
-        if self._moved_at < began and calls_a_minute > _CALLS_A_MINUTE:
-            yield f"it made {calls_a_minute:.0f} calls in a minute, and indexed nothing"
 
 
 def _allowance(difference: Difference) -> int:

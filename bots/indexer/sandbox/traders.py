@@ -30,6 +30,17 @@ class Traders:
             self._loan_takers.append(user := b"\xab" + adapter[1:])
             self.market.deploy_adapter(user, adapter)
 
+    def crowd_the_past(self) -> None:
+        """A log in each of many blocks, so that some are at the ends of ranges.
+
+        Sometimes there is also a TWAP with more parts than one lookup may ask for.
+        """
+        rng, node = self.rng, self.market.node
+        if rng.random() < 0.3:
+            self.market.create(rng.randbytes(20), venue.twap(next(self.salts), n=135, t=60))
+        for _ in range(33):
+            node.transact(rng.randbytes(20), venue.build_shed(rng.randbytes(20)))
+
     def act(self) -> None:
         acts: dict[str, Callable[[], object]] = {
             "twap": self._create_twap,
@@ -50,7 +61,7 @@ class Traders:
     def _create_twap(self) -> None:
         rng = self.rng
         start = rng.choice([0, 0, self.market.node.head.timestamp + rng.randint(-300, 300)])
-        count, seconds = rng.choice([2, 2, 3, 4, 6]), rng.choice([120, 300, 900])
+        count, seconds = rng.choice([2, 2, 2, 3, 3, 3, 4, 6, 18]), rng.choice([120, 300, 900])
         params = venue.twap(next(self.salts), n=count, t=seconds, t0=start)
         self.market.create(rng.randbytes(20), params)
 
@@ -67,7 +78,7 @@ class Traders:
         self.market.create(rng.randbytes(20), evolve(params, handler=handler))
 
     def _fill(self) -> None:
-        percent, delay = self.rng.choice([40, 100, 100]), self.rng.choice([0, 20])
+        percent, delay = self.rng.choice([40, 100, 100]), self.rng.choice([0, 20, 60])
         self.market.fill(self._recent(), percent, delay=delay)
 
     def _create_again(self) -> None:

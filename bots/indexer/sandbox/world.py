@@ -13,6 +13,7 @@ from botkit.abi import short, to_hex
 from botkit.testing import Deadline, Node, Process, RpcServer, Sandbox, Scenario, rate_limited
 from bots.indexer.sandbox import faults, venue
 from bots.indexer.sandbox.auditor import Auditor
+from bots.indexer.sandbox.manners import Manners
 from bots.indexer.sandbox.market import Generator, Market
 from bots.indexer.sandbox.orderbook import PREFIX, Orderbook
 from bots.indexer.sandbox.referee import Referee
@@ -46,14 +47,19 @@ class IndexerSandbox(Sandbox):
         self.auditor = Auditor(self.market)
         self.add_provider("orderbook", PREFIX, self.orderbook)
         self._name = f"sandbox-{rng.randbytes(4).hex()}"
+        self._start_block = 0
+        self._node_seconds = self._orderbook_seconds = 0.0
         self._salts = iter(range(1, 2**63))
         self._traders = Traders(self.market, rng, self._salts)
-        self._referee = Referee(self, self.auditor)
+        self._manners = Manners(self)
+        self._referee = Referee(self, self.auditor, self._manners)
         self._traders.deploy_adapters()
         for address, code in venue.stand_ins().items():
             self.node.edit(address, code=code)
         if history:
             self._write_history()
+        if history and scenario:
+            self._traders.crowd_the_past()
         self._catch_up()
         if scenario:
             self._draw_world()
@@ -68,8 +74,10 @@ class IndexerSandbox(Sandbox):
             self.add_provider("fallback", "/fallback/", servers[-1])
         for server in servers:
             server.log_timestamps = rng.random() < 0.6
-            server.max_log_blocks = rng.choice([None, None, 2000, 100])
+            server.max_log_blocks = rng.choice([None, None, 2000, 32])
             server.max_batch = rng.choice([1000, 1000, 50, 5])
+        self._start_block = rng.choice([0, 1])  # the first logs are in block 1
+        self._node_seconds, self._orderbook_seconds = rng.choice([(0, 0), (0, 1.5), (0.2, 0.3)])
         self.orderbook.forgets_after_seconds = rng.choice([inf, 3600])
         self._traders.mix = {act: usual * rng.choice([1, 1, 3]) for act, usual in USUAL_MIX.items()}
 
@@ -102,7 +110,7 @@ class IndexerSandbox(Sandbox):
         variables = {
             "MAINNET_RPC_URL": self.rpc_url(origin),
             "MAINNET_ORDERBOOK_URL": origin,
-            "MAINNET_START_BLOCK": 0,
+            "MAINNET_START_BLOCK": self._start_block,
             "INDEXER_NAME": self._name,  # so that it never shares a database with the real chain 1
         }
         if self.scenario and "fallback" in self.providers:
@@ -127,9 +135,16 @@ class IndexerSandbox(Sandbox):
         return self._referee.shortfall(process)
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
-        if request.url.path.startswith(PREFIX):
-            self._referee.note_lookup()
-        return await super().__call__(request)
+        is_lookup = request.url.path.startswith(PREFIX)
+        if is_lookup:
+            self._manners.note_lookup()
+        response = await super().__call__(request)
+        if is_lookup:
+            self._manners.note_reply(response)
+        # On the way back, so that the world may have changed by the time that it arrives.
+        if seconds := self._orderbook_seconds if is_lookup else self._node_seconds:
+            await trio.sleep(seconds)
+        return response
 
     def state(self) -> Any:
         owners = {"safe": SAFE, "user": USER, "user's shed": SHED}
