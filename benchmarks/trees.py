@@ -18,7 +18,7 @@ from bots.quoter.midnight.contracts import ECRECOVER, publish
 from bots.quoter.policies import Level, Maker, MarketView
 from bots.quoter.policies.pricing import build_tree
 from bots.quoter.sandbox.venue import usdc_market
-from tests.support.anvil import npm_install
+from tests.support.npm import npm_install
 
 KEY = "0x" + "42" * 32
 MARKET = usdc_market(1_785_510_000)

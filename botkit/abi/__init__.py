@@ -3,6 +3,8 @@ case can never make two of them differ."""
 
 from botkit.abi.codec import decode, encode, selector
 from botkit.abi.contracts import Call, Contract
+from botkit.abi.events import ContractEvent
+from botkit.abi.interface import Abi
 from botkit.abi.primitives import CURVE_ORDER as CURVE_ORDER
 from botkit.abi.primitives import (
     MULTICALL3,
@@ -21,8 +23,10 @@ from botkit.abi.reverts import Revert
 __all__ = [
     "MULTICALL3",
     "ZERO_ADDRESS",
+    "Abi",
     "Call",
     "Contract",
+    "ContractEvent",
     "Revert",
     "checksummed",
     "decode",

@@ -1,19 +1,19 @@
 """Why a call reverted."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from attrs import frozen
 
 from botkit.abi.codec import decode, selector
+from botkit.abi.entries import Function
 from botkit.abi.primitives import to_hex
 
 _MOST_SHOWN = 160
 _MOST_ITEMS_SHOWN = 8
-_BUILT_IN = {
-    selector("Error(string)"): ("Error", "bytes"),  # a reason need not be valid UTF-8
-    selector("Panic(uint256)"): ("Panic", "uint256"),
-}
+_ERROR = selector("Error(string)")
+_PANIC = selector("Panic(uint256)")
 _PANICS = {
     0x01: "an assertion failed",
     0x11: "arithmetic overflow or underflow",
@@ -59,15 +59,16 @@ class Revert:
         return f"<Revert {self}>"
 
 
-def decode_revert(data: bytes) -> Revert:
+def decode_revert(data: bytes, errors: Mapping[bytes, Function]) -> Revert:
     """Data that is not a whole encoding of a known error gives a `Revert` with no name."""
-    if known := _BUILT_IN.get(data[:4]):
-        name, types = known
-        with suppress(ValueError):
-            (value,) = decode(types, data[4:])
-            return Revert(
-                name, (value.decode(errors="replace") if name == "Error" else value,), data
-            )
+    with suppress(ValueError):
+        if data.startswith(_ERROR):
+            (text,) = decode("bytes", data[4:])  # a reason need not be valid UTF-8
+            return Revert("Error", (text.decode(errors="replace"),), data)
+        if data.startswith(_PANIC):
+            return Revert("Panic", decode("uint256", data[4:]), data)
+        if error := errors.get(data[:4]):
+            return Revert(error.name, error.inputs.decode_all(data[4:]), data)
     return Revert(None, (), data)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from attrs import field, frozen
 
-from botkit.abi import from_hex, to_hex, words
+from botkit.abi import ContractEvent, from_hex, to_hex, words
 
 
 def quantity(text: str) -> int:
@@ -86,17 +86,67 @@ class LogFilter:
     """Logs from any of `addresses` with any of `events` as their first topic.
 
     With `first_argument`, only those whose first indexed argument is that address or word.
+    `later_topics` has the choices for each topic after the first, where none means any.
+    `LogFilter.of` works all this out from an ABI.
     """
 
     addresses: Sequence[bytes]
     events: Sequence[bytes] = ()
     first_argument: bytes | None = None
+    later_topics: Sequence[Sequence[bytes]] = field(default=(), kw_only=True)
+
+    @classmethod
+    def of(cls, event: ContractEvent[Any], /, *others: ContractEvent[Any], **indexed: Any) -> Self:
+        """The logs of any of these events, whose indexed arguments are as given.
+
+        A set or list of values means any of them. If one filter cannot select exactly those logs,
+        this raises `ValueError`, and each event needs a filter of its own.
+        """
+        events = (event, *others)
+        topics = [_trimmed(kind.topics(indexed)) for kind in events]
+        if others and any(kind.topic is None for kind in events):
+            raise ValueError("an anonymous event needs its own filter")
+        if _differ(choices[1:] for choices in topics):
+            raise ValueError("the events order their topics differently: give each a filter")
+        kinds_at: dict[bytes | None, set[bytes | None]] = {}
+        for kind in events:
+            kinds_at.setdefault(kind.address, set()).add(kind.topic)
+        if _differ(kinds_at.values()) or (None in kinds_at and len(kinds_at) > 1):
+            raise ValueError("the contracts differ in their events: give each a filter")
+        firsts = dict.fromkeys(first for choices in topics if choices for first in choices[0])
+        return cls(tuple(filter(None, kinds_at)), tuple(firsts), later_topics=tuple(topics[0][1:]))
+
+    def matches(self, log: Log) -> bool:
+        """Whether a node would answer this filter with this log."""
+        topics = self._topics()
+        if (self.addresses and log.address not in self.addresses) or len(log.topics) < len(topics):
+            return False
+        pairs = zip(log.topics, topics, strict=False)
+        return all(topic in choices for topic, choices in pairs if choices)
 
     def to_json(self) -> dict[str, Any]:
-        topics: list[Any] = [[to_hex(event) for event in self.events]] if self.events else []
+        topics: list[Any] = [[to_hex(t) for t in choices] or None for choices in self._topics()]
         if self.first_argument:
-            topics = [topics[0] if topics else None, to_hex(words(self.first_argument))]
+            topics[1] = topics[1][0]
         return {"address": [to_hex(address) for address in self.addresses], "topics": topics}
+
+    def _topics(self) -> Sequence[Sequence[bytes]]:
+        topics = [self.events, *self.later_topics]
+        if self.first_argument:
+            topics[1:2] = [[words(self.first_argument)]]
+        return _trimmed(topics)
+
+
+def _trimmed(topics: Sequence[Sequence[bytes]]) -> Sequence[Sequence[bytes]]:
+    """Without the topics at the end that may be anything."""
+    while topics and not topics[-1]:
+        topics = topics[:-1]
+    return topics
+
+
+def _differ(values: Iterable[object]) -> bool:
+    first, *rest = values
+    return any(value != first for value in rest)
 
 
 @frozen

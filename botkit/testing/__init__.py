@@ -4,6 +4,7 @@
 """
 
 from botkit.ops.web import Handler, serve
+from botkit.testing.anvil import Anvil
 from botkit.testing.drills.deadlines import Deadline
 from botkit.testing.drills.drill import drill
 from botkit.testing.drills.faults import KINDS
@@ -23,6 +24,7 @@ from botkit.testing.simulation import Events, capture_events, simulate, simulate
 __all__ = [
     "KINDS",
     "SUPERVISION_PATHS",
+    "Anvil",
     "Deadline",
     "Events",
     "Fault",

@@ -8,16 +8,23 @@ import pytest
 from botkit.chain import Journal, LocalSigner, Rpc
 from botkit.reads import HttpClient
 from botkit.secrets import Secret
-from botkit.testing import Node, Provider, RpcServer, network
+from botkit.testing import Anvil, Node, Provider, RpcServer, network
 from botkit.testing.simulation import EPOCH
 
-__all__ = ["journal", "node", "provider", "rpc", "signer"]
+__all__ = ["anvil", "journal", "node", "provider", "rpc", "signer"]
 
 
 @pytest.fixture
 def node() -> Node:
     """An embedded node for a `@simulated` test. `node.deploy(creation_code)` adds a contract."""
     return Node(31337, genesis_time=EPOCH - 600)
+
+
+@pytest.fixture
+def anvil() -> Iterator[Anvil]:
+    """A real node at `anvil.url`, for a test in real time. It needs Foundry's anvil on the PATH."""
+    with Anvil.running() as running:
+        yield running
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from attrs import evolve, frozen
 
-from botkit.abi import MULTICALL3, ZERO_ADDRESS, Call, keccak, words
+from botkit.abi import MULTICALL3, ZERO_ADDRESS, Call, Revert, keccak, words
 from botkit.runtime import now
 from botkit.testing.evm import BLOCK_GAS, Env, Evm, Result, Tx, intrinsic_gas
 from botkit.testing.multicall import MULTICALL3_CODE
@@ -29,10 +29,11 @@ class Rejected(Exception):
 
 
 class Reverted(Exception):
-    """A call failed. `data` is what it reverted with."""
+    """A call failed. `data` is what it reverted with, and `revert` is that decoded."""
 
-    def __init__(self, name: str, data: bytes) -> None:
-        super().__init__(f"{name} reverted with 0x{data.hex()}")
+    def __init__(self, name: str, data: bytes, revert: Revert | None = None) -> None:
+        self.revert = revert or Revert(None, (), data)
+        super().__init__(f"{name} reverted: {self.revert}")
         self.data = data
 
 
@@ -247,7 +248,7 @@ class Node:
         position = len(self._set_up) - 1
         included = self.mine().transactions[position]
         if not included.result.succeeded:
-            raise Reverted(call.name, included.result.output)
+            raise Reverted(call.name, included.result.output, call.revert(included.result.output))
         return included
 
     def deploy(self, creation_code: bytes, *, at: bytes | None = None) -> bytes:
@@ -281,7 +282,7 @@ class Node:
         at = self.head if block is None else self.block(block)
         result = self.evm.call(at.state, at.env, sender, call.to, call.data, call.value)
         if not result.succeeded:
-            raise Reverted(call.name, result.output)
+            raise Reverted(call.name, result.output, call.revert(result.output))
         return call.parse(result.output)
 
     def nonce(self, address: bytes) -> int:

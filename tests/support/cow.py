@@ -23,8 +23,8 @@ from bots.indexer.sandbox import IndexerSandbox, venue
 from bots.indexer.store import work
 from bots.indexer.store.recording import Recording
 from bots.indexer.store.rows import Rows
-from tests.support.anvil import npm_file
 from tests.support.following import until
+from tests.support.npm import npm_file
 
 GENERATOR = (
     "eventId owner resolvedOwner ownerAddressType status orderType decodeError decodedParams"

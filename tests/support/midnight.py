@@ -9,7 +9,7 @@ from bots.quoter.midnight.market import COLLATERAL_TYPE, MARKET_ABI, MARKET_TYPE
 from bots.quoter.midnight.offers import OFFER_ABI, OFFER_TYPE, Offer
 from bots.quoter.sandbox.venue import TAKER, touch
 from tests.support import ROOT
-from tests.support.anvil import npm_file
+from tests.support.npm import npm_file
 
 
 def market_of(json):

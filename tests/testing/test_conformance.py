@@ -23,7 +23,8 @@ from botkit.chain import Block, Log, Receipt
 from botkit.chain.rpc.refusals import classify
 from botkit.testing import Node, RpcServer
 from tests.support import ROOT
-from tests.support.anvil import npm_file, running_anvil
+from tests.support.anvil import running_anvil
+from tests.support.npm import npm_file
 
 ACCOUNT = Account.from_key(bytes([3] * 32))
 ME, TOKEN, LOGGER = from_hex(ACCOUNT.address), bytes([0x70] * 20), bytes([0x10] * 20)

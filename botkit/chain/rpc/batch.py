@@ -9,7 +9,13 @@ from attrs import frozen
 
 from botkit.abi import Call, from_hex, short, to_hex
 from botkit.chain.rpc.aggregate import CallOutcome
-from botkit.chain.rpc.contracts import ContractRead, ContractReader, block_parameter, failure_of
+from botkit.chain.rpc.contracts import (
+    ContractRead,
+    ContractReader,
+    block_parameter,
+    failure_of,
+    transaction_fields,
+)
 from botkit.chain.rpc.queries import Answer, Query, header_query, logs_query
 from botkit.chain.values import Block, Log, LogFilter, Receipt, quantity
 from botkit.reads.errors import WRONG_SHAPE, ProviderError
@@ -94,29 +100,35 @@ class Batch:
         """Any idempotent request. A result that `parse` trips over counts as malformed."""
         return self._add(Query(method, params, parse))
 
-    def call(self, call: Call[T]) -> Answer[T]:
-        """A contract read that must succeed. If it does not, `send` raises, with no retry."""
-        return self._decoded(call, must_succeed=True)
+    def call(self, call: Call[T], *, sender: bytes | None = None) -> Answer[T]:
+        """A contract read that must succeed. If it does not, `send` raises, with no retry.
 
-    def try_call(self, call: Call[T]) -> Answer[T | None]:
+        With a `sender`, it runs as that account's transaction would, and never in a multicall.
+        """
+        return self._decoded(call, sender, must_succeed=True)
+
+    def try_call(self, call: Call[T], *, sender: bytes | None = None) -> Answer[T | None]:
         """A contract read whose value is None if it fails, finds no code or returns odd bytes."""
-        return self._decoded(call, must_succeed=False)
+        return self._decoded(call, sender, must_succeed=False)
 
     def outcome(
-        self, call: Call[Any], *, is_final: Callable[[CallOutcome], bool] = lambda outcome: False
+        self,
+        call: Call[Any],
+        *,
+        sender: bytes | None = None,
+        is_final: Callable[[CallOutcome], bool] = lambda outcome: False,
     ) -> Answer[CallOutcome]:
         """A contract read's raw result, or its revert data.
 
         A read that fails inside a multicall is asked again alone, since a neighbour may have burnt
         its gas. `is_final` can spare that call, for failures that no lack of gas would explain.
         """
-        self._reads.append(read := ContractRead(call, is_final))
+        self._reads.append(read := ContractRead(call, is_final, sender))
         return read
 
     def estimate(self, call: Call[Any], sender: bytes) -> Answer[int | CallOutcome]:
         """The gas that a transaction would need now or, if it would fail, its outcome."""
-        fields = {"from": to_hex(sender), "to": to_hex(call.to), "data": to_hex(call.data)}
-        params = [{**fields, "value": hex(call.value)}]
+        params = [transaction_fields(call, sender)]
         reverted = partial(failure_of, call)
         return self._add(Query[int | CallOutcome]("eth_estimateGas", params, quantity, reverted))
 
@@ -153,8 +165,8 @@ class Batch:
         self._queries.append(query)
         return query
 
-    def _decoded(self, call: Call[Any], *, must_succeed: bool) -> Answer[Any]:
-        self.outcome(call)
+    def _decoded(self, call: Call[Any], sender: bytes | None, *, must_succeed: bool) -> Answer[Any]:
+        self.outcome(call, sender=sender)
         self._decodings.append(_Decoding(self._reads[-1], answer := Answer[Any](), must_succeed))
         return answer
 

@@ -28,6 +28,7 @@ class ContractRead(Answer[CallOutcome]):
 
     call: Call[Any]
     is_final: Callable[[CallOutcome], bool]
+    sender: bytes | None = None
 
     def set(self, value: CallOutcome) -> None:
         super().set(value if value.succeeded else failure_of(self.call, value.data))
@@ -70,7 +71,12 @@ class ContractReader:
         self, reads: Sequence[ContractRead], others: Sequence[Query[Any]] = ()
     ) -> None:
         """One call for each read. `others` travel in the same requests."""
-        queries = [self._query(read.call.to, read.call.data) for read in reads]
+        queries = [
+            self._query_from(read.sender, read.call)
+            if read.sender
+            else self._query(read.call.to, read.call.data)
+            for read in reads
+        ]
         try:
             await self.send([*others, *queries])
         finally:
@@ -83,7 +89,8 @@ class ContractReader:
     ) -> None:
         """As few calls as Multicall3 and the node allow. `others` travel with the first."""
         suspects: list[ContractRead] = []
-        await self._in_groups(reads, others, suspects)
+        # Inside a multicall the sender would be Multicall3, so those that name one go last, alone.
+        await self._in_groups([read for read in reads if not read.sender], others, suspects)
         # A neighbour may have burnt their gas.
         alone = {read: self._aggregate([read]) for read in suspects}
         await self._send_undivided(list(alone.values()))
@@ -168,6 +175,21 @@ class ContractReader:
 
         params = [{"to": to_hex(to), "data": to_hex(data)}, block_parameter(self.block)]
         return Query("eth_call", params, parse, lambda reason: CallOutcome(False, reason))
+
+    def _query_from(self, sender: bytes, call: Call[Any]) -> Query[CallOutcome]:
+        """What a function gives one sender says nothing of others, so `memory` has no part."""
+        return Query(
+            "eth_call",
+            [transaction_fields(call, sender), block_parameter(self.block)],
+            lambda result: CallOutcome(True, from_hex(result)),
+            plainly_reverted=lambda reason: CallOutcome(False, reason),
+        )
+
+
+def transaction_fields(call: Call[Any], sender: bytes) -> dict[str, str]:
+    """A call from `sender`, as `eth_call` and `eth_estimateGas` take it."""
+    fields = {"from": to_hex(sender), "to": to_hex(call.to), "data": to_hex(call.data)}
+    return {**fields, "value": hex(call.value)}
 
 
 def block_parameter(block: Block | None) -> str | dict[str, str]:

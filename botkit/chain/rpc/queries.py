@@ -48,6 +48,8 @@ class Query(Answer[T]):
 
     `reverted` makes an answer of a contract's failure, from its revert data. A `divisible` query
     is one whose asker will split it, and so wants no retry of a refusal that may be about its size.
+    `plainly_reverted` replaces `reverted` for a call that Multicall3 cannot repeat to explain a
+    vague error, so that only a node's plain word counts as a revert.
     """
 
     method: str
@@ -55,6 +57,7 @@ class Query(Answer[T]):
     parse: Callable[[Any], T]
     reverted: Callable[[bytes], T] | None = None
     divisible: bool = False
+    plainly_reverted: Callable[[bytes], T] | None = None
 
 
 @frozen
@@ -108,8 +111,8 @@ def _fill_one(
     refusal = classify(reply["error"], query.method if about_it else "")
     if refusal.kind == "reverted" and not about_it:
         return Failure(response.error())
-    if refusal.kind == "reverted" and query.reverted:
-        query.set(query.reverted(refusal.revert_data))
+    if refusal.kind == "reverted" and (reverted := query.reverted or query.plainly_reverted):
+        query.set(reverted(refusal.revert_data))
         return None
     # A failed status already says whether to retry; a vague error in its body must not undo that.
     vague = refusal.kind in ("rpc", "rejected", "internal") and not response.succeeded
