@@ -1,16 +1,18 @@
 """The quoter's own faults, most of them aimed at a moment that chance would seldom hit."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from math import inf
 from typing import TYPE_CHECKING, cast
 
 import httpx
 import trio
+from attrs import evolve
 
 from botkit import now
 from botkit.abi import Call
-from botkit.testing import KINDS, Handler, Stage
+from botkit.testing import KINDS, Fault, Handler, Stage
+from bots.quoter.midnight.contracts import Ratifier
 from bots.quoter.midnight.market import Market
 
 if TYPE_CHECKING:
@@ -34,13 +36,14 @@ def _provoke_a_replacement(stage: Stage) -> Market:
     world = _world(stage)
     market = stage.rng.choice(world.markets)
     stage.tell("a taker fills the best offer")
-    _ = world.fill(market, buy=True) or world.fill(market, buy=False)
+    if not world.fill(market, buy=True):
+        world.fill(market, buy=False)
     return market
 
 
 async def api_blip(stage: Stage) -> None:
-    fault = stage.rng.choice([429, 500, 502, 503, "reset", "hang"])
-    stage.sandbox.providers["api"].fail_next(fault)  # type: ignore[arg-type]
+    faults: list[Fault] = [429, 500, 502, 503, "reset", "hang"]
+    stage.sandbox.providers["api"].fail_next(stage.rng.choice(faults))
 
 
 async def lagging_api(stage: Stage) -> None:
@@ -77,6 +80,9 @@ async def fill_before_the_cancel(stage: Stage) -> None:
     buy, spared = stage.rng.random() < 0.75, stage.rng.choice([0, 1])
     stage.tell(f"a taker sweeps the {'buys' if buy else 'sells'}")
     _world(stage).sweep(market, buy=buy, spared=spared)
+    if stage.rng.random() < 0.3:  # and some reads then reach a node that has not seen it
+        with stage.sandbox.faults.during("lagging backend"):
+            await KINDS["lagging backend"](evolve(stage, seconds=10))
 
 
 async def crossing_stranger(stage: Stage) -> None:
@@ -96,8 +102,8 @@ async def rate_jump(stage: Stage) -> None:
         world.venue.set_blue_rate(400)
 
 
-@asynccontextmanager
-async def _one_market(stage: Stage) -> AsyncIterator[Market | None]:
+@contextmanager
+def _one_market(stage: Stage) -> Iterator[Market | None]:
     """A market that is in trouble during the block, or None if all of them are already."""
     world = _world(stage)
     until = world.auditor.weather.market_troubled_until
@@ -113,7 +119,7 @@ async def _one_market(stage: Stage) -> AsyncIterator[Market | None]:
 
 
 async def delisting(stage: Stage) -> None:
-    async with _one_market(stage) as market:
+    with _one_market(stage) as market:
         if market:
             _world(stage).delist(market)
             await trio.sleep(2 * stage.seconds)
@@ -123,7 +129,7 @@ async def delisting(stage: Stage) -> None:
 async def failing_contract_read(stage: Stage) -> None:
     """One of the calls that read one market reverts, alone or inside a multicall."""
     world = _world(stage)
-    async with _one_market(stage) as market:
+    with _one_market(stage) as market:
         if market:
             read = stage.rng.choice([world.midnight.state, world.midnight.position])
             calldata = read(market.id).data.hex().encode()
@@ -182,15 +188,30 @@ async def second_halt(stage: Stage) -> None:
 
 
 async def undone_cancel(stage: Stage) -> None:
-    """A reorg loses a confirmed cancel, in a halt or not. A stranger may then spend its nonce."""
+    """A reorg loses a confirmed cancel, in a halt or not. A stranger may then spend its nonce.
+
+    Half the time the cancel is someone else's, so that the Sender knows nothing of it.
+    """
     world, process, rng = _world(stage), stage.process, stage.rng
     halts = rng.random() < 0.5 and process.alive and not process.ordered_to_halt
-    if halts:
-        process.halt("a drill")
+    if rng.random() < 0.5:
+        before_the_cancel = world.node.head.number
+        stage.tell("someone else cancels its offers")
+        for tree in world.auditor.live():
+            revoke = Ratifier(tree.first.ratifier, world.maker).revoke(tree.root)
+            world.node.queue(world.maker, revoke)
+        await trio.sleep(world.node.block_seconds)
+        if halts and process.alive:
+            process.halt("a drill")
+        with trio.move_on_after(45):  # within the reach of a reorg
+            await _until(stage, "cleanup.confirmed" if halts else "ladder.published")
     else:
-        _provoke_a_replacement(stage)
-    await _until(stage, "offers.cancelled")
-    before_the_cancel = world.node.block_at(now() - 4).number
+        if halts:
+            process.halt("a drill")
+        else:
+            _provoke_a_replacement(stage)
+        await _until(stage, "offers.cancelled")
+        before_the_cancel = world.node.block_at(now() - 4).number
     await trio.sleep(rng.uniform(0, 20))
     stage.tell("a reorg loses the cancel")
     world.node.reorg(world.node.sync().number - before_the_cancel, requeue=False)

@@ -233,6 +233,8 @@ class QuoterSandbox(Sandbox):
         if any(expiry < now() for expiry in self._strangers_expire_at):
             self._strangers_expire_at = [at for at in self._strangers_expire_at if at >= now()]
             self.auditor.weather.note_change()
+        if self._strangers_expire_at and self.setting.bootstrap:
+            self.auditor.weather.changed_at = now()  # it follows a tick whose rate drifts with time
         yield from self.auditor.violations(process, event)
         if self._api.rate_limit.was_hit:
             yield "it went past the API's rate limit"

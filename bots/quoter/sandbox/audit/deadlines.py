@@ -14,10 +14,13 @@ OUTBID_SECONDS = 150  # when the cancel must be bid up, or can go only through t
 NOTICE_SECONDS = 40  # beyond a cycle: three attempts at a read, each of which may hang for 10 s
 _REUSE_SECONDS = 60  # for which a listing, a reference rate or a node's head may be trusted
 _SETTLED_SECONDS = 5
+_STOP_SECONDS = 25
+_HANG_SECONDS = 120
 
 
 def deadlines(case: Case) -> Iterator[Deadline]:
     yield from _of_halts(case)
+    yield from _of_the_process(case)
     yield from _of_outages(case)
     yield from _of_live_offers(case)
     for market in case.markets:
@@ -71,6 +74,22 @@ def _of_halts(case: Case) -> Iterator[Deadline]:
         lambda: all(signature.orphaned for signature in case.evidence.pending()),
         OUTBID_SECONDS,
         whenever=lambda: case.sandbox.node.pool and _can_cancel(case),
+    )
+
+
+def _of_the_process(case: Case) -> Iterator[Deadline]:
+    process = case.process
+    yield Deadline(
+        "it ends when it is stopped",
+        lambda: process.root is None,
+        _STOP_SECONDS,
+        whenever=lambda: not process.alive,
+    )
+    yield Deadline(
+        "it stops saying that it is ready while its planner or its publisher hangs",
+        lambda: not process.ready,
+        case.cycle_seconds + _HANG_SECONDS,
+        whenever=lambda: "Planner" in process.hanging or "Publisher" in process.hanging,
     )
 
 

@@ -83,7 +83,7 @@ class Weather:
         node, server, providers = self.sandbox.node, self.sandbox.rpc, self.sandbox.providers
         if node.least_tip_wei > _SURMOUNTABLE_TIP_WEI or node.base_fee_wei > ceiling_wei * 0.6:
             return False
-        first_works = providers["rpc"].is_well and not server.drop_sends
+        first_works = providers["rpc"].is_well and not (server.drop_sends or server.frozen_at)
         return first_works or ("fallback" in providers and providers["fallback"].is_well)
 
     def _note_failures(self, name: str, count: int) -> None:
