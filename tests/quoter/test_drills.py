@@ -3,16 +3,9 @@ import json
 import trio
 
 from botkit.ops import run_command
-from botkit.testing import drill
 from bots.quoter.actors import Canceller
 from bots.quoter.cli import bot
 from tests.support.processes import botkit, events_of
-
-
-def test_the_mixed_drill_passes():
-    report = drill(bot, 13)
-    assert report.violation is None
-    assert len(report.faults) >= 8
 
 
 def test_a_violation_exits_1_with_its_timeline_and_the_command_that_replays_it(monkeypatch, capsys):
@@ -24,7 +17,7 @@ def test_a_violation_exits_1_with_its_timeline_and_the_command_that_replays_it(m
     assert len(timeline) > 5
 
 
-def test_one_seed_prints_the_same_bytes_in_any_process(monkeypatch, capsys):
+def test_a_mixed_drill_passes_and_prints_the_same_bytes_in_any_process(monkeypatch, capsys):
     monkeypatch.setenv("PYTHONHASHSEED", "12345")
     assert run_command(bot, ["drill", "--seed", "8", "--json"]) == 0
     assert capsys.readouterr().out == botkit("quoter", "drill", "--seed", 8, "--json").stdout

@@ -29,6 +29,7 @@ class Weather:
     """
 
     sandbox: Sandbox
+    blips_excuse: bool = False
     changed_at: float = field(default=-inf, init=False)
     """When anything last happened that calls for other offers, such as a fill or an expiry."""
     changes: deque[float] = field(factory=lambda: deque(maxlen=1000), init=False)
@@ -94,5 +95,5 @@ class Weather:
             sum(now() - time < _BLIP_SECONDS for time in self._failed_at.get(peer, ()))
             for peer in (peers if name in NODES else [name])
         ]
-        if all(recent) and sum(recent) > _BLIP_FAILURES:
+        if self.blips_excuse or (all(recent) and sum(recent) > _BLIP_FAILURES):
             self.note_trouble()
