@@ -107,6 +107,7 @@ class Supervisor:
         self._crash_times: list[float] = []
         self._stop_requested = trio.Event()
         self._stop_seconds = 20.0
+        self._cleans_up = True
         self._life: Life | None = None
 
     def add(self, actor: Callable[P, Actor[M]], /, *args: P.args, **kwargs: P.kwargs) -> Address[M]:
@@ -187,11 +188,20 @@ class Supervisor:
                 supervisor._crash_times.clear()
                 supervisor._signal("resume")
 
-    def stop(self, deadline_seconds: float = 20) -> None:
-        """Halt the whole tree for good, which ends `run`. Calling it again changes nothing."""
-        if not self._root._stop_requested.is_set():
-            self._root._stop_seconds = deadline_seconds
-            self._root._stop_requested.set()
+    def stop(self, deadline_seconds: float = 20, *, clean_up: bool = True) -> None:
+        """Halt the whole tree for good, which ends `run`. Calling it again changes nothing.
+
+        Without `clean_up`, as after a one-shot job that is meant to last, what the actors did is
+        left in the world. A supervisor that is halting already cleans up all the same.
+        """
+        root = self._root
+        if root._stop_requested.is_set():
+            return
+        root._stop_seconds, root._cleans_up = deadline_seconds, clean_up
+        root._stop_requested.set()
+        for supervisor in () if clean_up else root._subtree():
+            if supervisor._state.phase == "running":
+                supervisor._caretaker.cleanup = supervisor._caretaker.still_clean = None
 
     def statistics(self) -> list[SupervisorStatistics]:
         """This supervisor and all below it."""
@@ -265,7 +275,8 @@ class Supervisor:
             emit("bot.stopped", str(error), "error", bot=self.name, leftovers=leftovers)
             raise error
         if not quiet:
-            emit("bot.stopped", f"{self.name} stopped cleanly", bot=self.name, leftovers=[])
+            how = "cleanly" if self._cleans_up else "and left its work in place"
+            emit("bot.stopped", f"{self.name} stopped {how}", bot=self.name, leftovers=[])
 
     def _own_statistics(self) -> SupervisorStatistics:
         halt, reason = self._state.halt, None

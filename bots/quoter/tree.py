@@ -10,7 +10,7 @@ quoter                  outlives every halt
    └─ MarketReader
 """
 
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from math import inf
 from pathlib import Path
@@ -115,7 +115,6 @@ async def build_trunk(
     ledger: Ledger,
     *,
     discovery: Discovery | None = None,
-    leaves_offers_up: Callable[[], bool] = lambda: False,
 ) -> Trunk:
     """With a `discovery`, a stop is not clean while offers that the bot did not make are live."""
     root = Supervisor("quoter", permanent=True)
@@ -125,8 +124,7 @@ async def build_trunk(
 
     async def cleanup() -> None:
         # No deadline: a halt's cancel is wanted for as long as the process lives.
-        if not leaves_offers_up():
-            await keepers.canceller.ask(Cancel, None, "quoting has stopped", timeout=inf)
+        await keepers.canceller.ask(Cancel, None, "quoting has stopped", timeout=inf)
         if discovery and not ledger.has_published:
             # A journal may be lost, and the reader, which has ended, may not have got to look.
             with trio.move_on_after(_DISCOVERY_SECONDS), suppress(Outage):

@@ -86,3 +86,15 @@ async def test_what_it_may_not_undo_is_named_at_a_stop():
         await root.run()
     assert raised.value.leftovers == ["another's offer"]
     assert events.named("cleanup.confirmed")
+
+
+@pytest.mark.parametrize("halted", [False, True])
+@simulated
+async def test_a_stop_may_leave_its_work_in_place_unless_it_was_halted(halted):
+    root = (world := World()).supervisor(still_clean=world.still_clean)
+    async with supervised(root) as events:
+        await trio.sleep(1)
+        if halted:
+            root.halt("now")
+        root.stop(clean_up=False)
+    assert (world.cleanups, len(events.named("cleanup.confirmed"))) == (halted, halted)

@@ -7,7 +7,7 @@ from math import inf
 import trio
 from attrs import define, evolve, field
 
-from botkit import Address, NoReply, emit
+from botkit import Address, NoReply, Supervisor, emit
 from botkit.config import ConfigError
 from botkit.ops import CommandFailed, Invocation, start, supervise
 from bots.quoter.actors import BootstrapPlanner, CarryOut, Planner, Suspend
@@ -36,13 +36,11 @@ async def run_strategy(strategy: Strategy, call: Invocation[Config]) -> int:
         return await start(evolve(call, bot=bot))
     with call.folder.lock(), open_ledger(config, call.folder.path) as ledger:
         async with open_clients(config) as clients:
-            trunk = await build_trunk(
-                config, clients.rpc, ledger, leaves_offers_up=lambda: cycle.done
-            )
+            trunk = await build_trunk(config, clients.rpc, ledger)
             publisher = add_publisher(trunk, config, clients, ledger, reader=None)
             source = SnapshotSource.of(config, clients, ledger)
-            cycle: _OneCycle = _OneCycle(config, strategy, ledger, source, publisher)
-            await supervise(call, trunk.root, cycle.run)
+            cycle = _OneCycle(config, strategy, ledger, source, publisher)
+            await supervise(call, trunk.root, partial(cycle.run, trunk.root))
     return _report(strategy, cycle.problems)
 
 
@@ -57,15 +55,14 @@ class _OneCycle:
     publisher: Address[CarryOut]
     problems: list[str] = field(factory=list, init=False)
     """Why markets are left unquoted."""
-    done: bool = field(default=False, init=False)
 
-    async def run(self) -> None:
+    async def run(self, root: Supervisor) -> None:
         if self.config.identity.readonly:
             for plan in await self._plans():
                 await self._carry_out(plan)
         else:
             await self._publish()
-        self.done = True
+        root.stop(clean_up=False)
 
     async def _publish(self) -> None:
         # Plans age while others are published, so each slot's turn may need a new reading.
