@@ -84,12 +84,14 @@ class Anvil:
 
         Returns the receipt's JSON. Raises `Reverted` if the call fails.
         """
-        gas_price_wei = 2 * int(self("eth_gasPrice"), 16)
-        loan_wei = _SET_UP_GAS * gas_price_wei
+        max_fee_wei = 2 * int(self("eth_gasPrice"), 16)
+        loan_wei = _SET_UP_GAS * max_fee_wei
+        # It has no tip, which would raise the fees that anvil suggests from then on.
+        fees = {"maxFeePerGas": hex(max_fee_wei), "maxPriorityFeePerGas": "0x0"}
+        fields = _fields(sender, call) | fees | {"gas": hex(_SET_UP_GAS)}
         self.edit(sender, balance=self.balance(sender) + loan_wei)
         try:
-            fees = {"gas": hex(_SET_UP_GAS), "gasPrice": hex(gas_price_wei)}
-            receipt = self._mined(self("eth_sendTransaction", _fields(sender, call) | fees))
+            receipt = self._mined(self("eth_sendTransaction", fields))
             loan_wei -= int(receipt["gasUsed"], 16) * int(receipt["effectiveGasPrice"], 16)
         finally:
             self.edit(sender, balance=self.balance(sender) - loan_wei)

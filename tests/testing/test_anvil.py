@@ -74,6 +74,14 @@ def test_without_automine_a_set_up_call_is_mined_at_the_embedded_nodes_address(n
 
 
 @pytest.mark.anvil
+def test_setting_a_scene_does_not_raise_the_gas_price(anvil):
+    before = int(anvil("eth_gasPrice"), 16)
+    for _ in range(10):
+        anvil.transact(OWNER, Contract(LENDER).call("f()"))
+    assert int(anvil("eth_gasPrice"), 16) <= before
+
+
+@pytest.mark.anvil
 def test_a_bad_option_is_reported():
     with pytest.raises(RuntimeError, match=r"(?s)did not start.*--nonsense"):
         running_anvil(1, "--nonsense").__enter__()
