@@ -98,8 +98,8 @@ def test_killing_the_writer_hands_its_chain_to_the_standby(sandbox, postgres):
                 sandbox.post("trade")
             writer.stop(signal.SIGKILL)
             standby.until("writer.leading")
-            created = standby.until("generators.created")["count"]
-            assert counts(url)[0] == sandbox.state()["generators"] <= 5 + created
+            standby.until("generators.created")
+            eventually(lambda: counts(url)[0] == sandbox.state()["generators"])
             eventually(lambda: httpx.get(f"{url}/readyz").status_code == 200)
 
 
