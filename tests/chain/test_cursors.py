@@ -62,3 +62,25 @@ async def test_a_refresh_has_it_poll_at_once():
         await follower.send(Refresh())
         await trio.sleep(1)
     assert len(seen) == 1
+
+
+@simulated
+async def test_a_named_follower_keeps_its_cursor_as_others_of_its_class_come_and_go(journal):
+    chain, seen = Chain(journal), {"usdc": [], "weth": []}
+    for number, names in enumerate((["usdc"], ["weth", "usdc"], ["usdc", "weth"])):
+        chain.log(number, gap=5)
+        root = Supervisor("root")
+        for name in names:
+            add(root, chain, seen[name], name=name)
+        async with supervised(root):
+            await trio.sleep(10)
+    assert [[int.from_bytes(log.data) for log in logs] for logs in seen.values()] == [[0, 1, 2]] * 2
+
+
+@simulated
+async def test_two_of_one_class_that_are_given_the_same_name_halt(journal):
+    chain, root = Chain(journal), Supervisor("root")
+    for _ in range(2):
+        add(root, chain, [], name="usdc")
+    async with supervised(root) as events:
+        assert "a name of its own" in (await until(events, "bot.halted")).message

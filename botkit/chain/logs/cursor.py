@@ -1,15 +1,22 @@
 """Where in a journal each Follower keeps its trail."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from weakref import WeakKeyDictionary
 
 from attrs import frozen
 
 from botkit.abi import keccak
+from botkit.actors import Halt
 from botkit.actors.mailbox import current_outbox
 from botkit.chain.journal import Journal
 from botkit.chain.logs.trail import Trail
 from botkit.chain.values import LogFilter
+
+DEFAULT_NAME = "chain"
+_held = WeakKeyDictionary[Journal, set[str]]()  # the keys of the Followers that are running
 
 
 @frozen
@@ -29,7 +36,11 @@ class Cursor:
         self._stored = journal.section("cursors", _Stored)
         self._by_name_alone = journal.section("trails", Trail)  # as format 1 kept them
         self._name = name
-        self._key = "/".join([*current_outbox.get().owner, name, str(chain_id)])
+        self._held = _held.setdefault(journal, set())
+        supervisor, actor = current_outbox.get().owner
+        if name != DEFAULT_NAME:  # the 2 of `Transfers-2` changes as others of its class come or go
+            actor = re.sub(r"-\d+$", "", actor)
+        self._key = "/".join([supervisor, actor, name, str(chain_id)])
         self._filters = keccak(" ".join(sorted(map(_described, filters))).encode())
 
     @property
@@ -41,11 +52,19 @@ class Cursor:
             return self._by_name_alone.get(self._name, Trail())
         return Trail() if self.is_for_other_filters else self._stored[self._key].trail
 
-    def claim(self) -> None:
-        """Take over a trail that has only a name, before another Follower of that name can."""
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Be its only user, and take over a trail that has only a name before another can."""
+        if self._key in self._held:
+            raise Halt(f"two Followers share the cursor {self._key}; give each a name of its own")
         if self._name in self._by_name_alone and self._key not in self._stored:
             self.save(self.load())
             self._by_name_alone.forget(self._name)
+        self._held.add(self._key)
+        try:
+            yield
+        finally:
+            self._held.remove(self._key)
 
     def save(self, trail: Trail) -> None:
         self._stored.note(self._key, _Stored(self._filters, trail))

@@ -1,7 +1,7 @@
 """The actor that reads every log of interest, in order, through reorgs and lagging nodes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
 from functools import partial
 
@@ -10,7 +10,7 @@ from attrs import define, evolve, field, frozen
 
 from botkit.actors import Actor, Health, Mailbox
 from botkit.chain.journal import Journal
-from botkit.chain.logs.cursor import Cursor
+from botkit.chain.logs.cursor import DEFAULT_NAME, Cursor
 from botkit.chain.logs.overlap import Overlap, Tally, count_logs
 from botkit.chain.logs.patience import Patience, Stalled
 from botkit.chain.logs.plans import FIRST_STRETCH_BLOCKS, Plan, plan_poll
@@ -68,7 +68,7 @@ class Follower(Actor[Refresh]):
     filters: Sequence[LogFilter]
     start_block: int = 0
     journal: Journal | None = None
-    name: str = "chain"
+    name: str = DEFAULT_NAME
     poll_seconds: float = 2
     stale_after_seconds: float = 300
     most_blocks: int = 10_000
@@ -126,8 +126,10 @@ class Follower(Actor[Refresh]):
         return Health(f"has no block newer than {age:.0f} s" if stale else None, tip.timestamp)
 
     async def run(self) -> None:
-        if self.journal:
-            self._cursor(self.journal).claim()
+        with self._cursor(self.journal).claimed() if self.journal else nullcontext():
+            await self._follow()
+
+    async def _follow(self) -> None:
         self._trail, self._patience = await self.load(), Patience(self.rpc, self.name)
         if self.journal and not self._trail.tip and self._cursor(self.journal).is_for_other_filters:
             await self._rewind(Trail(), "sync.restarted", "a change of filters")
