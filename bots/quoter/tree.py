@@ -122,21 +122,29 @@ async def build_trunk(
         return Trunk(root, root.nest(Supervisor("quoting")), None)
     keepers = await add_keepers(root, config, rpc, ledger)
 
-    async def cleanup() -> None:
-        # No deadline: a halt's cancel is wanted for as long as the process lives.
-        await keepers.canceller.ask(Cancel, None, "quoting has stopped", timeout=inf)
+    async def search_for_lost_offers() -> None:
+        """A journal may be lost, and the reader, which has ended, may not have got to look."""
         if discovery and not ledger.has_published:
-            # A journal may be lost, and the reader, which has ended, may not have got to look.
             with trio.move_on_after(_DISCOVERY_SECONDS), suppress(Outage):
                 await discovery.catch_up()
                 await keepers.canceller.ask(Recheck)
 
+    async def cleanup() -> None:
+        # No deadline: a halt's cancel is wanted for as long as the process lives.
+        await keepers.canceller.ask(Cancel, None, "quoting has stopped", timeout=inf)
+        await search_for_lost_offers()
+
     async def still_clean() -> bool:
+        if discovery and discovery.may_have_missed_offers:
+            await search_for_lost_offers()
         return await keepers.canceller.ask(Recheck, timeout=inf)
 
     def foreign() -> list[str]:
         found = ledger.foreign(now()) if discovery else []
-        return [f"{_name(offers)}, which this bot did not make" for offers in found]
+        names = [f"{_name(offers)}, which this bot did not make" for offers in found]
+        if discovery and discovery.may_have_missed_offers:
+            names.append("any offers from before this journal, as the logs could not be searched")
+        return names
 
     quoting = Supervisor(
         "quoting",

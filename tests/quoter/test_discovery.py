@@ -257,3 +257,22 @@ async def test_halt_with_no_journal_is_not_confirmed_while_offers_may_be_live(pr
         world.providers["rpc"].prune(world.node.sync().number - 500 if pruned else None)
         with network(world), pytest.raises(CommandFailed, match=says):
             await bot.confirm_halt(invocation(process))
+
+
+@simulated
+async def test_halt_is_not_confirmed_while_a_lost_ladder_is_live_beside_a_newer_market():
+    world = sandbox(markets=2, setup={"offerLifetimeSeconds": 300})
+    world.delist(world.markets[1])
+    async with quoting(world, wait=5) as process:
+        await process.kill(lose_folder=True)
+        world.relist(world.markets[1])
+        await process.start()
+        await process.events.next("ladder.published")
+        process.halt("operator")
+        await process.events.next("cleanup.confirmed")
+        assert markets_quoted(world) == {world.markets[0]}
+        with network(world):
+            with pytest.raises(CommandFailed, match="live offers"):
+                await bot.confirm_halt(invocation(process))
+            await trio.sleep(300)
+            await bot.confirm_halt(invocation(process))

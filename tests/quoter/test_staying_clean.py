@@ -8,7 +8,7 @@ from botkit.testing import running, simulated
 from bots.quoter.cli import bot
 from bots.quoter.ledger.store import FINAL_SECONDS
 from bots.quoter.midnight.contracts import ECRECOVER, SETTER, Ratifier
-from tests.support.quoter import quoting, sandbox, sent
+from tests.support.quoter import failing, quoting, sandbox, sent
 
 SMALL = {"rungCount": 1, "loopIntervalSeconds": 60}
 
@@ -144,3 +144,21 @@ async def test_with_its_journal_lost_a_stop_before_the_first_cycle_looks_for_old
         assert not await process.stop()
         assert leftovers(process)[0].endswith("which this bot did not make")
         assert sent(world) == ["publish"]
+
+
+@pytest.mark.parametrize("fault", [503, "hang"])
+@pytest.mark.parametrize("since", ["nothing", "a recovery", "their expiry"])
+@simulated
+async def test_with_its_journal_lost_a_stop_that_cannot_search_is_not_clean(fault, since):
+    world = sandbox(ladder=SMALL, setup={"offerLifetimeSeconds": 300})
+    async with quoting(world, wait=5) as process:
+        await process.kill(lose_folder=True)
+        process.folder.latches()["quoting"] = "operator"
+        recover = failing(world, "rpc", lambda request: b"eth_getLogs" in request.content, fault)
+        await process.start()
+        await trio.sleep(310 if since == "their expiry" else 7)
+        if since == "a recovery":
+            recover()
+        assert await process.stop() == (since == "their expiry") == (not world.takeable())
+        searched = not any("could not be searched" in name for name in leftovers(process))
+        assert searched == (since != "nothing")

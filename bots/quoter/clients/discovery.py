@@ -45,6 +45,16 @@ class Discovery:
     def _mempool(self) -> Mempool:
         return Mempool(self.rpc, self.config.maker, self.config.contracts.loan_asset_address)
 
+    @property
+    def may_have_missed_offers(self) -> bool:
+        """Whether a lost journal's offers could be live, and the search for them is not over."""
+        return not (self._caught_up or self.ledger.has_published or now() > self._expired_at)
+
+    @property
+    def _expired_at(self) -> int:
+        """When all that was published before this process began has expired."""
+        return int(self._began_at) + self.config.maker.lifetime_seconds
+
     def note_listed(self, groups: Iterable[ListedGroup]) -> None:
         """Take in the API's listing of the maker's groups."""
         token = self.config.contracts.loan_asset_address
@@ -58,9 +68,8 @@ class Discovery:
         """
         if self._caught_up or self.ledger.has_published:
             return
-        expired_at = int(self._began_at) + self.config.maker.lifetime_seconds
         head = await self._head_since_start()
-        if head.timestamp <= expired_at:
+        if head.timestamp <= self._expired_at:
             try:
                 if not self._head:
                     await self._require_nothing_pending(head)
@@ -71,7 +80,7 @@ class Discovery:
             except Outage as outage:
                 raise Outage(
                     f"the journal is empty, and earlier offers cannot be ruled out: {outage};"
-                    f" waiting for the node to show them, or until {clock(expired_at)},"
+                    f" waiting for the node to show them, or until {clock(self._expired_at)},"
                     " when they will have expired"
                 ) from outage
         self.ledger.saw_block(head.number)

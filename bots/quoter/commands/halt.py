@@ -1,5 +1,6 @@
 """The quoter's own check before `halt` reports success."""
 
+from botkit import now
 from botkit.ops import CommandFailed, Invocation
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.connections import open_node
@@ -9,18 +10,22 @@ from bots.quoter.ledger import open_ledger
 
 
 async def confirm_halt(call: Invocation[Essentials]) -> None:
-    """Under `sudo` or another `XDG_STATE_HOME`, `halt` reaches a folder that no bot has used."""
+    """As at a stop, the maker must have no live offer that the bot did not make.
+
+    Under `sudo` or another `XDG_STATE_HOME`, `halt` reaches a folder that no bot has used.
+    """
     if call.config.identity.readonly:
         raise CommandFailed(
             "with --readonly only a read-only copy is halted, and nothing cancelled"
         )
     config, incomplete = call.config, None
     with open_ledger(config, call.folder.path, scratch=True) as ledger:
-        if ledger.has_published:
+        if ledger.has_published and not ledger.foreign(now()):
             return
         async with open_node(config) as rpc:
             try:
-                await Discovery(config, rpc, ledger).scan()
+                if not ledger.has_published:
+                    await Discovery(config, rpc, ledger).scan()
             except IncompleteScan as error:
                 incomplete = error
             snapshot = await ChainReader(config, rpc, ledger).snapshot()
