@@ -1,6 +1,7 @@
 """Midnight's contracts on Base, and the calls that a maker makes to them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from attrs import frozen
 
@@ -62,9 +63,7 @@ class Midnight:
         )
 
     def consumed(self, group: bytes) -> Call[int]:
-        return self._contract.call(
-            "consumed(address,bytes32)", self.maker, group, returns="uint128", into=int
-        )
+        return _consumed(self.address, self.maker, group)
 
     def is_authorized(self, ratifier: bytes) -> Call[bool]:
         return self._contract.call(
@@ -117,6 +116,12 @@ class Ratifier:
         if self.needs_signature:
             return Contract(self.address).call(CANCEL_ROOT, self.maker, root)
         return Contract(self.address).call(SET_RATIFIED, self.maker, root, False)
+
+
+@lru_cache(maxsize=4096)  # every cycle asks about every live group
+def _consumed(midnight: bytes, maker: bytes, group: bytes) -> Call[int]:
+    signature = "consumed(address,bytes32)"
+    return Contract(midnight).call(signature, maker, group, returns="uint128", into=int)
 
 
 def publish(items: Sequence[Item]) -> Call[object]:

@@ -87,6 +87,8 @@ class Index:
             expiry, items = self._accepted[data]
             if expiry < time or maker not in (None, (first := items[0][1].offer).maker):
                 continue
+            if side and not any(item.offer.market.id == side[0] for _, item in items):
+                continue
             if not cancelled and not read(
                 Ratifier(first.ratifier, first.maker).accepts(items[0][0])
             ):

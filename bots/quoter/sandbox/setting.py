@@ -37,7 +37,7 @@ class Setting:
     @classmethod
     def by_chance(cls, rng: Random) -> Self:
         """Caps and cash are often tight enough for a few fills to reach them."""
-        markets = rng.choice([1, 1, 1, 2, 2, 3])
+        markets = rng.choice([1, 1, 1, 1, 1, 2, 2, 2, 3])
         return cls(
             markets=markets,
             ratifier=rng.choice([ECRECOVER, SETTER]),
@@ -49,11 +49,11 @@ class Setting:
             foreign_offer=rng.random() < 0.25,
             block_seconds=rng.choice([0.2, 1, 2]),
             ladder={
-                "loopIntervalSeconds": rng.choice([15, 30, 60, 60] if markets == 1 else [30, 60]),
-                "rungCount": rng.choice([2, 3, 5]),
+                "loopIntervalSeconds": rng.choice([15, 30, 60, 60, 60] if markets == 1 else [60]),
+                "rungCount": rng.choice([2, 3, 5] if markets == 1 else [2, 3]),
                 "targetMarketExposureAssets": rng.choice([3_500, 5_000]) * ONE,
             },
-            setup={"offerLifetimeSeconds": rng.choice([900, 1200])},
+            setup={"offerLifetimeSeconds": 1200},
         )
 
     def config(

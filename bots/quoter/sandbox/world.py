@@ -59,7 +59,9 @@ class QuoterSandbox(Sandbox):
     scenarios: ClassVar = {
         "mixed": Scenario(
             kinds={**KINDS, **QUOTER_KINDS},
-            seconds_between_trades=300,  # many of its faults bring trades of their own
+            # Many of its faults are several in one, and bring trades of their own.
+            seconds_between_faults=240,
+            seconds_between_trades=300,
             cues=("tx.sent", "tx.confirmed", "bot.halted", "cleanup.confirmed", "offers.cancelled"),
         ),
         "incident": Scenario(
