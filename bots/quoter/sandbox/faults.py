@@ -98,8 +98,7 @@ async def rate_jump(stage: Stage) -> None:
     if world.setting.variable_rate and world.venue.average_rate_bps(now()) < 520:
         world.venue.set_blue_rate(4000)
         await trio.sleep(min(stage.seconds, 400))
-        world.node.sync()
-        world.venue.set_blue_rate(400)
+        await _mend(stage, lambda: world.venue.set_blue_rate(400))
 
 
 @contextmanager
@@ -145,14 +144,18 @@ async def failing_contract_read(stage: Stage) -> None:
                 undo()
 
 
-async def _mend_and_resume(stage: Stage, mend: Callable[[], None]) -> None:
-    """As an operator would: again if a reorg undoes the repair, and then `resume`."""
+async def _mend(stage: Stage, mend: Callable[[], None]) -> None:
+    """Again and again, until no reorg undoes the repair."""
     node, mended_at = stage.sandbox.node, -inf
     while node.reorged_at >= mended_at:
         node.sync()
         mend()
         mended_at = now()
         await trio.sleep(_PAST_REORGS_SECONDS)
+
+
+async def _mend_and_resume(stage: Stage, mend: Callable[[], None]) -> None:
+    await _mend(stage, mend)
     statistics = stage.process.root.statistics() if stage.process.root else []
     running = statistics and not any(found.latched for found in statistics)
     if not (running or stage.process.ordered_to_halt):

@@ -92,7 +92,8 @@ def is_mispriced(case: Case, tree: Seen, time: float) -> bool:
             least, most = lowest + inner, (highest + outer) * _TICK_STEP
         else:
             least, most = (lowest - outer) / _TICK_STEP, highest - inner
-        least = min(least, ladder.maximum_rate_bps / _TICK_STEP)
+        # Rates stop at the bound, and sells stay a tick or two clear of a bootstrap buy there.
+        least = min(least, ladder.maximum_rate_bps / _TICK_STEP ** (1 if offer.buy else 3))
         if not least <= _rate_bps(offer) <= max(most, ladder.minimum_rate_bps * _TICK_STEP):
             return True
     return False
