@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from botkit.abi import Revert
 from botkit.actors import Outage
 
 Kind = Literal[
@@ -43,8 +44,10 @@ class ProviderError(Outage):
     """A provider gave no usable answer. That says nothing about the thing that was asked for.
 
     Neither it nor its cause or context holds a URL, header or body. `status` is HTTP's, `code`
-    JSON-RPC's, and `retry_after` in seconds.
+    JSON-RPC's, and `retry_after` in seconds. A contract read that `reverted` has its `revert`.
     """
+
+    revert: Revert | None = None
 
     def __init__(
         self,

@@ -9,7 +9,6 @@ from itertools import groupby, zip_longest
 
 from attrs import frozen
 
-from botkit.abi import words
 from botkit.chain.values import Log, LogFilter
 
 
@@ -65,18 +64,9 @@ def count_logs(logs: Sequence[Log], filters: Sequence[LogFilter]) -> list[Tally]
         logs, lambda log: (log.block_number, log.block_hash)
     ):
         in_block = list(group)
-        counts = tuple(sum(matches(wanted, log) for log in in_block) for wanted in filters)
+        counts = tuple(sum(map(wanted.matches, in_block)) for wanted in filters)
         tallies.append(Tally(number, block_hash, counts))
     return tallies
-
-
-def matches(wanted: LogFilter, log: Log) -> bool:
-    """Whether a node would answer this filter with this log."""
-    if wanted.addresses and log.address not in wanted.addresses:
-        return False
-    if wanted.events and not (log.topics and log.topics[0] in wanted.events):
-        return False
-    return not wanted.first_argument or log.topics[1:2] == (words(wanted.first_argument),)
 
 
 def _first_excess(tallies: Sequence[Tally], others: Sequence[Tally]) -> Tally | None:

@@ -12,7 +12,7 @@ from math import inf
 import trio
 from attrs import define, field, frozen
 
-from botkit.chain.logs.overlap import Overlap, Tally, count_logs, matches
+from botkit.chain.logs.overlap import Overlap, Tally, count_logs
 from botkit.chain.logs.plans import (
     FIRST_STRETCH_BLOCKS,
     LOGS_PER_STRETCH,
@@ -187,7 +187,7 @@ class Reading:
         missing = self.overlap.first_missing(found, stretch)
         # One reply is of one branch, so its newest log speaks for all the others.
         newest = [
-            next((log for log in reversed(new) if matches(wanted, log)), None)
+            next((log for log in reversed(new) if wanted.matches(log)), None)
             for wanted in self.filters
         ]
         witnesses = [log for log in newest if log]
