@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from attrs import field, frozen, make_class
+from attrs import asdict, evolve, field, fields, frozen, make_class
 
 from botkit import config, emit
 from botkit.chain import GWEI, FeePolicy, SignerSettings
@@ -271,11 +271,19 @@ def load_essentials(path: Path | None, environ: Mapping[str, str]) -> Essentials
         except ConfigError:
             return None
 
+    # Key by key, so that a typo in the fee ceiling cannot shorten the search for offers.
+    setup = EssentialSetup()
+    for key in fields(EssentialSetup):
+        alone = make_class("Setup", {key.name: field(default=key.default, metadata=key.metadata)})
+        alone.__annotations__ = {key.name: key.type}
+        if sound := if_sound("setup", alone):
+            setup = evolve(setup, **asdict(sound))
+
     found = Essentials(
         chain=section("chain", ChainSettings),
         identity=section("identity", Identity),
         contracts=section("contracts", Contracts),
-        setup=if_sound("setup", EssentialSetup) or EssentialSetup(),
+        setup=setup,
         apis=if_sound("apis", Apis),
         markets=if_sound("markets", Markets),
     )

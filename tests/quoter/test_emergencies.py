@@ -61,6 +61,19 @@ def test_a_fault_in_one_setting_keeps_the_sound_fee_ceiling(spoil, settings_file
     assert config.load_essentials(settings_file, {}).fees.ceiling_wei == 7
 
 
+@pytest.mark.parametrize("key", ["maximumFeePerGasWei", "requestTimeoutMs"])
+@pytest.mark.parametrize("value", ["1O", 0])
+def test_a_fault_beside_it_does_not_shorten_the_offer_lifetime(key, value, settings_file):
+    edit(settings_file, lambda settings: settings["setup"].update({key: value}))
+    edit(settings_file, lambda settings: settings["setup"].update(offerLifetimeSeconds=7200))
+    found = config.load_essentials(settings_file, {"TRANSACTION_RECEIPT_TIMEOUT_MS": "9000"})
+    assert found.setup == config.EssentialSetup(
+        offer_lifetime_seconds=7200,
+        transaction_receipt_timeout_ms=9000,
+        maximum_fee_per_gas_wei=7 if key == "requestTimeoutMs" else 100 * 10**9,
+    )
+
+
 def test_a_fault_in_an_essential_setting_is_named(settings_file):
     edit(settings_file, lambda settings: settings["contracts"].update(midnightAddress="0x1"))
     with pytest.raises(ConfigError, match=r"contracts\.midnightAddress"):
