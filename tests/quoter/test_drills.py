@@ -1,10 +1,12 @@
 import json
 
 import trio
+from attrs import evolve
 
 from botkit.ops import run_command
 from bots.quoter.actors import Canceller
 from bots.quoter.cli import bot
+from bots.quoter.sandbox import QuoterSandbox
 from tests.support.processes import botkit, events_of
 
 
@@ -23,7 +25,11 @@ def test_a_mixed_drill_passes_and_prints_the_same_bytes_in_any_process(monkeypat
     assert capsys.readouterr().out == botkit("quoter", "drill", "--seed", 8, "--json").stdout
 
 
-def test_the_incident_halts_seven_times_with_one_attempt_and_never_by_default(capsys):
+def test_the_incident_halts_seven_times_with_one_attempt_and_never_by_default(monkeypatch, capsys):
+    day = QuoterSandbox.scenarios["incident"]
+    script = [evolve(blip, at=blip.at / 8) for blip in day.script]
+    three_hours = evolve(day, seconds=day.seconds / 8, script=script)
+    monkeypatch.setitem(QuoterSandbox.scenarios, "incident", three_hours)
     assert run_command(bot, ["drill", "--scenario", "incident", "--json"]) == 0
     halts = {each["variant"]: each["halts"] for each in events_of(capsys.readouterr().out)}
     assert halts == {"one attempt": 7, "default policy": 0}
