@@ -6,7 +6,7 @@ from attrs import evolve
 
 from botkit.chain import Rewind
 from botkit.reads import Absent, HttpClient, RetryPolicy, Unavailable
-from botkit.testing import Trouble, drill
+from botkit.testing import RpcServer, Trouble, drill
 from bots.indexer import tree
 from bots.indexer.actors import Confirmer, OrderFollower, Poller, Watcher
 from bots.indexer.cli import bot
@@ -116,11 +116,27 @@ def test_a_planted_bug_is_caught(plant, script, words):
         assert words in (drill(bot, sandbox=Fixed, script=script).violation or "")
 
 
-@pytest.mark.parametrize(
-    ("seed", "script"),
-    [
-        pytest.param(4, [until(330)], id="a flash loan that the lookup by UID has forgotten"),
-    ],
-)
-def test_what_drills_have_found_stays_fixed(seed, script):
-    assert drill(bot, seed, script=script).violation is None
+class Forgetful(Fixed):
+    def __init__(self, rng, scenario=None):
+        super().__init__(rng)
+        self.orderbook.forgets_after_seconds = 3600
+
+
+def test_a_flash_loan_that_the_lookup_by_uid_has_forgotten_is_found_in_the_listing():
+    assert drill(bot, sandbox=Forgetful, script=[until(200)]).violation is None
+
+
+class WithFallback(Fixed):
+    def __init__(self, rng, scenario=None):
+        super().__init__(rng)
+        self.scenario = scenario
+        self.add_provider("fallback", "/fallback/", RpcServer(self.node))
+
+
+@pytest.mark.parametrize("planted", [False, True])
+def test_a_head_that_stands_still_at_the_cursor_is_left_for_the_fallback(monkeypatch, planted):
+    if planted:
+        monkeypatch.setattr("botkit.chain.rpc.client._FROZEN_SECONDS", 10**6)
+    script = [Trouble(30, "first node lost", seed=1), *trades(3, at=40)]
+    report = drill(bot, sandbox=WithFallback, script=script)
+    assert (bool(report.violation), report.halts) == (planted, 0)

@@ -15,6 +15,7 @@ from bots.indexer.sandbox.stored import Snapshot, Stored, StoredGenerator, Store
 from bots.indexer.sandbox.truth import Life, Truth, Yielded, uid_of
 
 _FINAL = ("fulfilled", "expired", "cancelled")
+_LATEST_FILL_SECONDS = 300  # by then, the orderbook shows every fill
 
 
 @frozen
@@ -31,12 +32,16 @@ class Auditor:
     _truth: Truth = field(
         default=Factory(lambda self: Truth(self.market.node), takes_self=True), init=False
     )
+    _settled: dict[bytes, Stored] = field(factory=dict, init=False)
+    """Orders that are right and long over. They are judged again if they or the chain change."""
 
     def violations(self, before: Snapshot, after: Snapshot) -> Iterator[str]:
         """The changes to orders that nothing bears out, however late the indexer may be."""
         rewound = before.cursor.rewinds != after.cursor.rewinds
         if after.cursor.block < before.cursor.block and not rewound:
             yield f"the cursor went back to block {after.cursor.block:,} with no rollback"
+        if after.newest_fact_block > after.cursor.block:
+            yield f"it keeps a fact of block {after.newest_fact_block:,}, which is past its cursor"
         for uid, order in after.orders.items():
             if (old := before.orders.get(uid)) is order:
                 continue
@@ -51,7 +56,8 @@ class Auditor:
 
     def differences(self, stored: Snapshot) -> Iterator[Difference]:
         """How the database differs from that of an indexer that is never late."""
-        self._truth = self._truth.refreshed()
+        if (truth := self._truth.refreshed()) is not self._truth:
+            self._truth, self._settled = truth, {}
         yield from self._generators(stored)
         yield from self._orders(stored)
         yield from self._owners(stored)
@@ -124,6 +130,8 @@ class Auditor:
         for uid in sorted(expected.keys() - stored.orders.keys()):
             yield Difference(f"{short(uid)} is missing", uid in past and uid not in current)
         for uid, order in stored.orders.items():
+            if self._settled.get(uid) is order:
+                continue
             parent = stored.generators.get(order.generator_id)
             life = parent and self._truth.lives.get((parent.owner, parent.hash))
             real = expected.get(uid) or (life and self._polled_earlier(uid, life))
@@ -133,6 +141,8 @@ class Auditor:
                 yield Difference(f"{short(uid)} has not its own generator, amounts and times")
             elif problem := self._progress(uid, order, real, time):
                 yield Difference(f"{short(uid)} {problem}", needs_orderbook=True)
+            elif order.valid_to < time - _LATEST_FILL_SECONDS:
+                self._settled[uid] = order
 
     def _polled_orders(self) -> tuple[dict[bytes, Yielded], dict[bytes, Yielded]]:
         """Those that polled types yield now, and those of theirs that were ever posted."""

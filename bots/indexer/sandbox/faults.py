@@ -54,7 +54,7 @@ async def _flicker(stage: Stage) -> None:
 
 async def _first_node_lost(stage: Stage) -> None:
     """It fails or stands still. With no fallback, nothing happens."""
-    world, seconds = stage.sandbox, stage.seconds + 180
+    world, seconds = stage.sandbox, stage.seconds + 300
     if "fallback" not in world.providers or world.faults.seconds_since("failover") < seconds:
         return
     if frozen := stage.rng.random() < 0.4:

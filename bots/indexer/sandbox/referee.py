@@ -16,6 +16,7 @@ CHAIN_SECONDS = 60
 ORDERBOOK_SECONDS = 180
 """For what takes the orderbook too: a fill, a status, a polled type's past order."""
 
+_ROLLBACKS = ("chain.reorg", "log.late")
 _AUDIT_SECONDS = 15
 _IN_FLIGHT_SECONDS = 35  # a request that a fault has hung
 _COOLDOWN_SECONDS = 130  # the longest Retry-After that a fault gives
@@ -44,14 +45,19 @@ class Referee:
         self._note_troubles(process)
         if event and event.name == "bot.halted" and not self._manners.has_cause_to_halt():
             yield f"it halted for a fault that it should have borne: {event.message}"
-        wrote = event is not None and event.name in ("orders.updated", "bot.stopped")
-        if wrote or now() - self._audited_at >= _AUDIT_SECONDS:
+        name = event.name if event else None
+        if (
+            name in ("orders.updated", "bot.stopped", *_ROLLBACKS)
+            or now() - self._audited_at >= _AUDIT_SECONDS
+        ):
             yield from self._audit(process)
             yield from self._missed_deadlines()
             last_trouble = max(self._behind_at, self._book_troubled_at, self._world.node.reorged_at)
             calm = now() - last_trouble > _CALM_SECONDS
             yield from self._manners.violations(calm=calm, moved_at=self._moved_at)
-        if event and event.name == "bot.stopped" and self._stored.orders:
+        if name in _ROLLBACKS and self._stored.newest_answer_block > self._stored.cursor.block:
+            yield "after a rollback, it still trusts an answer from the time of an undone block"
+        if name == "bot.stopped" and self._stored.orders:
             yield from misserved(process, self._stored)
 
     def shortfall(self, process: Process) -> str | None:

@@ -13,6 +13,9 @@ from attrs import field, frozen
 from botkit.abi import from_hex
 
 _CURSOR = "SELECT block, time, rewinds, backfilled FROM cursors"
+_NEWEST_FACTS = """SELECT max(coalesce(max(ended_block), -1), coalesce(max(verified_block), -1),
+    (SELECT coalesce(max(block_number), -1) FROM yields)),
+    (SELECT coalesce(max(answered_block), -1) FROM orders) FROM creations"""
 _ORDERS = """SELECT order_uid, conditional_order_generator_id, status, executed_sell_amount,
     executed_buy_amount, executed_fee, sell_amount, buy_amount, valid_to, creation_date,
     possible_valid_after_timestamp, updated_at_block FROM orders"""
@@ -83,6 +86,8 @@ class Snapshot:
     generators: Mapping[str, StoredGenerator] = field(factory=dict)
     proxies: Mapping[bytes, tuple[bytes, str]] = field(factory=dict)
     loans: Mapping[bytes, StoredLoan] = field(factory=dict)
+    newest_fact_block: int = -1
+    newest_answer_block: int = -1
 
 
 def read_snapshot(database: Path) -> Snapshot:
@@ -101,6 +106,7 @@ def read_snapshot(database: Path) -> Snapshot:
             dict(map(_generator, db.execute(_GENERATORS))),
             dict(map(_proxy, db.execute(_PROXIES))),
             dict(map(_loan, db.execute(_LOANS))),
+            *db.execute(_NEWEST_FACTS).fetchone(),
         )
 
 
