@@ -109,6 +109,7 @@ class Supervisor:
         self._stop_seconds = 20.0
         self._cleans_up = True
         self._life: Life | None = None
+        self._seen_clean_by_parent: bool | None = None
 
     def add(self, actor: Callable[P, Actor[M]], /, *args: P.args, **kwargs: P.kwargs) -> Address[M]:
         """Supervise `actor(*args, **kwargs)`, which is built anew for every start."""
@@ -332,6 +333,8 @@ class Supervisor:
 
     def _unclean(self) -> list["Supervisor"]:
         def is_clean(supervisor: Supervisor) -> bool:
+            if supervisor._seen_clean_by_parent is not None:
+                return supervisor._seen_clean_by_parent
             caretaker, phase = supervisor._caretaker, supervisor._state.phase
             trusted = phase in ("halted", "checking") and not caretaker.still_clean
             return not caretaker.cleanup or phase == "stopped" or trusted
@@ -391,6 +394,7 @@ class Supervisor:
         """From its start to its stop, and then until any actor that it cut off has ended."""
         async with trio.open_nursery() as nursery:
             life = self._life = Life(nursery, started, stopped)
+            self._seen_clean_by_parent = None
             self._signal("start")
             if self._state.phase != "running":
                 life.report_started()
@@ -450,9 +454,33 @@ class Supervisor:
         self._signal("actors ended")
 
     async def _look_once_more(self) -> None:
+        for nested in self._nested():
+            nested._doubt()
+        await self._look_at_branches()
         clean = await self._caretaker.look_once_more()
         await trio.lowlevel.checkpoint_if_cancelled()
         self._signal("clean" if clean else "not clean")
+
+    def _doubt(self) -> None:
+        for supervisor in self._subtree():
+            caretaker, never_ran = supervisor._caretaker, supervisor._state.phase == "new"
+            if caretaker.cleanup and (caretaker.still_clean or never_ran):
+                supervisor._seen_clean_by_parent = False
+
+    async def _look_at_branches(self) -> None:
+        """Those of a halted supervisor are not running, so it takes their last look for them."""
+
+        async def look(branch: Supervisor) -> None:
+            await branch._look_at_branches()
+            if branch._seen_clean_by_parent is False:
+                never_ran = branch._state.phase == "new"
+                if never_ran or not await branch._caretaker.look_once_more():
+                    await branch._caretaker.clean_up()
+                branch._seen_clean_by_parent = True
+
+        async with trio.open_nursery() as nursery:
+            for nested in self._nested():
+                nursery.start_soon(look, nested)
 
     async def _then(self, work: Callable[[], Awaitable[None]], signal: Signal) -> None:
         await work()

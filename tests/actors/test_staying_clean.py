@@ -98,3 +98,28 @@ async def test_a_stop_may_leave_its_work_in_place_unless_it_was_halted(halted):
             root.halt("now")
         root.stop(clean_up=False)
     assert (world.cleanups, len(events.named("cleanup.confirmed"))) == (halted, halted)
+
+
+@pytest.mark.parametrize("added", ["at the start", "during the halt"])
+@pytest.mark.parametrize("visible", [True, False])
+@simulated
+async def test_a_stop_looks_at_the_branches_of_a_halted_parent(added, visible):
+    parent, world = Supervisor("parent"), World()
+    branch = world.supervisor(still_clean=world.still_clean)
+    if added == "at the start":
+        parent.nest(branch)
+
+    async def halt_and_stop():
+        async with supervised(parent):
+            parent.halt("now")
+            await trio.sleep(10)
+            if added == "during the halt":
+                parent.nest_keyed(branch)
+            world.live, world.visible = True, visible
+
+    if visible or added == "during the halt":
+        await halt_and_stop()
+        assert not world.live
+    else:
+        with pytest.RaisesGroup(CleanupUnconfirmed, allow_unwrapped=True):
+            await halt_and_stop()
