@@ -117,11 +117,25 @@ class _Loader:
                 entries = enumerate(as_list(value, commas=False))
                 items = [self.convert(section, entry, f"{path}[{i}]") for i, entry in entries]
                 return _BAD if any(item is _BAD for item in items) else collection_of(kind)(items)
+            if get_origin(kind) in (dict, Mapping) and attrs.has(get_args(kind)[-1]):
+                return self._sections_by_key(kind, as_mapping(value), path)
             return structure(value, kind)
         except (ValueError, ExceptionGroup) as error:
             for where, problem in problems_of(error, path):
                 self._report(where, problem)
             return _BAD
+
+    def _sections_by_key(self, kind: Any, values: dict[str, Any], path: str) -> Any:
+        key_kind, section = get_args(kind)
+        sections, problems_before = {}, len(self.problems)
+        for index, (text, entry) in enumerate(values.items()):
+            # A key that cannot be shown, as a hash may be a secret, is known by its place.
+            where = f"{path}.{text}" if printable(text) == text else f"{path}[{index}]"
+            key = self.convert(key_kind, text, where)
+            if key is not _BAD and key in sections:  # as is one address in two letter cases
+                self._report(where, "is given twice")
+            sections[key] = self.convert(section, entry, where)
+        return _BAD if len(self.problems) > problems_before else sections
 
     def _section(self, kind: type[Any], values: dict[str, Any], path: str) -> Any:
         prefix, fields = f"{path}." if path else "", fields_of(kind)

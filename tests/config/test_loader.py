@@ -19,6 +19,11 @@ Venue = StrEnum("Venue", ["blue"])
 Tier = IntEnum("Tier", ["FIRST"])
 
 
+@frozen
+class Cap:
+    most: int = field(validator=validators.gt(0))
+
+
 def holding(kind, attribute=None):
     body = {"__annotations__": {"value": kind}, "value": attribute or field()}
     return frozen(type("Settings", (), body))
@@ -49,6 +54,7 @@ def problems(kind, values, **environ):
         (frozenset[EthAddress], ["0x" + "11" * 20], frozenset([b"\x11" * 20])),
         (Mapping[str, tuple[int, ...]], {"weth": "1,2"}, {"weth": (1, 2)}),
         (dict[EthAddress, int], f'{{"0x{"11" * 20}": 5}}', {b"\x11" * 20: 5}),
+        (dict[int, Cap], {"1": {"most": "5"}, "2": {"most": "6"}}, {1: Cap(5), 2: Cap(6)}),
     ],
 )
 def test_text_becomes_the_fields_type(kind, given, value):
@@ -70,6 +76,9 @@ def test_text_becomes_the_fields_type(kind, given, value):
         (tuple[int, ...], ["1", "x"], "value[1]: must be a whole number"),
         (tuple[int, ...], {"1": "2"}, "value: must be a list"),
         (dict[str, bool], {"weth": "0"}, "value.weth: must be true or false"),
+        (dict[str, Cap], {"weth": {"most": "0"}}, "value.weth.most: must be > 0"),
+        (dict[int, Cap], {"x": {"most": "1"}}, "value.x: must be a whole number"),
+        (dict[int, Cap], {"1": {"most": "1"}, "01": {"most": "9"}}, "value[1]: is given twice"),
         (dict[str, int], "5", "value: must hold `key: value` pairs"),
         (Path, "~nobody-at-all/key", "value: starts with the home folder"),
     ],
