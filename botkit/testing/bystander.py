@@ -4,13 +4,13 @@ Nothing is stored or executed: each is worked out from its block when it is aske
 """
 
 from botkit.abi import keccak
-from botkit.testing.evm import Result, Tx
+from botkit.testing.evm import EmittedLog, Result, Tx
 from botkit.testing.node import Included, Node, SealedBlock
 
 CONTRACT = keccak(b"a bystander's contract")[12:]
 TOPICS = (keccak(b"Happened()"),)
 _SENDER = keccak(b"a bystander")[12:]
-_RESULT = Result(True, b"", 22_000, ((CONTRACT, TOPICS, b""),))
+_RESULT = Result(True, b"", 22_000, (EmittedLog(CONTRACT, TOPICS, b""),))
 
 
 def all_transactions(node: Node, block: SealedBlock) -> tuple[Included, ...]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 os.environ.setdefault("ETH_HASH_BACKEND", "pysha3")  # six times faster; read at the first hash
 
@@ -58,9 +58,17 @@ class Env:
     base_fee_wei: int
 
 
+class EmittedLog(NamedTuple):
+    """A log as a call left it. A `ContractEvent` can decode it."""
+
+    address: bytes
+    topics: tuple[bytes, ...]
+    data: bytes
+
+
 @frozen
 class Result:
-    """`output` is the return or revert data; a log is (address, topics, data).
+    """`output` is the return or revert data.
 
     `failure` is why a call failed, in geth's words.
     """
@@ -68,7 +76,7 @@ class Result:
     succeeded: bool
     output: bytes
     gas_used: int = 0
-    logs: tuple[tuple[bytes, tuple[bytes, ...], bytes], ...] = ()
+    logs: tuple[EmittedLog, ...] = ()
     created: bytes | None = None
     failure: str | None = None
 
@@ -282,7 +290,7 @@ class Evm:
         state = self._state(base, env)
         computation = state.apply_transaction(spoofed)
         logs = tuple(
-            (bytes(address), tuple(topic.to_bytes(32) for topic in topics), bytes(data))
+            EmittedLog(bytes(address), tuple(topic.to_bytes(32) for topic in topics), bytes(data))
             for address, topics, data in computation.get_log_entries()
         )
         gas_used = PragueVM.finalize_gas_used(spoofed, computation)
