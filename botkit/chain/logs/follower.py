@@ -8,8 +8,8 @@ from functools import partial
 import trio
 from attrs import define, evolve, field, frozen
 
-from botkit.actors import Actor, Health, Mailbox
-from botkit.chain.journal import Journal
+from botkit.actors import Actor, Health, Mailbox, Outage
+from botkit.chain.journal import Journal, JournalError
 from botkit.chain.logs.cursor import DEFAULT_NAME, Cursor
 from botkit.chain.logs.overlap import Overlap, Tally, count_logs
 from botkit.chain.logs.patience import Patience, Stalled
@@ -267,7 +267,10 @@ class Follower(Actor[Refresh]):
         emit(event, message, "warning", name=self.name, depth=undone_from - self._next)
 
     async def _step(self, step: Advance | Rewind) -> None:
-        await self.apply(step)
+        try:
+            await self.apply(step)
+        except JournalError as error:  # a full disk is no bug, and a restart would not mend it
+            raise Outage(str(error)) from None
         if self.journal:
             self._cursor(self.journal).save(step.trail)
         self._trail = step.trail
