@@ -19,6 +19,7 @@ from botkit.chain.transactions.sender import Sender
 from botkit.chain.transactions.signing import LocalSigner, Permit, Signer, Transaction
 from botkit.chain.values import Block, Log, LogFilter, Receipt
 from botkit.chain.waker import Waker
+from botkit.chain.wallet import Wallet, WalletSettings, open_wallet
 
 __all__ = [
     "GWEI",
@@ -53,9 +54,12 @@ __all__ = [
     "Transaction",
     "TransactionFailed",
     "Waker",
+    "Wallet",
+    "WalletSettings",
     "WatchOnly",
     "load_signer",
     "lost_transactions",
+    "open_wallet",
     "pending_transactions",
     "spending",
 ]

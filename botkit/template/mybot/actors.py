@@ -5,12 +5,27 @@ from math import inf
 from attrs import define, field, frozen
 
 from botkit import Actor, Address, Halt, Mailbox, NoReply, Outage, Reply, emit
-from botkit.chain import Rpc, Send, Settle
+from botkit.chain import Send, Settle, Wallet
 from botkit.reads import HttpClient, Reader
 
 from .board import Board
 from .config import Pricing
 from .policy import Reading, next_offer
+
+
+async def read_offer(wallet: Wallet, board: Board) -> tuple[int, int]:
+    """Our offer, and the number of the block that shows it."""
+    head = await wallet.rpc.head(max_age_seconds=60)
+    batch = wallet.rpc.batch(head)
+    offer = batch.call(board.offer_of(wallet.signer.address))
+    await batch.send()
+    return offer.value, head.number
+
+
+async def has_no_offer(wallet: Wallet, board: Board) -> bool:
+    """Asked throughout a halt, since a reorg can undo a withdrawal."""
+    offer, _ = await read_offer(wallet, board)
+    return offer == 0
 
 
 @define(kw_only=True)
@@ -20,17 +35,13 @@ class PriceReader(Reader[Reading]):
     message_deadline_seconds = 300
 
     feed: HttpClient
-    rpc: Rpc
+    wallet: Wallet
     board: Board
-    maker: bytes
 
     async def read(self) -> Reading:
         price = await self.feed.read("/price", lambda json: int(json["price"]))
-        head = await self.rpc.head(max_age_seconds=60)
-        batch = self.rpc.batch(head)
-        offer = batch.call(self.board.offer_of(self.maker))
-        await batch.send()
-        return Reading(price, offer.value, head.number)
+        offer, block_number = await read_offer(self.wallet, self.board)
+        return Reading(price, offer, block_number)
 
 
 @define

@@ -2,23 +2,35 @@
 
 from attrs import frozen
 
-from botkit.abi import Call, Contract, selector
+from botkit.abi import Abi, Call, Contract
 from botkit.chain import Permit
+
+ABI = Abi.load(  # or the path of a compiler's artifact
+    [
+        "function offers(address maker) view returns (uint256)",
+        "function post(uint256 price)",
+        "function withdraw()",
+    ]
+)
 
 
 @frozen
 class Board:
     address: bytes
 
+    @property
+    def contract(self) -> Contract:
+        return Contract(self.address, ABI)
+
     def offer_of(self, maker: bytes) -> Call[int]:
-        return Contract(self.address).call("offers(address)", maker, returns="uint256", into=int)
+        return self.contract.call("offers", maker, into=int)
 
     def post(self, price: int) -> Call[None]:
-        return Contract(self.address).call("post(uint256)", price)
+        return self.contract.call("post", price)
 
     def withdraw(self) -> Call[None]:
-        return Contract(self.address).call("withdraw()")
+        return self.contract.call("withdraw")
 
     def permits(self) -> list[Permit]:
         """The key signs these calls and no others."""
-        return [Permit(self.address, selector(each)) for each in ("post(uint256)", "withdraw()")]
+        return [Permit(self.address, self.contract.selector(name)) for name in ("post", "withdraw")]

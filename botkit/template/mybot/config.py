@@ -2,7 +2,8 @@
 
 from attrs import frozen
 
-from botkit.config import EthAddress, PrivateKey, Url, setting
+from botkit.chain import WalletSettings
+from botkit.config import EthAddress, Url, setting
 
 
 @frozen(kw_only=True)
@@ -12,12 +13,12 @@ class Pricing:
 
 
 @frozen(kw_only=True)
-class Essentials:
-    """All that `halt` needs, so that a fault in any other setting cannot defeat it."""
+class Essentials(WalletSettings):
+    """All that `halt` needs, so that a fault in any other setting cannot defeat it.
 
-    chain_id: int = setting(env="MYBOT_CHAIN_ID")
-    rpc_url: Url = setting(env="MYBOT_RPC_URL")
-    private_key: PrivateKey = setting(env="MYBOT_PRIVATE_KEY")
+    Its base class brings `chain_id`, `rpc_url`, the choice of a signer, and `dry_run`.
+    """
+
     board_address: EthAddress = setting(env="MYBOT_BOARD_ADDRESS")
 
 
