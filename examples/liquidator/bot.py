@@ -1,0 +1,183 @@
+"""A liquidator for Morpho Blue that repays with its own funds. See docs/liquidator.md."""
+
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import trio
+from attrs import define, field, frozen
+
+from botkit import Actor, Address, Backoff, Mailbox, Supervisor, chain, config, emit
+from botkit.abi import Abi, Call, Contract, to_hex
+from botkit.config import Bytes32, EthAddress, Secret, setting
+from botkit.ops import Bot, run_command
+from botkit.reads import Reader
+
+from .policy import Limits, Market, decide, with_interest
+
+PARAMS = "(address loanToken, address collateral, address oracle, address irm, uint256 lltv)"
+TOTALS = "(uint128, uint128, uint128 assets, uint128 shares, uint128 lastUpdate, uint128 fee)"
+SIGNATURES = f"""\
+event Borrow(bytes32 indexed id, address, address indexed borrower, address indexed, uint, uint)
+function idToMarketParams(bytes32) returns {PARAMS}
+function market(bytes32) returns {TOTALS}
+function position(bytes32, address) returns (uint256, uint128 borrowShares, uint128 collateral)
+function liquidate({PARAMS}, address, uint256 seizedAssets, uint256 repaidShares, bytes)
+function borrowRateView({PARAMS}, {TOTALS}) returns (uint256)
+function price() returns (uint256)
+function balanceOf(address) returns (uint256)
+function allowance(address, address) returns (uint256)"""
+ABI = Abi.load(SIGNATURES.splitlines())  # Morpho's, and its rate models', oracles' and tokens'
+
+
+@frozen(kw_only=True)
+class Config(chain.WalletSettings):
+    morpho_address: EthAddress
+    markets: dict[Bytes32, Limits]
+    start_block: int = setting(least=0)
+    interval_seconds: float = setting(2, least=0.1)
+    tip_wei: int | None = setting(None, least=0)
+    websocket_url: Secret | None = setting(None, env="WEBSOCKET_URL")
+
+
+@frozen
+class Loan:
+    id: bytes  # of its market
+    borrower: bytes
+
+
+@frozen
+class Reading:
+    block_number: int
+    positions: dict[Loan, Any]
+    markets: dict[bytes, Market] = field(factory=dict)
+    funds: dict[bytes, int] = field(factory=dict)  # what Morpho may take of each loan token
+
+
+@define(kw_only=True)
+class Finder(chain.Follower):
+    loans: chain.Section[Loan]
+    full_headers: bool = False
+
+    async def apply(self, step: chain.Advance | chain.Rewind) -> None:
+        if (
+            isinstance(step, chain.Advance) and step.logs
+        ):  # a loan that a reorg undid reads as no debt
+            found = filter(None, map(ABI.event("Borrow", into=Loan).decode, step.logs))
+            self.loans.commit_all({to_hex(loan.id + loan.borrower): loan for loan in found})
+
+
+@define(kw_only=True)
+class Scanner(Reader[Reading]):
+    rpc: chain.Rpc
+    config: Config
+    loans: chain.Section[Loan]
+    _warned: Backoff[bytes] = field(factory=Backoff, init=False)
+
+    async def read(self) -> Reading:
+        morpho, me = Contract(self.config.morpho_address, ABI), self.config.address
+        head, ids = await self.rpc.head(max_age_seconds=60), self.config.markets
+        batch = self.rpc.batch(head, multicall=True)
+        params = {id: batch.call(morpho.call("idToMarketParams", id)) for id in ids}
+        totals = {id: batch.call(morpho.call("market", id)) for id in ids}
+        loans = [loan for loan in self.loans.values() if loan.id in ids]
+        held = {loan: batch.call(morpho.call("position", loan.id, loan.borrower)) for loan in loans}
+        await batch.send()
+        batch, answers = self.rpc.batch(head, multicall=True), {}
+        for id in ids:  # these are strangers' contracts, so any of them may fail
+            token, _, oracle, irm, _ = market = params[id].value
+            model = Contract(irm, ABI)
+            answers[id] = [
+                batch.try_call(Contract(oracle, ABI).call("price")),
+                batch.try_call(model.call("borrowRateView", market, totals[id].value)),
+                batch.try_call(Contract(token, ABI).call("balanceOf", me)),
+                batch.try_call(Contract(token, ABI).call("allowance", me, morpho.address)),
+            ]
+        await batch.send()
+        reading = Reading(head.number, {loan: position.value for loan, position in held.items()})
+        for id in ids:
+            price, rate, balance, allowance = (answer.value or 0 for answer in answers[id])
+            if not price and self._warned.is_due(id):
+                self._warned.record(id, ok=False)
+                emit("market.unpriced", f"the oracle of {to_hex(id)} gives no price", "warning")
+            total = totals[id].value
+            assets = with_interest(total.assets, rate, head.timestamp - total.last_update)
+            reading.markets[id] = Market(params[id].value, price, assets, total.shares)
+            reading.funds[params[id].value.loan_token] = min(balance, allowance)
+        return reading
+
+
+@define
+class Liquidator(Actor[Reading]):
+    mailbox = Mailbox(1, overflow="drop_oldest")
+
+    config: Config
+    sender: Address[chain.Send]
+    _failed: Backoff[Loan] = field(factory=Backoff, init=False)
+    _mined_in_block: int = field(default=0, init=False)
+
+    async def receive(self, reading: Reading) -> None:
+        if reading.block_number < self._mined_in_block:
+            return
+        morpho, funds = Contract(self.config.morpho_address, ABI), dict(reading.funds)
+        async with trio.open_nursery() as nursery:
+            for loan in filter(self._failed.is_due, reading.positions):
+                market, limits = reading.markets[loan.id], self.config.markets[loan.id]
+                token = market.params.loan_token
+                if order := decide(market, reading.positions[loan], limits, funds[token]):
+                    funds[token] -= order.cost
+                    arguments = market.params, loan.borrower, *order.amounts, b""
+                    nursery.start_soon(self._send, loan, morpho.call("liquidate", *arguments))
+
+    async def _send(self, loan: Loan, call: Call[object]) -> None:
+        terms = {"tip_wei": self.config.tip_wei, "deadline_seconds": 60, "simulate": True}
+        try:
+            receipt = await self.sender.ask(chain.Send, call, timeout=inf, **terms)
+            self._mined_in_block = max(self._mined_in_block, receipt.block_number)
+            self._failed.forget(loan)
+        except chain.TransactionFailed as error:
+            if error.cause not in ("revert", "deadline", "nonce", "node"):
+                raise  # it would be the same for any loan, so the bot halts until that has passed
+            self._failed.record(loan, ok=False)
+            emit("loan.missed", f"{to_hex(loan.borrower)}: {error}", "warning", market=loan.id)
+
+
+@asynccontextmanager
+async def build(settings: Config, folder: Path) -> AsyncIterator[Supervisor]:
+    morpho = Contract(settings.morpho_address, ABI)
+    permits = [chain.Permit(morpho.address, morpho.selector("liquidate"))]
+    borrow = chain.LogFilter.of(morpho.event("Borrow"), id=set(settings.markets))
+    async with chain.open_wallet(settings, folder) as wallet:
+        root = Supervisor("liquidator", permanent=True)
+        sender = wallet.add_sender(root, permits, in_flight=20)
+        work = root.nest(Supervisor("work", cleanup=partial(sender.ask, chain.Settle, timeout=inf)))
+        rpc, journal, start = wallet.rpc, wallet.journal, settings.start_block
+        loans = journal.section("loans", Loan)
+        scanner = work.add(
+            Scanner,
+            subscriber=work.add(Liquidator, settings, sender),
+            interval_seconds=settings.interval_seconds,
+            rpc=rpc,
+            config=settings,
+            loans=loans,
+        )
+        work.add(Finder, rpc=rpc, journal=journal, filters=[borrow], start_block=start, loans=loans)
+        work.add(chain.Waker, settings.websocket_url, [scanner])
+        yield root
+
+
+bot = Bot[Config](
+    name="liquidator",
+    summary="Liquidate unhealthy loans in the listed markets of Morpho Blue.",
+    load=partial(config.load, Config),
+    identity=lambda settings: settings.folder_name("liquidator"),
+    build=build,
+    sandbox=f"{__package__}.sandbox:World",
+)
+
+if __name__ == "__main__":
+    sys.exit(run_command(bot, sys.argv[1:]))
