@@ -53,6 +53,8 @@ class Provider:
         self._next: deque[Fault] = deque()
         self._lasting: Fault = 503
         self._since = self._until = -inf
+        self.failing_methods: Counter[str] = Counter()
+        """Those that a drill is failing just now."""
 
     @classmethod
     def scripted(cls, *replies: Any) -> Self:

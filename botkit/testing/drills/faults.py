@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 
-from botkit.testing.drills import chain_faults, process_faults, provider_faults
+from botkit.testing.drills import chain_faults, compound_faults, process_faults, provider_faults
 from botkit.testing.drills.stage import Stage
 
 KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
@@ -17,6 +17,7 @@ KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "lagging backend": provider_faults.lagging_backend,
     "pruned node": provider_faults.pruned_node,
     "failing method": provider_faults.failing_method,
+    "shuffled replies": provider_faults.shuffled_replies,
     "empty answer": provider_faults.empty_answer,
     "head from the future": provider_faults.head_from_the_future,
     "lost send replies": provider_faults.lost_send_replies,
@@ -35,4 +36,6 @@ KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "operator's halt": process_faults.operators_halt,
     "impatient operator": process_faults.impatient_operator,
     "full disk": process_faults.full_disk,
+    "halt in trouble": compound_faults.halt_in_trouble,
+    "restart in a halt": compound_faults.restart_in_a_halt,
 }

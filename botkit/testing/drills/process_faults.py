@@ -2,9 +2,11 @@
 
 import sqlite3
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import trio
+from attrs import evolve
 
 from botkit.testing.drills.stage import Stage
 
@@ -19,12 +21,22 @@ async def crash(stage: Stage) -> None:
 
 async def stuck_actor(stage: Stage) -> None:
     """One actor that can be halted hangs on its next message, perhaps beyond cancelling."""
-    statistics = stage.process.root.statistics() if stage.process.root else []
-    names = [actor.name for found in statistics if not found.permanent for actor in found.actors]
-    if names:
+    if names := _haltable_actors(stage):
         actor, shielded = stage.rng.choice(names), stage.rng.random() < 0.5
         stage.tell(f"{actor} hangs" + (", and cannot be cancelled" if shielded else ""))
         await stage.process.hang(actor, stage.seconds, shielded=shielded)
+
+
+async def stuck_actors(stage: Stage, *, shielded: bool) -> None:
+    """Whichever of them is the first to get a message hangs on it."""
+    async with trio.open_nursery() as nursery:
+        for actor in _haltable_actors(stage):
+            nursery.start_soon(partial(stage.process.hang, actor, stage.seconds, shielded=shielded))
+
+
+def _haltable_actors(stage: Stage) -> list[str]:
+    statistics = stage.process.root.statistics() if stage.process.root else []
+    return [actor.name for found in statistics if not found.permanent for actor in found.actors]
 
 
 async def death(stage: Stage, *, lose_folder: bool = False) -> None:
@@ -47,9 +59,13 @@ async def stop(stage: Stage) -> None:
 
 
 async def operators_halt(stage: Stage) -> None:
+    await lasting_halt(evolve(stage, seconds=stage.rng.choice([0, stage.seconds, stage.seconds])))
+
+
+async def lasting_halt(stage: Stage) -> None:
     if stage.process.alive and not stage.process.ordered_to_halt:
         stage.process.halt("a drill")
-        await trio.sleep(stage.rng.choice([0, stage.seconds, stage.seconds]))
+        await trio.sleep(stage.seconds)
         stage.process.resume()
 
 

@@ -95,18 +95,49 @@ async def pruned_node(stage: Stage) -> None:
 async def failing_method(stage: Stage) -> None:
     """One method errs, hangs or answers null, and the others work."""
     provider = stage.provider(node=True)
-    method = stage.rng.choice(sorted(provider.calls) or ["eth_call"])
+    await _fail_methods(stage, provider, {stage.rng.choice(sorted(provider.calls) or ["eth_call"])})
+
+
+async def failing_reads(stage: Stage) -> None:
+    """Every node still takes broadcasts, and does nothing else."""
+    async with trio.open_nursery() as nursery:
+        for provider in stage.sandbox.providers.values():
+            if reads := set(provider.calls) - {"eth_sendRawTransaction"}:
+                nursery.start_soon(_fail_methods, stage, provider, reads)
+
+
+async def _fail_methods(stage: Stage, provider: Provider, methods: set[str]) -> None:
     how = stage.rng.choice(["errs", "hangs", "is null"])
-    stage.tell(f"{method} {how}")
+    stage.tell(f"{min(methods) if len(methods) == 1 else 'every read'} {how}")
     outcome: Json = {"result": None} if how == "is null" else _error("request timed out")
 
     async def fail(request: httpx.Request, inner: Handler) -> httpx.Response:
-        hit = [call["method"] == method for call in calls_in(request)]
+        hit = [call["method"] in methods for call in calls_in(request)]
         if how == "hangs" and any(hit):
             await trio.sleep_forever()
         return await answer_some(request, [outcome if it else None for it in hit], inner)
 
-    await stage.intercept(provider, fail)
+    provider.failing_methods.update(methods)
+    try:
+        await stage.intercept(provider, fail)
+    finally:
+        provider.failing_methods.subtract(methods)
+
+
+async def shuffled_replies(stage: Stage) -> None:
+    """A batch's replies come in any order, as JSON-RPC allows. It is no trouble at all."""
+
+    async def shuffle(request: httpx.Request, inner: Handler) -> httpx.Response:
+        response, calls = await inner(request), calls_in(request)
+        if len(calls) < 2 or not (replies := replies_in(response, calls)):
+            return response
+        return httpx.Response(200, json=stage.rng.sample(replies, len(replies)))
+
+    undo = stage.provider(node=True).intercept(shuffle)
+    try:
+        await trio.sleep(stage.seconds)
+    finally:
+        undo()
 
 
 async def empty_answer(stage: Stage) -> None:

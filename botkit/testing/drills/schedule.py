@@ -9,9 +9,9 @@ from attrs import field, frozen
 from botkit.ops import Bot
 
 TRADE = "trade"
-_STANDING_KINDS = ("metered provider", "batch cap", "range cap")
+_STANDING_KINDS = ("metered provider", "batch cap", "range cap", "shuffled replies")
 # Losing the state may cost a whole offer lifetime, which would leave little else tested.
-_WEIGHTS = {"blip": 3, "death without state": 0.25}
+_WEIGHTS = {"blip": 3, "halt in trouble": 4, "death without state": 0.25}
 
 
 @frozen

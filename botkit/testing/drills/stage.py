@@ -5,7 +5,7 @@ from random import Random
 
 import httpx
 import trio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from botkit.ops.web import Handler
 from botkit.testing.process import Process
@@ -33,6 +33,14 @@ class Stage:
     def tell(self, detail: str) -> None:
         """Put a detail of this fault into the drill's timeline."""
         self.sandbox.narrate(detail)
+
+    async def inflict(
+        self, kind: str, fault: Callable[["Stage"], Awaitable[None]], seconds: float
+    ) -> None:
+        """Run another fault as part of this one, so that the checkers know of it by its `kind`."""
+        self.tell(f"with it comes: {kind}")
+        with self.sandbox.faults.during(kind):
+            await fault(evolve(self, seconds=seconds))
 
     async def hold(self, target: object, name: str, value: object, usual: object) -> None:
         """Set an attribute for the fault's duration."""

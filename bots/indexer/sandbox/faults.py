@@ -25,6 +25,7 @@ _NEED_A_SENDER = (
     "fee spike",
     "nonce reorg",
     "stranger with the key",
+    "halt in trouble",
 )
 
 
@@ -147,7 +148,7 @@ INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
 BEARABLE = frozenset(
     {
         *("hiccup", "flicker", "empty answer", "head from the future", "first node lost"),
-        *("metered provider", "batch cap", "range cap"),
+        *("metered provider", "batch cap", "range cap", "shuffled replies"),
         *("reorg", "deep reorg", "trade undone", "reorg under a read"),
         *("orderbook outage", "error items", "impatient operator"),
     }

@@ -248,6 +248,44 @@ async def stuck_publish(stage: Stage) -> None:
         await KINDS["operator's halt"](stage)
 
 
+async def amnesia(stage: Stage) -> None:
+    """It loses its journal while its ladder is old, and the API or the node's logs cannot help."""
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(stage.inflict, "lagging api", _forgetful_api, 120)
+        if stage.rng.random() < 0.4:
+            nursery.start_soon(stage.inflict, "pruned node", KINDS["pruned node"], 120)
+        await stage.inflict("death without state", KINDS["death without state"], 1)
+        await trio.sleep(40)
+        if stage.rng.random() < 0.5:
+            await stage.inflict("stop", KINDS["stop"], 1)
+
+
+async def _forgetful_api(stage: Stage) -> None:
+    await stage.hold(_world(stage).venue, "lag_seconds", 3600, 0)
+
+
+async def wrong_no(stage: Stage) -> None:
+    """A node says once that the ratifier is not authorised, though it is."""
+    world = _world(stage)
+    authorised = world.midnight.is_authorized
+    true, false = (
+        authorised(who).data.hex().encode() for who in (world.setting.ratifier, bytes(20))
+    )
+    answered = trio.Event()
+
+    async def mislead(request: httpx.Request, inner: Handler) -> httpx.Response:
+        if true in request.content and not answered.is_set():
+            answered.set()
+            content = request.content.replace(true, false)
+            request = httpx.Request(request.method, request.url, content=content)
+        return await inner(request)
+
+    undo = world.providers["rpc"].intercept(mislead)
+    with trio.move_on_after(_WAIT_SECONDS):
+        await answered.wait()
+    undo()
+
+
 QUOTER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "lagging api": lagging_api,
     "stale cdn": stale_cdn,
@@ -262,4 +300,6 @@ QUOTER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "undone cancel": undone_cancel,
     "stop during a fault": stop_during_a_fault,
     "stuck publish": stuck_publish,
+    "amnesia": amnesia,
+    "wrong no": wrong_no,
 }

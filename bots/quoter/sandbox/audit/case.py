@@ -28,6 +28,8 @@ class Case:
     """Since when it has been halted, or under an order to halt."""
     says_halted: bool = field(default=False, init=False)
     """Whether it is halted, stopping, or still cleaning up after a `resume`."""
+    confirmed: dict[int, bytes] = field(factory=dict, init=False)
+    """By nonce, the hashes that this Sender has called confirmed and has not taken back."""
     cycle_seconds: int = field(init=False)
     _folders_lost: int = field(default=0, init=False)
 

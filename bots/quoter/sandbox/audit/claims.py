@@ -23,6 +23,8 @@ _RESUMING_FAULTS = (
     "second halt",
     "undone cancel",
     "stuck publish",
+    "halt in trouble",
+    "restart in a halt",
 )
 
 
@@ -39,6 +41,7 @@ class Claims:
 
     def judge(self, event: Event) -> Iterator[str]:
         fields = event.fields
+        self._note_confirmations(event)
         match event.name:
             case "bot.started":
                 self._started_at, self._has_read = now(), False
@@ -66,6 +69,15 @@ class Claims:
                     yield f"the chain does not show that {event.message}"
             case "ladder.published" | "bootstrap.published":
                 yield from self._judge_published(fields["root"])
+
+    def _note_confirmations(self, event: Event) -> None:
+        confirmed = self.case.confirmed
+        if event.name == "tx.confirmed":
+            confirmed[event.fields["nonce"]] = event.fields["hash"]
+        elif event.name in ("tx.reorged", "tx.reverted", "tx.unknown"):
+            confirmed.pop(event.fields["nonce"], None)
+        elif event.name in ("bot.started", "actor.restarted"):
+            confirmed.clear()
 
     def _undeniably_live(self) -> list[Seen]:
         """Its own live trees, but for those that a reorg has only just revived."""

@@ -70,6 +70,18 @@ def _of_halts(case: Case) -> Iterator[Deadline]:
         ),
     )
     yield Deadline(
+        "a halt's cancel needs no read and no disk",
+        lambda: not case.own,
+        OUTBID_SECONDS,
+        whenever=lambda: case.halted_since and process.alive and weather.takes_a_blind_cancel(),
+    )
+    yield Deadline(
+        "it reports a confirmed transaction that a reorg has undone",
+        lambda: all(tx_hash in case.sandbox.node.included for tx_hash in case.confirmed.values()),
+        OUTBID_SECONDS,
+        whenever=lambda: weather.seconds_since_reorg < 2 * OUTBID_SECONDS and _can_cancel(case),
+    )
+    yield Deadline(
         "no transaction of its own is left waiting",
         lambda: all(signature.orphaned for signature in case.evidence.pending()),
         OUTBID_SECONDS,

@@ -13,7 +13,24 @@ MARKET_FAULTS = ("delisting", "failing contract read")
 TRADING_FAULTS = ("fill before the cancel", "crossing stranger", "rate jump")
 # These excuse nothing by themselves. They count by the requests that they fail, if any.
 _JUDGED_BY_EFFECT = ("blip", "outage", "metered provider", "batch cap", "range cap")
-_NO_EXCUSE = {*_JUDGED_BY_EFFECT, *MARKET_FAULTS, *TRADING_FAULTS, "impatient operator"}
+_NO_EXCUSE = {
+    *_JUDGED_BY_EFFECT,
+    *MARKET_FAULTS,
+    *TRADING_FAULTS,
+    "impatient operator",
+    "shuffled replies",
+}
+
+# After these a bot may not know its next nonce, until it can read the chain.
+_NONCE_FAULTS = (
+    "stranger with the key",
+    "nonce reorg",
+    "reorg",
+    "undone cancel",
+    "death without state",
+    "revoked authorisation",
+)
+_NONCE_SECONDS = 1300  # any tree that is still live was published since then
 
 _BLIP_FAILURES = 2  # a read has three attempts
 _BLIP_SECONDS = 60
@@ -86,6 +103,14 @@ class Weather:
             return False
         first_works = providers["rpc"].is_well and not (server.drop_sends or server.frozen_at)
         return first_works or ("fallback" in providers and providers["fallback"].is_well)
+
+    def takes_a_blind_cancel(self) -> bool:
+        """Whether a cancel would be mined that is signed with the last known nonce and fees."""
+        node, server, first = self.sandbox.node, self.sandbox.rpc, self.sandbox.providers["rpc"]
+        usual_fees = not node.least_tip_wei and node.base_fee_wei == node.usual_base_fee_wei
+        refused = first.down_seconds or first.failing_methods["eth_sendRawTransaction"]
+        nonce_is_known = self.sandbox.faults.seconds_since(*_NONCE_FAULTS) > _NONCE_SECONDS
+        return usual_fees and nonce_is_known and not (refused or server.drop_sends)
 
     def _note_failures(self, name: str, count: int) -> None:
         times = self._failed_at.setdefault(name, deque(maxlen=_BLIP_FAILURES + 1))
