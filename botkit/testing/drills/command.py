@@ -18,7 +18,7 @@ from attrs import asdict
 
 from botkit.config import ConfigError
 from botkit.events import muted
-from botkit.ops import Bot, Invocation, table
+from botkit.ops import Bot, Invocation, Printer, table
 from botkit.testing.drills.drill import drill
 from botkit.testing.drills.faults import KINDS
 from botkit.testing.drills.report import Report, highlights
@@ -92,8 +92,9 @@ async def _print_one(call: Invocation[Any], variant: str, report: Report, progre
         message = f"seed {seed} passed" + (f" with {variant}" if variant else "") + progress
         call.printer.result("drill.passed", [message], "info", **fields)
         return
+    one_line_each = Printer(as_json=call.printer.as_json)
     for event in highlights(report.timeline):
-        call.printer(event)
+        one_line_each(event)
     replay = f"{_program(call.bot)} drill --scenario {scenario} --seed {seed}"
     test = f"assert not drill(bot, {seed}, {scenario!r}, script={list(report.script)}).violation"
     lines = [f"VIOLATION: {report.violation}", f"Replay it with: {replay}", f"In a test: {test}"]

@@ -267,7 +267,9 @@ async def _forgetful_api(stage: Stage) -> None:
 async def wrong_no(stage: Stage) -> None:
     """A node says once that the ratifier is not authorised, though it is."""
     world = _world(stage)
-    authorised = world.midnight.is_authorized
+    if now() < world.wrong_no_at + 3 * _WAIT_SECONDS:
+        return  # two would rightly latch it
+    world.wrong_no_at, authorised = now(), world.midnight.is_authorized
     true, false = (
         authorised(who).data.hex().encode() for who in (world.setting.ratifier, bytes(20))
     )

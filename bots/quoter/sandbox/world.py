@@ -97,6 +97,7 @@ class QuoterSandbox(Sandbox):
         self.auditor = Auditor(self, Evidence(self.venue, self.midnight), self.markets)
         # The incident counts what blips cost, so there they may cost a halt.
         self.auditor.weather.blips_excuse = scenario == "incident"
+        self.wrong_no_at = -inf
         self._api = Api(self.index)
         self._strangers_expire_at: list[int] = []
         self._pounced_on: set[tuple[bytes, float]] = set()
