@@ -1,14 +1,16 @@
 """The faults of the indexer's drills, and the rare paths that they should reach."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from math import inf
 from typing import TYPE_CHECKING, cast
 
 import httpx
 import trio
+from attrs import evolve
 
 from botkit import Event
-from botkit.testing import KINDS, SUPERVISION_PATHS, Fault, Handler, Stage, rate_limited
+from botkit.testing import KINDS, SUPERVISION_PATHS, Fault, Handler, RpcServer, Stage, rate_limited
 
 if TYPE_CHECKING:
     from bots.indexer.sandbox.world import IndexerSandbox
@@ -126,10 +128,68 @@ async def _reorg_under_a_read(stage: Stage) -> None:
 
 
 async def _hidden_trade(stage: Stage) -> None:
-    """There are new logs just as a backend lags."""
+    """There are new logs just as the backend that serves logs lags, by less than the overlap."""
+    behind = RpcServer(stage.sandbox.node)
+    behind.lag_blocks = stage.sandbox.node.blocks_in(stage.rng.choice([4, 24, 36]))
+
+    async def route(request: httpx.Request, inner: Handler) -> httpx.Response:
+        return await (behind if b"eth_getLogs" in request.content else inner)(request)
+
     for _ in range(3):
         stage.sandbox.trade()
-    await KINDS["lagging backend"](stage)
+    _world(stage).new_twap(stage.rng.randbytes(20), n=2, t=120)
+    await evolve(stage, seconds=60).intercept(stage.sandbox.providers["rpc"], route)
+
+
+async def _stamps_in_milliseconds(stage: Stage) -> None:
+    async def restamp(request: httpx.Request, inner: Handler) -> httpx.Response:
+        response = await inner(request)
+        content = re.sub(
+            rb'("blockTimestamp": ?")(0x\w+)',
+            lambda found: found[1] + hex(1000 * int(found[2], 16)).encode(),
+            response.content,
+        )
+        return httpx.Response(response.status_code, content=content)
+
+    undo = stage.sandbox.providers["rpc"].intercept(restamp)
+    _world(stage).new_twap(stage.rng.randbytes(20), n=2, t=120)
+    await trio.sleep(max(stage.seconds, 30))
+    undo()
+
+
+async def _long_freeze(stage: Stage) -> None:
+    """For long enough that its data is stale."""
+    await stage.inflict("frozen node", KINDS["frozen node"], 400)
+
+
+async def _last_moment_fill(stage: Stage) -> None:
+    """A part is filled just before it expires, and the orderbook shows that only afterwards."""
+    world = _world(stage)
+    twap = world.new_twap(stage.rng.randbytes(20), n=2, t=120)
+    await trio.sleep(100)
+    world.node.sync()
+    world.market.fill(twap, 100, delay=stage.rng.choice([60, 150]))
+
+
+async def _removal_undone(stage: Stage) -> None:
+    """A reorg takes back removals, which have no log, just as a reply has shown them."""
+    world, overtaken = _world(stage), trio.Event()
+    forked, delay_seconds = world.node.head.number, stage.rng.choice([0, 9])
+    for generator in list(world.market.generators.values())[-8:]:
+        world.market.remove(generator)
+    await trio.sleep(world.node.block_seconds)
+
+    async def overtake(request: httpx.Request, inner: Handler) -> httpx.Response:
+        response = await inner(request)
+        if b"eth_call" in request.content and not overtaken.is_set():
+            overtaken.set()
+            world.node.reorg(world.node.sync().number - forked, requeue=False)
+            await trio.sleep(delay_seconds)
+        return response
+
+    undo = world.providers["rpc"].intercept(overtake)
+    await trio.sleep(60)
+    undo()
 
 
 INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
@@ -143,13 +203,18 @@ INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "trade undone": _trade_undone,
     "reorg under a read": _reorg_under_a_read,
     "hidden trade": _hidden_trade,
+    "stamps in milliseconds": _stamps_in_milliseconds,
+    "long freeze": _long_freeze,
+    "last-moment fill": _last_moment_fill,
+    "removal undone": _removal_undone,
 }
 
 BEARABLE = frozenset(
     {
         *("hiccup", "flicker", "empty answer", "head from the future", "first node lost"),
         *("metered provider", "batch cap", "range cap", "shuffled replies"),
-        *("reorg", "deep reorg", "trade undone", "reorg under a read"),
+        *("reorg", "deep reorg", "trade undone", "reorg under a read", "removal undone"),
+        *("stamps in milliseconds", "last-moment fill"),
         *("orderbook outage", "error items", "impatient operator"),
     }
 )
