@@ -1,7 +1,7 @@
 """Typed settings from a YAML file and the environment."""
 
 from botkit.config.document import ConfigError
-from botkit.config.kinds import Bytes32, EthAddress, PrivateKey, Url, key_problem
+from botkit.config.kinds import Bytes32, EthAddress, PrivateKey, Url, WebsocketUrl, key_problem
 from botkit.config.loader import load, parse, rule, setting
 from botkit.config.variables import read_variables
 from botkit.secrets import Secret
@@ -13,6 +13,7 @@ __all__ = [
     "PrivateKey",
     "Secret",
     "Url",
+    "WebsocketUrl",
     "key_problem",
     "load",
     "parse",

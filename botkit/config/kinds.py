@@ -16,16 +16,17 @@ def _address(text: str) -> bytes:
     return address
 
 
-def _url(text: str) -> Secret:
+def _url(text: str, scheme: str = "http") -> Secret:
     try:
         parts = urlsplit(text)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        valid = parts.scheme in (scheme, f"{scheme}s") and parts.hostname and parts.port != 0
         if re.fullmatch(r"[0-9.]+", parts.hostname or ""):
             IPv4Address(parts.hostname)
     except ValueError:  # its message quotes the URL
         valid = False
     if not valid or not re.fullmatch(r"[!-~]{1,4096}", text):
-        raise ValueError("must be an http:// or https:// URL, in ASCII and without spaces")
+        kinds = "an http:// or https://" if scheme == "http" else f"a {scheme}:// or {scheme}s://"
+        raise ValueError(f"must be {kinds} URL, in ASCII and without spaces")
     return Secret(text)
 
 
@@ -51,6 +52,9 @@ Bytes32 = Annotated[bytes, lambda text: from_hex(text, 32)]
 
 Url = Annotated[Secret, _url]
 """An HTTP URL. It is a secret, since providers put keys in theirs."""
+
+WebsocketUrl = Annotated[Secret, lambda text: _url(text, "ws")]
+"""A `Waker`'s URL, which is a secret too."""
 
 PrivateKey = Annotated[Secret, _private_key]
 """64 hex digits, with or without `0x`."""

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import pytest
 from attrs import Converter, Factory, define, field, frozen, validators
 
-from botkit.config import ConfigError, EthAddress, Secret, Url, parse, rule, setting
+from botkit.config import ConfigError, EthAddress, Secret, Url, WebsocketUrl, parse, rule, setting
 from botkit.ops import essentials
 
 TOKEN = "sk-live-Zq81mXw0pLr5"
@@ -79,6 +79,7 @@ def test_text_becomes_the_fields_type(kind, given, value):
         (dict[str, Cap], {"weth": {"most": "0"}}, "value.weth.most: must be > 0"),
         (dict[int, Cap], {"x": {"most": "1"}}, "value.x: must be a whole number"),
         (dict[int, Cap], {"1": {"most": "1"}, "01": {"most": "9"}}, "value[1]: is given twice"),
+        (WebsocketUrl, "https://node.invalid", "value: must be a ws:// or wss:// URL"),
         (dict[str, int], "5", "value: must hold `key: value` pairs"),
         (Path, "~nobody-at-all/key", "value: starts with the home folder"),
     ],
