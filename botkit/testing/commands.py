@@ -12,7 +12,7 @@ from botkit.config import ConfigError
 from botkit.events import emit
 from botkit.ops import Invocation
 from botkit.ops.web import serve
-from botkit.testing.drills.command import run_drills
+from botkit.testing.drills.command import program, run_drills
 from botkit.testing.process import running
 from botkit.testing.sandbox import Sandbox
 from botkit.testing.simulation import simulate
@@ -73,7 +73,7 @@ def _write_settings(call: Invocation[Any], scene: Sandbox, origin: str) -> None:
     draft.touch(mode=0o600)
     draft.write_text(scene.settings(origin))
     draft.replace(path)  # so that whoever waits for it never reads half
-    message = f"serving on {origin}; now run: botkit {call.bot.name} start --config {path}"
+    message = f"serving on {origin}; now run: {program(call.bot)} start --config {path}"
     emit("sandbox.ready", message, url=origin, settings=str(path))
 
 

@@ -95,13 +95,13 @@ async def _print_one(call: Invocation[Any], variant: str, report: Report, progre
     one_line_each = Printer(as_json=call.printer.as_json)
     for event in highlights(report.timeline):
         one_line_each(event)
-    replay = f"{_program(call.bot)} drill --scenario {scenario} --seed {seed}"
+    replay = f"{program(call.bot)} drill --scenario {scenario} --seed {seed}"
     test = f"assert not drill(bot, {seed}, {scenario!r}, script={list(report.script)}).violation"
     lines = [f"VIOLATION: {report.violation}", f"Replay it with: {replay}", f"In a test: {test}"]
     call.printer.result("drill.failed", lines, "error", replay=replay, test=test, **fields)
 
 
-def _program(bot: Bot[Any]) -> str:
+def program(bot: Bot[Any]) -> str:
     """The command that runs this very bot, which may be a script's variant of an installed one."""
     installed = entry_points(group="botkit.bots", name=bot.name)
     script = Path(sys.argv[0])
