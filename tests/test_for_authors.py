@@ -117,6 +117,7 @@ def test_the_tutorial():
     report = python("-c", command, cwd="pegger").stdout
     assert "VIOLATION: its clean-up was confirmed while" in report
     assert len(report.splitlines()) <= 15
+    assert report[report.index("VIOLATION") :] in (ROOT / "docs/tutorial.md").read_text()
     assert len(sound) >= 3
     assert planted[0] == "pegger/actors.py"
 

@@ -9,13 +9,13 @@ my-bot              outlives every halt
 """
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import partial
 from math import inf
 from pathlib import Path
 
 from botkit import Supervisor, config
-from botkit.chain import open_wallet
+from botkit.chain import Wallet, open_wallet
 from botkit.ops import Bot, essentials
 from botkit.reads import HttpClient
 
@@ -24,26 +24,39 @@ from .board import Board
 from .config import Config, Essentials
 
 
-@asynccontextmanager
-async def build(settings: Essentials, folder: Path) -> AsyncIterator[Supervisor]:
-    """Given only the essentials, as by `halt`, the tree has nothing but its clean-up."""
+def tree(settings: Essentials, wallet: Wallet, feed: HttpClient | None = None) -> Supervisor:
     root, board = Supervisor("my-bot", permanent=True), Board(settings.board_address)
-    async with open_wallet(settings, folder) as wallet, AsyncExitStack() as stack:
-        sender = wallet.add_sender(root, board.permits())
-        cleanup = partial(root.add(Canceller, board, sender).ask, Withdraw, timeout=inf)
-        # A dry run withdraws nothing, so looking for its offer would only repeat the clean-up.
-        look = None if settings.dry_run else partial(has_no_offer, wallet, board)
-        offering = root.nest(Supervisor("offering", cleanup=cleanup, still_clean=look))
-        if isinstance(settings, Config):
-            offering.add(
-                PriceReader,
-                subscriber=offering.add(Planner, settings.pricing, board, sender),
-                interval_seconds=settings.interval_seconds,
-                feed=await stack.enter_async_context(HttpClient("feed", settings.feed_url)),
-                wallet=wallet,
-                board=board,
-            )
-        yield root
+    sender = wallet.add_sender(root, board.permits())
+    cleanup = partial(root.add(Canceller, board, sender).ask, Withdraw, timeout=inf)
+    # A dry run withdraws nothing, so looking for its offer would only repeat the clean-up.
+    look = None if settings.dry_run else partial(has_no_offer, wallet, board)
+    offering = root.nest(Supervisor("offering", cleanup=cleanup, still_clean=look))
+    if feed and isinstance(settings, Config):
+        offering.add(
+            PriceReader,
+            subscriber=offering.add(Planner, settings.pricing, board, sender),
+            interval_seconds=settings.interval_seconds,
+            feed=feed,
+            wallet=wallet,
+            board=board,
+        )
+    return root
+
+
+@asynccontextmanager
+async def build(settings: Config, folder: Path) -> AsyncIterator[Supervisor]:
+    async with (
+        open_wallet(settings, folder) as wallet,
+        HttpClient("feed", settings.feed_url) as feed,
+    ):
+        yield tree(settings, wallet, feed)
+
+
+@asynccontextmanager
+async def build_cleanup(settings: Essentials, folder: Path) -> AsyncIterator[Supervisor]:
+    """For `halt`, when no bot is running: the tree has nothing but its clean-up."""
+    async with open_wallet(settings, folder) as wallet:
+        yield tree(settings, wallet)
 
 
 bot = Bot[Config](
@@ -53,6 +66,6 @@ bot = Bot[Config](
     identity=lambda settings: settings.folder_name("my-bot"),
     build=build,
     load_essentials=essentials(Essentials),
-    build_cleanup=build,
+    build_cleanup=build_cleanup,
     sandbox="mybot.sandbox:World",
 )

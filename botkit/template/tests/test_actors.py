@@ -36,3 +36,15 @@ async def test_a_blip_costs_nothing_and_an_outage_withdraws_until_it_ends():
         assert world.offer() == 0
         await process.events.next("offer.posted")
         assert world.offer() > world.price
+
+
+@simulated
+async def test_an_offer_that_comes_back_during_a_halt_is_withdrawn_again():
+    world = World(Random(0))
+    async with running(bot, world) as process:
+        await process.events.next("offer.posted")
+        process.halt("a test")
+        await process.events.next("cleanup.confirmed")
+        world.node.transact(world.maker, BOARD.post(1))
+        await process.events.next("offer.withdrawn")
+        assert world.offer() == 0
