@@ -12,8 +12,8 @@ import trio
 from attrs import define, field, frozen
 
 from botkit import Actor, Address, Backoff, Mailbox, Supervisor, chain, config, emit
-from botkit.abi import Abi, Call, Contract, to_hex
-from botkit.config import Bytes32, EthAddress, Secret, setting
+from botkit.abi import ZERO_ADDRESS, Abi, Call, Contract, to_hex
+from botkit.config import Bytes32, EthAddress, WebsocketUrl, setting
 from botkit.ops import Bot, run_command
 from botkit.reads import Reader
 
@@ -41,7 +41,7 @@ class Config(chain.WalletSettings):
     start_block: int = setting(least=0)
     interval_seconds: float = setting(2, least=0.1)
     tip_wei: int | None = setting(None, least=0)
-    websocket_url: Secret | None = setting(None, env="WEBSOCKET_URL")
+    websocket_url: WebsocketUrl | None = setting(None, env="WEBSOCKET_URL")
 
 
 @frozen
@@ -64,9 +64,8 @@ class Finder(chain.Follower):
     full_headers: bool = False
 
     async def apply(self, step: chain.Advance | chain.Rewind) -> None:
-        if (
-            isinstance(step, chain.Advance) and step.logs
-        ):  # a loan that a reorg undid reads as no debt
+        # A loan that a reorg undoes may stay, since it reads as a position with no debt.
+        if isinstance(step, chain.Advance) and step.logs:
             found = filter(None, map(ABI.event("Borrow", into=Loan).decode, step.logs))
             self.loans.commit_all({to_hex(loan.id + loan.borrower): loan for loan in found})
 
@@ -101,9 +100,11 @@ class Scanner(Reader[Reading]):
         reading = Reading(head.number, {loan: position.value for loan, position in held.items()})
         for id in ids:
             price, rate, balance, allowance = (answer.value or 0 for answer in answers[id])
+            if answers[id][1].value is None and params[id].value.irm != ZERO_ADDRESS:
+                price = 0  # with no rate the debt is unknown, and could be over the limit
             if not price and self._warned.is_due(id):
                 self._warned.record(id, ok=False)
-                emit("market.unpriced", f"the oracle of {to_hex(id)} gives no price", "warning")
+                emit("market.unpriced", f"{to_hex(id)} has no price, or no rate", "warning")
             total = totals[id].value
             assets = with_interest(total.assets, rate, head.timestamp - total.last_update)
             reading.markets[id] = Market(params[id].value, price, assets, total.shares)
@@ -130,6 +131,7 @@ class Liquidator(Actor[Reading]):
                 token = market.params.loan_token
                 if order := decide(market, reading.positions[loan], limits, funds[token]):
                     funds[token] -= order.cost
+                    emit("loan.due", f"{to_hex(loan.borrower)}: {order.cost:,}", market=loan.id)
                     arguments = market.params, loan.borrower, *order.amounts, b""
                     nursery.start_soon(self._send, loan, morpho.call("liquidate", *arguments))
 

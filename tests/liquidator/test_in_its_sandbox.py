@@ -11,11 +11,11 @@ from random import Random
 import pytest
 import trio
 
-from botkit.abi import from_hex, to_hex
+from botkit.abi import ZERO_ADDRESS, Contract, from_hex, to_hex
 from botkit.ops import run_command
 from botkit.testing import Scenario, Trouble, drill, running, simulated
 from examples.liquidator.bot import bot
-from examples.liquidator.sandbox import LIQUIDATE, MOST_REPAID, UNIT, World
+from examples.liquidator.sandbox import LIQUIDATE, MOST_REPAID, OWNER, UNIT, World
 from tests.support import ROOT
 
 EXAMPLE = ROOT / "examples/liquidator"
@@ -47,7 +47,7 @@ def test_it_uses_only_documented_names():
     nodes = [node for path in SOURCES for node in ast.walk(ast.parse(path.read_text()))]
     own = {node.target.id for node in nodes if isinstance(node, ast.AnnAssign)}
     own |= {node.name for node in nodes if isinstance(node, ast.AsyncFunctionDef)}
-    of_morpho = {"assets", "shares", "last_update", "loan_token", "lltv", "collateral"}
+    of_morpho = {"assets", "shares", "last_update", "loan_token", "irm", "lltv", "collateral"}
     of_python = {"argv", "exit", "items", "values", "splitlines", "open_nursery", "start_soon"}
     used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     used |= {node.arg for node in nodes if isinstance(node, ast.keyword) and node.arg}
@@ -103,6 +103,23 @@ async def test_a_paused_market_does_not_keep_scarce_funds_from_another():
 
 
 @simulated
+async def test_it_waits_while_a_rate_is_unknown_but_needs_none_where_there_is_no_model():
+    world = World(Random(0))
+    blue = world.blue
+    world.node.edit(blue.irm.address, code=from_hex("0x5f5ffd"))
+    blue.irm = Contract(ZERO_ADDRESS)
+    world.node.transact(OWNER, blue.morpho.call("enableIrm", ZERO_ADDRESS))
+    world.listed.append(free := blue.open_market())
+    world.lend(free)
+    async with running(bot, world) as process:
+        for market in world.listed:
+            world.move_price(market, -8)
+        await trio.sleep(60)
+        assert {event.fields["market"] for event in process.events.named("loan.due")} == {free.id}
+    assert [done.id for done in liquidations(world)] == [free.id]
+
+
+@simulated
 async def test_with_no_ether_it_halts_until_it_has_some():
     world = World(Random(0))
     world.node.edit(world.blue.liquidator, balance=0)
@@ -147,6 +164,21 @@ def test_a_full_disk_is_an_outage_and_loses_no_loan():
     report = drill(bot, script=[Trouble(5, "full disk", 100), *trades])
     assert report.violation is None
     assert report.halts
+
+
+@pytest.mark.parametrize("violation", ["do not list", "over its limit"])
+def test_its_drill_catches_a_bot_that_oversteps(violation):
+    class Lax(World):
+        def settings(self, origin):
+            text = super().settings(origin).replace(str(MOST_REPAID), str(10 * MOST_REPAID))
+            return text.replace(to_hex(self.listed[1].id), to_hex(self.unlisted.id))
+
+        def trade(self):
+            market = self.unlisted if violation == "do not list" else self.listed[0]
+            self.lend(market, 3 * MOST_REPAID)
+            self.move_price(market, -8)
+
+    assert violation in drill(bot, script=[Trouble(10, "trade")], sandbox=Lax).violation
 
 
 PLANTED = {

@@ -5,7 +5,7 @@ from math import inf
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from botkit.testing import Node, Reverted
@@ -89,6 +89,16 @@ def test_morpho_agrees_with_every_decision_to_the_last_unit(blue):
         percent=st.sampled_from([100, 100, 99, 96, 80, 40, 10]),
         nudge=st.sampled_from([-1, 0]),
         funds=st.just(PLENTY) | of_any_size(1, 22),
+    )
+    # Funds that cover the collateral and not the debt.
+    @example(
+        market=markets[1],
+        assets=UNIT,
+        collateral=UNIT,
+        blocks=1,
+        percent=40,
+        nudge=0,
+        funds=UNIT * 9 // 10,
     )
     def holds(market, assets, collateral, blocks, percent, nudge, funds):
         node.reorg(node.head.number - height, requeue=False)
