@@ -5,6 +5,7 @@ from typing import Any
 
 import httpx
 import trio
+from attrs import evolve
 
 from botkit.abi import from_hex
 from botkit.ops.web import Handler
@@ -64,6 +65,8 @@ async def lagging_node(stage: Stage) -> None:
 
 
 async def frozen_node(stage: Stage) -> None:
+    """Often for long enough that whatever was read from it is stale."""
+    stage = evolve(stage, seconds=stage.rng.choice([stage.seconds, 400]))
     await stage.hold(stage.sandbox.rpc, "frozen_at", stage.sandbox.node.sync().number, None)
 
 

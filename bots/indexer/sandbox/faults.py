@@ -157,11 +157,6 @@ async def _stamps_in_milliseconds(stage: Stage) -> None:
     undo()
 
 
-async def _long_freeze(stage: Stage) -> None:
-    """For long enough that its data is stale."""
-    await stage.inflict("frozen node", KINDS["frozen node"], 400)
-
-
 async def _last_moment_fill(stage: Stage) -> None:
     """A part is filled just before it expires, and the orderbook shows that only afterwards."""
     world = _world(stage)
@@ -204,7 +199,6 @@ INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "reorg under a read": _reorg_under_a_read,
     "hidden trade": _hidden_trade,
     "stamps in milliseconds": _stamps_in_milliseconds,
-    "long freeze": _long_freeze,
     "last-moment fill": _last_moment_fill,
     "removal undone": _removal_undone,
 }
