@@ -59,3 +59,13 @@ def test_a_planted_module_that_does_not_import_is_an_error():
 
 def test_a_drill_that_outlasts_its_limit_is_a_hang():
     assert run_drill(None, "quoter", 0, 0.001).ending == "hang"
+
+
+def test_the_drills_catch_a_few_of_them():
+    names = (
+        "supervisor-cleans-up-only-once",
+        "full-disk-blocks-a-cancel",
+        "canceller-skips-settle",
+    )
+    some = [mutant for mutant in MUTANTS if mutant.name in names]
+    assert [result.verdict for result in hunt(some, jobs=1)] == ["caught"] * 3

@@ -97,7 +97,7 @@ async def rate_jump(stage: Stage) -> None:
     world = _world(stage)
     if world.setting.variable_rate and world.venue.average_rate_bps(now()) < 520:
         world.venue.set_blue_rate(4000)
-        await trio.sleep(min(stage.seconds, 400))
+        await trio.sleep(300)  # by when a ladder that has not followed is plainly off
         await _mend(stage, lambda: world.venue.set_blue_rate(400))
 
 
@@ -121,7 +121,7 @@ async def delisting(stage: Stage) -> None:
     with _one_market(stage) as market:
         if market:
             _world(stage).delist(market)
-            await trio.sleep(2 * stage.seconds)
+            await trio.sleep(_WAIT_SECONDS + stage.seconds)  # a listing is reused for a minute
             _world(stage).relist(market)
 
 
