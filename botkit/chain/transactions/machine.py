@@ -1,12 +1,11 @@
 """A `Sender`'s state machine: `step` takes in one fact, and then decides what to do.
 
-This module takes facts in, by the table in `state`. `decisions` says what to sign and broadcast.
+This module takes facts in. `outcomes` follows a spent nonce by the table in `state`, and
+`decisions` says what to sign and broadcast.
 """
 
 from math import inf
 from typing import assert_never
-
-from attrs import evolve
 
 from botkit.abi import keccak, short
 from botkit.chain.transactions import facts
@@ -14,27 +13,21 @@ from botkit.chain.transactions.actions import (
     Action,
     Commit,
     Draft,
-    Forget,
     Look,
     Note,
     Report,
-    Succeed,
 )
 from botkit.chain.transactions.decisions import NO_PERMIT, decide, unestimated_gas
+from botkit.chain.transactions.outcomes import block_checked, move, receipt_sought, reopen
 from botkit.chain.transactions.records import (
     LastKnown,
-    Mined,
     NonceRecord,
     Signed,
-    Spending,
     intent_of,
 )
 from botkit.chain.transactions.signing import Transaction
 from botkit.chain.transactions.state import (
-    NEXT_STAGE,
     Delivery,
-    Failure,
-    Finding,
     Head,
     Nonce,
     Request,
@@ -42,9 +35,7 @@ from botkit.chain.transactions.state import (
     Signing,
     State,
 )
-from botkit.chain.values import Block, Receipt
 
-_RECEIPT_GRACE_SECONDS = 30
 _SIGNER_REST_SECONDS = 2
 _UNREACHABLE_SECONDS = 2
 _NEWER_CHAIN_SECONDS = 60
@@ -78,9 +69,9 @@ def step(rules: Rules, state: State, fact: facts.Fact, now: float) -> tuple[Stat
         case facts.Answered():
             _answered(draft, fact)
         case facts.ReceiptSought():
-            _receipt_sought(draft, fact)
+            receipt_sought(draft, fact)
         case facts.BlockChecked():
-            _block_checked(rules, draft, fact)
+            block_checked(rules, draft, fact)
         case facts.Tick():
             pass
         case _:
@@ -290,146 +281,8 @@ def _count_is(draft: Draft, count: int) -> None:
         if number < count:
             draft.stop_signing(number)
     for number in sorted(state.nonces):
-        if number < count and _move(draft, number, "count passed"):
+        if number < count and move(draft, number, "count passed"):
             _announce(draft, number)
-        elif number >= count and _move(draft, number, "count fell"):
-            _reopen(draft, number)
+        elif number >= count and move(draft, number, "count fell"):
+            reopen(draft, number)
     _offer_again(draft, count)
-
-
-def _move(draft: Draft, number: int, finding: Finding) -> bool:
-    """Apply the table. False if a finding of this kind means nothing at the nonce's stage."""
-    nonce = draft.state.nonces[number]
-    if stage := NEXT_STAGE.get((nonce.stage, finding)):
-        draft.put(evolve(nonce, stage=stage, no_receipt_since=None))
-    return stage is not None
-
-
-def _reopen(draft: Draft, number: int) -> None:
-    record = draft.state.nonces[number].record
-    if record.mined:
-        _report_reorg(draft, record)
-        record = _unmined(record)
-        draft.do(Note(record))
-    draft.put(Nonce(record, "pending", Delivery(draft.now)))
-
-
-def _unmined(record: NonceRecord) -> NonceRecord:
-    """One whose asker has had a receipt is still owed to it."""
-    return evolve(
-        record, mined=None, promised=bool(record.mined and record.mined.cost.transactions)
-    )
-
-
-def _report_reorg(draft: Draft, record: NonceRecord) -> None:
-    message = f"a reorg undid {record.newest.name} at nonce {record.nonce}"
-    draft.do(Report("tx.reorged", message, "warning", {"nonce": record.nonce}))
-
-
-def _block_checked(rules: Rules, draft: Draft, fact: facts.BlockChecked) -> None:
-    records = [nonce.record for nonce in draft.state.at_stage("mined")]
-    blocks = {record.nonce: record.mined for record in records if record.mined}
-    hashes = {mined.block_hash for mined in blocks.values() if mined.block_number == fact.number}
-    if hashes - {fact.hash}:
-        # The fork may be anywhere before that block, so every receipt is sought again.
-        for record in records:
-            _move(draft, record.nonce, "block gone")
-            draft.do(Note(_unmined(record)))  # so that a restart does not trust its block
-        draft.do(Look())
-    elif hashes:
-        for number, mined in blocks.items():
-            old = draft.now >= mined.seen_at + rules.final_seconds
-            if old and mined.block_number <= fact.number:
-                _move(draft, number, "block old")
-                draft.do(Forget(number))
-        kept = {n: nonce for n, nonce in draft.state.nonces.items() if nonce.stage != "final"}
-        draft.set(nonces=kept)
-
-
-def _receipt_sought(draft: Draft, fact: facts.ReceiptSought) -> None:
-    nonce = draft.state.nonces.get(fact.nonce)
-    if not nonce or nonce.stage != "spent":
-        return
-    signatures = [signed.intent for signed in nonce.record.signed].count(nonce.record.newest.intent)
-    never_ours = nonce.delivery.verdict == "too late" and signatures == 1
-    if fact.receipt:
-        _move(draft, fact.nonce, "receipt")
-    elif never_ours and nonce.record.urgent:
-        _move(draft, fact.nonce, "no receipt")
-        for request in draft.state.requests:
-            if request.nonce == fact.nonce and request.urgent:
-                draft.change(request, nonce=None)
-    elif nonce.no_receipt_since is None:
-        draft.put(evolve(nonce, no_receipt_since=draft.now))
-        return
-    elif draft.now < nonce.no_receipt_since + _RECEIPT_GRACE_SECONDS:
-        return
-    else:
-        _move(draft, fact.nonce, "no receipt")
-    _close(draft, nonce.record, fact.receipt, fact.head)
-
-
-def _close(draft: Draft, record: NonceRecord, receipt: Receipt | None, head: Block) -> None:
-    """The nonce is spent, by the transaction of `receipt` or else by one that we never saw."""
-    winner = next((s for s in record.signed if receipt and s.hash == receipt.hash), None)
-    if receipt:
-        cost = Spending(1, receipt.gas_used, receipt.fee_wei)
-        mined = Mined(receipt.block_number, draft.now, cost, receipt.block_hash, receipt.hash)
-    else:
-        mined = Mined(head.number, draft.now, Spending(), head.hash)
-    before = record.mined
-    if before and (before.hash == mined.hash or not before.block_hash):
-        # The same transaction in another block; or a record of format 1, which has no hashes.
-        moved = evolve(mined, cost=mined.cost if receipt else before.cost)
-        return _keep(draft, evolve(record, mined=moved))
-    if before:
-        _report_reorg(draft, record)
-    draft.do(_closing_report(record.nonce, winner, receipt))
-
-    waiting = [request for request in draft.state.requests if request.nonce == record.nonce]
-    for request in waiting:
-        _answer(draft, request, winner, receipt)
-    was_promised = record.promised or bool(before and before.hash)
-    lost = winner.intent != record.newest.intent if winner else was_promised
-    # Only a cancel is sent again. Anything else might then land after the cancel that undoes it.
-    if record.urgent and lost and not any(request.urgent for request in waiting):
-        gas = record.transaction.gas
-        owed = Request(asker=None, call=record.call, urgent=True, gas=gas, asked_at=-inf)
-        draft.set(requests=(*draft.state.requests, owed))
-    return _keep(draft, evolve(record, mined=mined))
-
-
-def _keep(draft: Draft, record: NonceRecord) -> None:
-    draft.put(evolve(draft.state.nonces[record.nonce], record=record))
-    draft.do(Note(record))
-
-
-def _answer(draft: Draft, request: Request, winner: Signed | None, receipt: Receipt | None) -> None:
-    if not (winner and receipt):
-        failure = Failure("nonce", "lost its nonce to a transaction with no receipt")
-        draft.fail(request, "unknown", failure)
-    elif winner.intent != request.intent and request.urgent:
-        draft.change(request, nonce=None)
-    elif winner.intent != request.intent:
-        failure = request.given_up or Failure("nonce", f"was replaced by {winner.name}")
-        draft.fail(request, "replaced", failure)
-    elif not receipt.succeeded:
-        draft.fail(request, "reverted", Failure("revert", "reverted"))
-    else:
-        draft.drop(request)
-        if request.asker is not None:
-            draft.do(Succeed(request.asker, receipt))
-
-
-def _closing_report(nonce: int, winner: Signed | None, receipt: Receipt | None) -> Report:
-    if not (winner and receipt):
-        message = f"nonce {nonce} was spent by a transaction with no receipt of ours"
-        return Report("tx.unknown", message, "error", {"nonce": nonce})
-    verb = "confirmed" if receipt.succeeded else "reverted"
-    message = (
-        f"{winner.name} {verb} in block {receipt.block_number}, using {receipt.gas_used:,} gas"
-    )
-    fields = {"call": winner.name, "hash": receipt.hash, "nonce": nonce}
-    fields |= {"block": receipt.block_number, "gas_used": receipt.gas_used}
-    fields |= {"fee_wei": receipt.fee_wei}
-    return Report(f"tx.{verb}", message, "info" if receipt.succeeded else "error", fields)
