@@ -84,3 +84,16 @@ async def test_two_of_one_class_that_are_given_the_same_name_halt(journal):
         add(root, chain, [], name="usdc")
     async with supervised(root) as events:
         assert "a name of its own" in (await until(events, "bot.halted")).message
+
+
+@simulated
+async def test_an_earlier_start_block_rewinds_to_it_and_a_later_one_does_not(journal):
+    chain, restarts = Chain(journal), []
+    chain.log(1, gap=50)
+    late = chain.node.head.number - 10
+    for start_block in (late, late + 5, late, 0, 0):
+        async with chain.following(start_block=start_block) as events:
+            await until(events, "sync.done")
+            await trio.sleep(10)
+        restarts.append(len(events.named("sync.restarted")))
+    assert (restarts, chain.numbers()) == ([0, 0, 0, 1, 0], [1])

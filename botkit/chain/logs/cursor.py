@@ -21,21 +21,31 @@ _held = WeakKeyDictionary[Journal, set[str]]()  # the keys of the Followers that
 
 @frozen
 class _Stored:
-    """`filters` is a hash of those that made the trail. These names are a stored format."""
+    """A trail, a hash of the `filters` that made it, and where it began, if that is known.
+
+    These names are a stored format.
+    """
 
     filters: bytes
     trail: Trail
+    start_block: int | None = None
 
 
 class Cursor:
     """The calling Follower's own part of a journal, known by its place in the supervision tree."""
 
     def __init__(
-        self, journal: Journal, name: str, chain_id: int, filters: Sequence[LogFilter]
+        self,
+        journal: Journal,
+        name: str,
+        chain_id: int,
+        filters: Sequence[LogFilter],
+        start_block: int,
     ) -> None:
         self._stored = journal.section("cursors", _Stored)
         self._by_name_alone = journal.section("trails", Trail)  # as format 1 kept them
         self._name = name
+        self._start_block = start_block
         self._held = _held.setdefault(journal, set())
         supervisor, actor = current_outbox.get().owner
         if name != DEFAULT_NAME:  # the 2 of `Transfers-2` changes as others of its class come or go
@@ -44,13 +54,16 @@ class Cursor:
         self._filters = keccak(" ".join(sorted(map(_described, filters))).encode())
 
     @property
-    def is_for_other_filters(self) -> bool:
-        return self._key in self._stored and self._stored[self._key].filters != self._filters
+    def is_for_other_logs(self) -> bool:
+        """Whether its trail was made with other filters, or began after `start_block`."""
+        if not (stored := self._stored.get(self._key)):
+            return False
+        return stored.filters != self._filters or self._start_block < (stored.start_block or 0)
 
     def load(self) -> Trail:
         if self._key not in self._stored:
             return self._by_name_alone.get(self._name, Trail())
-        return Trail() if self.is_for_other_filters else self._stored[self._key].trail
+        return Trail() if self.is_for_other_logs else self._stored[self._key].trail
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -67,7 +80,10 @@ class Cursor:
             self._held.remove(self._key)
 
     def save(self, trail: Trail) -> None:
-        self._stored.note(self._key, _Stored(self._filters, trail))
+        stored, start_block = self._stored.get(self._key), self._start_block
+        if trail.tip and stored and stored.trail.tip and stored.start_block is not None:
+            start_block = min(start_block, stored.start_block)
+        self._stored.note(self._key, _Stored(self._filters, trail, start_block))
 
 
 def _described(wanted: LogFilter) -> str:

@@ -51,8 +51,8 @@ class Follower(Actor[Refresh]):
 
     With a `journal`, the cursor is saved after `apply` returns, so a crash may repeat a step. To
     have each exactly once, store `step.trail` in one transaction with its effects, and override
-    `load`. Followers may share a journal. One whose filters have changed is given a `Rewind` to
-    the start. A `Refresh` has it poll at once.
+    `load`. Followers may share a journal. One whose filters have changed, or whose `start_block`
+    is earlier, is given a `Rewind` to the start. A `Refresh` has it poll at once.
 
     A backend that lacks the newest blocks answers a range with "no logs". So the last
     `overlap_seconds` of the chain, and never fewer than `blocks_by_hash` blocks, are read again,
@@ -131,8 +131,8 @@ class Follower(Actor[Refresh]):
 
     async def _follow(self) -> None:
         self._trail, self._patience = await self.load(), Patience(self.rpc, self.name)
-        if self.journal and not self._trail.tip and self._cursor(self.journal).is_for_other_filters:
-            await self._rewind(Trail(), "sync.restarted", "a change of filters")
+        if self.journal and not self._trail.tip and self._cursor(self.journal).is_for_other_logs:
+            await self._rewind(Trail(), "sync.restarted", "a change of filters or start block")
         self._began = trio.current_time(), self._next
         while True:
             before, self._refresh = self._trail.tip, trio.Event()
@@ -149,7 +149,7 @@ class Follower(Actor[Refresh]):
                 await self._refresh.wait()
 
     def _cursor(self, journal: Journal) -> Cursor:
-        return Cursor(journal, self.name, self.rpc.chain_id, self.filters)
+        return Cursor(journal, self.name, self.rpc.chain_id, self.filters, self.start_block)
 
     @property
     def _next(self) -> int:
