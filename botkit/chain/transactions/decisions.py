@@ -262,7 +262,10 @@ def _push(rules: Rules, draft: Draft, nonce: Nonce, queued: bool) -> None:
         pass  # its replacement is on the way, and until then it must stay in the pool
     elif wanted:
         if queued and _is_overdue(rules, draft, nonce) and _is_worth_a_bump(draft, nonce):
-            _replace(rules, draft, nonce, record.call, record.transaction.gas)
+            if record.perishable and not awaited:  # as after a reorg
+                _replace(rules, draft, nonce, rules.void, _VOID_GAS)
+            else:
+                _replace(rules, draft, nonce, record.call, record.transaction.gas)
     elif state.confirmed_at >= delivery.since and (
         request
         or state.settling

@@ -144,12 +144,14 @@ def _signature_made(rules: Rules, draft: Draft, fact: facts.SignatureMade) -> No
         return
     before = draft.state.nonces.get(fact.transaction.nonce)
     signed = Signed(keccak(fact.raw), intent_of(fact.transaction), signing.name)
+    origin = signing.request or (before.record if before else None)
     record = NonceRecord(
         fact.transaction,
         fact.raw,
         (*(before.record.signed if before else ()), signed),
         signing.urgent,
         promised=bool(before and before.record.promised),
+        perishable=bool(origin and origin.perishable),
     )
     if record.urgent or rules.is_void(record.call):  # no disk may stand in their way
         draft.do(Note(record))

@@ -52,7 +52,8 @@ class NonceRecord:
     """Everything signed with one nonce, since any of those may be mined.
 
     `transaction` and `raw` are the newest of `signed`. It is `promised` once it has been reported
-    as mined, and is then seen through, whoever still waits for it.
+    as mined, and is then seen through, whoever still waits for it. It is `perishable` if it was
+    asked for with a deadline or `simulate`, and so is worth a higher bid only to a waiting asker.
     """
 
     transaction: Transaction
@@ -61,6 +62,7 @@ class NonceRecord:
     urgent: bool
     mined: Mined | None = None
     promised: bool = False
+    perishable: bool = False
 
     @property
     def nonce(self) -> int:

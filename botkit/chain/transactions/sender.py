@@ -44,8 +44,9 @@ class Sender(Actor[Send | Settle]):
     It asks every URL of `rpc` at once, ahead of any other reads. Several Senders may share a
     `journal`, if no two have the same chain and key.
 
-    With `private`, ordinary transactions are broadcast there alone. Cancels and empty ones go to
-    `rpc` too, so that no halt depends on it. With a `WatchOnly` signer, nothing is sent at all.
+    With `private`, ordinary transactions are broadcast there alone. Cancels, empty ones and those
+    that a reorg undid go to `rpc` too, so that no halt depends on it. With a `WatchOnly` signer,
+    nothing is sent at all.
     """
 
     rpc: Rpc
@@ -169,8 +170,9 @@ class Sender(Actor[Send | Settle]):
 
     def _recipients(self, record: NonceRecord) -> list[Rpc]:
         private = self.private.urgent().endpoints() if self.private else []
-        secret = private and not (record.urgent or self._rules.is_void(record.call))
-        return private if secret else [*private, *self.rpc.urgent().endpoints()]
+        # One that is promised has been in a block, and a cancel may be waiting behind it.
+        public = record.urgent or record.promised or self._rules.is_void(record.call)
+        return private if private and not public else [*private, *self.rpc.urgent().endpoints()]
 
     def _commit(self, record: NonceRecord) -> facts.Fact:
         try:

@@ -102,6 +102,10 @@ class Request:
     def intent(self) -> bytes:
         return intent_of(self.call)
 
+    @property
+    def perishable(self) -> bool:
+        return self.simulate or self.deadline < inf
+
 
 @frozen
 class Signing:

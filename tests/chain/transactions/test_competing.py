@@ -134,3 +134,33 @@ async def test_a_dry_run_simulates_and_sends_nothing_not_even_what_the_journal_h
 def test_terms_that_make_no_sense_are_refused(terms):
     with pytest.raises(ValueError, match=r"never given up|tip_wei"):
         Send(Reply(), CANCEL, urgent=True, **terms)
+
+
+async def undo_a_send(rig, **terms):
+    receipt = await rig.sender.ask(Send, PUBLISH, timeout=60, **terms)
+    rig.node.reorg(rig.node.head.number - receipt.block_number + 1, requeue=False)
+
+
+@pytest.mark.parametrize("terms", [{"simulate": True}, {"deadline_seconds": 5}])
+@pytest.mark.parametrize(("least_tip", "mined"), [(0, b"publish"), (1_300_000, b"")])
+@simulated
+async def test_one_that_may_go_stale_is_sent_again_after_a_reorg_but_never_bid_up(
+    rig, terms, least_tip, mined
+):
+    async with rig.running():
+        await undo_a_send(rig, **terms)
+        rig.node.least_tip_wei = least_tip
+    async with rig.running():  # which has only the journal to go by
+        await trio.sleep(120)
+    assert (bids(rig), rig.mined()) == (1, [mined])
+
+
+@simulated
+async def test_no_halt_needs_the_private_endpoint_after_a_reorg_either(rig):
+    relay = Provider(rig.server)
+    async with rig.running(private=connect(relay, chain_id=rig.node.chain_id)):
+        await undo_a_send(rig)
+        relay.fail(503)
+        await rig.events.next("tx.reorged")
+        await rig.send(CANCEL, timeout=60)
+    assert rig.mined() == [b"publish", b"cancel"]
