@@ -2,8 +2,10 @@
 
 import json
 import logging
+from base64 import b64encode
 from collections.abc import Sequence
 from typing import Never
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import trio
 from attrs import define, field
@@ -45,11 +47,8 @@ class Waker(Actor[Never]):
     async def run(self) -> None:
         if self.url is None or runtime.current.get().transport:  # a simulation reaches no socket
             return
-        if not self.url.reveal().startswith(("ws://", "wss://")):
+        if not self.url.reveal().lower().startswith(("ws://", "wss://")):
             raise ValueError("a Waker's URL must begin with ws:// or wss://")
-        # Imported here, so that a bot with no websocket does not wait for it at start-up.
-        from trio_websocket import ConnectionClosed, HandshakeError
-
         logging.getLogger("trio-websocket").setLevel(logging.WARNING)  # it logs the URL
         while True:
             opened_at, why = trio.current_time(), "fell silent"
@@ -57,7 +56,7 @@ class Waker(Actor[Never]):
                 await self._listen(self.url)
             except* _Refused:
                 why = "refused the subscription"
-            except* (ConnectionClosed, HandshakeError, OSError, trio.BrokenResourceError):
+            except* Exception:  # the library lets its parsers' errors out, and no hint may halt
                 why = "is closed"
             if trio.current_time() > opened_at + _LONGEST_WAIT_SECONDS:
                 self._failures = 0
@@ -68,11 +67,13 @@ class Waker(Actor[Never]):
 
     async def _listen(self, url: Secret) -> None:
         """Return once the socket has been silent for too long."""
+        # Imported here, so that a bot with no websocket does not wait for it at start-up.
         from trio_websocket import open_websocket_url
 
         wanted = [["logs", logs.to_json()] for logs in self.logs] or [["newHeads"]]
         async with open_websocket_url(
             url.reveal(),
+            extra_headers=_credentials(url),
             max_message_size=_MOST_MESSAGE_BYTES,
             connect_timeout=_OPEN_SECONDS,
             disconnect_timeout=0.1,
@@ -102,3 +103,12 @@ class Waker(Actor[Never]):
         # The answer to a subscription wakes them too, for whatever came while it was closed.
         for subscriber in self.subscribers:
             await subscriber.send(Refresh())
+
+
+def _credentials(url: Secret) -> list[tuple[bytes, bytes]]:
+    """The header for a URL's user and password, which the library would drop."""
+    parts = urlsplit(url.reveal())
+    if not (parts.username or parts.password):
+        return []
+    pair = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+    return [(b"authorization", b"Basic " + b64encode(pair))]

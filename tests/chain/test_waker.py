@@ -2,6 +2,7 @@
 
 import json
 import logging
+from base64 import b64encode
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
@@ -93,3 +94,38 @@ async def test_a_socket_that_fails_is_opened_again_and_halts_nothing(first):
     async with woken_by(node, silent_seconds=0.3) as (readings, events):
         await readings.receive()
         assert len(events.named("websocket.lost")) == 1
+
+
+@asynccontextmanager
+async def answered_with(reply, url):
+    """The requests of a Waker whose server speaks no websocket, and its events."""
+    send, requests = trio.open_memory_channel(100)
+
+    async def answer(stream):
+        await send.send(await stream.receive_some())
+        await stream.send_all(reply)
+
+    async with trio.open_nursery() as nursery:
+        (server,) = await nursery.start(partial(trio.serve_tcp, answer, 0, host="127.0.0.1"))
+        root = Supervisor("root")
+        root.add(Waker, Secret(url.format(server.socket.getsockname()[1])), [])
+        with trio.fail_after(30):
+            async with supervised(root) as events:
+                yield requests, events
+        nursery.cancel_scope.cancel()
+
+
+@pytest.mark.parametrize(
+    "reply", [b"SSH-2.0\r\n\r\n", b"HTTP/1.1 101 OK\r\nupgrade: websocket\r\n\r\n"]
+)
+async def test_a_broken_handshake_is_no_crash(reply):
+    async with answered_with(reply, "ws://127.0.0.1:{}") as (requests, events):
+        for _ in range(2):
+            await requests.receive()
+        assert events.named("websocket.lost")
+        assert not events.named("actor.crashed")
+
+
+async def test_it_takes_any_url_that_settings_do():
+    async with answered_with(b"", "WS://:p%40ss@127.0.0.1:{}") as (requests, _):
+        assert b"Basic " + b64encode(b":p@ss") in await requests.receive()
