@@ -15,6 +15,7 @@ from botkit.chain import (
     Permit,
     Rewind,
     Send,
+    TransactionFailed,
     Wallet,
     WalletSettings,
     open_wallet,
@@ -46,8 +47,17 @@ class Keeper(Follower):
             waiting = batch.call(JOBS.call("waiting", request.job))
             await batch.send()
             if waiting.value:
-                await self.sender.ask(Send, JOBS.call("complete", request.job), timeout=120)
-                emit("job.completed", f"job {request.job} is done")
+                await self._complete(request.job)
+
+    async def _complete(self, job: int) -> None:
+        try:
+            await self.sender.ask(Send, JOBS.call("complete", job), timeout=120)
+        except TransactionFailed as error:
+            if error.cause != "revert":
+                raise  # it halts, and the step comes again
+            emit("job.missed", f"job {job}: {error}", "warning")  # as when a rival was first
+        else:
+            emit("job.completed", f"job {job} is done")
 
 
 def tree(wallet: Wallet) -> Supervisor:
