@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import trio
-from attrs import define, field, frozen
+from attrs import define, field, frozen, validators
 
 from botkit import Actor, Address, Backoff, Mailbox, Supervisor, chain, config, emit
 from botkit.abi import ZERO_ADDRESS, Abi, Call, Contract, to_hex
@@ -37,7 +37,7 @@ ABI = Abi.load(SIGNATURES.splitlines())  # Morpho's, and its rate models', oracl
 @frozen(kw_only=True)
 class Config(chain.WalletSettings):
     morpho_address: EthAddress
-    markets: dict[Bytes32, Limits]
+    markets: dict[Bytes32, Limits] = field(validator=validators.min_len(1))
     start_block: int = setting(least=0)
     interval_seconds: float = setting(2, least=0.1)
     tip_wei: int | None = setting(None, least=0)
@@ -105,10 +105,13 @@ class Scanner(Reader[Reading]):
             if not price and self._warned.is_due(id):
                 self._warned.record(id, ok=False)
                 emit("market.unpriced", f"{to_hex(id)} has no price, or no rate", "warning")
-            total = totals[id].value
+            total, token = totals[id].value, params[id].value.loan_token
             assets = with_interest(total.assets, rate, head.timestamp - total.last_update)
             reading.markets[id] = Market(params[id].value, price, assets, total.shares)
-            reading.funds[params[id].value.loan_token] = min(balance, allowance)
+            reading.funds[token] = min(balance, allowance)
+            if reading.funds[token] < ids[id].most_repaid and self._warned.is_due(token):
+                self._warned.record(token, ok=False)
+                emit("market.underfunded", f"{to_hex(token)}: low balance or allowance", "warning")
         return reading
 
 
@@ -117,11 +120,13 @@ class Liquidator(Actor[Reading]):
     mailbox = Mailbox(1, overflow="drop_oldest")
 
     config: Config
-    sender: Address[chain.Send]
+    sender: Address[chain.Send | chain.Settle]
     _failed: Backoff[Loan] = field(factory=Backoff, init=False)
-    _mined_in_block: int = field(default=0, init=False)
+    _mined_in_block: int = field(default=-1, init=False)
 
     async def receive(self, reading: Reading) -> None:
+        if self._mined_in_block < 0:  # what was sent before a restart may still be mined
+            self._mined_in_block = await self.sender.ask(chain.Settle, timeout=inf)
         if reading.block_number < self._mined_in_block:
             return
         morpho, funds = Contract(self.config.morpho_address, ABI), dict(reading.funds)
@@ -141,9 +146,7 @@ class Liquidator(Actor[Reading]):
             receipt = await self.sender.ask(chain.Send, call, timeout=inf, **terms)
             self._mined_in_block = max(self._mined_in_block, receipt.block_number)
             self._failed.forget(loan)
-        except chain.TransactionFailed as error:
-            if error.cause not in ("revert", "deadline", "nonce", "node"):
-                raise  # it would be the same for any loan, so the bot halts until that has passed
+        except chain.TransactionFailed as error:  # a halt would void the others that are in flight
             self._failed.record(loan, ok=False)
             emit("loan.missed", f"{to_hex(loan.borrower)}: {error}", "warning", market=loan.id)
 

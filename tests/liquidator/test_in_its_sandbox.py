@@ -12,6 +12,7 @@ import pytest
 import trio
 
 from botkit.abi import ZERO_ADDRESS, Contract, from_hex, to_hex
+from botkit.config import ConfigError
 from botkit.ops import run_command
 from botkit.testing import Scenario, Trouble, drill, running, simulated
 from examples.liquidator.bot import bot
@@ -51,7 +52,7 @@ def test_it_uses_only_documented_names():
     of_python = {"argv", "exit", "items", "values", "splitlines", "open_nursery", "start_soon"}
     used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     used |= {node.arg for node in nodes if isinstance(node, ast.keyword) and node.arg}
-    of_attrs = {"kw_only", "init", "factory", "default", "validator", "gt"}
+    of_attrs = {"kw_only", "init", "factory", "default", "validator", "gt", "min_len"}
     assert used - documented - own - of_morpho - of_python - of_attrs == set()
 
 
@@ -120,14 +121,60 @@ async def test_it_waits_while_a_rate_is_unknown_but_needs_none_where_there_is_no
 
 
 @simulated
-async def test_with_no_ether_it_halts_until_it_has_some():
+async def test_with_no_ether_it_says_so_until_it_has_some():
     world = World(Random(0))
     world.node.edit(world.blue.liquidator, balance=0)
     async with running(bot, world) as process:
         world.move_price(world.listed[0], -8)
-        assert not (await process.events.next("bot.halted")).fields["latched"]
+        assert "ether" in (await process.events.next("loan.missed")).message
         world.node.edit(world.blue.liquidator, balance=UNIT)
         await process.events.next("tx.confirmed")
+
+
+@simulated
+async def test_with_ether_for_only_some_it_takes_those_and_voids_none():
+    world = World(Random(0))
+    for _ in range(5):
+        world.lend(world.listed[0])
+    world.node.edit(world.blue.liquidator, balance=7 * 10**12)
+    async with running(bot, world) as process:
+        await trio.sleep(15)
+        world.move_price(world.listed[0], -8)
+        await trio.sleep(60)
+        assert {event.fields["call"] for event in process.events.named("tx.sent")} == {"liquidate"}
+    assert len(liquidations(world)) >= 3
+
+
+@simulated
+async def test_it_warns_of_an_allowance_that_is_too_small():
+    world = World(Random(0))
+    async with running(bot, world) as process:
+        await trio.sleep(30)
+        assert not process.events.named("market.underfunded")
+        allow(world, 1)
+        await process.events.next("market.underfunded")
+
+
+@simulated
+async def test_a_restart_with_a_liquidation_in_flight_does_not_send_it_twice():
+    world = World(Random(0))
+    async with running(bot, world) as process:
+        world.node.least_tip_wei = 10**9
+        world.move_price(world.listed[0], -8)
+        await process.events.next("tx.sent")
+        await process.kill()
+        await process.start()
+        await trio.sleep(2)
+        world.node.least_tip_wei = 0
+        await trio.sleep(60)
+        assert not process.events.named("tx.reverted")
+    assert len(liquidations(world)) == 1
+
+
+def test_it_needs_a_market():
+    Path("bot.yaml").write_text(f"morphoAddress: {to_hex(OWNER)}\nstartBlock: 0\nmarkets: {{}}")
+    with pytest.raises(ConfigError, match="markets"):
+        bot.load(Path("bot.yaml"), {"CHAIN_ID": "1", "RPC_URL": "http://node.invalid"})
 
 
 @simulated
