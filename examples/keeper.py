@@ -16,11 +16,12 @@ from botkit.chain import (
     Rewind,
     Send,
     TransactionFailed,
+    Waker,
     Wallet,
     WalletSettings,
     open_wallet,
 )
-from botkit.config import parse
+from botkit.config import Secret, parse
 from botkit.ops import Printer
 from botkit.testing import Node, Provider, RpcServer, network, simulate
 
@@ -37,16 +38,20 @@ REQUESTED = JOBS.event("Requested")
 @define(kw_only=True)
 class Keeper(Follower):
     sender: Address[Send]
+    account: bytes
 
     async def apply(self, step: Advance | Rewind) -> None:
         if isinstance(step, Rewind):
             return  # a job that is still on the chain will be announced again
         for request in filter(None, map(REQUESTED.decode, step.logs)):
-            # A crash may repeat a step, so the chain says whether the job still waits.
+            # A crash may repeat a step, so the chain says whether we could still do the job.
             batch = self.rpc.batch()
             waiting = batch.call(JOBS.call("waiting", request.job))
+            trial = batch.outcome(JOBS.call("complete", request.job), sender=self.account)
             await batch.send()
-            if waiting.value:
+            if waiting.value and trial.value.revert:
+                emit("job.refused", f"job {request.job}: {trial.value.revert}", "warning")
+            elif waiting.value:
                 await self._complete(request.job)
 
     async def _complete(self, job: int) -> None:
@@ -60,17 +65,20 @@ class Keeper(Follower):
             emit("job.completed", f"job {job} is done")
 
 
-def tree(wallet: Wallet) -> Supervisor:
+def tree(wallet: Wallet, websocket_url: Secret | None = None) -> Supervisor:
     root = Supervisor("keeper", permanent=True)
     sender = wallet.add_sender(root, [Permit(JOBS.address, JOBS.selector("complete"))])
-    root.nest(Supervisor("jobs")).add(
+    jobs, filters = root.nest(Supervisor("jobs")), [LogFilter.of(REQUESTED)]
+    keeper = jobs.add(
         Keeper,
         rpc=wallet.rpc,
-        filters=[LogFilter.of(REQUESTED)],
+        filters=filters,
         journal=wallet.journal,
         sender=sender,
+        account=wallet.signer.address,
         full_headers=False,
     )
+    jobs.add(Waker, websocket_url, [keeper], logs=filters)
     return root
 
 

@@ -1,4 +1,4 @@
-"""One branch for each account on a list that changes, added and removed while the bot runs."""
+"""One actor for each account on a list that changes, added and removed while the bot runs."""
 
 from collections.abc import Set
 
@@ -24,16 +24,19 @@ class Watcher(Actor[None]):
 
 @define
 class Roster(Actor[Set[str]]):
-    """Keeps a branch of `accounts` for each name on the newest list."""
+    """Keeps a child of `accounts` for each name on the newest list."""
 
     accounts: Supervisor
 
     async def receive(self, wanted: Set[str]) -> None:
         present = self.accounts.keys()
         for account in sorted(wanted - present):
-            branch = Supervisor(account)
-            branch.add(Watcher, account)
-            self.accounts.nest_keyed(branch)
+            if account.endswith("wallet"):  # these share a provider, and so may halt together
+                self.accounts.add_keyed(account, Watcher, account)
+            else:
+                branch = Supervisor(account)
+                branch.add(Watcher, account)
+                self.accounts.nest_keyed(branch)
         for account in sorted(present - wanted):
             await self.accounts.remove(account)
             emit("account.dropped", f"{account} is no longer watched")

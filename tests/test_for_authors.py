@@ -79,6 +79,7 @@ def test_wrong_messages_wrong_wiring_and_forgotten_cases_fail_the_type_check():
         (["run_quoter.py"], "quoter stopped cleanly"),
         (["run_indexer.py"], " fulfilled 1000000000000000000"),
         (["watchlist.py"], "hot wallet is no longer watched"),
+        (["signed_api.py"], "order 7 is deleted"),
         (["keeper.py"], "job 2 is done"),
         (["skewed_quoter.py", "demo"], "around 376 bps"),
         (["skewed_quoter.py", "drill"], "seed 0 passed"),

@@ -25,7 +25,8 @@ def read_artifact(source: Source, contract: str | None) -> tuple[Sequence[Any], 
         entries = json.loads(entries)
     if not isinstance(entries, list | tuple):
         raise ValueError("this is neither an ABI nor an artifact that has one")
-    code = found.get("bytecode") or found.get("bin") or found.get("evm", {}).get("bytecode") or ""
+    evm = found.get("evm") or {}
+    code = found.get("bytecode") or found.get("bin") or evm.get("bytecode") or ""
     digits = code.get("object", "") if isinstance(code, Mapping) else code
     return entries, digits.removeprefix("0x")
 
