@@ -33,6 +33,7 @@ _REBROADCAST_SECONDS = 4
 _QUEUED_REBROADCAST_SECONDS = 30
 _BLIND_BUMP_SECONDS = 30
 _REFUSED_BUMP_SECONDS = 60  # a node may call a bid too low in words that nobody listed
+_MOST_USED_NONCES = 8  # a node that calls every nonce used is not followed for ever
 _VOID_GAS = 60_000  # a plain transfer, with room for an account that has EIP-7702 code
 _PRICES: tuple[Reading, ...] = ("tip", "l1_fee", "balance")
 
@@ -40,6 +41,7 @@ _PRICES: tuple[Reading, ...] = ("tip", "l1_fee", "balance")
 def decide(rules: Rules, draft: Draft) -> None:
     """Add to the draft whatever is due."""
     _give_up_the_late(draft)
+    _leave_used_nonces(rules, draft)
     cancels = [request for request in _unsigned(draft.state) if request.urgent]
     ordinary = [] if cancels else _ordinary_turns(rules, draft.state)
     _ask_for_readings(draft, cancels, ordinary)
@@ -76,6 +78,19 @@ def _give_up_the_late(draft: Draft) -> None:
             if signing.request is request:
                 draft.stop_signing(number)
         draft.fail(request, "refused", _TOO_LATE)
+
+
+def _leave_used_nonces(rules: Rules, draft: Draft) -> None:
+    """Free a cancel whose nonce a node called used at once, though no count that is read shows it.
+
+    A provider's reads may be far behind the pool that takes its broadcasts.
+    """
+    used = [n for n in draft.state.at_stage("pending") if n.delivery.verdict == "too late"]
+    for nonce in used if len(used) <= _MOST_USED_NONCES else ():
+        if draft.now >= nonce.delivery.since + rules.fees.bump_after_seconds:
+            for request in draft.state.requests:
+                if request.urgent and request.nonce == nonce.record.nonce:
+                    draft.change(request, nonce=None)
 
 
 def _ordinary_turns(rules: Rules, state: State) -> list[Request]:
@@ -150,9 +165,10 @@ def _admit_cancel(rules: Rules, draft: Draft, request: Request) -> None:
 def _joins_its_twin(draft: Draft, request: Request) -> bool:
     """A cancel that is asked for again, as after a restart, waits for the one that is out."""
     call, state = request.call, draft.state
+    out = [nonce for nonce in state.at_stage("pending") if nonce.delivery.verdict != "too late"]
     for transaction in (
         *(signing.transaction for signing in state.signing.values() if signing.urgent),
-        *(nonce.record.transaction for nonce in state.at_stage("pending") if nonce.record.urgent),
+        *(nonce.record.transaction for nonce in out if nonce.record.urgent),
     ):
         if (transaction.to, transaction.data, transaction.value) == (
             call.to,

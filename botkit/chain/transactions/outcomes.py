@@ -128,7 +128,9 @@ def _close(draft: Draft, record: NonceRecord, receipt: Receipt | None, head: Blo
     was_promised = record.promised or bool(before and before.hash)
     lost = winner.intent != record.newest.intent if winner else was_promised
     # Only a cancel is sent again. Anything else might then land after the cancel that undoes it.
-    if record.urgent and lost and not any(request.urgent for request in waiting):
+    later = (other.record for number, other in draft.state.nonces.items() if number > record.nonce)
+    sent_again = any(other.newest.intent == record.newest.intent for other in later)
+    if record.urgent and lost and not (sent_again or any(request.urgent for request in waiting)):
         gas = record.transaction.gas
         owed = Request(asker=None, call=record.call, urgent=True, gas=gas, asked_at=-inf)
         draft.set(requests=(*draft.state.requests, owed))

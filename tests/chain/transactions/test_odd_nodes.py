@@ -113,3 +113,19 @@ async def test_settle_waits_for_a_send_that_is_not_yet_signed(rig):
         await trio.sleep(0.01)
         await rig.sender.ask(Settle, timeout=60)
         assert rig.mined() == [b"publish"]
+
+
+@simulated
+async def test_a_cancel_gets_past_a_nonce_that_a_frozen_node_calls_used(rig):
+    async with rig.running(), trio.open_nursery() as nursery:
+        await rig.send()
+        rig.server.frozen_at = rig.node.sync().number
+        await rig.abandon()  # it is mined, and that cannot be seen
+        await trio.sleep(5)
+        nursery.start_soon(rig.send, CANCEL)
+        await trio.sleep(20)
+        assert rig.mined() == [b"publish", b"publish", b"cancel"]
+        await trio.sleep(100)
+        rig.server.frozen_at = None
+        await rig.sender.ask(Settle, timeout=60)
+    assert rig.mined() == [b"publish", b"publish", b"cancel"]
