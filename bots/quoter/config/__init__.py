@@ -11,7 +11,8 @@ from botkit import config, emit
 from botkit.chain import GWEI, FeePolicy, SignerSettings
 from botkit.config import Bytes32, ConfigError, EthAddress, Secret, Url, rule, setting
 from botkit.ops import essentials
-from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER, Midnight
+from bots.quoter.config.chain import ChainSettings, Contracts
+from bots.quoter.midnight.contracts import Midnight
 from bots.quoter.policies import BootstrapSettings, LadderSettings, Maker
 from bots.quoter.policies.checks import Expected
 from bots.quoter.policies.settings import Problems
@@ -30,22 +31,6 @@ _CHOOSES = {
 
 
 @frozen(kw_only=True)
-class ChainSettings:
-    id: int = setting(CHAIN_ID, env="CHAIN_ID")
-    rpc_url: Url = setting(env="RPC_URL")
-    fallback_rpc_urls: tuple[Url, ...] = setting((), env="FALLBACK_RPC_URLS")
-    archive_rpc_url: Url | None = setting(None, env="REFERENCE_RPC_URL")
-    rpc_calls_per_second: int | None = setting(None, env="RPC_CALLS_PER_SECOND", least=1)
-    rpc_batch_calls: int | None = setting(None, env="RPC_BATCH_CALLS", least=1)
-    rpc_log_blocks: int | None = setting(None, env="RPC_LOG_BLOCKS", least=1)
-
-    @rule
-    def _is_base(self) -> Problems:
-        if self.id != CHAIN_ID:
-            yield "id", f"must be {CHAIN_ID}, as Midnight is on Base alone"
-
-
-@frozen(kw_only=True)
 class Identity(SignerSettings):
     """The maker and its signer, under the names that Morpho's quoter gives them."""
 
@@ -60,18 +45,6 @@ class Identity(SignerSettings):
     @property
     def methods(self) -> list[str]:
         return [] if self.readonly else super().methods
-
-
-@frozen(kw_only=True)
-class Contracts:
-    midnight_address: EthAddress = setting(env="MIDNIGHT_ADDRESS")
-    loan_asset_address: EthAddress = setting(env="LOAN_ASSET_ADDRESS")
-    ratifier_address: EthAddress = setting(env="RATIFIER_ADDRESS")
-
-    @rule
-    def _ratifier_is_known(self) -> Problems:
-        if self.ratifier_address not in (ECRECOVER, SETTER):
-            yield "ratifierAddress", "must be Base's Ecrecover ratifier or its Setter ratifier"
 
 
 @frozen(kw_only=True)
