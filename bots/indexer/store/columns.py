@@ -3,10 +3,11 @@
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Dialect, LargeBinary, Numeric, Text, TypeDecorator
+from sqlalchemy import JSON, Dialect, LargeBinary, Numeric, Text, TypeDecorator
 
 # Byte order on both, so that they sort and page alike.
 PlainText = Text().with_variant(Text(collation="C"), "postgresql")
+Json = JSON(none_as_null=True)
 
 
 class Uint256(TypeDecorator[int]):
