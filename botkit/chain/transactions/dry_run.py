@@ -1,15 +1,15 @@
 """Running a bot with no key, to see what it would send."""
 
-from collections.abc import Sequence
-
 from attrs import frozen
 
 from botkit.abi import short
 from botkit.actors import Halt
 from botkit.chain.rpc.client import Rpc
+from botkit.chain.transactions.decisions import NO_PERMIT
 from botkit.chain.transactions.reads import Account
 from botkit.chain.transactions.requests import Send, TransactionFailed
-from botkit.chain.transactions.signing import Permit, Transaction
+from botkit.chain.transactions.signing import Transaction
+from botkit.chain.transactions.state import Rules
 from botkit.chain.values import Receipt
 from botkit.events import emit
 
@@ -31,12 +31,12 @@ class WatchOnly:
         raise Halt("a dry run has no key to sign with")
 
 
-async def rehearse(rpc: Rpc, address: bytes, permits: Sequence[Permit], send: Send) -> Receipt:
+async def rehearse(rpc: Rpc, rules: Rules, send: Send) -> Receipt:
     """Raises as a real send would before it was signed, but needs no ether."""
     call = send.call
-    if not any(permit.covers(call) for permit in permits):
-        raise TransactionFailed(call.name, "refused", "has no permit", cause="permit")
-    gas = await Account(address).estimate(rpc, call)
+    if not rules.permit(call):
+        raise TransactionFailed(call.name, "refused", NO_PERMIT.why, cause=NO_PERMIT.cause)
+    gas = await Account(rules.address).estimate(rpc, call)
     if not isinstance(gas, int):
         why = f"would revert: {gas}"
         raise TransactionFailed(call.name, "refused", why, cause="revert", revert=gas)

@@ -112,9 +112,7 @@ class Sender(Actor[Send | Settle]):
             if isinstance(message, Settle):
                 message.reply.send(0)
             else:
-                message.reply.send(
-                    await rehearse(self.rpc, self.signer.address, self.permits, message)
-                )
+                message.reply.send(await rehearse(self.rpc, self._rules, message))
         except Outage as outage:
             message.reply.fail(outage)
 
