@@ -152,9 +152,7 @@ def stand_in(market, genesis_time):
 
 
 def set_settlement_fees(node, market, cbps):
-    for index, fee in enumerate(cbps):
-        signature = "setMarketSettlementFee(bytes32,uint256,uint256)"
-        node.queue(TAKER, Contract(MIDNIGHT).call(signature, market.id, index, int(fee) * 10**12))
+    Venue(node).set_settlement_fees(market, [int(fee) for fee in cbps])
     node.mine()
 
 

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any, Self
 
-from attrs import frozen
+from attrs import astuple, frozen
 
 from botkit.abi import keccak, words
 from bots.quoter.midnight.ticks import up
@@ -61,6 +61,11 @@ class Market:
         collaterals = b"".join(each.encoded for each in self.collaterals)
         return self._words(8 * 32) + words(len(self.collaterals)) + collaterals
 
+    @property
+    def as_argument(self) -> tuple[Any, ...]:
+        """The struct, as `Contract.call` takes it."""
+        return astuple(self)
+
     @cached_property
     def id(self) -> bytes:
         code = keccak(_STORE_AS_CODE, words(32), self.encoded)
@@ -80,6 +85,8 @@ class Market:
 
 @frozen
 class MarketState:
+    """`loss_factor` is 0 until the market writes off a loan, and `MAX_CAP` if it has lost all."""
+
     total_units: int
     loss_factor: int
     continuous_fee: int

@@ -18,7 +18,12 @@ from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import price
 from bots.quoter.sandbox.index import Entry, Index
 from bots.quoter.sandbox.rate_limit import RateLimit
-from bots.quoter.sandbox.rules import SMALLEST_ASSETS, broken_rules
+from bots.quoter.sandbox.rules import (
+    MOST_OFFERS,
+    SHORTEST_SECONDS,
+    TICK_SPACING,
+    broken_rules,
+)
 
 PREFIX = "/v0/midnight/"
 _checksummed = cache(abi.checksummed)
@@ -52,6 +57,8 @@ class Api:
                 case "GET", ["markets"]:
                     markets = self._markets(query.get("market_ids"))
                     body = _page([self._listing(market) for market in markets], query, 1000)
+                case "GET", ["mempool", "rules"]:
+                    body = _page(self._rules(), query, 100)
                 case "POST", ["mempool", "validate"]:
                     body = {"data": {"issues": self._issues(json.loads(request.content))}}
                 case _:
@@ -102,6 +109,23 @@ class Api:
                 groups.setdefault(offer.group, []).append(entry)
         return [_group(entries) for entries in groups.values()]
 
+    def _rules(self) -> list[Json]:
+        tokens = dict.fromkeys(market.loan_token for market in self.index.markets)
+        rules: list[Json] = [
+            {
+                "type": "min_offer_assets_usd",
+                "usd_threshold": str(self.index.floor_assets // 10**6),
+            },
+            {"type": "max_offers_per_tree", "max": MOST_OFFERS},
+            {"type": "min_duration", "min_seconds": SHORTEST_SECONDS},
+            {"type": "tick_spacing", "tick_spacing": TICK_SPACING},
+            *({"type": "min_offer_assets", **self._floor(token)} for token in tokens),
+        ]
+        return [{**rule, "chain_id": CHAIN_ID} for rule in rules]
+
+    def _floor(self, loan_token: bytes) -> Json:
+        return {"loan_token": _checksummed(loan_token), "min_assets": str(self.index.floor_assets)}
+
     def _issues(self, body: Any) -> list[Json]:
         data = from_hex(body["payload"])
         if body["chain_id"] != CHAIN_ID:
@@ -112,11 +136,10 @@ class Api:
             return [
                 {"rule": f"payload_{error.fault}" if data else "empty_payload", "details": None}
             ]
-        floor = {
-            "loan_token": _checksummed(offers[0].market.loan_token),
-            "min_assets": str(SMALLEST_ASSETS),
-        }
-        broken = broken_rules(offers, [market.id for market in self._markets(None)])
+        floor = self._floor(offers[0].market.loan_token)
+        broken = broken_rules(
+            offers, [market.id for market in self._markets(None)], self.index.floor_assets
+        )
         self.offers_too_small += "min_offer_assets_usd" in broken
         return [
             {"rule": rule, "details": floor if rule == "min_offer_assets_usd" else None}
@@ -232,7 +255,7 @@ def _levels(entries: Sequence[Entry]) -> list[Json]:
             "tick": tick,
             "price": str(price(tick)),
             "units": str(sum(entry.units for entry in level)),
-            "assets": str(sum(entry.left for entry in level)),
+            "assets": str(sum(entry.assets for entry in level)),
             "count": len(level),
         }
         for tick, level in islice(by_tick, 3)

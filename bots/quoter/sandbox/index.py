@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
 from botkit.abi import Call
 from bots.quoter.midnight import payload
 from bots.quoter.midnight.contracts import ECRECOVER, Midnight, Ratifier
-from bots.quoter.midnight.market import Market
+from bots.quoter.midnight.market import MAX_CAP, Market
+from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import WAD, price, units_bought
 from bots.quoter.midnight.trees import Item, proven_root
-from bots.quoter.sandbox.rules import broken_rules
+from bots.quoter.sandbox.rules import SMALLEST_ASSETS, broken_rules
 
 T = TypeVar("T")
 
@@ -33,6 +34,8 @@ class Entry:
     root: bytes
     created_at: int
     consumed: int
+    affordable_units: int = MAX_CAP
+    """The most that its maker's cash or credit allows."""
 
     @property
     def left(self) -> int:
@@ -42,20 +45,26 @@ class Entry:
     @property
     def units(self) -> int:
         """The most that one take can have."""
-        offer = self.item.offer
-        if offer.max_units:
-            return self.left
-        return (
-            units_bought(self.left, offer.tick)
-            if offer.buy
-            else self.left * WAD // price(offer.tick)
-        )
+        return min(units_within(self.item.offer, self.left), self.affordable_units)
+
+    @property
+    def assets(self) -> int:
+        return self.units * price(self.item.offer.tick) // WAD
+
+
+def units_within(offer: Offer, room: int) -> int:
+    """The most units that one take can have of an offer with this much of its cap left."""
+    if offer.max_units:
+        return room
+    return units_bought(room, offer.tick) if offer.buy else room * WAD // price(offer.tick)
 
 
 @define
 class Index:
     chain: Chain
     markets: Sequence[Market]
+    floor_assets: int = SMALLEST_ASSETS
+    """The least that an offer may be for."""
     delisted: set[bytes] = field(factory=set, init=False)
     """The ids of markets that the API no longer shows. Their offers stay takeable on chain."""
     _accepted: dict[bytes, tuple[int, list[tuple[bytes, Item]]]] = field(factory=dict, init=False)
@@ -66,11 +75,12 @@ class Index:
 
     def takeable(self, market_id: bytes, *, buy: bool) -> list[Entry]:
         """Best first, without those that their maker cannot fund."""
-        entries = [
-            entry
+        funded = (
+            evolve(entry, affordable_units=self._affordable_units(entry.item.offer))
             for entry in self._entries(None, cancelled=False, side=(market_id, buy))
-            if entry.left and self._funded(entry.item)
-        ]
+            if entry.left
+        )
+        entries = [entry for entry in funded if entry.units]
         return sorted(entries, key=lambda entry: entry.item.offer.tick, reverse=buy)
 
     def _entries(
@@ -109,17 +119,20 @@ class Index:
             items = payload.decode(data)
         except payload.BadPayload:
             return []
-        if broken_rules([item.offer for item in items], [market.id for market in self.markets]):
+        market_ids = [market.id for market in self.markets]
+        if broken_rules([item.offer for item in items], market_ids, self.floor_assets):
             return []
         roots = {proven_root(item, signed=item.offer.ratifier == ECRECOVER) for item in items}
         root = roots.pop()
         return [(root, item) for item in items] if root and not roots else []
 
-    def _funded(self, item: Item) -> bool:
-        offer = item.offer
-        midnight = Midnight(offer.market.midnight, offer.maker)
+    def _affordable_units(self, offer: Offer) -> int:
+        read, market = self.chain.read, offer.market
+        midnight = Midnight(market.midnight, offer.maker)
         if offer.buy:
-            return self.chain.read(midnight.balance(offer.market.loan_token)) > 0
-        return (
-            not offer.reduce_only or self.chain.read(midnight.position(offer.market.id)).credit > 0
-        )
+            return units_bought(read(midnight.balance(market.loan_token)), offer.tick)
+        if not offer.reduce_only:
+            return MAX_CAP
+        # The fee eats credit every second, so this is what a take a minute from now could have.
+        loss_factor, soon = read(midnight.state(market.id)).loss_factor, self.chain.time() + 60
+        return read(midnight.position(market.id)).accrued(loss_factor, market.maturity, soon).credit

@@ -7,26 +7,35 @@ from itertools import combinations
 from botkit.abi import ZERO_ADDRESS
 from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER
 from bots.quoter.midnight.offers import Offer, group_id
-from bots.quoter.midnight.ticks import WAD, price
+from bots.quoter.midnight.ticks import WAD, price, up
 
 SMALLEST_ASSETS = 100 * 10**6  # 100 USDC
+MOST_OFFERS = 256
+SHORTEST_SECONDS = 300
+TICK_SPACING = 4
 
 
-def broken_rules(offers: Sequence[Offer], markets: Container[bytes]) -> list[str]:
+def broken_rules(
+    offers: Sequence[Offer], markets: Container[bytes], floor_assets: int
+) -> list[str]:
     """One bad offer drops the whole payload."""
-    broken = [*_tree_rules(offers), *(r for offer in offers for r in _offer_rules(offer, markets))]
+    broken = [
+        *_tree_rules(offers),
+        *(r for offer in offers for r in _offer_rules(offer, markets, floor_assets)),
+    ]
     return list(dict.fromkeys(broken))
 
 
-def _offer_rules(offer: Offer, markets: Container[bytes]) -> Iterator[str]:
-    cap = offer.max_assets or offer.max_units * price(offer.tick) // WAD
+def _offer_rules(offer: Offer, markets: Container[bytes], floor_assets: int) -> Iterator[str]:
+    worth = offer.max_units * price(offer.tick)
+    cap = offer.max_assets or (worth // WAD if offer.buy else up(worth, WAD))
     holds = {
         "market_chain_mismatch": offer.market.chain_id == CHAIN_ID,
         "market_triplet": offer.market.id in markets,
-        "min_duration": offer.expiry - offer.start >= 300,
+        "min_duration": offer.expiry - offer.start >= SHORTEST_SECONDS,
         "min_tick": price(offer.tick) >= WAD // 2,
-        "tick_spacing": offer.tick % 4 == 0,
-        "min_offer_assets_usd": cap >= SMALLEST_ASSETS,
+        "tick_spacing": offer.tick % TICK_SPACING == 0,
+        "min_offer_assets_usd": cap >= floor_assets,
         "ratifier": offer.ratifier in (ECRECOVER, SETTER),
         "non_empty_callback": offer.callback == ZERO_ADDRESS and not offer.callback_data,
     }
@@ -34,7 +43,7 @@ def _offer_rules(offer: Offer, markets: Container[bytes]) -> Iterator[str]:
 
 
 def _tree_rules(offers: Sequence[Offer]) -> Iterator[str]:
-    if len(offers) > 256:
+    if len(offers) > MOST_OFFERS:
         yield "max_offers_per_tree"
         return
     if len({offer.maker for offer in offers}) > 1:

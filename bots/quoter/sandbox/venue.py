@@ -9,7 +9,7 @@ from attrs import define, field
 from botkit.abi import ZERO_ADDRESS, Call, Contract, decode, from_hex, selector, sized, words
 from botkit.testing import Node, Reverted, SealedBlock, Tx
 from bots.quoter.midnight import blue, contracts
-from bots.quoter.midnight.contracts import MEMPOOL, MEMPOOL_TOPICS, MIDNIGHT, USDC
+from bots.quoter.midnight.contracts import MEMPOOL, MEMPOOL_TOPICS, MIDNIGHT, USDC, Midnight
 from bots.quoter.midnight.market import MARKET_ABI, Collateral, Market
 from bots.quoter.midnight.offers import OFFER_ABI
 from bots.quoter.midnight.ticks import BPS, YEAR
@@ -20,6 +20,8 @@ T = TypeVar("T")
 TAKER = bytes([0x7A] * 20)
 OPERATOR = bytes([0x09] * 20)  # the maker's agent, which can act for it without spending its nonces
 BLUE_MARKET = bytes([0xB1] * 32)
+MOST_CBPS = (14, 14, 98, 417, 1250, 2500, 5000)  # the highest settlement fees that Midnight allows
+MOST_CONTINUOUS_FEE = 317_097_919  # 1% a year
 _CBBTC = Collateral(
     from_hex("0xcbB7C0000aB88B473b1f5aFd9ef808440eed33Bf"),
     860 * 10**15,
@@ -46,6 +48,12 @@ def usdc_market(maturity: int) -> Market:
 def touch(market: Market) -> Call[object]:
     data = selector(f"touchMarket({MARKET_ABI})") + words(32) + market.encoded
     return Call(market.midnight, data, "touchMarket", bytes)
+
+
+def withdraw(market: Market, units: int, lender: bytes) -> Call[None]:
+    """Turns a lender's credit into cash, as far as borrowers have repaid."""
+    signature = f"withdraw({MARKET_ABI},uint256,address,address)"
+    return Contract(market.midnight).call(signature, market.as_argument, units, lender, lender)
 
 
 def take(item: Item, units: int, taker: bytes = TAKER) -> Call[tuple[int, ...]]:
@@ -97,6 +105,25 @@ class Venue:
     def set_fee(self, market: Market, per_second: int) -> None:
         signature = "setMarketContinuousFee(bytes32,uint256)"
         self.node.queue(TAKER, Contract(MIDNIGHT).call(signature, market.id, per_second))
+
+    def set_settlement_fees(self, market: Market, cbps: Sequence[int] = MOST_CBPS) -> None:
+        """Set what takers pay at each of the seven times to maturity, in hundredths of a bp."""
+        signature = "setMarketSettlementFee(bytes32,uint256,uint256)"
+        for index, fee in enumerate(cbps):
+            self.node.queue(
+                TAKER, Contract(MIDNIGHT).call(signature, market.id, index, fee * 10**12)
+            )
+
+    def write_off(self, market: Market, bps: int) -> None:
+        """Have a market lose this share of its loans, which shrinks every lender's credit."""
+        self.node.queue(TAKER, Contract(MIDNIGHT).call("writeOff(bytes32,uint256)", market.id, bps))
+
+    def repay(self, market: Market, borrower: bytes) -> None:
+        """Have a borrower repay all its debt, which lenders can then withdraw."""
+        debt = self.node.read(Midnight(MIDNIGHT, borrower).position(market.id)).debt
+        signature = f"repay({MARKET_ABI},uint256,address,address,bytes)"
+        arguments = market.as_argument, debt, borrower, ZERO_ADDRESS, b""
+        self.node.queue(borrower, Contract(MIDNIGHT).call(signature, *arguments))
 
     def open_blue(self, rate_bps: int) -> None:
         signature = "create(bytes32,address,uint128)"

@@ -13,7 +13,7 @@ from attrs import evolve
 from coincurve import PrivateKey
 
 from botkit import Event, now
-from botkit.abi import ZERO_ADDRESS, keccak
+from botkit.abi import ZERO_ADDRESS, Contract, keccak
 from botkit.ops import Bot
 from botkit.reads import RetryPolicy
 from botkit.testing import KINDS, Deadline, Node, Process, RpcServer, Sandbox, Scenario, Trouble, Tx
@@ -26,9 +26,18 @@ from bots.quoter.sandbox.api import PREFIX, Api
 from bots.quoter.sandbox.audit import Auditor
 from bots.quoter.sandbox.audit.evidence import Evidence
 from bots.quoter.sandbox.faults import QUOTER_KINDS, api_blip
-from bots.quoter.sandbox.index import Index
+from bots.quoter.sandbox.index import Index, units_within
 from bots.quoter.sandbox.setting import ONE, Setting
-from bots.quoter.sandbox.venue import OPERATOR, TAKER, Venue, take, touch, usdc_market
+from bots.quoter.sandbox.venue import (
+    MOST_CONTINUOUS_FEE,
+    OPERATOR,
+    TAKER,
+    Venue,
+    take,
+    touch,
+    usdc_market,
+    withdraw,
+)
 
 _DAY = 86_400
 _POUNCE_SECONDS = 30
@@ -170,8 +179,7 @@ class QuoterSandbox(Sandbox):
         """Have a taker take from the maker's best offer in the next block. Returns the units."""
         entries = self.index.takeable(market.id, buy=buy)
         for entry in (each for each in entries if each.item.offer.maker == self.maker):
-            credit = self.node.read(self.midnight.position(market.id)).credit
-            units = (entry.units if buy else min(entry.units, credit)) * percent // 100
+            units = entry.units * percent // 100
             self.node.queue(TAKER, take(entry.item, units))
             self.auditor.weather.note_change()
             return units
@@ -188,8 +196,8 @@ class QuoterSandbox(Sandbox):
             for item, left in side[spared:]:
                 self._take(item, left)
 
-    def _take(self, item: Item, assets: int) -> None:
-        self.node.queue(TAKER, take(item, assets * ticks.WAD // ticks.price(item.offer.tick)))
+    def _take(self, item: Item, room: int) -> None:
+        self.node.queue(TAKER, take(item, units_within(item.offer, room)))
         self.auditor.weather.note_change()
 
     def _pounce(self) -> None:
@@ -203,14 +211,54 @@ class QuoterSandbox(Sandbox):
                 self._take(item, left // 2)
 
     def post_stranger(
-        self, market: Market, *, buy: bool, rate_bps: int, seconds: int = 300
+        self,
+        market: Market,
+        *,
+        buy: bool,
+        rate_bps: int,
+        seconds: int = 300,
+        assets: int = 500 * ONE,
     ) -> None:
-        """Have someone else publish an offer in the next block."""
+        """Have someone else publish an offer in the next block.
+
+        One below the API's size floor is published at the floor, with the difference consumed.
+        """
+        cap = max(assets, self.index.floor_assets)
         item = self.sign(
-            self._stranger, market, buy=buy, rate_bps=rate_bps, assets=500 * ONE, seconds=seconds
+            self._stranger, market, buy=buy, rate_bps=rate_bps, assets=cap, seconds=seconds
         )
+        if cap > assets:
+            offer, midnight = item.offer, Contract(market.midnight)
+            shrink = midnight.call(contracts.SET_CONSUMED, offer.group, cap - assets, offer.maker)
+            self.node.queue(offer.maker, shrink)
         self.node.queue(TAKER, contracts.publish([item]))
         self._strangers_expire_at.append(item.offer.expiry)
+
+    def charge_fees(self, market: Market) -> None:
+        """Set a market's settlement and continuous fees to their highest, in the next block."""
+        self.venue.set_settlement_fees(market)
+        self.venue.set_fee(market, MOST_CONTINUOUS_FEE)
+        self.auditor.weather.note_change()
+
+    def inflict_loss(self, market: Market, bps: int = 100) -> None:
+        """Have a market write off this share of its loans, in the next block."""
+        self.venue.write_off(market, bps)
+        self.auditor.weather.note_change()
+
+    def redeem(self, market: Market) -> int:
+        """Have the borrowers repay, and the maker withdraw its credit, in the next block.
+
+        Returns the units. Before maturity, a minute's continuous fee stays behind as credit.
+        """
+        for borrower in (TAKER, _address(self._stranger)):
+            self.venue.repay(market, borrower)
+        loss_factor = self.node.read(self.midnight.state(market.id)).loss_factor
+        position = self.node.read(self.midnight.position(market.id))
+        units = position.accrued(loss_factor, market.maturity, int(now()) + 60).credit
+        sender = OPERATOR if self.scenario else self.maker
+        self.node.queue(sender, withdraw(market, units, self.maker))
+        self.auditor.weather.note_change()
+        return units
 
     def delist(self, market: Market) -> None:
         """Take a market out of the API's listing and books. Its offers stay takeable."""
@@ -230,7 +278,7 @@ class QuoterSandbox(Sandbox):
             buy = rng.random() < 0.5
             self.post_stranger(market, buy=buy, rate_bps=rng.randint(320, 370) + 110 * (not buy))
         elif chance < 0.95:
-            self.venue.set_fee(market, rng.randrange(317_097_919))
+            self.venue.set_fee(market, rng.randrange(MOST_CONTINUOUS_FEE))
         else:
             self.venue.set_blue_rate(rng.randint(250, 600))
 

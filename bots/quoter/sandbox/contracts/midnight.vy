@@ -1,6 +1,6 @@
 # pragma version 0.4.3
-# A stand-in for Midnight: takes, fees and cancels. It has no collateral, losses or callbacks, so
-# every seller is healthy, and anyone may set a market's fees.
+# A stand-in for Midnight: takes, fees, losses, withdrawals and cancels. It has no collateral or
+# callbacks, so every seller is healthy. Anyone may set a market's fees, or write off its loans.
 
 from ethereum.ercs import IERC20
 import _offers as offers
@@ -36,6 +36,42 @@ event Take:
     receiver: address
     payer: address
 
+event UpdatePosition:
+    id: indexed(bytes32)
+    user: indexed(address)
+    credit_decrease: uint256
+    pending_fee_decrease: uint256
+    accrued_fee: uint256
+
+event Withdraw:
+    caller: address
+    id: indexed(bytes32)
+    units: uint256
+    on_behalf: indexed(address)
+    receiver: indexed(address)
+    pending_fee_decrease: uint256
+
+event Repay:
+    caller: indexed(address)
+    id: indexed(bytes32)
+    units: uint256
+    on_behalf: indexed(address)
+    payer: address
+
+event Liquidate:
+    caller: address
+    id: indexed(bytes32)
+    collateral: indexed(address)
+    seized_assets: uint256
+    repaid_units: uint256
+    borrower: indexed(address)
+    post_maturity_mode: bool
+    receiver: address
+    payer: address
+    bad_debt: uint256
+    latest_loss_factor: uint256
+    latest_continuous_fee_credit: uint256
+
 event SetConsumed:
     caller: indexed(address)
     group: indexed(bytes32)
@@ -43,12 +79,16 @@ event SetConsumed:
     on_behalf: indexed(address)
 
 WAD: constant(uint256) = 10**18
+TOTAL_LOSS: constant(uint256) = 2**128 - 1
 DAY: constant(uint256) = 86400
 BREAKPOINTS: constant(uint256[7]) = [0, DAY, 7 * DAY, 30 * DAY, 90 * DAY, 180 * DAY, 360 * DAY]
 
 markets: HashMap[bytes32, offers.Market]
 total_units: HashMap[bytes32, uint256]
 cbps: HashMap[bytes32, uint256[7]]
+fee_credit: HashMap[bytes32, uint256]
+withdrawable: public(HashMap[bytes32, uint256])
+lossFactor: public(HashMap[bytes32, uint256])
 tickSpacing: public(HashMap[bytes32, uint256])
 continuousFee: public(HashMap[bytes32, uint256])
 position: public(HashMap[bytes32, HashMap[address, Position]])
@@ -73,6 +113,24 @@ def setMarketSettlementFee(id: bytes32, index: uint256, fee: uint256):
 @external
 def setMarketContinuousFee(id: bytes32, fee: uint256):
     self.continuousFee[id] = fee
+
+
+@external
+def writeOff(id: bytes32, bps: uint256):
+    # What `liquidate` does with bad debt. A market with no loans is taken to have one of a WAD.
+    total: uint256 = self.total_units[id] if self.total_units[id] > 0 else WAD
+    bad_debt: uint256 = total * bps // 10**4
+    whole_before: uint256 = TOTAL_LOSS - self.lossFactor[id]
+    whole: uint256 = whole_before * (total - bad_debt) // total
+    self.lossFactor[id] = TOTAL_LOSS - whole
+    self.total_units[id] -= min(bad_debt, self.total_units[id])
+    self.fee_credit[id] = self.fee_credit[id] * whole // max(whole_before, 1)
+    log Liquidate(
+        caller=msg.sender, id=id, collateral=self.markets[id].collaterals[0].token,
+        seized_assets=0, repaid_units=0, borrower=msg.sender, post_maturity_mode=False,
+        receiver=msg.sender, payer=msg.sender, bad_debt=bad_debt,
+        latest_loss_factor=self.lossFactor[id], latest_continuous_fee_credit=self.fee_credit[id],
+    )
 
 
 @external
@@ -130,8 +188,12 @@ def take(
 
     buyer: address = offer.maker if offer.buy else taker
     seller: address = taker if offer.buy else offer.maker
-    buying: Position = self._accrued(id, buyer, maturity)
-    selling: Position = self._accrued(id, seller, maturity)
+    if self.position[id][buyer].credit > 0 or units > self.position[id][buyer].debt:
+        self._update(id, buyer, maturity)
+    if self.position[id][seller].credit > 0:
+        self._update(id, seller, maturity)
+    buying: Position = self.position[id][buyer]
+    selling: Position = self.position[id][seller]
     gained: uint256 = units - min(units, buying.debt)
     spent: uint256 = min(units, selling.credit)
     if offer.reduce_only and (gained > 0 if offer.buy else spent < units):
@@ -151,17 +213,51 @@ def take(
     self.total_units[id] = self.total_units[id] + gained - spent
 
     receiver: address = taker_receiver if offer.buy else offer.receiver
-    assert extcall IERC20(offer.market.loan_token).transferFrom(buyer, receiver, got)
-    assert extcall IERC20(offer.market.loan_token).transferFrom(buyer, self, paid - got)
+    payer: address = buyer if offer.buy else msg.sender
     log Take(
         caller=msg.sender, offer_hash=keccak256(abi_encode(offer)), id=id, offer_is_buy=offer.buy,
         maker=offer.maker, group=offer.group, ratifier=offer.ratifier, ratifier_data=ratifier_data,
         units=units, taker=taker, buyer_assets=paid, seller_assets=got, consumed=used,
         buyer_pending_fee_increase=fee_added, seller_pending_fee_decrease=fee_shed,
         total_units_delta=convert(gained, int256) - convert(spent, int256), receiver=receiver,
-        payer=buyer,
+        payer=payer,
     )
+    assert extcall IERC20(offer.market.loan_token).transferFrom(payer, self, paid - got)
+    assert extcall IERC20(offer.market.loan_token).transferFrom(payer, receiver, got)
     return paid, got
+
+
+@external
+def repay(market: offers.Market, units: uint256, on_behalf: address, callback: address, data: Bytes[64]):
+    id: bytes32 = self._id(market)
+    self._check_agent(on_behalf)
+    self.position[id][on_behalf].debt -= units
+    self.withdrawable[id] += units
+    log Repay(caller=msg.sender, id=id, units=units, on_behalf=on_behalf, payer=msg.sender)
+    assert extcall IERC20(market.loan_token).transferFrom(msg.sender, self, units)
+
+
+@external
+def withdraw(market: offers.Market, units: uint256, on_behalf: address, receiver: address):
+    id: bytes32 = self._id(market)
+    self._check_agent(on_behalf)
+    self._update(id, on_behalf, market.maturity)
+    held: Position = self.position[id][on_behalf]
+    fee_shed: uint256 = self._up(held.pending_fee * units, max(held.credit, 1))
+    self.position[id][on_behalf].pending_fee -= fee_shed
+    self.position[id][on_behalf].credit -= units
+    self.withdrawable[id] -= units
+    self.total_units[id] -= units
+    log Withdraw(
+        caller=msg.sender, id=id, units=units, on_behalf=on_behalf, receiver=receiver,
+        pending_fee_decrease=fee_shed,
+    )
+    assert extcall IERC20(market.loan_token).transfer(receiver, units)
+
+
+@external
+def updatePosition(market: offers.Market, user: address):
+    self._update(self._id(market), user, market.maturity)
 
 
 @external
@@ -175,7 +271,8 @@ def toMarket(id: bytes32) -> offers.Market:
 @external
 @view
 def marketState(id: bytes32) -> (uint256, uint256[3], uint256[7], uint256, uint256):
-    return self.total_units[id], [0, 0, 0], self.cbps[id], self.continuousFee[id], self.tickSpacing[id]
+    totals: uint256[3] = [self.lossFactor[id], self.withdrawable[id], self.fee_credit[id]]
+    return self.total_units[id], totals, self.cbps[id], self.continuousFee[id], self.tickSpacing[id]
 
 
 @external
@@ -187,8 +284,7 @@ def settlementFee(id: bytes32, ttm: uint256) -> uint256:
 @external
 @view
 def updatePositionView(market: offers.Market, id: bytes32, user: address) -> (uint256, uint256, uint256):
-    accrued: Position = self._accrued(id, user, market.maturity)
-    return accrued.credit, accrued.pending_fee, self.position[id][user].credit - accrued.credit
+    return self._accrued(id, user, market.maturity)
 
 
 @view
@@ -199,6 +295,8 @@ def _check_agent(on_behalf: address):
 
 @view
 def _check_offer(id: bytes32, offer: offers.Offer, ratifier_data: Bytes[864], taker: address):
+    if self.lossFactor[id] == TOTAL_LOSS:
+        raw_revert(method_id("MarketLossFactorMaxedOut()"))
     if (offer.max_assets == 0) == (offer.max_units == 0):
         raw_revert(method_id("InvalidOfferCaps()"))
     if self.continuousFee[id] > offer.continuous_fee_cap:
@@ -216,16 +314,35 @@ def _check_offer(id: bytes32, offer: offers.Offer, ratifier_data: Bytes[864], ta
     assert staticcall Ratifier(offer.ratifier).isRatified(offer, ratifier_data, taker)
 
 
+def _update(id: bytes32, user: address, maturity: uint256):
+    credit: uint256 = 0
+    pending_fee: uint256 = 0
+    fee: uint256 = 0
+    credit, pending_fee, fee = self._accrued(id, user, maturity)
+    log UpdatePosition(
+        id=id, user=user, credit_decrease=self.position[id][user].credit - credit,
+        pending_fee_decrease=self.position[id][user].pending_fee - pending_fee, accrued_fee=fee,
+    )
+    self.position[id][user].credit = credit
+    self.position[id][user].pending_fee = pending_fee
+    self.position[id][user].last_loss_factor = self.lossFactor[id]
+    self.position[id][user].last_accrual = block.timestamp
+    self.fee_credit[id] += fee
+
+
 @view
-def _accrued(id: bytes32, user: address, maturity: uint256) -> Position:
+def _accrued(id: bytes32, user: address, maturity: uint256) -> (uint256, uint256, uint256):
+    # The credit and the pending fee after losses and the continuous fee, and that fee.
     held: Position = self.position[id][user]
+    if held.credit == 0 or held.last_loss_factor == TOTAL_LOSS:
+        return 0, 0, 0
+    credit: uint256 = held.credit * (TOTAL_LOSS - self.lossFactor[id]) // (TOTAL_LOSS - held.last_loss_factor)
+    pending_fee: uint256 = held.pending_fee - self._up(held.pending_fee * (held.credit - credit), held.credit)
+    fee: uint256 = 0
     if held.last_accrual < maturity:
         elapsed: uint256 = min(block.timestamp, maturity) - held.last_accrual
-        fee: uint256 = held.pending_fee * elapsed // (maturity - held.last_accrual)
-        held.credit -= fee
-        held.pending_fee -= fee
-    held.last_accrual = block.timestamp
-    return held
+        fee = pending_fee * elapsed // (maturity - held.last_accrual)
+    return credit - fee, pending_fee - fee, fee
 
 
 @view
