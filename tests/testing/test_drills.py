@@ -17,7 +17,7 @@ from botkit.template.mybot.sandbox import World
 from botkit.testing import KINDS, Deadline, Scenario, Trouble, drill
 from botkit.testing.drills import stopwatch
 from botkit.testing.drills.deadlines import Timekeeper
-from botkit.testing.drills.schedule import TRADE, draw_schedule
+from botkit.testing.drills.schedule import TRADE, draw_schedule, draw_solos
 
 
 class ShortWorld(World):
@@ -46,6 +46,29 @@ def test_each_seed_draws_its_own_subset_of_faults_and_all_are_drawn():
     assert len(set(subsets)) == 30
     assert min(map(len, subsets)) < len(KINDS) / 4
     assert frozenset.union(*subsets) == set(KINDS)
+
+
+@pytest.mark.parametrize("first_seed", [0, 7, 10**9])
+def test_any_seven_consecutive_seeds_play_every_kind_alone(first_seed):
+    seeds = range(first_seed, first_seed + 7)
+    solos = [draw_solos(Scenario(), list(KINDS), seed, Random(seed)) for seed in seeds]
+    assert {solo.kind for drawn in solos for solo in drawn} == set(KINDS)
+
+
+def test_a_solo_meets_a_recovered_bot_and_no_other_fault_and_then_the_mix_begins():
+    met = []
+
+    async def outage(stage):
+        alone = stage.sandbox.faults.counts.total() == len(met) + 1
+        began_halted = stage.process.halted
+        await KINDS["operator's halt"](stage)
+        await KINDS["outage"](stage)
+        met.append(alone and not began_halted and stage.seconds >= 180)
+
+    scenario = Scenario(seconds=1800, kinds={"outage": outage}, seconds_between_faults=100)
+    assert drill(bot, 1, scenario).violation is None
+    assert met[:3] == [True] * 3
+    assert False in met[3:]
 
 
 def test_a_deadline_counts_while_its_condition_lasts():

@@ -11,7 +11,7 @@ from botkit.testing.drills import shrinking
 from botkit.testing.drills.faults import KINDS
 from botkit.testing.drills.report import Report
 from botkit.testing.drills.run import Run
-from botkit.testing.drills.schedule import Scenario, Trouble, draw_schedule
+from botkit.testing.drills.schedule import Scenario, Trouble, draw_schedule, draw_solos
 from botkit.testing.sandbox import Sandbox
 from botkit.testing.simulation import simulate
 
@@ -41,16 +41,18 @@ def drill(
     rng = Random(seed)
     world_seed = rng.getrandbits(64)
 
-    def play(schedule: Sequence[Trouble], seconds: float = 0) -> Report:
+    def play(
+        schedule: Sequence[Trouble], solos: Sequence[Trouble] = (), seconds: float = 0
+    ) -> Report:
         async def main() -> Report:
-            return await Run(bot, world(Random(world_seed), name), kinds, schedule, seconds).play(
-                seed
-            )
+            run = Run(bot, world(Random(world_seed), name), kinds, schedule, solos, seconds)
+            return await run.play(seed)
 
         return simulate(main, seed=seed)
 
     if script is None:
-        report = play(draw_schedule(plan, list(kinds), rng), plan.seconds)
+        schedule = draw_schedule(plan, list(kinds), rng)
+        report = play(schedule, draw_solos(plan, list(kinds), seed, rng), plan.seconds)
     else:
         report = play(sorted(script, key=lambda trouble: trouble.at))
     if not (shrink and report.violation):

@@ -4,6 +4,7 @@ import json
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from math import ceil
 from random import Random
 from typing import Any
 
@@ -28,18 +29,25 @@ _CUE_SECONDS = 300
 _TIMELINE_EVENTS = 200
 _WATCH_SECONDS = 4  # each event is checked too, and each block with a transaction in it
 _STEADY_SECONDS = 90  # one good moment may be luck, with a halt on its way
+_SECONDS_BETWEEN_SOLOS = 30
 _AFTERMATH_SECONDS = 60
 
 
 @define
 class Run:
-    """Plays `schedule` against the bot for `seconds`, lets it recover, and stops it."""
+    """Plays `schedule` against the bot for `seconds`, lets it recover, and stops it.
+
+    It opens with `solos`, each once the bot has recovered from the one before. While they last, the
+    schedule's trades go on and its faults are left out.
+    """
 
     bot: Bot[Any]
     sandbox: Sandbox
     kinds: Mapping[str, Callable[[Stage], Awaitable[None]]]
     schedule: Sequence[Trouble]
+    solos: Sequence[Trouble]
     seconds: float
+    _in_solos: bool = field(default=False, init=False)
     _process: Process | None = field(default=None, init=False)
     _timekeeper: Timekeeper = field(init=False)
     _stopwatch: Stopwatch = field(factory=Stopwatch, init=False)
@@ -96,16 +104,30 @@ class Run:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(trio.sleep, self.seconds)
                 began = trio.current_time()
+                if self.solos:
+                    nursery.start_soon(self._play_solos, began, process)
                 for trouble in self.schedule:
                     await trio.sleep_until(began + trouble.at)
-                    self._begun.append(trouble)
-                    nursery.start_soon(self._inflict, trouble, process)
+                    if trouble.kind == TRADE or not self._in_solos:
+                        self._begun.append(trouble)
+                        nursery.start_soon(self._inflict, trouble, process)
             for provider in self.sandbox.providers.values():
                 provider.recover()
             emit("drill.calm", "the faults are over")
-            await self._await_recovery(process)
+            await self._await_recovery(process, _STEADY_SECONDS)
             await self._stop(process)
             watching.cancel_scope.cancel()
+
+    async def _play_solos(self, began: float, process: Process) -> None:
+        await trio.sleep(_SECONDS_BETWEEN_SOLOS)
+        self._in_solos = True
+        for solo in self.solos:
+            # With the time at which it began, it is like any other fault in a failure's script.
+            self._begun.append(trouble := evolve(solo, at=ceil(trio.current_time() - began)))
+            await trio.sleep_until(began + trouble.at)
+            await self._inflict(trouble, process)
+            await self._await_recovery(process, _SECONDS_BETWEEN_SOLOS)
+        self._in_solos = False
 
     async def _inflict(self, trouble: Trouble, process: Process) -> None:
         if trouble.cue:
@@ -128,17 +150,19 @@ class Run:
         else:
             self._check(None)
 
-    async def _await_recovery(self, process: Process) -> None:
+    async def _await_recovery(self, process: Process, steady_seconds: float) -> None:
         steady_since, last_problem = now(), None
         with trio.move_on_after(self.sandbox.recovery_seconds):
-            while now() - steady_since < _STEADY_SECONDS:
+            while now() - steady_since < steady_seconds:
                 statistics = process.root.statistics() if process.root else []
                 halts = [f"{s.name} is halted: {s.reason}" for s in statistics if s.reason]
                 if problem := halts[0] if halts else self._shortfall(process):
                     steady_since, last_problem = now(), problem
                 await trio.sleep(_WATCH_SECONDS)
             return
-        self._fail(f"{self.sandbox.recovery_seconds:.0f} s after the last fault, {last_problem}")
+        if self.sandbox.faults.seconds_since():  # a provider's limit may stand through the solos
+            seconds = self.sandbox.recovery_seconds
+            self._fail(f"{seconds:.0f} s after the last fault, {last_problem}")
 
     async def _stop(self, process: Process) -> None:
         """It is judged for a while after its end, too."""

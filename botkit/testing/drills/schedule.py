@@ -1,6 +1,7 @@
 """What happens in a drill, and when."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from math import ceil
 from random import Random
 from typing import Any
 
@@ -12,6 +13,8 @@ TRADE = "trade"
 _STANDING_KINDS = ("metered provider", "batch cap", "range cap", "shuffled replies")
 # Losing the state may cost a whole offer lifetime, which would leave little else tested.
 _WEIGHTS = {"blip": 3, "halt in trouble": 4, "death without state": 0.25}
+_SECONDS_PER_SOLO = 600  # with its recovery, one takes about half of this
+_SOLO_SECONDS = 180, 240  # past any deadline that noticing a fault could fairly be given
 
 
 @frozen
@@ -38,9 +41,13 @@ class Trouble:
 class Scenario:
     """A drill's length and faults: by chance from `kinds`, unless it has a `script`.
 
-    Each seed draws its own subset of the kinds, and how thick and how long they come, since an even
-    mix of everything lets each fault hide the others. The times between faults and between trades
-    are means. The drill is run once for each of `variants`, each of which may change the bot.
+    Faults hide one another, so a drill opens with solos: one kind at a time, for minutes, on a bot
+    that has recovered from the last. Consecutive seeds take turns through all the kinds. The rest
+    of its time is a mix, for which each seed draws its own subset of the kinds, and how thick and
+    how long they come.
+
+    The times between faults and between trades are means. The drill is run once for each of
+    `variants`, each of which may change the bot.
     """
 
     seconds: float = 7200
@@ -66,13 +73,26 @@ def draw_schedule(scenario: Scenario, kinds: Sequence[str], rng: Random) -> list
     return sorted([*faults, *trades], key=lambda trouble: trouble.at)
 
 
+def draw_solos(scenario: Scenario, kinds: Sequence[str], seed: int, rng: Random) -> list[Trouble]:
+    """The faults that this seed plays alone, in order. The run decides when each begins."""
+    if scenario.script is not None or not kinds:
+        return []
+    rota = [kind for kind in kinds for _ in range(ceil(_WEIGHTS.get(kind, 1)))]
+    count, solos = int(scenario.seconds // _SECONDS_PER_SOLO), []
+    for turn in range(seed * count, (seed + 1) * count):
+        lap, place = divmod(turn, len(rota))
+        kind = Random(lap).sample(rota, len(rota))[place]
+        solos.append(Trouble(0, kind, rng.randint(*_SOLO_SECONDS), rng.getrandbits(16)))
+    return solos
+
+
 def _swarm(scenario: Scenario, kinds: Sequence[str], rng: Random) -> list[Trouble]:
     if not kinds:
         return []
     share = rng.choice([0.2, 0.35, 0.6, 1])
     chosen = rng.sample(kinds, max(min(2, len(kinds)), round(share * len(kinds))))
     weights = [_WEIGHTS.get(kind, 1) * rng.choice([1, 1, 3]) for kind in chosen]
-    gap_seconds = scenario.seconds_between_faults * rng.choice([0.75, 1.5, 3])
+    gap_seconds = scenario.seconds_between_faults * rng.choice([0.5, 1, 2])
     lengths = rng.choice([(5, 20), (5, 20, 60, 180), (20, 60, 180, 400)])
     troubles = [
         Trouble(0, kind, scenario.seconds, rng.getrandbits(16))
