@@ -4,6 +4,8 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from math import ceil
 from pathlib import Path
 from threading import Lock
 from typing import Any, TypeVar
@@ -59,12 +61,12 @@ class Database:
     def close(self) -> None:
         self._engine.dispose()
 
-    async def read(self, query: Callable[[Connection], T]) -> T:
-        """Run `query` in a thread, on one snapshot, for ten seconds at most."""
-        return await in_thread(self.read_now, query, abandon=True)
+    async def read(self, query: Callable[[Connection], T], *, seconds: float = _READ_SECONDS) -> T:
+        """Run `query` in a thread, on one snapshot, for `seconds` at most."""
+        return await in_thread(partial(self.read_now, query, seconds=seconds), abandon=True)
 
-    def read_now(self, query: Callable[[Connection], T]) -> T:
-        with _outages(), self._connect() as connection, self._time_limit(connection):
+    def read_now(self, query: Callable[[Connection], T], *, seconds: float = _READ_SECONDS) -> T:
+        with _outages(), self._connect() as connection, self._time_limit(connection, seconds):
             return query(connection)
 
     def lead(self, chain_id: int) -> Connection | None:
@@ -137,15 +139,15 @@ class Database:
             command.upgrade(settings, "head")
 
     @contextmanager
-    def _time_limit(self, connection: Connection) -> Iterator[None]:
+    def _time_limit(self, connection: Connection, seconds: float) -> Iterator[None]:
         if self._postgres:
             connection.execution_options(
                 isolation_level="REPEATABLE READ", postgresql_readonly=True
             )
-            connection.exec_driver_sql(f"SET LOCAL statement_timeout = {_READ_SECONDS * 1000}")
+            connection.exec_driver_sql(f"SET LOCAL statement_timeout = {ceil(seconds * 1000)}")
             yield
             return
-        deadline, driver = time.monotonic() + _READ_SECONDS, connection.connection.driver_connection
+        deadline, driver = time.monotonic() + seconds, connection.connection.driver_connection
         assert driver
         driver.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
         try:
