@@ -31,7 +31,7 @@ def _name(text: str) -> str:
 
 
 def _adapter(name: str, variable: str) -> Any:
-    return setting((ADAPTER_TYPES[name],), env=f"AAVE_{variable}_ADAPTERS")
+    return setting(ADAPTER_TYPES[name], env=f"AAVE_{variable}_ADAPTERS")
 
 
 @frozen(kw_only=True)

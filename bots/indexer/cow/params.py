@@ -16,9 +16,12 @@ def number_at(data: bytes, at: int) -> int:
     return int.from_bytes(data[at : at + 32])
 
 
-def bytes_at(data: bytes, offset_at: int) -> bytes:
-    """The `bytes` that an offset leads to. As in Solidity, its padding is not looked at."""
-    start = number_at(data, offset_at) + 32
+def bytes_at(data: bytes, offset_at: int, *, base: int = 0) -> bytes:
+    """The `bytes` that an offset leads to, counted from `base`. Raises `ValueError`.
+
+    As in Solidity, its padding is not looked at.
+    """
+    start = base + number_at(data, offset_at) + 32
     end = start + number_at(data, start - 32)
     if end > len(data):
         raise ValueError("past the end")
@@ -32,10 +35,11 @@ class Params:
     static_input: bytes
 
     @classmethod
-    def at(cls, data: bytes, offset_at: int = 0) -> Self:
-        """From ABI data, following the offset at `offset_at`. Raises `ValueError`."""
-        struct = data[number_at(data, offset_at) :]
-        return cls(*decode("address,bytes32", struct), bytes_at(struct, 64))  # type: ignore[call-arg]
+    def at(cls, data: bytes, offset_at: int = 0, *, base: int = 0) -> Self:
+        """From ABI data, following an offset that counts from `base`. Raises `ValueError`."""
+        start = base + number_at(data, offset_at)
+        handler, salt = decode("address,bytes32", data[start : start + 64])
+        return cls(handler, salt, bytes_at(data, start + 64, base=start))
 
     @property
     def encoded(self) -> bytes:

@@ -23,7 +23,7 @@ _PLACES = {
     "trade_above_threshold": HANDLERS["TradeAboveThreshold"],
     "settlement": SETTLEMENT,
     "shed_factory": contracts.SHED_FACTORIES[0],
-    "adapter": contracts.ADAPTER_TYPES[ADAPTER_TYPE],
+    "adapter": contracts.ADAPTER_TYPES[ADAPTER_TYPE][0],
 }
 ADAPTER_CODE = from_hex(
     f"0x363d3d373d3d3d363d73{_PLACES['adapter'].hex()}5af43d82803e903d91602b57fd5bf3"
