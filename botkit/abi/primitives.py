@@ -1,6 +1,6 @@
 """Hashes, hex, addresses and 32-byte words."""
 
-import re
+from binascii import unhexlify
 
 import sha3
 from coincurve import PublicKey
@@ -8,7 +8,6 @@ from coincurve import PublicKey
 ZERO_ADDRESS = bytes(20)
 MULTICALL3 = bytes.fromhex("cA11bde05977b3631167028862bE2a173976CA11")  # on nearly every chain
 CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
-_HEX = re.compile("0x[0-9a-fA-F]*")
 
 
 def keccak(*parts: bytes) -> bytes:
@@ -31,9 +30,12 @@ def recover(digest: bytes, signature: bytes) -> bytes | None:
 
 def from_hex(text: str, size: int | None = None) -> bytes:
     """The bytes of `0x...` text, which must be `size` long if that is given."""
-    if not _HEX.fullmatch(text) or len(text) % 2 or size not in (None, len(text) // 2 - 1):
-        raise ValueError(f"must be 0x and {2 * size if size else 'an even number of'} hex digits")
-    return bytes.fromhex(text[2:])
+    if isinstance(text, str) and text[:2] == "0x" and (size is None or len(text) == 2 + 2 * size):
+        try:
+            return unhexlify(text[2:])  # unlike `bytes.fromhex`, it allows no spaces
+        except ValueError:
+            pass
+    raise ValueError(f"must be 0x and {2 * size if size else 'an even number of'} hex digits")
 
 
 def to_hex(data: bytes) -> str:

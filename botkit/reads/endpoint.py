@@ -18,6 +18,9 @@ from botkit.secrets import Secret
 
 T = TypeVar("T")
 
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
+_MOST_BLANKS = 512
+
 
 @frozen
 class Request:
@@ -71,14 +74,14 @@ class Endpoint:
     max_response_bytes: int
     concurrency: int
     cool_until: float = field(default=-inf, init=False)
-    _slots: trio.CapacityLimiter = field(init=False)
-    _urgent_slots: trio.CapacityLimiter = field(init=False)
-    _last_url: tuple[str, httpx.URL] | None = field(default=None, init=False, repr=False)
+    _slots: trio.Semaphore = field(init=False)
+    _urgent_slots: trio.Semaphore = field(init=False)
+    _blanks: dict[str, httpx.Request] = field(factory=dict, init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         # httpcore leaks pool slots when requests are cancelled while queued for one.
-        self._slots = trio.CapacityLimiter(self.concurrency)
-        self._urgent_slots = trio.CapacityLimiter(self.concurrency)
+        self._slots = trio.Semaphore(self.concurrency)
+        self._urgent_slots = trio.Semaphore(self.concurrency)
 
     async def fetch(self, request: Request, *, urgent: bool = False) -> Response:
         """Raises `ProviderError` unless a whole reply comes. No read holds up an `urgent` one."""
@@ -96,12 +99,42 @@ class Endpoint:
                     failure = "network"
         raise ProviderError(self.name, failure)  # out here, httpx's error is not its context
 
-    def _url_of(self, path: str) -> httpx.URL:
-        """Parsing a URL is slow, and most requests go where the last one went."""
-        if self._last_url is None or self._last_url[0] != path:
+    def _build(self, request: Request) -> httpx.Request:
+        """What `client.build_request` would give, in a fraction of its time."""
+        blank = self._blank_for(request)
+        body = b"" if request.body is None else _to_json(request.body).encode()
+        built = httpx.Request(
+            blank.method,
+            blank.url,
+            headers=blank.headers,
+            cookies=self.client.cookies,
+            stream=httpx.ByteStream(body),
+        )
+        if body:
+            built.headers["Content-Length"] = str(len(body))
+        built.read()  # an `Auth` may sign its content
+        return built
+
+    def _blank_for(self, request: Request) -> httpx.Request:
+        """A request's URL and headers, which are kept since most go where an earlier one went."""
+        has_body = request.body is not None
+        params, headers = dict(request.params or {}), dict(request.headers or {})
+        key = repr((request.method, request.path, params, headers, has_body))
+        if key not in self._blanks:
+            if len(self._blanks) >= _MOST_BLANKS:
+                self._blanks.clear()
             url = httpx.URL(self.url.reveal())
-            self._last_url = path, url.copy_with(path=url.path.rstrip("/") + path) if path else url
-        return self._last_url[1]
+            if request.path:
+                url = url.copy_with(path=url.path.rstrip("/") + request.path)
+            if params:
+                url = url.copy_merge_params(params)
+            method = request.method or ("POST" if has_body else "GET")
+            # The client's own headers, but not its cookies, which may change before the next use.
+            merged = self.client.headers.copy()
+            merged.update(headers)
+            body: object = {} if has_body else None
+            self._blanks[key] = httpx.Request(method, url, headers=merged, json=body)
+        return self._blanks[key]
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
         """An `Auth` may read replies, for a token say, and its errors would quote them."""
@@ -116,18 +149,14 @@ class Endpoint:
         raise failure
 
     async def _fetch(self, request: Request) -> Response:
-        url = self._url_of(request.path)
-        if request.params:
-            url = url.copy_merge_params(request.params)
-        method = request.method or ("GET" if request.body is None else "POST")
         content = bytearray()
-        sent = self.client.build_request(method, url, json=request.body, headers=request.headers)
-        async with aclosing(await self._send(sent)) as reply:
+        async with aclosing(await self._send(self._build(request))) as reply:
             async for chunk in reply.aiter_bytes():
                 content += chunk
                 if len(content) > self.max_response_bytes:
                     raise ProviderError(self.name, "too_large", reply.status_code)
-        retry_after, age = reply.headers.get("retry-after"), reply.headers.get("age", "")
+        headers = dict(reply.headers.items())
+        retry_after, age = headers.get("retry-after"), headers.get("age", "")
         return Response(
             self.name,
             reply.status_code,

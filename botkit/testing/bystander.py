@@ -3,6 +3,8 @@
 Nothing is stored or executed: each is worked out from its block when it is asked for.
 """
 
+from functools import lru_cache
+
 from botkit.abi import keccak
 from botkit.testing.evm import EmittedLog, Result, Tx
 from botkit.testing.node import Included, Node, SealedBlock
@@ -16,22 +18,24 @@ _RESULT = Result(True, b"", 22_000, (EmittedLog(CONTRACT, TOPICS, b""),))
 def all_transactions(node: Node, block: SealedBlock) -> tuple[Included, ...]:
     """A block's own transactions, and then the bystander's if the node has one."""
     if node.bystander and block.number:
-        return (*block.transactions, _transaction_in(block, node.chain_id))
+        return (*block.transactions, _transaction_in(block.hash, block.base_fee_wei, node.chain_id))
     return block.transactions
 
 
-def _transaction_in(block: SealedBlock, chain_id: int) -> Included:
+@lru_cache(maxsize=64)
+def _transaction_in(block_hash: bytes, base_fee_wei: int, chain_id: int) -> Included:
     """Its hash ends with the block's number, as the block's own does."""
+    number = int.from_bytes(block_hash[24:])
     tx = Tx(
-        hash=keccak(block.hash)[:24] + block.number.to_bytes(8),
+        hash=keccak(block_hash)[:24] + block_hash[24:],
         sender=_SENDER,
-        nonce=block.number - 1,
+        nonce=number - 1,
         to=CONTRACT,
         data=b"",
         value=0,
         gas=_RESULT.gas_used,
-        max_fee_wei=block.base_fee_wei,
+        max_fee_wei=base_fee_wei,
         tip_wei=0,
         chain_id=chain_id,
     )
-    return Included(tx, _RESULT, block.number, block.base_fee_wei)
+    return Included(tx, _RESULT, number, base_fee_wei)

@@ -1,31 +1,35 @@
 """A real EVM, at Prague rules. This is the only module that knows py-evm."""
 
-import os
 import re
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
-os.environ.setdefault("ETH_HASH_BACKEND", "pysha3")  # six times faster; read at the first hash
-
-import rlp
 from attrs import define, field, frozen
-from eth import exceptions as failures
-from eth.vm import opcode_values
-from eth.vm.execution_context import ExecutionContext
-from eth.vm.forks.prague import PragueVM
-from eth.vm.forks.prague.computation import PragueComputation
-from eth.vm.forks.prague.state import PragueState
-from eth.vm.message import Message
-from eth.vm.spoof import SpoofTransaction
-from eth_keys.exceptions import BadSignature
-from eth_utils.exceptions import ValidationError
 
 from botkit.abi import ZERO_ADDRESS, keccak
-from botkit.chain.transactions.signing import limit_recursion
+from botkit.abi.primitives import CURVE_ORDER
 from botkit.testing.state import Accounts, Cell, State
 
-limit_recursion()
+# Importing py-evm sets the recursion limit to 100,000, under which deeply nested JSON segfaults
+# Python 3.11. So it is put back, and an `Evm` sets what it needs.
+with ExitStack() as _undo:
+    _undo.callback(sys.setrecursionlimit, sys.getrecursionlimit())
+    import rlp
+    from eth import exceptions as failures
+    from eth.vm import opcode_values
+    from eth.vm.execution_context import ExecutionContext
+    from eth.vm.forks.prague import PragueVM
+    from eth.vm.forks.prague.computation import PragueComputation
+    from eth.vm.forks.prague.state import PragueState
+    from eth.vm.message import Message
+    from eth.vm.spoof import SpoofTransaction
+    from eth_keys.exceptions import BadSignature
+    from eth_utils.exceptions import ValidationError
 
+_RECURSION_LIMIT = 12 * 1024  # py-evm's frames for the deepest chain of calls
 BLOCK_GAS = 150_000_000
 CALL_GAS = 50_000_000
 REVERTED = "execution reverted"
@@ -81,11 +85,13 @@ class Result:
     failure: str | None = None
 
 
+@lru_cache(maxsize=64)  # each is seen by the checkers, by every node, and at each broadcast
 def decode_transaction(raw: bytes) -> Tx:
     """Recover a signed transaction's sender, or raise `ValueError`."""
     try:
         tx = _BUILDER.decode(raw)
-        tx.check_signature_validity()
+        if tx.s > CURVE_ORDER // 2:  # as EIP-2 says
+            raise BadSignature
         fields = (tx.sender, tx.nonce, tx.to, tx.data, tx.value, tx.gas)
         return Tx(
             keccak(raw), *fields, tx.max_fee_per_gas, tx.max_priority_fee_per_gas, tx.chain_id
@@ -139,6 +145,14 @@ def _jump_destination(computation: Any) -> None:
         computation.seen = place, list(machine[1]), bytes(machine[2])
 
 
+def _keccak(computation: Any) -> None:
+    """KECCAK256, with a library that is six times faster than the one that py-evm would choose."""
+    start, size = computation.stack_pop_ints(2)
+    computation.extend_memory(start, size)
+    computation.consume_gas(30 + 6 * ((size + 31) // 32), reason="KECCAK256")
+    computation.stack_push_bytes(keccak(computation.memory_read_bytes(start, size)))
+
+
 def _with_effect(opcode: int) -> Callable[[Any], None]:
     """An opcode by which one turn of a loop may differ from the next, unseen in the frame."""
     run: Any = PragueComputation.opcodes[opcode]
@@ -157,10 +171,15 @@ class _Computation(PragueComputation):
     opcodes: ClassVar[Any] = {  # type: ignore[misc]
         **PragueComputation.opcodes,
         opcode_values.JUMPDEST: _jump_destination,
+        opcode_values.SHA3: _keccak,
         opcode_values.GAS: _with_effect(opcode_values.GAS),
         opcode_values.SSTORE: _with_effect(opcode_values.SSTORE),
         opcode_values.TSTORE: _with_effect(opcode_values.TSTORE),
     }
+
+    def extend_memory(self, start_position: int, size: int) -> None:
+        if start_position + size > len(self._memory):  # py-evm would work out that it costs nothing
+            super().extend_memory(start_position, size)
 
 
 _FAILURES: Mapping[type, str] = {
@@ -222,9 +241,10 @@ class _State(PragueState):
 
 
 class Evm:
-    """Runs code on a `State`."""
+    """Runs code on a `State`. Making one sets Python's recursion limit to what py-evm needs."""
 
     def __init__(self, chain_id: int) -> None:
+        sys.setrecursionlimit(_RECURSION_LIMIT)
         self._chain_id = chain_id
         self._recent: dict[object, _Recent] = {}
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import httpx
@@ -11,10 +12,32 @@ from botkit.ops.web import Handler
 Json = dict[str, Any]
 
 
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class JsonResponse(httpx.Response):
+    """As `httpx.Response(200, json=body)`, which would be a tenth of a simulation's time."""
+
+    def __init__(self, body: object) -> None:
+        content = _to_json(body).encode()
+        headers = [
+            (b"Content-Length", b"%d" % len(content)),
+            (b"Content-Type", b"application/json"),
+        ]
+        super().__init__(200, headers=headers, stream=httpx.ByteStream(content))
+        self._content = content  # all that `read` would do, through four layers of generators
+
+
+@lru_cache(maxsize=16)
+def parse_body(content: bytes) -> Any:
+    """`json.loads`, once for all the layers that a request passes. Do not change the result."""
+    return json.loads(content)
+
+
 def calls_in(request: httpx.Request) -> list[Json]:
     """A request's one call, or its batch. There are none if it is not well-formed JSON-RPC."""
     try:
-        body = json.loads(request.content) if b'"method"' in request.content else []
+        body = parse_body(request.content) if b'"method"' in request.content else []
     except (ValueError, RecursionError):
         return []
     calls = body if isinstance(body, list) else [body]
@@ -50,7 +73,7 @@ def replies_in(response: httpx.Response, calls: Sequence[Json]) -> list[Json] | 
 
 def respond(request: httpx.Request, replies: Sequence[Json]) -> httpx.Response:
     """A batch gets a list, and a lone call gets its reply."""
-    return httpx.Response(200, json=replies if is_batch(request) else replies[0])
+    return JsonResponse(replies if is_batch(request) else replies[0])
 
 
 async def answer_some(

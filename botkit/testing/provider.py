@@ -170,7 +170,8 @@ class Provider:
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
         self.requests += 1
-        self.calls.update(call["method"] for call in calls_in(request))
+        for call in calls_in(request):
+            self.calls[call["method"]] += 1
         await trio.sleep(self.latency_seconds)
         if self._next or trio.current_time() < self._until:
             self.failures += 1

@@ -1,6 +1,5 @@
 """JSON-RPC in front of the embedded node, worded as geth words it."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
@@ -18,6 +17,7 @@ from botkit.testing.evm import (
     decode_transaction,
     intrinsic_gas,
 )
+from botkit.testing.jsonrpc import JsonResponse, parse_body
 from botkit.testing.logs import logs_bloom, logs_of, matching_logs, place
 from botkit.testing.multicall import aggregate_views
 from botkit.testing.node import Included, Node, Rejected, SealedBlock
@@ -72,17 +72,17 @@ class RpcServer:
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
         try:
-            body = json.loads(request.content)
+            body = parse_body(request.content)
         except (ValueError, RecursionError):
-            return httpx.Response(200, json=_failure(None, _RpcError(-32700, "parse error")))
+            return JsonResponse(_failure(None, _RpcError(-32700, "parse error")))
         head, self._pinned = self.node.sync().number, {}
         frozen_at = head if self.frozen_at is None else self.frozen_at
         self._height = max(0, min(head - self.lag_blocks, frozen_at))
         if not isinstance(body, list):
-            return httpx.Response(200, json=self._answer(body))
+            return JsonResponse(self._answer(body))
         if len(body) > self.max_batch:
-            return httpx.Response(200, json=[_failure(None, _RpcError(-32600, "batch too large"))])
-        return httpx.Response(200, json=[self._answer(call) for call in body])
+            return JsonResponse([_failure(None, _RpcError(-32600, "batch too large"))])
+        return JsonResponse([self._answer(call) for call in body])
 
     def _answer(self, request: Any) -> dict[str, Any]:
         if not isinstance(request, dict):
