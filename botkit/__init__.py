@@ -19,7 +19,7 @@ from botkit.actors import (
     ResumePolicy,
     Supervisor,
 )
-from botkit.events import Event, emit, listen
+from botkit.events import Event, emit, listen, muted
 from botkit.runtime import in_thread, now
 
 __all__ = [
@@ -40,5 +40,6 @@ __all__ = [
     "emit",
     "in_thread",
     "listen",
+    "muted",
     "now",
 ]

@@ -28,6 +28,14 @@ class Event:
     fields: Mapping[str, Any]
 
 
+class ReadRetry(Event):
+    """A failed attempt at a read, which will be tried again. Its `RetryPolicy` gives it a name."""
+
+
+class ReadUnavailable(Event):
+    """A read that has given up. Its `RetryPolicy` gives it a name."""
+
+
 Listener = Callable[[Event], object]
 
 _listeners: ContextVar[tuple[Listener, ...]] = ContextVar("botkit.listeners", default=())
@@ -36,7 +44,12 @@ _log = logging.getLogger("botkit")
 
 def emit(name: str, message: str, /, level: Level = "info", **fields: Any) -> None:
     """Report an event to every listener, or to the `botkit` logger if there is none."""
-    _tell(_listeners.get() or (_to_logging,), Event(now(), level, name, message, fields))
+    report(Event(now(), level, name, message, fields))
+
+
+def report(event: Event) -> None:
+    """As `emit`, for an event that is already made."""
+    _tell(_listeners.get() or (_to_logging,), event)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import trio
 from attrs import define
 
 from botkit import runtime
-from botkit.events import emit
+from botkit.events import Event, ReadRetry, ReadUnavailable, report
 from botkit.reads.endpoint import Endpoint
 from botkit.reads.errors import ProviderError
 from botkit.reads.policy import RetryPolicy
@@ -20,13 +20,15 @@ class Failover:
     """Stays with the first of `endpoints` until it fails, and tries each other before it waits.
 
     With `cooldowns`, what remains of a `Retry-After` when a read gives up is a time in which that
-    endpoint is not asked.
+    endpoint is not asked. A `background` one obeys cooldowns but starts none, and reports its
+    failures only as `read.background`, at debug level.
     """
 
     name: str
     endpoints: list[Endpoint]
     policy: RetryPolicy
     cooldowns: bool
+    background: bool = False
 
     def demote(self, endpoint: Endpoint) -> None:
         """Make an endpoint the last to be tried."""
@@ -59,11 +61,18 @@ class Failover:
             if wait is None:
                 self._start_cooldowns(failures)
                 message = f"{error}; giving up after attempt {attempts}"
-                emit(self.policy.unavailable_event, message, "error", **fields)
+                name = self.policy.unavailable_event
+                self._report(ReadUnavailable(runtime.now(), "error", name, message, fields))
                 raise error
             message = f"{error}; retrying in {wait:.2f} s"
-            emit(self.policy.retry_event, message, "warning", wait_seconds=round(wait, 3), **fields)
+            name, fields = self.policy.retry_event, {"wait_seconds": round(wait, 3), **fields}
+            self._report(ReadRetry(runtime.now(), "warning", name, message, fields))
             await trio.sleep(wait)
+
+    def _report(self, event: Event) -> None:
+        if self.background:
+            event = Event(event.time, "debug", "read.background", event.message, event.fields)
+        report(event)
 
     def _usable(self) -> Sequence[Endpoint]:
         if not self.cooldowns:
@@ -80,7 +89,7 @@ class Failover:
 
     def _start_cooldowns(self, failures: Mapping[Endpoint, tuple[ProviderError, float]]) -> None:
         for endpoint, (error, failed_at) in failures.items():
-            if self.cooldowns and error.retry_after:
+            if self.cooldowns and error.retry_after and not self.background:
                 endpoint.cool_until = max(endpoint.cool_until, failed_at + error.retry_after)
 
 

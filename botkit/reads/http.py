@@ -138,6 +138,11 @@ class HttpClient:
         """For how long, in all, `requests_per_second` has held requests back."""
         return self._pace.waited_seconds
 
+    @property
+    def spare_requests(self) -> float:
+        """How many requests could go now without waiting for `requests_per_second`."""
+        return self._pace.spare
+
     def rotate(self) -> None:
         """Prefer the next URL from now on."""
         self.failover.demote(self.failover.endpoints[0])

@@ -18,6 +18,13 @@ class TokenBucket:
         self._full_at = -inf
         self._queue = trio.Lock()
 
+    @property
+    def spare(self) -> float:
+        """How many requests could go now without waiting."""
+        if not self._gap_seconds:
+            return inf
+        return self._burst - max(0, self._full_at - trio.current_time()) / self._gap_seconds
+
     async def take(self) -> None:
         """Wait for one request's turn."""
         if not self._gap_seconds:

@@ -9,7 +9,7 @@ import trio
 
 from botkit.actors import stop_on_signals
 from botkit.config import ConfigError
-from botkit.events import emit
+from botkit.events import ReadRetry, emit
 from botkit.ops import Invocation
 from botkit.ops.web import serve
 from botkit.testing.drills.command import program, run_drills
@@ -35,7 +35,7 @@ def demo(call: Invocation[Any]) -> int:
         totals = {
             "transactions": len(mined),
             "gas": sum(event.fields["gas_used"] for event in mined),
-            "retries": sum("wait_seconds" in event.fields for event in events),
+            "retries": sum(isinstance(event, ReadRetry) for event in events),
             "halts": len(events.named("bot.halted")),
         }
         message = ", ".join(f"{name}: {count:,}" for name, count in totals.items())

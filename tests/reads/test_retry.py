@@ -231,7 +231,8 @@ async def test_pacing_spaces_out_concurrent_requests():
 @simulated
 async def test_a_burst_goes_at_once_and_the_rest_is_paced():
     http = client(Provider.scripted({"value": 1}), requests_per_second=2, burst=10)
-    for _ in range(10):
+    for sent in range(10):
+        assert http.spare_requests == 10 - sent
         await http.read("/", value)
     assert (trio.current_time(), http.paced_seconds) == (0, 0)
     for _ in range(10):

@@ -49,8 +49,8 @@ def test_each_seed_draws_its_own_subset_of_faults_and_all_are_drawn():
 
 
 @pytest.mark.parametrize("first_seed", [0, 7, 10**9])
-def test_any_seven_consecutive_seeds_play_every_kind_alone(first_seed):
-    seeds = range(first_seed, first_seed + 7)
+def test_any_eight_consecutive_seeds_play_every_kind_alone(first_seed):
+    seeds = range(first_seed, first_seed + 8)
     solos = [draw_solos(Scenario(), list(KINDS), seed, Random(seed)) for seed in seeds]
     assert {solo.kind for drawn in solos for solo in drawn} == set(KINDS)
 
@@ -65,7 +65,7 @@ def test_a_solo_meets_a_recovered_bot_and_no_other_fault_and_then_the_mix_begins
         await KINDS["outage"](stage)
         met.append(alone and not began_halted and stage.seconds >= 180)
 
-    scenario = Scenario(seconds=1800, kinds={"outage": outage}, seconds_between_faults=100)
+    scenario = Scenario(seconds=2400, kinds={"outage": outage}, seconds_between_faults=100)
     assert drill(bot, 1, scenario).violation is None
     assert met[:3] == [True] * 3
     assert False in met[3:]

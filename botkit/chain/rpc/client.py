@@ -78,6 +78,16 @@ class Rpc:
         view._urgent, view._failover = True, evolve(self._failover, cooldowns=False)
         return view
 
+    def background(self) -> Self:
+        """A view for reads that nothing else may suffer from, such as those of a report.
+
+        It shares the budget and obeys cooldowns, but its failures start none, and change only its
+        own order of URLs. They are reported as `read.background`, at debug level.
+        """
+        view, urls = copy(self), list(self._failover.endpoints)
+        view._failover = view._preference = evolve(self._failover, endpoints=urls, background=True)
+        return view
+
     def rotate(self) -> None:
         """Prefer the next URL from now on."""
         self._failover.demote(self._failover.endpoints[0])

@@ -11,7 +11,7 @@ from typing import Any
 import trio
 from attrs import define, evolve, field
 
-from botkit.events import Event, emit, listen
+from botkit.events import Event, ReadRetry, emit, listen
 from botkit.ops import Bot
 from botkit.ops.output import jsonable
 from botkit.runtime import now
@@ -29,7 +29,8 @@ _CUE_SECONDS = 300
 _TIMELINE_EVENTS = 200
 _WATCH_SECONDS = 4  # each event is checked too, and each block with a transaction in it
 _STEADY_SECONDS = 90  # one good moment may be luck, with a halt on its way
-_SECONDS_BETWEEN_SOLOS = 30
+_SOLO_STEADY_SECONDS = 30
+_SOLO_GAP_SECONDS = 200  # for so long, a checker may take the last fault as an excuse
 _AFTERMATH_SECONDS = 60
 
 
@@ -119,14 +120,16 @@ class Run:
             watching.cancel_scope.cancel()
 
     async def _play_solos(self, began: float, process: Process) -> None:
-        await trio.sleep(_SECONDS_BETWEEN_SOLOS)
+        await trio.sleep(_SOLO_STEADY_SECONDS)
         self._in_solos = True
         for solo in self.solos:
             # With the time at which it began, it is like any other fault in a failure's script.
             self._begun.append(trouble := evolve(solo, at=ceil(trio.current_time() - began)))
             await trio.sleep_until(began + trouble.at)
             await self._inflict(trouble, process)
-            await self._await_recovery(process, _SECONDS_BETWEEN_SOLOS)
+            calm_at = trio.current_time() + _SOLO_GAP_SECONDS
+            await self._await_recovery(process, _SOLO_STEADY_SECONDS)
+            await trio.sleep_until(calm_at)
         self._in_solos = False
 
     async def _inflict(self, trouble: Trouble, process: Process) -> None:
@@ -200,7 +203,7 @@ class Run:
         if event.level != "debug":
             message, shown = map(self._without_folder, (event.message, written))
             self._timeline.append(evolve(event, message=message, fields=json.loads(shown)))
-        self._counts["retries"] += "wait_seconds" in fields
+        self._counts["retries"] += isinstance(event, ReadRetry)
         if name == "bot.started":
             self._halted_at.clear()
         elif name == "bot.halted":

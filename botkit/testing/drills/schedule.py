@@ -13,7 +13,7 @@ TRADE = "trade"
 _STANDING_KINDS = ("metered provider", "batch cap", "range cap", "shuffled replies")
 # Losing the state may cost a whole offer lifetime, which would leave little else tested.
 _WEIGHTS = {"blip": 3, "halt in trouble": 4, "death without state": 0.25}
-_SECONDS_PER_SOLO = 600  # with its recovery, one takes about half of this
+_SECONDS_PER_SOLO = 720  # with its recovery, one takes about half of this
 _SOLO_SECONDS = 180, 240  # past any deadline that noticing a fault could fairly be given
 
 

@@ -289,3 +289,21 @@ async def test_block_time_is_measured_and_a_moving_moment_costs_a_call_or_two(se
     provider.calls.clear()
     await rpc.block_at(node.sync().timestamp - 21_600)
     assert provider.calls.total() <= 2
+
+
+@simulated
+async def test_a_background_read_that_fails_costs_the_others_nothing(node):
+    first, second = Provider(RpcServer(node)), Provider(RpcServer(node))
+    rpc = connect(first, second)
+    background = rpc.background()
+    for provider in (first, second):
+        provider.fail(rate_limited(120))
+    with capture_events() as events, pytest.raises(ProviderError):
+        await background.head()
+    assert events.named("read.background")
+    assert not complaints(events)
+    first.recover()
+    background.rotate()
+    refused = second.requests
+    await rpc.head()
+    assert second.requests == refused
