@@ -336,7 +336,12 @@ def test_state_files(tmp_path):
     state = vectors("midnight/state")
     for file in state["files"]:
         (tmp_path / file["name"]).write_text(file["text"])
-    whose = tmp_path, from_hex(state["maker"]), [from_hex(each) for each in state["marketIds"]]
+    whose = (
+        tmp_path,
+        8453,
+        from_hex(state["maker"]),
+        [from_hex(each) for each in state["marketIds"]],
+    )
     assert sorted(map(to_hex, adoption.ladder_groups(*whose))) == sorted(state["ladderGroupIds"])
     assert sorted(map(to_hex, adoption.bootstrap_groups(*whose))) == sorted(
         state["bootstrapGroupIds"]

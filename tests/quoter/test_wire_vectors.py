@@ -6,15 +6,16 @@ from attrs import evolve
 from botkit.abi import Contract, decode, from_hex, keccak, selector, to_hex, words
 from botkit.chain import LocalSigner
 from botkit.config import Secret
-from botkit.testing import Node, Reverted, simulate
+from botkit.testing import Reverted, simulate
 from bots.quoter.midnight import contracts, payload, ticks
 from bots.quoter.midnight.contracts import MIDNIGHT, Midnight, Ratifier
+from bots.quoter.midnight.deployments import RatifierKind
 from bots.quoter.midnight.market import MAX_CAP, Position
 from bots.quoter.midnight.offers import NO_GROUP, group_id
-from bots.quoter.midnight.trees import EMPTY_LEAF, Item, Tree, proven_root, tree_type_hash
-from bots.quoter.sandbox.venue import TAKER, Venue, take, touch
+from bots.quoter.midnight.trees import Item, Tree, padding_leaf, proven_root, tree_type_hash
+from bots.quoter.sandbox.venue import Venue, take
 from tests.support import vectors
-from tests.support.midnight import market_of, offer_of
+from tests.support.midnight import argument, market_of, offer_of, stand_in
 
 pytestmark = pytest.mark.vectors
 
@@ -59,7 +60,7 @@ def test_market_ids_and_accrual():
 
 def test_offer_hashes_and_groups():
     cases = vectors("midnight/offers")
-    assert to_hex(EMPTY_LEAF) == cases["emptyOfferHash"]
+    assert to_hex(padding_leaf(RatifierKind.ECRECOVER)) == cases["emptyOfferHash"]
     for c in cases["offers"]:
         offer = offer_of(c["offer"], cases["markets"])
         assert to_hex(offer.hash) == c["hash"]
@@ -83,7 +84,7 @@ def test_trees_signatures_and_proofs():
         for proof in c["proofs"]:
             item = items[int(proof["leafIndex"])]
             assert to_hex(item.ratifier_data) == proof["ratifierData"]
-            assert proven_root(item, signed=bool(signature)) == tree.root
+            assert proven_root(item) == tree.root
         assert to_hex(keccak(payload.inflate(payload.encode(items)))) == c["itemsAbiKeccak"]
         assert payload.decode(from_hex(c["payload"])) == items
 
@@ -134,21 +135,6 @@ def test_calldata_of_every_call_that_the_quoter_makes():
             assert (call.to, to_hex(call.data)) == (from_hex(c["to"]), c["data"])
             built.add(name)
     assert built == builders.keys()
-
-
-def argument(value):
-    if isinstance(value, list):
-        return [argument(each) for each in value]
-    return (
-        value if isinstance(value, bool) else from_hex(value) if value[:2] == "0x" else int(value)
-    )
-
-
-def stand_in(market, genesis_time):
-    node = Node(contracts.CHAIN_ID, block_seconds=1, genesis_time=genesis_time)
-    Venue(node).install()
-    node.transact(TAKER, touch(market))
-    return node
 
 
 def set_settlement_fees(node, market, cbps):

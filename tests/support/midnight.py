@@ -3,11 +3,12 @@
 import re
 
 from botkit.abi import MULTICALL3, Call, Contract, decode, from_hex, keccak, selector, to_hex, words
+from botkit.testing import Node
 from bots.quoter.midnight import contracts
 from bots.quoter.midnight.contracts import MEMPOOL, MIDNIGHT, SET_CONSUMED
 from bots.quoter.midnight.market import COLLATERAL_TYPE, MARKET_ABI, MARKET_TYPE, Collateral, Market
 from bots.quoter.midnight.offers import OFFER_ABI, OFFER_TYPE, Offer
-from bots.quoter.sandbox.venue import TAKER, touch
+from bots.quoter.sandbox.venue import TAKER, Venue, touch
 from tests.support import ROOT
 from tests.support.npm import npm_file
 
@@ -29,13 +30,27 @@ def snake(name):
     return re.sub("[A-Z]", lambda match: "_" + match[0].lower(), name)
 
 
-def offer_of(json, markets):
-    def value(text):
-        return text if isinstance(text, bool) else from_hex(text) if text[:2] == "0x" else int(text)
+def argument(value):
+    """A value of the vectors', as a call takes it."""
+    if isinstance(value, list):
+        return [argument(member) for member in value]
+    if isinstance(value, str):
+        return from_hex(value) if value.startswith("0x") else int(value)
+    return value
 
-    fields = {snake(name): value(text) for name, text in json.items() if name != "market"}
+
+def offer_of(json, markets):
+    fields = {snake(name): argument(text) for name, text in json.items() if name != "market"}
     fields["receiver"] = fields.pop("receiver_if_maker_is_seller")
     return Offer(market=market_of(markets[json["market"]]), **fields)
+
+
+def stand_in(market, genesis_time):
+    """A node with the stand-in contracts and this market, that seals a block a second."""
+    node = Node(market.chain_id, block_seconds=1, genesis_time=genesis_time)
+    Venue(node).install()
+    node.transact(TAKER, touch(market))
+    return node
 
 
 def _swaps():

@@ -31,19 +31,23 @@ class IncompleteScan(Outage):
 
 @define
 class Discovery:
-    """Notes what it finds in the ledger as `unknown`: only the chain can say when that is gone."""
+    """Notes what it finds in the ledger as `unknown`: only the chain can say when that is gone.
+
+    Logs are searched for offers in the configured loan token, or in `every_token`.
+    """
 
     config: Essentials
     rpc: Rpc
     ledger: Ledger
+    every_token: bool = field(default=False, kw_only=True)
+    _mempool: Mempool = field(init=False)
     _began_at: float = field(factory=now, init=False)
     _caught_up: bool = field(default=False, init=False)
     _head: Block | None = field(default=None, init=False)  # where the scan began
     _unseen: range = field(default=range(0), init=False)
 
-    @property
-    def _mempool(self) -> Mempool:
-        return Mempool(self.rpc, self.config.maker, self.config.contracts.loan_asset_address)
+    def __attrs_post_init__(self) -> None:
+        self._mempool = Mempool(self.config, self.rpc, self.every_token)
 
     @property
     def may_have_missed_offers(self) -> bool:

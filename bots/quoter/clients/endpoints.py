@@ -7,7 +7,7 @@ from botkit.abi import to_hex
 from botkit.chain import Batch, Block, Rpc
 from botkit.reads import ProviderError
 from bots.quoter.clients.chain import OLDEST_HEAD_SECONDS
-from bots.quoter.clients.mempool import PUBLICATIONS, Mempool
+from bots.quoter.clients.mempool import Mempool, publications
 from bots.quoter.config import Config
 from bots.quoter.midnight import blue
 from bots.quoter.midnight.contracts import SETTER
@@ -25,8 +25,8 @@ async def check_node(rpc: Rpc, config: Config) -> Check:
     read = partial(_read, rpc)
 
     async def old_logs(head: Block) -> None:
-        first = await Mempool(rpc, maker, token).lifetime_start(head)
-        await rpc.logs_between(first, first, [PUBLICATIONS])
+        first = await Mempool(config, rpc).lifetime_start(head)
+        await rpc.logs_between(first, first, [publications(config.chain.deployment)])
 
     transfer = {"from": to_hex(maker.address), "to": to_hex(maker.address)}
     trials: dict[str, _Trial] = {

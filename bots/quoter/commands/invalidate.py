@@ -13,11 +13,13 @@ from bots.quoter.clients.connections import open_api, open_node
 from bots.quoter.clients.discovery import Discovery, IncompleteScan
 from bots.quoter.config import Essentials
 from bots.quoter.ledger import Ledger, open_ledger
+from bots.quoter.midnight.contracts import Ratifier
 from bots.quoter.midnight.market import MAX_CAP
 from bots.quoter.midnight.ticks import MAX_TICK
 from bots.quoter.policies import Group, Publication
 from bots.quoter.tree import add_keepers
 
+_GROUPS_KEY = b"\0"  # starts the key of a record that is there only to have its groups spent
 _CancelAll = Callable[[Sequence[bytes]], Awaitable[None]]
 _Work = Callable[[_CancelAll], Awaitable[IncompleteScan | None]]
 
@@ -87,7 +89,7 @@ async def _cancel_everything(
         with suppress(Outage):  # it is asked for again below
             await cancel(known)
     try:
-        await Discovery(config, rpc, ledger).scan()
+        await Discovery(config, rpc, ledger, every_token=True).scan()
     except IncompleteScan as error:
         incomplete = error
     try:
@@ -96,7 +98,30 @@ async def _cancel_everything(
         message = "no API: offers that outlive setup.offerLifetimeSeconds may be missed"
         emit("invalidate.partial", message, "warning")
     await cancel([publication.key for publication in ledger.watched(now())])
+    if revivable := _note_revivable_groups(config, ledger):
+        await cancel(revivable)
     return incomplete
+
+
+def _note_revivable_groups(config: Essentials, ledger: Ledger) -> list[bytes]:
+    """Give their own records to the groups of others' trees whose roots can be ratified again.
+
+    Whoever made such a tree may hold a signature that revives it; only spending its groups is
+    final. This bot signs nothing of the kind, so withdrawing a root is enough for its own.
+    """
+    keys = []
+    for tree in ledger.all():
+        by_call = (
+            tree.ratifier and not Ratifier(tree.ratifier, config.maker.address).needs_signature
+        )
+        if tree.kind == "unknown" and by_call and now() <= tree.expiry:
+            keys.append(key := _GROUPS_KEY + tree.key)
+            # With no market, it neither keeps one unquoted nor doubles the tree's exposure there.
+            groups = tuple(Group(group.id, False, (MAX_TICK,), group.cap) for group in tree.groups)
+            ledger.note(
+                Publication(key=key, kind="unknown", markets=(), groups=groups, expiry=tree.expiry)
+            )
+    return keys
 
 
 async def _note_listed(config: Essentials, ledger: Ledger) -> None:
@@ -114,6 +139,6 @@ async def _cancel_group(ledger: Ledger, group_id: bytes, cancel: _CancelAll) -> 
     group = Group(group_id, False, (MAX_TICK,), MAX_CAP)
     holders = (known for known in ledger.all() if group_id in (g.id for g in known.groups))
     expiry = max([int(now()) + 3600, *(holder.expiry for holder in holders)])
-    key = b"\0" + group_id
+    key = _GROUPS_KEY + group_id
     ledger.note(Publication(key=key, kind="unknown", markets=(), groups=(group,), expiry=expiry))
     await cancel([key])

@@ -2,14 +2,15 @@
 
 from attrs import frozen
 
+from botkit.abi import checksummed
 from botkit.config import EthAddress, Url, WebsocketUrl, rule, setting
-from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER
+from bots.quoter.midnight.deployments import BASE, DEPLOYMENTS, RATIFIERS, Deployment
 from bots.quoter.policies.settings import Problems
 
 
 @frozen(kw_only=True)
 class ChainSettings:
-    id: int = setting(CHAIN_ID, env="CHAIN_ID")
+    id: int = setting(BASE.chain_id, env="CHAIN_ID")
     rpc_url: Url = setting(env="RPC_URL")
     fallback_rpc_urls: tuple[Url, ...] = setting((), env="FALLBACK_RPC_URLS")
     ws_url: WebsocketUrl | None = setting(None, env="WS_URL")
@@ -18,10 +19,15 @@ class ChainSettings:
     rpc_batch_calls: int | None = setting(None, env="RPC_BATCH_CALLS", least=1)
     rpc_log_blocks: int | None = setting(None, env="RPC_LOG_BLOCKS", least=1)
 
+    @property
+    def deployment(self) -> Deployment:
+        return DEPLOYMENTS[self.id]
+
     @rule
-    def _is_base(self) -> Problems:
-        if self.id != CHAIN_ID:
-            yield "id", f"must be {CHAIN_ID}, as Midnight is on Base alone"
+    def _has_midnight(self) -> Problems:
+        if self.id not in DEPLOYMENTS:
+            choices = (f"{chain.chain_id} ({chain.name})" for chain in DEPLOYMENTS.values())
+            yield "id", f"must be {' or '.join(choices)}"
 
 
 @frozen(kw_only=True)
@@ -32,5 +38,19 @@ class Contracts:
 
     @rule
     def _ratifier_is_known(self) -> Problems:
-        if self.ratifier_address not in (ECRECOVER, SETTER):
-            yield "ratifierAddress", "must be Base's Ecrecover ratifier or its Setter ratifier"
+        if self.ratifier_address not in RATIFIERS:
+            yield "ratifierAddress", "must be Morpho's Ecrecover, Setter, Price or Rate ratifier"
+
+
+def misplaced_contracts(chain: ChainSettings, contracts: Contracts) -> Problems:
+    """The addresses in `contracts` that are not those of the configured chain."""
+    here = chain.deployment
+    if contracts.midnight_address != here.midnight:
+        yield "contracts.midnightAddress", f"must be {checksummed(here.midnight)} on {here.name}"
+    if contracts.ratifier_address not in here.ratifiers:
+        kind = RATIFIERS[contracts.ratifier_address]
+        (address,) = (address for address in here.ratifiers if here.ratifiers[address] is kind)
+        yield (
+            "contracts.ratifierAddress",
+            f"must be {checksummed(address)} for {kind} on {here.name}",
+        )

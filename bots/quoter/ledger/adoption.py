@@ -10,6 +10,7 @@ from botkit.abi import checksummed, from_hex, keccak, to_hex
 from botkit.ops import CommandFailed
 from bots.quoter.config import Essentials
 from bots.quoter.ledger.store import Ledger
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.market import MAX_CAP
 from bots.quoter.midnight.ticks import MAX_TICK
 from bots.quoter.policies import Group, Publication
@@ -29,11 +30,12 @@ def adopt(config: Essentials, state_home: Path, ledger: Ledger, *, emergency: bo
         (bootstrap_groups, config.allowlist),
     ):
         try:
-            caps |= read(folder, maker, market_ids)
+            caps |= read(folder, config.chain.id, maker, market_ids)
         except CommandFailed as failure:
             if not emergency:
                 raise
             emit("journal.damaged", str(failure), "error")
+    _report_kernel_ledgers(folder, config.chain.id)
     owned = {
         group.id for known in ledger.all() if known.kind != "unknown" for group in known.groups
     }
@@ -44,16 +46,37 @@ def adopt(config: Essentials, state_home: Path, ledger: Ledger, *, emergency: bo
         ledger.note(Publication(key=key, kind="adopted", markets=(), groups=groups, expiry=NEVER))
 
 
-def ladder_groups(folder: Path, maker: bytes, market_ids: Sequence[bytes]) -> dict[bytes, int]:
-    """Each group's cap, by id."""
-    strategy = {"strategy": "ladder", "maker": checksummed(maker)}
-    older = {**strategy, "marketIds": sorted(map(to_hex, market_ids))}
-    return _read(_path(folder, strategy), _ladder) or _read(_path(folder, older), _ladder)
+def ladder_groups(
+    folder: Path, chain_id: int, maker: bytes, market_ids: Sequence[bytes]
+) -> dict[bytes, int]:
+    """Each group's cap, by id, from the ladder's files of every generation."""
+    owner = {"maker": checksummed(maker)}
+    groups = dict[bytes, int]()
+    if chain_id == BASE.chain_id:  # files had no chain in their names while there was no other
+        by_markets = {"strategy": "ladder", **owner, "marketIds": sorted(map(to_hex, market_ids))}
+        groups = _read(_path(folder, {"strategy": "ladder", **owner}), _ladder)
+        groups = groups or _read(_path(folder, by_markets), _ladder)
+    by_chain = {"strategy": "ladder", "chainId": chain_id, **owner}
+    return groups | _read(_path(folder, by_chain), _ladder)
 
 
-def bootstrap_groups(folder: Path, maker: bytes, market_ids: Sequence[bytes]) -> dict[bytes, int]:
+def bootstrap_groups(
+    folder: Path, chain_id: int, maker: bytes, market_ids: Sequence[bytes]
+) -> dict[bytes, int]:
+    """As `ladder_groups`, from the bootstrap's files."""
     strategy = {"maker": checksummed(maker), "marketIds": sorted(map(to_hex, market_ids))}
-    return _read(_path(folder, strategy), _bootstrap)
+    groups = _read(_path(folder, strategy), _bootstrap) if chain_id == BASE.chain_id else {}
+    return groups | _read(_path(folder, {"chainId": chain_id, **strategy}), _bootstrap)
+
+
+def _report_kernel_ledgers(folder: Path, chain_id: int) -> None:
+    """Each is named for its signer, which may be any delegate of the maker's."""
+    for path in sorted(folder.glob(f"kernel-{chain_id}-0x{'[0-9a-f]' * 40}.json")):
+        message = (
+            f"{path} is a ledger of Morpho's quoter 1.0, which is not adopted; if it is this"
+            " maker's, stop that quoter, and `invalidate` any offers that it left"
+        )
+        emit("adoption.skipped", message, "warning", path=str(path))
 
 
 def _path(folder: Path, strategy: object) -> Path:

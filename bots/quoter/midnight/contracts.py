@@ -1,32 +1,47 @@
-"""Midnight's contracts on Base, and the calls that a maker makes to them."""
+"""The calls that a maker makes to Midnight's contracts."""
 
 from collections.abc import Sequence
 from functools import lru_cache
 
 from attrs import frozen
 
-from botkit.abi import Call, Contract, from_hex, keccak, selector
+from botkit.abi import Call, Contract, keccak, selector
 from bots.quoter.midnight import payload
+from bots.quoter.midnight.deployments import BASE, DEPLOYMENTS, RATIFIERS, Deployment, RatifierKind
 from bots.quoter.midnight.market import MARKET_ABI, MAX_CAP, Market, MarketState, Position
 from bots.quoter.midnight.trees import Item
 
-CHAIN_ID = 8453
-MIDNIGHT = from_hex("0xAdedD8ab6dE832766Fedf0FaC4992E5C4D3EA18A")
-MEMPOOL = from_hex("0xdD6DCE32e21f7b020898a8258dA37355b4017993")
-ECRECOVER = from_hex("0xd6e70365C8E8DDa9a4ca662C07bbE663b017755E")
-SETTER = from_hex("0x800B5F12A61B8198a5a6EfD794Cac6699B294d63")
-USDC = from_hex("0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913")
+CHAIN_ID = BASE.chain_id
+MIDNIGHT = BASE.midnight
+MEMPOOL = BASE.mempool
+ECRECOVER = BASE.ecrecover
+SETTER = BASE.setter
+USDC = BASE.usdc
 
 MEMPOOL_TOPICS = (keccak(b"Event(bytes)"), keccak(b"Data(bytes)"))  # its makers use both names
+ROOT_TOPICS = (
+    keccak(b"SetIsRootRatified(address,address,bytes32,bool)"),
+    keccak(
+        b"SetIsRootRatifiedWithSig(address,address,address,bytes32,uint256,bool,uint128,uint128)"
+    ),
+)
+"""The events of a root that is ratified or withdrawn. Topic 2 is its maker; topic 3, the root."""
 CANCEL_ROOT = "cancelRoot(address,bytes32)"
 SET_RATIFIED = "setIsRootRatified(address,bytes32,bool)"
 SET_CONSUMED = "setConsumed(bytes32,uint128,address)"
 MULTICALL = "multicall(bytes[])"
-SIGNABLE = (
-    (MEMPOOL, payload.VERSION),
-    (ECRECOVER, selector(CANCEL_ROOT)),
-    (SETTER, selector(SET_RATIFIED)),
-)
+
+
+def signable(deployment: Deployment) -> list[tuple[bytes, bytes]]:
+    """Each contract that the quoter may send to, with how its calldata must start."""
+    ratifiers = [
+        (address, selector(CANCEL_ROOT if kind is RatifierKind.ECRECOVER else SET_RATIFIED))
+        for address, kind in deployment.ratifiers.items()
+    ]
+    return [(deployment.mempool, payload.VERSION), *ratifiers]
+
+
+SIGNABLE = signable(BASE)
 
 
 @frozen
@@ -74,7 +89,7 @@ class Midnight:
         return self._contract.call(SET_CONSUMED, group, MAX_CAP, self.maker)
 
     def cancel_groups(self, groups: Sequence[bytes]) -> Call[None]:
-        return self._contract.call(MULTICALL, [self.cancel_group(each).data for each in groups])
+        return self._contract.call(MULTICALL, [self.cancel_group(group).data for group in groups])
 
     def balance(self, token: bytes) -> Call[int]:
         return Contract(token).call("balanceOf(address)", self.maker, returns="uint256", into=int)
@@ -87,14 +102,18 @@ class Midnight:
 
 @frozen
 class Ratifier:
-    """Ecrecover takes any root that the maker signed; the Setter, those that it set on chain."""
+    """One of `RATIFIERS`, as one maker sees it.
+
+    Ecrecover takes any root that the maker signed, until it is revoked, which is for good. The
+    others take a root while it is ratified on chain, so one that is revoked can be ratified again.
+    """
 
     address: bytes
     maker: bytes
 
     @property
     def needs_signature(self) -> bool:
-        return self.address != SETTER
+        return RATIFIERS[self.address] is RatifierKind.ECRECOVER
 
     def midnight(self) -> Call[bytes]:
         return Contract(self.address).call("MIDNIGHT()", returns="address", into=bytes)
@@ -126,7 +145,8 @@ def _consumed(midnight: bytes, maker: bytes, group: bytes) -> Call[int]:
 
 def publish(items: Sequence[Item]) -> Call[object]:
     """The Mempool has no functions: it logs whatever it is sent."""
-    return Call(MEMPOOL, payload.encode(items), "publish", bytes)
+    data = payload.encode(items)
+    return Call(DEPLOYMENTS[items[0].offer.market.chain_id].mempool, data, "publish", bytes)
 
 
 def publish_gas(call: Call[object]) -> int:

@@ -58,7 +58,7 @@ class Market:
     @cached_property
     def encoded(self) -> bytes:
         """The ABI encoding of the struct, without the offset that leads to it."""
-        collaterals = b"".join(each.encoded for each in self.collaterals)
+        collaterals = b"".join(collateral.encoded for collateral in self.collaterals)
         return self._words(8 * 32) + words(len(self.collaterals)) + collaterals
 
     @property
@@ -73,7 +73,9 @@ class Market:
 
     @cached_property
     def struct_hash(self) -> bytes:
-        hashes = (keccak(keccak(COLLATERAL_TYPE), each.encoded) for each in self.collaterals)
+        hashes = (
+            keccak(keccak(COLLATERAL_TYPE), collateral.encoded) for collateral in self.collaterals
+        )
         return keccak(keccak(MARKET_TYPE, COLLATERAL_TYPE), self._words(keccak(*hashes)))
 
     def _words(self, collaterals: int | bytes) -> bytes:

@@ -128,7 +128,7 @@ class _Words:
             max_assets=max_assets,
             continuous_fee_cap=fee_cap,
         )
-        return Item(offer, self.sized())
+        return Item.received(offer, self.sized())
 
     def _market(self) -> Market:
         chain_id, midnight, loan_token, _, maturity, threshold, *gates, count = self.numbers(9)
@@ -147,7 +147,7 @@ def _address(word: int) -> bytes:
 
 def _well_formed(offer: Offer) -> bool:
     market = offer.market
-    tokens = [ZERO_ADDRESS, *(each.token for each in market.collaterals)]
+    tokens = [ZERO_ADDRESS, *(collateral.token for collateral in market.collaterals)]
     return (
         (offer.max_units == 0) != (offer.max_assets == 0)
         and offer.max_units + offer.max_assets <= MAX_CAP

@@ -12,9 +12,8 @@ from attrs import define, field
 from botkit import abi, now
 from botkit.abi import from_hex, to_hex
 from bots.quoter.midnight import payload
-from bots.quoter.midnight.contracts import CHAIN_ID, Midnight
+from bots.quoter.midnight.contracts import Midnight
 from bots.quoter.midnight.market import Market
-from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import price
 from bots.quoter.sandbox.index import Entry, Index
 from bots.quoter.sandbox.rate_limit import RateLimit
@@ -49,16 +48,16 @@ class Api:
         try:
             match request.method, request.url.path.removeprefix(PREFIX).split("/"):
                 case "GET", ["users", maker, "offer-groups"]:
-                    body = _page(self._groups(from_hex(maker, 20), query), query, 100)
+                    body = self._page(self._groups(from_hex(maker, 20), query), query, 100)
                 case "GET", ["books", market_id, "asks" | "bids" as side, "takeable-offers"]:
                     body = {"data": self._offers(from_hex(market_id, 32), buy=side == "bids")}
                 case "GET", ["books"]:
-                    body = _page(self._books(query), query, 20)
+                    body = self._page(self._books(query), query, 20)
                 case "GET", ["markets"]:
                     markets = self._markets(query.get("market_ids"))
-                    body = _page([self._listing(market) for market in markets], query, 1000)
+                    body = self._page([self._listing(market) for market in markets], query, 1000)
                 case "GET", ["mempool", "rules"]:
-                    body = _page(self._rules(), query, 100)
+                    body = self._page(self._rules(), query, 100)
                 case "POST", ["mempool", "validate"]:
                     body = {"data": {"issues": self._issues(json.loads(request.content))}}
                 case _:
@@ -66,6 +65,19 @@ class Api:
         except (ValueError, TypeError, LookupError):
             return _error(400, "VALIDATION_ERROR", "a parameter is not valid")
         return httpx.Response(200, json=body)
+
+    @property
+    def _chain_id(self) -> int:
+        return self.index.deployment.chain_id
+
+    def _page(self, rows: Sequence[Json], query: Mapping[str, str], most: int) -> Json:
+        first, limit = int(query.get("cursor") or 0), int(query.get("limit", 20))
+        if first < 0 or not 0 < limit <= most:
+            raise ValueError("limit")
+        if "chain_ids" in query and str(self._chain_id) not in query["chain_ids"].split(","):
+            rows = []
+        cursor = str(first + limit) if first + limit < len(rows) else None
+        return {"cursor": cursor, "data": rows[first : first + limit]}
 
     def _markets(self, ids: str | None) -> list[Market]:
         listed = (market for market in self.index.markets if market.id not in self.index.delisted)
@@ -121,24 +133,27 @@ class Api:
             {"type": "tick_spacing", "tick_spacing": TICK_SPACING},
             *({"type": "min_offer_assets", **self._floor(token)} for token in tokens),
         ]
-        return [{**rule, "chain_id": CHAIN_ID} for rule in rules]
+        return [{**rule, "chain_id": self._chain_id} for rule in rules]
 
     def _floor(self, loan_token: bytes) -> Json:
         return {"loan_token": _checksummed(loan_token), "min_assets": str(self.index.floor_assets)}
 
     def _issues(self, body: Any) -> list[Json]:
         data = from_hex(body["payload"])
-        if body["chain_id"] != CHAIN_ID:
+        if body["chain_id"] != self._chain_id:
             return [{"rule": "unsupported_chain", "details": None}]
         try:
-            offers = [item.offer for item in payload.decode(data)]
+            items = payload.decode(data)
         except payload.BadPayload as error:
             return [
                 {"rule": f"payload_{error.fault}" if data else "empty_payload", "details": None}
             ]
-        floor = self._floor(offers[0].market.loan_token)
+        floor = self._floor(items[0].offer.market.loan_token)
         broken = broken_rules(
-            offers, [market.id for market in self._markets(None)], self.index.floor_assets
+            items,
+            self.index.deployment,
+            [market.id for market in self._markets(None)],
+            self.index.floor_assets,
         )
         self.offers_too_small += "min_offer_assets_usd" in broken
         return [
@@ -149,16 +164,6 @@ class Api:
 
 def _among(value: bytes, listed: str | None) -> bool:
     return not listed or to_hex(value) in listed.lower().split(",")
-
-
-def _page(rows: Sequence[Json], query: Mapping[str, str], most: int) -> Json:
-    first, limit = int(query.get("cursor") or 0), int(query.get("limit", 20))
-    if first < 0 or not 0 < limit <= most:
-        raise ValueError("limit")
-    if str(CHAIN_ID) not in query.get("chain_ids", str(CHAIN_ID)).split(","):
-        rows = []
-    cursor = str(first + limit) if first + limit < len(rows) else None
-    return {"cursor": cursor, "data": rows[first : first + limit]}
 
 
 def _error(status: int, code: str, message: str) -> httpx.Response:
@@ -172,12 +177,12 @@ def _terms(market: Market) -> Json:
         "loan_token": _checksummed(market.loan_token),
         "collaterals": [
             {
-                "token": _checksummed(each.token),
-                "lltv": str(each.lltv),
-                "liquidation_cursor": str(each.liquidation_cursor),
-                "oracle": _checksummed(each.oracle),
+                "token": _checksummed(collateral.token),
+                "lltv": str(collateral.lltv),
+                "liquidation_cursor": str(collateral.liquidation_cursor),
+                "oracle": _checksummed(collateral.oracle),
             }
-            for each in market.collaterals
+            for collateral in market.collaterals
         ],
         "maturity": market.maturity,
         "rcf_threshold": str(market.rcf_threshold),
@@ -194,13 +199,14 @@ def _whole_market(market: Market) -> Json:
     }
 
 
-def _offer(offer: Offer) -> Json:
+def _offer(entry: Entry) -> Json:
+    offer = entry.item.offer
     return {
         "buy": offer.buy,
         "maker": _checksummed(offer.maker),
         "start": offer.start,
         "expiry": offer.expiry,
-        "tick": offer.tick,
+        "tick": entry.reported_tick,
         "callback": _checksummed(offer.callback),
         "callback_data": to_hex(offer.callback_data),
         "receiver_if_maker_is_seller": _checksummed(offer.receiver),
@@ -219,7 +225,7 @@ def _takeable(entry: Entry) -> Json:
         "units": str(entry.units),
         "ratifier_data": to_hex(entry.item.ratifier_data),
         "offer": {
-            **_offer(offer),
+            **_offer(entry),
             "group": to_hex(offer.group),
             "market": _whole_market(offer.market),
         },
@@ -238,18 +244,19 @@ def _group(entries: Sequence[Entry]) -> Json:
         "expiry": max(offer.expiry for offer in offers),
         "offers": [
             {
-                **_offer(offer),
-                "market_id": to_hex(offer.market.id),
+                **_offer(entry),
+                "market_id": to_hex(entry.item.offer.market.id),
                 "created_at": first.created_at,
-                "market": _terms(offer.market),
+                "market": _terms(entry.item.offer.market),
             }
-            for offer in offers
+            for entry in entries
         ],
     }
 
 
 def _levels(entries: Sequence[Entry]) -> list[Json]:
-    by_tick = ((t, list(each)) for t, each in groupby(entries, lambda e: e.item.offer.tick))
+    runs = groupby(entries, lambda entry: entry.item.offer.tick)
+    by_tick = ((tick, list(level)) for tick, level in runs)
     return [
         {
             "tick": tick,

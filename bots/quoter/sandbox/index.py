@@ -7,12 +7,13 @@ from attrs import define, evolve, field, frozen
 
 from botkit.abi import Call
 from bots.quoter.midnight import payload
-from bots.quoter.midnight.contracts import ECRECOVER, Midnight, Ratifier
+from bots.quoter.midnight.contracts import Midnight, Ratifier
+from bots.quoter.midnight.deployments import DEPLOYMENTS, Deployment
 from bots.quoter.midnight.market import MAX_CAP, Market
 from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import WAD, price, units_bought
-from bots.quoter.midnight.trees import Item, proven_root
-from bots.quoter.sandbox.rules import SMALLEST_ASSETS, broken_rules
+from bots.quoter.midnight.trees import Item, Tree, proven_claim
+from bots.quoter.sandbox.rules import SMALLEST_ASSETS, TICK_SPACING, broken_rules
 
 T = TypeVar("T")
 
@@ -30,7 +31,10 @@ class Chain(Protocol):
 
 @frozen
 class Entry:
+    """An offer in the index. `item` is at its best tick, which the API may not be reporting."""
+
     item: Item
+    reported_tick: int
     root: bytes
     created_at: int
     consumed: int
@@ -59,6 +63,15 @@ def units_within(offer: Offer, room: int) -> int:
     return units_bought(room, offer.tick) if offer.buy else room * WAD // price(offer.tick)
 
 
+def _entry(item: Item, root: bytes, created_at: int, consumed: int, time: int) -> Entry:
+    carried, current = item.offer.tick, item.offer.tick_at(time, TICK_SPACING)
+    if carried == current:
+        return Entry(item, carried, root, created_at, consumed)
+    # Nothing says which of a Rate offer's ticks is reported, so each is, in alternate minutes.
+    reported = carried if time // 60 % 2 else current
+    return Entry(item.at(current), reported, root, created_at, consumed)
+
+
 @define
 class Index:
     chain: Chain
@@ -68,6 +81,10 @@ class Index:
     delisted: set[bytes] = field(factory=set, init=False)
     """The ids of markets that the API no longer shows. Their offers stay takeable on chain."""
     _accepted: dict[bytes, tuple[int, list[tuple[bytes, Item]]]] = field(factory=dict, init=False)
+
+    @property
+    def deployment(self) -> Deployment:
+        return DEPLOYMENTS[self.markets[0].chain_id]
 
     def listed(self, maker: bytes) -> list[Entry]:
         """Started, unexpired and with room. Cancelled roots stay, as nothing says that they go."""
@@ -112,7 +129,7 @@ class Index:
                     consumed = read(
                         Midnight(offer.market.midnight, offer.maker).consumed(offer.group)
                     )
-                    yield Entry(item, root, created_at, consumed)
+                    yield _entry(item, root, created_at, consumed, time)
 
     def _accept(self, data: bytes) -> list[tuple[bytes, Item]]:
         try:
@@ -120,11 +137,18 @@ class Index:
         except payload.BadPayload:
             return []
         market_ids = [market.id for market in self.markets]
-        if broken_rules([item.offer for item in items], market_ids, self.floor_assets):
+        if broken_rules(items, self.deployment, market_ids, self.floor_assets):
             return []
-        roots = {proven_root(item, signed=item.offer.ratifier == ECRECOVER) for item in items}
-        root = roots.pop()
-        return [(root, item) for item in items] if root and not roots else []
+        # It builds the tree again, so only a whole one, in the order of its leaves, is kept.
+        root, claims = Tree.of([item.offer for item in items]).root, set(map(proven_claim, items))
+        claim, offer = claims.pop(), items[0].offer
+        if claims or not claim or claim.root != root:
+            return []
+        if claim.signer and claim.signer != offer.maker:
+            midnight = Midnight(offer.market.midnight, offer.maker)
+            if not self.chain.read(midnight.is_authorized(claim.signer)):
+                return []
+        return [(root, item) for item in items]
 
     def _affordable_units(self, offer: Offer) -> int:
         read, market = self.chain.read, offer.market

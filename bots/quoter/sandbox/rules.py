@@ -5,9 +5,11 @@ from collections.abc import Container, Iterator, Sequence
 from itertools import combinations
 
 from botkit.abi import ZERO_ADDRESS
-from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, SETTER
+from bots.quoter.midnight.deployments import Deployment
 from bots.quoter.midnight.offers import Offer, group_id
+from bots.quoter.midnight.proofs import Proof
 from bots.quoter.midnight.ticks import WAD, price, up
+from bots.quoter.midnight.trees import Item
 
 SMALLEST_ASSETS = 100 * 10**6  # 100 USDC
 MOST_OFFERS = 256
@@ -16,27 +18,42 @@ TICK_SPACING = 4
 
 
 def broken_rules(
-    offers: Sequence[Offer], markets: Container[bytes], floor_assets: int
+    items: Sequence[Item], deployment: Deployment, markets: Container[bytes], floor_assets: int
 ) -> list[str]:
-    """One bad offer drops the whole payload."""
+    """One bad offer drops the whole payload. Proofs and signatures are not checked."""
+    if not all(map(_has_its_terms, items)):
+        return ["ratifier"]
+    offers = [item.offer for item in items]
     broken = [
         *_tree_rules(offers),
-        *(r for offer in offers for r in _offer_rules(offer, markets, floor_assets)),
+        *(
+            rule
+            for offer in offers
+            for rule in _offer_rules(offer, deployment, markets, floor_assets)
+        ),
     ]
     return list(dict.fromkeys(broken))
 
 
-def _offer_rules(offer: Offer, markets: Container[bytes], floor_assets: int) -> Iterator[str]:
-    worth = offer.max_units * price(offer.tick)
+def _has_its_terms(item: Item) -> bool:
+    kind = item.offer.kind
+    return not kind.is_v1 or Proof.decode(kind, item.ratifier_data) is not None
+
+
+def _offer_rules(
+    offer: Offer, deployment: Deployment, markets: Container[bytes], floor_assets: int
+) -> Iterator[str]:
+    # It is not known by which of a Rate offer's ticks its size is measured, so both must do.
+    worth = offer.max_units * price(min(offer.tick, offer.tick_at(offer.start, TICK_SPACING)))
     cap = offer.max_assets or (worth // WAD if offer.buy else up(worth, WAD))
     holds = {
-        "market_chain_mismatch": offer.market.chain_id == CHAIN_ID,
+        "market_chain_mismatch": offer.market.chain_id == deployment.chain_id,
         "market_triplet": offer.market.id in markets,
         "min_duration": offer.expiry - offer.start >= SHORTEST_SECONDS,
         "min_tick": price(offer.tick) >= WAD // 2,
         "tick_spacing": offer.tick % TICK_SPACING == 0,
         "min_offer_assets_usd": cap >= floor_assets,
-        "ratifier": offer.ratifier in (ECRECOVER, SETTER),
+        "ratifier": offer.ratifier in deployment.ratifiers,
         "non_empty_callback": offer.callback == ZERO_ADDRESS and not offer.callback_data,
     }
     return (rule for rule, held in holds.items() if not held)

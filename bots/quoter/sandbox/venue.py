@@ -8,12 +8,13 @@ from attrs import define, field
 
 from botkit.abi import ZERO_ADDRESS, Call, Contract, decode, from_hex, selector, sized, words
 from botkit.testing import Node, Reverted, SealedBlock, Tx
-from bots.quoter.midnight import blue, contracts
-from bots.quoter.midnight.contracts import MEMPOOL, MEMPOOL_TOPICS, MIDNIGHT, USDC, Midnight
+from bots.quoter.midnight.contracts import MEMPOOL_TOPICS, Midnight
+from bots.quoter.midnight.deployments import BASE, DEPLOYMENTS, Deployment
 from bots.quoter.midnight.market import MARKET_ABI, Collateral, Market
 from bots.quoter.midnight.offers import OFFER_ABI
 from bots.quoter.midnight.ticks import BPS, YEAR
 from bots.quoter.midnight.trees import Item
+from bots.quoter.sandbox.rules import TICK_SPACING
 
 T = TypeVar("T")
 
@@ -29,6 +30,7 @@ _CBBTC = Collateral(
     from_hex("0x663BECd10daE6C4A3Dcd89F1d76c1174199639B9"),
 )
 _SET_RATE = "setRate(bytes32,uint256)"
+_INCLUSION_SECONDS = 60
 _AVERAGE_SECONDS = 6 * 3600
 _TAKE = f"take({OFFER_ABI},bytes,uint256,address,address,address,bytes)"
 # Logs its calldata as `Event(bytes)`. Vyper cannot copy calldata of unbounded length.
@@ -39,10 +41,11 @@ _MEMPOOL_CODE = bytes.fromhex(
 )
 
 
-def usdc_market(maturity: int) -> Market:
+def usdc_market(maturity: int, deployment: Deployment = BASE) -> Market:
     """USDC against cbBTC, with the terms that Base's market has."""
     gates = ZERO_ADDRESS, ZERO_ADDRESS
-    return Market(contracts.CHAIN_ID, MIDNIGHT, USDC, (_CBBTC,), maturity, 3 * 10**9, *gates)
+    place = deployment.chain_id, deployment.midnight, deployment.usdc
+    return Market(*place, (_CBBTC,), maturity, 3 * 10**9, *gates)
 
 
 def touch(market: Market) -> Call[object]:
@@ -62,7 +65,9 @@ def take(item: Item, units: int, taker: bytes = TAKER) -> Call[tuple[int, ...]]:
     receiver, at = taker if item.offer.buy else ZERO_ADDRESS, 7 * 32
     head = words(at, at + len(offer), units, taker, receiver, 0, at + len(offer) + len(proof))
     data = selector(_TAKE) + head + offer + proof + sized(b"")
-    return Call(MIDNIGHT, data, "take", lambda result: decode("uint256,uint256", result))
+    return Call(
+        item.offer.market.midnight, data, "take", lambda result: decode("uint256,uint256", result)
+    )
 
 
 @define
@@ -76,68 +81,93 @@ class Venue:
     _payloads: list[tuple[int, int, bytes]] = field(factory=list, init=False)
     _averages: dict[float, float] = field(factory=dict, init=False)
 
+    @property
+    def deployment(self) -> Deployment:
+        return DEPLOYMENTS[self.node.chain_id]
+
+    @property
+    def _midnight(self) -> Contract:
+        return Contract(self.deployment.midnight)
+
     def install(self) -> None:
+        """Put each stand-in where the real contract is on the node's chain."""
+        here = self.deployment
         places = {
-            "midnight": MIDNIGHT,
-            "ecrecover": contracts.ECRECOVER,
-            "setter": contracts.SETTER,
-            "token": USDC,
-            "blue": blue.BLUE,
+            "midnight": here.midnight,
+            "ecrecover": here.ecrecover,
+            "setter": here.setter,
+            "price": here.price,
+            "rate": here.rate,
+            "token": here.usdc,
+            "blue": here.blue,
         }
         for name, address in places.items():
-            code = (files(__package__) / "contracts" / f"{name}.hex").read_text()
-            self.node.edit(address, code=from_hex(code.strip()))
-        self.node.edit(MEMPOOL, code=_MEMPOOL_CODE)
+            code = from_hex((files(__package__) / "contracts" / f"{name}.hex").read_text().strip())
+            self.node.edit(address, code=code.replace(BASE.midnight, here.midnight))
+        self.node.edit(here.mempool, code=_MEMPOOL_CODE)
 
     def fund(self, account: bytes, cash: int, ratifiers: Sequence[bytes] = ()) -> None:
-        queue, token = self.node.queue, Contract(USDC)
+        queue, token = self.node.queue, Contract(self.deployment.usdc)
         queue(account, token.call("mint(address,uint256)", account, cash))
-        queue(account, token.call("approve(address,uint256)", MIDNIGHT, 2**256 - 1))
+        queue(account, token.call("approve(address,uint256)", self.deployment.midnight, 2**256 - 1))
         for ratifier in ratifiers:
             signature = "setIsAuthorized(address,bool,address)"
-            queue(account, Contract(MIDNIGHT).call(signature, ratifier, True, account))
+            queue(account, self._midnight.call(signature, ratifier, True, account))
 
     def authorise(self, maker: bytes, ratifier: bytes, *, allowed: bool) -> None:
         """Have `OPERATOR`, whom the maker must have authorised, do this in the next block."""
         signature = "setIsAuthorized(address,bool,address)"
-        self.node.queue(OPERATOR, Contract(MIDNIGHT).call(signature, ratifier, allowed, maker))
+        self.node.queue(OPERATOR, self._midnight.call(signature, ratifier, allowed, maker))
 
     def set_fee(self, market: Market, per_second: int) -> None:
         signature = "setMarketContinuousFee(bytes32,uint256)"
-        self.node.queue(TAKER, Contract(MIDNIGHT).call(signature, market.id, per_second))
+        self.node.queue(TAKER, self._midnight.call(signature, market.id, per_second))
 
     def set_settlement_fees(self, market: Market, cbps: Sequence[int] = MOST_CBPS) -> None:
         """Set what takers pay at each of the seven times to maturity, in hundredths of a bp."""
         signature = "setMarketSettlementFee(bytes32,uint256,uint256)"
         for index, fee in enumerate(cbps):
-            self.node.queue(
-                TAKER, Contract(MIDNIGHT).call(signature, market.id, index, fee * 10**12)
-            )
+            self.node.queue(TAKER, self._midnight.call(signature, market.id, index, fee * 10**12))
 
     def write_off(self, market: Market, bps: int) -> None:
         """Have a market lose this share of its loans, which shrinks every lender's credit."""
-        self.node.queue(TAKER, Contract(MIDNIGHT).call("writeOff(bytes32,uint256)", market.id, bps))
+        self.node.queue(TAKER, self._midnight.call("writeOff(bytes32,uint256)", market.id, bps))
 
     def repay(self, market: Market, borrower: bytes) -> None:
         """Have a borrower repay all its debt, which lenders can then withdraw."""
-        debt = self.node.read(Midnight(MIDNIGHT, borrower).position(market.id)).debt
+        debt = self.node.read(Midnight(market.midnight, borrower).position(market.id)).debt
         signature = f"repay({MARKET_ABI},uint256,address,address,bytes)"
         arguments = market.as_argument, debt, borrower, ZERO_ADDRESS, b""
-        self.node.queue(borrower, Contract(MIDNIGHT).call(signature, *arguments))
+        self.node.queue(borrower, self._midnight.call(signature, *arguments))
 
     def open_blue(self, rate_bps: int) -> None:
         signature = "create(bytes32,address,uint128)"
-        self.node.queue(TAKER, Contract(blue.BLUE).call(signature, BLUE_MARKET, USDC, 10**14))
+        self.node.queue(
+            TAKER,
+            Contract(self.deployment.blue).call(
+                signature, BLUE_MARKET, self.deployment.usdc, 10**14
+            ),
+        )
         self.set_blue_rate(rate_bps)
 
     def set_blue_rate(self, rate_bps: int) -> None:
         per_second = rate_bps * BPS // YEAR
-        self.node.queue(TAKER, Contract(blue.BLUE).call(_SET_RATE, BLUE_MARKET, per_second))
+        self.node.queue(
+            TAKER, Contract(self.deployment.blue).call(_SET_RATE, BLUE_MARKET, per_second)
+        )
+
+    def at_best_tick(self, item: Item) -> Item:
+        """The item at its taker's best tick, of those that pass both now and in a minute."""
+        offer = item.offer
+        if offer.rate is None:
+            return item
+        time = self.node.head.timestamp + (0 if offer.buy else _INCLUSION_SECONDS)
+        return item.at(offer.tick_at(time, TICK_SPACING))
 
     def takeable(self, item: Item) -> bool:
         """Whether the contract would let a small take of it through now."""
         try:
-            self.node.read(take(item, 1000), sender=TAKER)
+            self.node.read(take(self.at_best_tick(item), 1000), sender=TAKER)
         except Reverted:
             return False
         return True
@@ -158,7 +188,7 @@ class Venue:
     def posted_by_strangers(self) -> list[tuple[int, bytes]]:
         """Each payload that `TAKER` has put in the Mempool, with its block's time."""
         self._index()
-        return [(time, tx.data) for time, tx in self._by_taker if tx.to == MEMPOOL]
+        return [(time, tx.data) for time, tx in self._by_taker if tx.to == self.deployment.mempool]
 
     def _index(self) -> None:
         """Go through the chain again, if it has changed."""
@@ -173,7 +203,9 @@ class Venue:
         ]
         self._by_taker = [(block.timestamp, tx) for block, tx in mined if tx.sender == TAKER]
         self._payloads = [
-            (block.number, block.timestamp, tx.data) for block, tx in mined if tx.to == MEMPOOL
+            (block.number, block.timestamp, tx.data)
+            for block, tx in mined
+            if tx.to == self.deployment.mempool
         ]
 
     # What follows is the chain as the API sees it.

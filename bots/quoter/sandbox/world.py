@@ -13,18 +13,19 @@ from attrs import evolve
 from coincurve import PrivateKey
 
 from botkit import Event, now
-from botkit.abi import ZERO_ADDRESS, Contract, keccak
+from botkit.abi import Contract
 from botkit.ops import Bot
 from botkit.reads import RetryPolicy
 from botkit.testing import KINDS, Deadline, Node, Process, RpcServer, Sandbox, Scenario, Trouble, Tx
-from bots.quoter.midnight import contracts, ticks
-from bots.quoter.midnight.contracts import ECRECOVER, MIDNIGHT, Midnight
+from bots.quoter.midnight import contracts
+from bots.quoter.midnight.contracts import Midnight, Ratifier
+from bots.quoter.midnight.deployments import BASE, RatifierKind, deployment_of
 from bots.quoter.midnight.market import Market
-from bots.quoter.midnight.offers import Offer, grouped
-from bots.quoter.midnight.trees import Item, Tree
+from bots.quoter.midnight.trees import Item
 from bots.quoter.sandbox.api import PREFIX, Api
 from bots.quoter.sandbox.audit import Auditor
 from bots.quoter.sandbox.audit.evidence import Evidence
+from bots.quoter.sandbox.by_hand import address_of, alone, offer_at
 from bots.quoter.sandbox.faults import QUOTER_KINDS, api_blip
 from bots.quoter.sandbox.index import Index, units_within
 from bots.quoter.sandbox.setting import ONE, Setting
@@ -85,24 +86,26 @@ class QuoterSandbox(Sandbox):
     def __init__(
         self, rng: Random, scenario: str | None = None, setting: Setting | None = None
     ) -> None:
-        super().__init__(rng, scenario, Node(contracts.CHAIN_ID, age_seconds=7 * 3600))
+        self.deployment = deployment_of(setting.ratifier) if setting else BASE
+        super().__init__(rng, scenario, Node(self.deployment.chain_id, age_seconds=7 * 3600))
         if scenario == "incident":
             setting = Setting(ladder={"loopIntervalSeconds": 60})
         self.setting = setting or (Setting.by_chance(rng) if scenario == "mixed" else Setting())
         self.node.block_seconds = self.setting.block_seconds
         self.key = PrivateKey(rng.randbytes(32))
         self._stranger = PrivateKey(rng.randbytes(32))
-        self.maker = _address(self.key)
+        self.maker = address_of(self.key)
         self.secrets.append(self.key.secret.hex())
         self.accounts.append(self.maker)
         first = (int(now()) // _DAY + self.setting.days_to_maturity) * _DAY
         every = [
-            usdc_market(first + 15 * 3600 + 30 * n * _DAY) for n in range(self.setting.markets + 1)
+            usdc_market(first + 15 * 3600 + 30 * n * _DAY, self.deployment)
+            for n in range(self.setting.markets + 1)
         ]
         *self.markets, self.unquoted_market = every
         self.venue = Venue(self.node)
         self.index = Index(self.venue, every)
-        self.midnight = Midnight(MIDNIGHT, self.maker)
+        self.midnight = Midnight(self.deployment.midnight, self.maker)
         self.auditor = Auditor(self, Evidence(self.venue, self.midnight), self.markets)
         # The incident counts what blips cost, so there they may cost a halt.
         self.auditor.weather.blips_excuse = scenario == "incident"
@@ -123,7 +126,7 @@ class QuoterSandbox(Sandbox):
         node.edit(self.maker, balance=10**18)
         agents = [setting.ratifier, OPERATOR] if self.scenario else [setting.ratifier]
         venue.fund(self.maker, setting.cash + setting.credit * setting.markets, agents)
-        venue.fund(_address(self._stranger), 10**15, [ECRECOVER])
+        venue.fund(address_of(self._stranger), 10**15, list(self.deployment.ratifiers))
         venue.fund(TAKER, 10**15)
         venue.open_blue(400)
         for market in markets:
@@ -143,7 +146,7 @@ class QuoterSandbox(Sandbox):
     def transactions(self) -> list[Tx]:
         """Those that the maker has signed and that are mined, in order."""
         self.node.sync()
-        mined = (each.tx for block in self.node.busy_blocks() for each in block.transactions)
+        mined = (entry.tx for block in self.node.busy_blocks() for entry in block.transactions)
         return [tx for tx in mined if tx.sender == self.maker and tx.max_fee_wei]
 
     def sign(
@@ -155,32 +158,35 @@ class QuoterSandbox(Sandbox):
         rate_bps: int,
         assets: int,
         seconds: int = 2 * _DAY,
+        ratifier: bytes | None = None,
     ) -> Item:
-        """A lone offer that starts now, made without the bot."""
-        maker, start = _address(key), self.node.head.timestamp
-        wanted = ticks.rate_price(rate_bps, market.maturity - start)
-        offer = Offer(
+        """A lone offer that starts now, made without the bot, and by default for Ecrecover.
+
+        For another ratifier, its root is ratified in the next block.
+        """
+        offer = offer_at(
+            rate_bps,
+            maker=address_of(key),
+            ratifier=ratifier or self.deployment.ecrecover,
             market=market,
             buy=buy,
-            maker=maker,
-            start=start,
-            expiry=min(start + seconds, market.maturity),
-            tick=ticks.tick_at_or_above(wanted, 4),
-            receiver=ZERO_ADDRESS if buy else maker,
-            ratifier=ECRECOVER,
-            max_assets=assets,
-            continuous_fee_cap=2**32,
+            assets=assets,
+            start=self.node.head.timestamp,
+            seconds=seconds,
         )
-        tree = Tree.of(grouped([offer]))
-        signature = key.sign_recoverable(tree.digest, hasher=None)
-        return tree.items(signature[:64] + bytes([signature[64] + 27]))[0]
+        item = alone(offer, key)
+        if offer.kind is not RatifierKind.ECRECOVER:
+            ratify = Ratifier(offer.ratifier, offer.maker).ratify(item.offer.hash)
+            self.node.queue(offer.maker, ratify)
+        return item
 
     def fill(self, market: Market, *, buy: bool, percent: int = 100) -> int:
         """Have a taker take from the maker's best offer in the next block. Returns the units."""
         entries = self.index.takeable(market.id, buy=buy)
-        for entry in (each for each in entries if each.item.offer.maker == self.maker):
-            units = entry.units * percent // 100
-            self.node.queue(TAKER, take(entry.item, units))
+        for entry in (entry for entry in entries if entry.item.offer.maker == self.maker):
+            best = evolve(entry, item=self.venue.at_best_tick(entry.item))
+            units = best.units * percent // 100
+            self.node.queue(TAKER, take(best.item, units))
             self.auditor.weather.note_change()
             return units
         return 0
@@ -197,6 +203,7 @@ class QuoterSandbox(Sandbox):
                 self._take(item, left)
 
     def _take(self, item: Item, room: int) -> None:
+        item = self.venue.at_best_tick(item)
         self.node.queue(TAKER, take(item, units_within(item.offer, room)))
         self.auditor.weather.note_change()
 
@@ -218,6 +225,7 @@ class QuoterSandbox(Sandbox):
         rate_bps: int,
         seconds: int = 300,
         assets: int = 500 * ONE,
+        ratifier: bytes | None = None,
     ) -> None:
         """Have someone else publish an offer in the next block.
 
@@ -225,7 +233,13 @@ class QuoterSandbox(Sandbox):
         """
         cap = max(assets, self.index.floor_assets)
         item = self.sign(
-            self._stranger, market, buy=buy, rate_bps=rate_bps, assets=cap, seconds=seconds
+            self._stranger,
+            market,
+            buy=buy,
+            rate_bps=rate_bps,
+            assets=cap,
+            seconds=seconds,
+            ratifier=ratifier,
         )
         if cap > assets:
             offer, midnight = item.offer, Contract(market.midnight)
@@ -250,7 +264,7 @@ class QuoterSandbox(Sandbox):
 
         Returns the units. Before maturity, a minute's continuous fee stays behind as credit.
         """
-        for borrower in (TAKER, _address(self._stranger)):
+        for borrower in (TAKER, address_of(self._stranger)):
             self.venue.repay(market, borrower)
         loss_factor = self.node.read(self.midnight.state(market.id)).loss_factor
         position = self.node.read(self.midnight.position(market.id))
@@ -351,7 +365,3 @@ class QuoterSandbox(Sandbox):
         api.recover()
         await events.next("ladder.published")
         await trio.sleep(20)
-
-
-def _address(key: PrivateKey) -> bytes:
-    return keccak(key.public_key.format(compressed=False)[1:])[12:]

@@ -13,7 +13,7 @@ from botkit import now
 from botkit.abi import from_hex, short
 from botkit.testing import Tx, decode_transaction
 from bots.quoter.midnight import payload
-from bots.quoter.midnight.contracts import ECRECOVER, MEMPOOL, Midnight, Ratifier
+from bots.quoter.midnight.contracts import MEMPOOL, Midnight, Ratifier
 from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import WAD, price
@@ -157,7 +157,7 @@ class Evidence:
 
     def _note_tree(self, data: bytes, carrier: bytes) -> None:
         first = next(iter(items := payload.decode(data)), None)
-        if first and (root := proven_root(first, signed=first.offer.ratifier == ECRECOVER)):
+        if first and (root := proven_root(first)):
             if root not in self.trees:
                 self.trees[root] = Seen(root, items)
                 self.unjudged.append(self.trees[root])

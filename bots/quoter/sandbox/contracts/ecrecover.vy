@@ -9,7 +9,6 @@ event CancelRoot:
     root: indexed(bytes32)
 
 MIDNIGHT: public(constant(address)) = offers.MIDNIGHT
-PAIRS: constant(String[60]) = "[2][2][2][2][2][2][2][2][2][2][2][2][2][2][2][2][2][2][2][2]"
 
 isRootCanceled: public(HashMap[address, HashMap[bytes32, bool]])
 
@@ -23,7 +22,7 @@ def cancelRoot(maker: address, root: bytes32):
 
 @external
 @view
-def isRatified(offer: offers.Offer, data: Bytes[864], taker: address) -> bool:
+def isRatified(offer: offers.Offer, data: Bytes[864], taker: address) -> bytes32:
     v: uint8 = 0
     r: bytes32 = empty(bytes32)
     s: bytes32 = empty(bytes32)
@@ -33,16 +32,13 @@ def isRatified(offer: offers.Offer, data: Bytes[864], taker: address) -> bool:
     v, r, s, root, index, proof = abi_decode(
         data, (uint8, bytes32, bytes32, bytes32, uint256, DynArray[bytes32, 20])
     )
-    offers.check_proof(offer, root, index, proof)
+    offers.check_proof(offers.leaf(offer), root, index, proof)
     if self.isRootCanceled[offer.maker][root]:
         raw_revert(method_id("RootCanceled()"))
     tree_type: bytes32 = keccak256(concat(
-        "OfferTree(Offer", slice(PAIRS, 0, 3 * len(proof)), " offerTree)",
+        "OfferTree(Offer", slice(offers.PAIRS, 0, 3 * len(proof)), " offerTree)",
         offers.COLLATERAL_TYPE, offers.MARKET_TYPE, offers.OFFER_TYPE,
     ))
-    domain: bytes32 = keccak256(abi_encode(
-        keccak256("EIP712Domain(uint256 chainId,address verifyingContract)"), chain.id, self
-    ))
-    digest: bytes32 = keccak256(concat(b"\x19\x01", domain, keccak256(concat(tree_type, root))))
+    digest: bytes32 = keccak256(concat(b"\x19\x01", offers.domain(), keccak256(concat(tree_type, root))))
     offers.check_agent(offer.maker, ecrecover(digest, v, r, s))
-    return True
+    return offers.RATIFIED

@@ -4,9 +4,10 @@
 
 from ethereum.ercs import IERC20
 import _offers as offers
+import _ticks as ticks
 
 interface Ratifier:
-    def isRatified(offer: offers.Offer, data: Bytes[864], taker: address) -> bool: view
+    def isRatified(offer: offers.Offer, data: Bytes[864], taker: address) -> bytes32: view
 
 struct Position:
     credit: uint256
@@ -71,6 +72,12 @@ event Liquidate:
     bad_debt: uint256
     latest_loss_factor: uint256
     latest_continuous_fee_credit: uint256
+
+event SetIsAuthorized:
+    caller: indexed(address)
+    agent: indexed(address)
+    authorized: bool
+    on_behalf: indexed(address)
 
 event SetConsumed:
     caller: indexed(address)
@@ -137,6 +144,7 @@ def writeOff(id: bytes32, bps: uint256):
 def setIsAuthorized(agent: address, authorized: bool, on_behalf: address):
     self._check_agent(on_behalf)
     self.isAuthorized[on_behalf][agent] = authorized
+    log SetIsAuthorized(caller=msg.sender, agent=agent, authorized=authorized, on_behalf=on_behalf)
 
 
 @external
@@ -170,7 +178,7 @@ def take(
     self._check_offer(id, offer, ratifier_data, taker)
     maturity: uint256 = offer.market.maturity
     ttm: uint256 = maturity - min(block.timestamp, maturity)
-    price: uint256 = self._price(offer.tick)
+    price: uint256 = ticks.price(offer.tick)
     fee: uint256 = self._settlement_fee(id, ttm)
     paid: uint256 = units * price // WAD if offer.buy else self._up(units * (price + fee), WAD)
     got: uint256 = units * (price - fee) // WAD if offer.buy else self._up(units * price, WAD)
@@ -301,7 +309,7 @@ def _check_offer(id: bytes32, offer: offers.Offer, ratifier_data: Bytes[864], ta
         raw_revert(method_id("InvalidOfferCaps()"))
     if self.continuousFee[id] > offer.continuous_fee_cap:
         raw_revert(method_id("ContinuousFeeAboveOfferCap()"))
-    if offer.tick > 6744 or offer.tick % self.tickSpacing[id] != 0:
+    if offer.tick > ticks.MAX_TICK or offer.tick % self.tickSpacing[id] != 0:
         raw_revert(method_id("TickNotAccessible()"))
     if block.timestamp < offer.start:
         raw_revert(method_id("OfferNotStarted()"))
@@ -311,7 +319,7 @@ def _check_offer(id: bytes32, offer: offers.Offer, ratifier_data: Bytes[864], ta
         raw_revert(method_id("SelfTake()"))
     if not self.isAuthorized[offer.maker][offer.ratifier]:
         raw_revert(method_id("RatifierUnauthorized()"))
-    assert staticcall Ratifier(offer.ratifier).isRatified(offer, ratifier_data, taker)
+    assert staticcall Ratifier(offer.ratifier).isRatified(offer, ratifier_data, taker) == offers.RATIFIED
 
 
 def _update(id: bytes32, user: address, maturity: uint256):
@@ -360,24 +368,6 @@ def _settlement_fee(id: bytes32, ttm: uint256) -> uint256:
 def _id(market: offers.Market) -> bytes32:
     code: bytes32 = keccak256(concat(x"600b380380600b5f395ff3", abi_encode(market)))
     return keccak256(concat(x"ff", convert(self, bytes20), empty(bytes32), code))
-
-
-@pure
-def _price(tick: uint256) -> uint256:
-    x: int256 = 4987541511039073 * (3372 - convert(tick, int256))
-    doublings: int256 = (abs(x) + 322611214989459870) // 693147180559945309
-    rest: int256 = abs(x) - doublings * 693147180559945309
-    second: int256 = rest * rest // (2 * 10**18)
-    series: int256 = 10**18 + rest + second + second * rest // (3 * 10**18)
-    growth: uint256 = convert(series, uint256) << convert(doublings, uint256)
-    if x < 0:
-        growth = WAD * WAD // growth
-    return self._nearest(self._nearest(WAD * WAD, WAD + growth), 10**11) * 10**11
-
-
-@pure
-def _nearest(numerator: uint256, denominator: uint256) -> uint256:
-    return (numerator + (denominator - 1) // 2) // denominator
 
 
 @pure

@@ -23,12 +23,12 @@ def setIsRootRatified(maker: address, root: bytes32, ratified: bool):
 
 @external
 @view
-def isRatified(offer: offers.Offer, data: Bytes[864], taker: address) -> bool:
+def isRatified(offer: offers.Offer, data: Bytes[864], taker: address) -> bytes32:
     root: bytes32 = empty(bytes32)
     index: uint256 = 0
     proof: DynArray[bytes32, 20] = []
     root, index, proof = abi_decode(data, (bytes32, uint256, DynArray[bytes32, 20]))
-    offers.check_proof(offer, root, index, proof)
+    offers.check_proof(offers.leaf(offer), root, index, proof)
     if not self.isRootRatified[offer.maker][root]:
         raw_revert(method_id("NotRatified()"))
-    return True
+    return offers.RATIFIED
