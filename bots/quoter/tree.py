@@ -35,6 +35,7 @@ from bots.quoter.actors import (
     Publisher,
     Recheck,
 )
+from bots.quoter.actors.plan_queue import MOST_TREES_AT_ONCE
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.connections import Clients, open_clients, open_node
@@ -162,7 +163,9 @@ async def add_keepers(root: Supervisor, config: Essentials, rpc: Rpc, ledger: Le
     signer, midnight, urgent = await load_signer(config.identity), config.midnight, rpc.urgent()
     signable = *SIGNABLE, (midnight.address, selector(MULTICALL))
     permits = [Permit(contract, function) for contract, function in signable]
-    sender = root.add(Sender, urgent, signer, ledger.journal, permits, config.fees)
+    sender = root.add(
+        Sender, urgent, signer, ledger.journal, permits, config.fees, in_flight=MOST_TREES_AT_ONCE
+    )
     canceller = root.add(
         Canceller,
         rpc=urgent,

@@ -210,7 +210,10 @@ def _objection(
     rules: Rules, state: State, number: int, gas: int, fees: Fees, value: int
 ) -> Failure | None:
     """Why an ordinary transaction may not be signed."""
-    left = _spendable(state, number) - gas * fees.max_fee_wei - state.l1_fee_wei - value
+    cost = gas * fees.max_fee_wei + state.l1_fee_wei
+    if rules.fees.most_cost_wei is not None and cost > rules.fees.most_cost_wei:
+        return Failure("ceiling", "could cost more than one transaction is allowed to")
+    left = _spendable(state, number) - cost - value
     if left < rules.fees.reserve(fees, state.l1_fee_wei):
         return Failure("funds", "would spend the ether kept for cancelling")
     if fees.max_fee_wei < max(1, state.prices[0]):

@@ -21,6 +21,7 @@ class FeePolicy:
     can always outbid it. A transaction is bid up once a node has had it for both
     `bump_after_seconds` and `bump_after_blocks`. An ordinary one is refused unless it leaves
     `reserve_wei`, and enough for `reserve_cancels` more of `cancel_gas` each at its own price.
+    It is also refused, and not bid up, where it could cost more than `most_cost_wei` in fees.
     """
 
     ceiling_wei: int = 100 * GWEI
@@ -29,6 +30,7 @@ class FeePolicy:
     reserve_wei: int = 0
     reserve_cancels: int = 1
     cancel_gas: int = 100_000
+    most_cost_wei: int | None = None
 
     def ceiling(self, *, urgent: bool) -> int:
         return self.ceiling_wei if urgent else self.ceiling_wei // 2

@@ -4,8 +4,8 @@ To cancel, it needs the ledger, a nonce and one node that takes a broadcast. To 
 one node that can show the account's count and the contracts' state. It never waits for a receipt.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from math import inf
 
@@ -29,11 +29,17 @@ _GROUPS_PER_CALL = 200  # well within the gas that one transaction may ask for
 
 @frozen
 class Cancel:
-    """Answered once the chain shows these publications dead; with None, all that the bot owns."""
+    """Answered once the chain shows these publications dead; with None, all that the bot owns.
+
+    `reason` is for the log: one for them all, or one for each key.
+    """
 
     reply: Reply[None]
     keys: Sequence[bytes] | None
-    reason: str
+    reason: str | Mapping[bytes, str]
+
+    def reason_for(self, key: bytes) -> str:
+        return self.reason if isinstance(self.reason, str) else self.reason[key]
 
 
 @frozen
@@ -129,7 +135,7 @@ class Canceller(Actor[Cancel | Recheck]):
         foreign_keys = {publication.key for publication in foreign}
         standings = [s for s in standings if s.publication.key not in foreign_keys]
         live = [standing for standing in standings if standing.takeable]
-        self._close([s.publication for s in standings if not s.takeable], head, request.reason)
+        self._close([s.publication for s in standings if not s.takeable], head, request)
         if any(map(self._may_be_dead, live)):
             raise Outage("Midnight fails the calls that would show cancelled groups to be dead")
         self._mined_unseen -= {publication.key for publication in named}
@@ -179,12 +185,15 @@ class Canceller(Actor[Cancel | Recheck]):
         ledger.saw_block(head.number)
         return head, standings()
 
-    def _close(self, dead: Sequence[Publication], head: Block, reason: str) -> None:
+    def _close(self, dead: Sequence[Publication], head: Block, request: Cancel) -> None:
         for tree in dead:
             self.ledger.end(tree.key, head)
-        cancelled = [tree for tree in dead if tree.key in self._sent]
+        by_reason = defaultdict[str, list[Publication]](list)
+        for tree in dead:
+            if tree.key in self._sent:
+                by_reason[request.reason_for(tree.key)].append(tree)
         self._sent &= {known.key for known in self.ledger.all() if not known.ended}
-        if cancelled:
+        for reason, cancelled in by_reason.items():
             count = sum(len(group.ticks) for tree in cancelled for group in tree.groups)
             roots = [tree.key for tree in cancelled]
             message = f"{count} offers in {', '.join(map(short, roots))}, as {reason}"

@@ -30,7 +30,7 @@ class DryRunPublisher(Actor[Plan | CarryOut]):
 
     async def receive(self, message: Plan | CarryOut) -> None:
         if isinstance(message, CarryOut):
-            message.reply.send(await self._rehearse(message.plan))
+            message.reply.send([await self._rehearse(plan) for plan in message.plans])
         elif suspend := await self._rehearse(message):
             assert self.reader
             await self.reader.send(suspend)

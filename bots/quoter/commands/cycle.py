@@ -12,7 +12,7 @@ from botkit.config import ConfigError
 from botkit.ops import CommandFailed, Invocation, start, supervise
 from bots.quoter.actors import BootstrapPlanner, CarryOut, Planner, Suspend
 from bots.quoter.actors.inspector import SetupFailed
-from bots.quoter.actors.publisher import LONGEST_WAIT_SECONDS
+from bots.quoter.actors.plan_queue import trees_at_once
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.connections import open_clients
 from bots.quoter.config import Config
@@ -23,7 +23,7 @@ from bots.quoter.policies.settings import Strategy
 from bots.quoter.policies.state import SlotId
 from bots.quoter.tree import add_publisher, build, build_trunk
 
-_ROUNDS = 5  # strays, a plan that a fill outdates, and then the plan that rests
+_MOST_SETBACKS = 5  # strays, a plan that a fill outdates, and then the plan that rests
 
 
 async def run_strategy(strategy: Strategy, call: Invocation[Config]) -> int:
@@ -46,7 +46,7 @@ async def run_strategy(strategy: Strategy, call: Invocation[Config]) -> int:
 
 @define
 class _OneCycle:
-    """Reads and plans by turns, and has the Publisher carry out each plan before the next."""
+    """Reads and plans by turns, and has the Publisher carry out the plans before it reads again."""
 
     config: Config
     strategy: Strategy
@@ -58,39 +58,36 @@ class _OneCycle:
 
     async def run(self, root: Supervisor) -> None:
         if self.config.identity.readonly:
-            for plan in await self._plans():
-                await self._carry_out(plan)
+            await self._carry_out(await self._plans())
         else:
             await self._publish()
         root.stop(clean_up=False)
 
     async def _publish(self) -> None:
-        # Plans age while others are published, so each slot's turn may need a new reading.
+        # Plans age while others are published, so each batch is made from a new reading.
         setbacks, finished = 0, set[SlotId]()
-        while setbacks < _ROUNDS:
+        while setbacks < _MOST_SETBACKS:
             plans = [plan for plan in await self._plans() if plan.slot not in finished]
-            fresh_until, settled = trio.current_time() + LONGEST_WAIT_SECONDS, True
-            while plans and trio.current_time() < fresh_until:
-                if await self._carry_out(plan := plans.pop(0)):
-                    finished.add(plan.slot)
-                else:
-                    settled = False
-            if settled and not plans:
+            batch = plans[: trees_at_once(self.source.api)]
+            finished |= await self._carry_out(batch)
+            if all(plan.slot in finished for plan in plans):
                 return
-            setbacks += not settled
-            await trio.sleep(1)
+            if any(plan.slot not in finished for plan in batch):
+                setbacks += 1
+                await trio.sleep(1)
         raise CommandFailed("its plans never settled")
 
-    async def _carry_out(self, plan: Plan) -> bool:
-        """False if its slot must be planned again."""
+    async def _carry_out(self, plans: Sequence[Plan]) -> set[SlotId]:
+        """Returns the slots that need not be planned again."""
         try:
-            setback = await self.publisher.ask(CarryOut, plan, timeout=inf)  # it has a deadline
+            setbacks = await self.publisher.ask(CarryOut, plans, timeout=inf)  # it has a deadline
         except NoReply as error:
             raise CommandFailed(str(error)) from None
-        if isinstance(setback, Suspend):
-            self.source.suspensions.add(plan.slot, setback.reason)
-            self.problems.append(setback.reason)
-        return setback is None
+        for plan, setback in zip(plans, setbacks, strict=True):
+            if isinstance(setback, Suspend):
+                self.source.suspensions.add(plan.slot, setback.reason)
+                self.problems.append(setback.reason)
+        return {plan.slot for plan, setback in zip(plans, setbacks, strict=True) if not setback}
 
     async def _plans(self) -> list[Plan]:
         config = self.config

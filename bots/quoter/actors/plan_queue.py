@@ -1,0 +1,60 @@
+"""The plans that wait for the Publisher."""
+
+import trio
+from attrs import define, field
+
+from bots.quoter.clients.api import MorphoApi
+from bots.quoter.policies import Plan
+from bots.quoter.policies.state import SlotId
+
+MOST_TREES_AT_ONCE = 16  # as many transactions as geth's pool promises to keep for one account
+_REQUESTS_PER_TREE = 5  # its validation, and both sides of the book before and after the cancel
+
+
+def trees_at_once(api: MorphoApi) -> int:
+    """How many trees to work on side by side.
+
+    It is no more than the API's pace can serve now. Any more would leave their markets empty after
+    the cancel while they waited for a request, and would all grow old together.
+    """
+    return max(1, int(min(MOST_TREES_AT_ONCE, api.http.spare_requests / _REQUESTS_PER_TREE)))
+
+
+@define
+class PlanQueue:
+    """Keeps the newest plan of each strategy and market, in the order that they began to wait.
+
+    Each slot has one plan in hand at a time. A withdrawal waits for nothing else.
+    """
+
+    api: MorphoApi
+    _waiting: dict[SlotId, tuple[Plan, float]] = field(factory=dict, init=False)
+    _in_hand: dict[SlotId, Plan] = field(factory=dict, init=False)
+    _changed: trio.Event = field(factory=trio.Event, init=False)
+
+    def put(self, plan: Plan) -> None:
+        if plan.rests:
+            self.drop(plan.slot)
+        else:
+            self._waiting[plan.slot] = plan, trio.current_time()
+            self._changed.set()
+
+    def drop(self, slot: SlotId) -> None:
+        self._waiting.pop(slot, None)
+
+    async def take(self) -> tuple[Plan, float]:
+        """The next plan whose turn has come, and the seconds that it waited. Call `done` after."""
+        while not (plan := self._next_due()):
+            self._changed = trio.Event()
+            await self._changed.wait()
+        self._in_hand[plan.slot], received_at = self._waiting.pop(plan.slot)
+        return plan, trio.current_time() - received_at
+
+    def done(self, plan: Plan) -> None:
+        del self._in_hand[plan.slot]
+        self._changed.set()
+
+    def _next_due(self) -> Plan | None:
+        room = sum(plan.tree is not None for plan in self._in_hand.values()) < trees_at_once(self.api)
+        free = (plan for plan, _ in self._waiting.values() if plan.slot not in self._in_hand)
+        return next((plan for plan in free if room or not plan.tree), None)
