@@ -55,6 +55,8 @@ class PlanQueue:
         self._changed.set()
 
     def _next_due(self) -> Plan | None:
-        room = sum(plan.tree is not None for plan in self._in_hand.values()) < trees_at_once(self.api)
+        room = sum(plan.tree is not None for plan in self._in_hand.values()) < trees_at_once(
+            self.api
+        )
         free = (plan for plan, _ in self._waiting.values() if plan.slot not in self._in_hand)
         return next((plan for plan in free if room or not plan.tree), None)

@@ -27,16 +27,14 @@ from bots.quoter.policies.state import SlotId
 _LONGEST_WAIT_SECONDS = 30  # for a plan's turn; after that it is made again before it costs gas
 _OLDEST_PLAN_SECONDS = 120  # after a slow cancel, the rate that it was made for may be long gone
 _MOST_DROPPED_IN_A_ROW = 3
-_OTHER_REFUSALS_SECONDS = (
-    0.5  # for other trees to be refused too, before a halt cancels them
-)
+_OTHER_REFUSALS_SECONDS = 0.5  # for other trees to be refused too, before a halt cancels them
 _GATHER_REFRESHES_SECONDS = 0.2
 _BETWEEN_REFRESHES_SECONDS = 1  # so that no fault can make the reader spin
 
 
 @frozen
 class CarryOut:
-    """For a single cycle, which has no reader. Answered with what a reader would be told of each."""
+    """For a single cycle, which has no reader. Answered with what one would be told of each."""
 
     reply: Reply[list[Refresh | None]]
     plans: Sequence[Plan]
