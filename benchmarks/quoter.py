@@ -78,7 +78,7 @@ async def halts(config, folder, rounds):
                 await events.next("ladder.published")
                 trio.lowlevel.add_instrument(steps)  # after the first, which imports things
                 await trio.sleep(0.5)
-                for worker in root._nested()[0]._workers():
+                for worker in root._supervision.branches()[0].workers():
                     with suppress(trio.WouldBlock):
                         while True:
                             worker.inbox._sender.send_nowait(None)

@@ -6,7 +6,8 @@ from botkit.actors.errors import CleanupUnconfirmed, Halt, NoReply, Outage
 from botkit.actors.mailbox import Address, Mailbox, Reply
 from botkit.actors.policies import Recovery, RestartPolicy, ResumePolicy
 from botkit.actors.signals import stop_on_signals
-from botkit.actors.supervisor import Supervisor, SupervisorStatistics
+from botkit.actors.statistics import SupervisorStatistics
+from botkit.actors.supervisor import Supervisor
 from botkit.actors.worker import ActorStatistics
 
 __all__ = [

@@ -20,6 +20,9 @@ class Health:
     data_time: float | None = None
 
 
+_WELL = Health()
+
+
 @frozen
 class Gauge:
     """One sample for `/metrics`."""
@@ -44,11 +47,12 @@ class Actor(Generic[M_contra]):
     __slots__ = ()
     mailbox: ClassVar[Mailbox] = Mailbox()
     message_deadline_seconds: ClassVar[float] = inf
+    _async_hooks: ClassVar[tuple[str, ...]] = ("receive", "run", "probe")  # a subclass adds its own
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for hook in ("receive", "run", "probe", "read", "apply"):
-            if hasattr(cls, hook) and not inspect.iscoroutinefunction(getattr(cls, hook)):
+        for hook in cls._async_hooks:
+            if not inspect.iscoroutinefunction(getattr(cls, hook)):
                 raise TypeError(f"{cls.__name__}.{hook} must be async: write `async def {hook}`")
 
     async def receive(self, message: M_contra, /) -> None:
@@ -63,7 +67,7 @@ class Actor(Generic[M_contra]):
 
     def health(self) -> Health:
         """What `/readyz` says of this actor. It is called often, and must not block."""
-        return Health()
+        return _WELL
 
     def gauges(self) -> Iterable[Gauge]:
         """What `/metrics` says of this actor. It must not block."""

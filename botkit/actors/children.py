@@ -15,11 +15,11 @@ from botkit.actors.worker import Worker
 class Branch(Protocol):
     """A nested supervisor, as its parent sees it."""
 
-    async def _live(self, started: Callable[[], None], stopped: Callable[[], None]) -> None: ...
+    async def live(self, started: Callable[[], None], stopped: Callable[[], None]) -> None: ...
 
-    def _interrupt(self) -> None: ...
+    def stop(self) -> None: ...
 
-    def _unclean(self) -> Sequence[object]: ...
+    def unclean(self) -> Sequence[object]: ...
 
 
 @define(eq=False)
@@ -50,6 +50,7 @@ class Children:
         # Those that are due to start or to end, so that no wake-up has to look at all of them.
         self._unsettled: dict[_Child, None] = {}
         self._taking_mail = False
+        self._renewal_due = False
         self._wake = trio.CancelScope()
 
     def __iter__(self) -> Iterator[Worker | Branch]:
@@ -92,6 +93,11 @@ class Children:
             self._tell_to_end(child)
         self._cancel_down_to_a_branch(list(self._children.values()))
 
+    def renew_actors(self) -> None:
+        """Have `run` end the fixed actors, empty their mailboxes, and start them again."""
+        self._renewal_due = True
+        self.wake()
+
     def due_to_restart(self, worker: Worker) -> bool:
         return self._children[worker].restart_at is not None
 
@@ -113,7 +119,7 @@ class Children:
 
         An actor that will not end is cut off, and stays in `nursery` after this has returned.
         """
-        self._taking_mail = wanted()
+        self._taking_mail, self._renewal_due = wanted(), False
         for child in self._children.values():
             child.restart_at = None
             if self._taking_mail and isinstance(child.subject, Worker):
@@ -123,7 +129,7 @@ class Children:
         await self._tend(nursery, _any, wanted)
         self._taking_mail = False
         await self._end_keyed(nursery)
-        fixed = [child for child in self._children.values() if child.key is None]
+        fixed = self._fixed()
         for index, child in reversed(list(enumerate(fixed))):
             if isinstance(child.subject, Worker):
                 await self._end(child)
@@ -132,6 +138,9 @@ class Children:
                     self._cancel_down_to_a_branch(fixed[:index])
             else:
                 await self._end_branches(nursery, [child], fixed[:index])
+
+    def _fixed(self) -> list[_Child]:
+        return [child for child in self._children.values() if child.key is None]
 
     def _unsettle(self, child: _Child) -> None:
         self._unsettled[child] = None
@@ -150,7 +159,7 @@ class Children:
         if isinstance(child.subject, Worker):
             child.subject.cancel()
         elif child.running:
-            child.subject._interrupt()
+            child.subject.stop()
 
     def _drop_if_removed(self, child: _Child) -> None:
         if child.removed and not child.gone.is_set() and not child.tasks:
@@ -170,8 +179,19 @@ class Children:
             if isinstance(child.subject, Worker):
                 await self._end(child)
                 child.subject.inbox.close()
-        fixed = [child for child in self._children.values() if child.key is None]
-        await self._end_branches(nursery, keyed, fixed)
+        await self._end_branches(nursery, keyed, self._fixed())
+
+    async def _end_for_renewal(self) -> None:
+        self._renewal_due = False
+        actors = [child for child in self._fixed() if isinstance(child.subject, Worker)]
+        for child in actors:  # so that asking one that has ended is no crash
+            child.restart_at = inf
+        for child in reversed(actors):
+            await self._end(child)
+        for child in actors:
+            assert isinstance(child.subject, Worker)
+            child.subject.inbox.empty()
+            child.restart_at = None
 
     async def _end_branches(
         self, nursery: trio.Nursery, children: Sequence[_Child], earlier: Sequence[_Child]
@@ -180,7 +200,7 @@ class Children:
             child
             for child in children
             if not isinstance(child.subject, Worker)
-            and (child.running or (child.subject._unclean() and not child.removed))
+            and (child.running or (child.subject.unclean() and not child.removed))
         ]
         if not branches:
             return
@@ -203,6 +223,8 @@ class Children:
     ) -> None:
         while wanted():
             self._wake = trio.CancelScope()
+            if self._renewal_due and self._taking_mail:
+                await self._end_for_renewal()
             for child in reversed(self._among(chosen)):
                 if child.running and (child.restart_at is not None or child.removed):
                     await self._end(child)
@@ -242,18 +264,18 @@ class Children:
             elif isinstance(subject, Worker):
                 await subject.live(task_status.started, restarted=restarted)
             else:
-                await subject._live(task_status.started, note_end)
+                await subject.live(task_status.started, note_end)
         finally:
             note_end()
             child.tasks -= 1
-            if isinstance(subject, Worker) or not subject._unclean():  # else a stop must name it
+            if isinstance(subject, Worker) or not subject.unclean():  # else a stop must name it
                 self._drop_if_removed(child)
         return None
 
     async def _end(self, child: _Child) -> None:
         """Join an actor. A branch is only told, since its clean-up may wait on a restart here."""
         if not isinstance(child.subject, Worker):
-            child.subject._interrupt()
+            child.subject.stop()
         elif child.running:
             with trio.move_on_at(child.subject.cancel()):
                 await child.ended.wait()

@@ -19,6 +19,10 @@ class Life:
         self._context = copy_context()
         self._work: list[trio.CancelScope] = []
 
+    def nested(self) -> "Life":
+        """A life for a branch, in this one's nursery and context, that reports to nobody."""
+        return self._context.copy().run(Life, self.nursery, lambda: None, lambda: None)
+
     def report_started(self) -> None:
         started, self._started = self._started, None
         if started:

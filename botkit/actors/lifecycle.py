@@ -28,7 +28,7 @@ Action = Literal[
     "end branches",  # that never ran, and so have yet to clean up
     "clean up",
     "wait",  # probe if it is only an outage, and watch that it stays clean
-    "look once more",
+    "look once more",  # after each branch, which has stopped, has been started to do the same
     "finish",
     "report halt",
     "report resume",
@@ -87,6 +87,10 @@ class Lifecycle:
         if self.stopping:
             return "to stop"
         return "to halt" if self.halt or self.lingering else "to run"
+
+    def is_clean(self, *, undoable: bool) -> bool:
+        """Whether its clean-up is known to hold. An `undoable` one holds only at the last look."""
+        return self.phase == "stopped" or (self.phase in ("halted", "checking") and not undoable)
 
 
 def step(state: Lifecycle, signal: Signal) -> tuple[Lifecycle, list[Action]]:

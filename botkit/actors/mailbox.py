@@ -188,6 +188,9 @@ class Inbox:
     def close(self) -> None:
         """Drop what waits, release blocked senders, and drop what comes until `open`."""
         self._open = False
+        self.empty()
+
+    def empty(self) -> None:
         while self.depth:
             self._drop(self._receiver.receive_nowait())
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from functools import partial
 from math import inf
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import trio
 from attrs import frozen
@@ -42,15 +43,15 @@ class Overseer(Protocol):
 
     def halt(self, reason: str) -> None: ...
 
-    def _failed(self, worker: "Worker", errors: list[BaseException]) -> None: ...
+    def worker_failed(self, worker: "Worker", errors: list[BaseException]) -> None: ...
 
-    def _lingering_changed(self, worker: "Worker") -> None: ...
+    def lingering_changed(self, worker: "Worker") -> None: ...
 
 
 class Worker:
     """Runs one actor at a time, in a cancel scope of its own, and reports how it failed."""
 
-    def __init__(self, supervisor: Overseer, build: Callable[[], Actor[Any]], inbox: Inbox) -> None:
+    def __init__(self, supervisor: Overseer, build: partial[Actor[Any]], inbox: Inbox) -> None:
         self.build = build
         self.inbox = inbox
         self.actor: Actor[Any] | None = None
@@ -60,6 +61,11 @@ class Worker:
         self._scope: trio.CancelScope | None = None
         self._outbox: Outbox | None = None
         self._grace_ends_at = inf
+
+    @property
+    def kind(self) -> type:
+        """The class of its actors."""
+        return cast(type, self.build.func)
 
     @property
     def lingers(self) -> bool:
@@ -86,13 +92,13 @@ class Worker:
             self.inbox.actor_ended()
             message = f"{self.inbox.name} did not end when cancelled, and is cut off"
             emit("actor.cut_off", message, "error", **self._where)
-            self._supervisor._lingering_changed(self)
+            self._supervisor.lingering_changed(self)
 
     def crash(self, error: Exception) -> None:
         """End the actor wherever it is waiting, as if it had raised `error` there."""
         if self._scope and not self._scope.cancel_called:
             self.cancel()
-            self._supervisor._failed(self, [error])
+            self._supervisor.worker_failed(self, [error])
 
     def report_crash(self, error: BaseException) -> None:
         lost = self.inbox.lost
@@ -117,14 +123,14 @@ class Worker:
             except BaseException as error:
                 # A cancellation is not a failure, but one may arrive in a group with it.
                 if failures := [e for e in leaves(error) if not isinstance(e, trio.Cancelled)]:
-                    self._supervisor._failed(self, failures)
+                    self._supervisor.worker_failed(self, failures)
             finally:
                 lingered = self.lingers
                 self._scope = self.actor = self._outbox = None
                 self._lost = self.inbox.lost
                 self.inbox.actor_ended()
         if lingered:
-            self._supervisor._lingering_changed(self)
+            self._supervisor.lingering_changed(self)
 
     async def probe(self) -> None:
         """Have a new actor say whether it could work, from this same place in the tree."""

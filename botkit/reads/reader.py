@@ -31,6 +31,7 @@ class Reader(Actor[Refresh], Generic[S]):
     """
 
     mailbox = Mailbox(1, overflow="drop_oldest")
+    _async_hooks = (*Actor._async_hooks, "read")
 
     subscriber: Address[S]
     interval_seconds: float

@@ -142,8 +142,7 @@ class Process:
             self.hanging.pop(actor, None)
 
     def _workers(self) -> list[Worker]:
-        supervisors = self.root._subtree() if self.root else ()
-        return [worker for supervisor in supervisors for worker in supervisor._workers()]
+        return self.root._supervision.subtree_workers() if self.root else []
 
     def _let_hang(self, actor: str, receive: Receive) -> Receive:
         root = self.root

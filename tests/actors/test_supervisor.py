@@ -9,7 +9,9 @@ from attrs import define
 
 from botkit import Actor, Halt, Mailbox, Outage, RestartPolicy, Supervisor
 from botkit.actors import CleanupUnconfirmed, stop_on_signals
+from botkit.chain import Follower
 from botkit.events import listen
+from botkit.reads import Reader
 from botkit.testing import capture_events, simulated, supervised
 from botkit.testing.simulation import EPOCH
 
@@ -383,3 +385,64 @@ async def test_a_nested_supervisor_that_was_latched_stays_so_when_its_parent_res
         await trio.sleep(1)
         assert [found.phase for found in root.statistics()] == ["running", "halted"]
     assert len(events.named("cleanup.confirmed")) == 1
+
+
+@simulated
+async def test_restarted_actors_are_new_with_empty_mailboxes_and_nothing_is_cleaned_up():
+    log = []
+
+    async def note(what):
+        log.append(what)
+
+    root = Supervisor("root", cleanup=partial(note, "cleanup"), restart=RestartPolicy(limit=0))
+    first, _ = root.add(Does, "a", log), root.add(Does, "b", log)
+    root.add_keyed("k", Does, "keyed", log)
+    async with supervised(root) as events:
+        await first.send(trio.sleep_forever)
+        await first.send(partial(note, "old mail"))
+        log.clear()
+        root.restart_actors()
+        await trio.testing.wait_all_tasks_blocked()
+        await first.send(partial(note, "new mail"))
+        await trio.sleep(1)
+        assert (log[:2], sorted(log[2:4])) == (["end b", "end a"], ["start a", "start b"])
+        assert log[4:] == ["new mail"]
+        assert [event.name for event in events] == ["bot.started"]
+
+
+@pytest.mark.parametrize("turns", range(8))
+@simulated
+async def test_a_halt_wins_over_a_restart_of_the_actors(turns):
+    root, _ = tree()
+    async with supervised(root):
+        root.restart_actors()
+        for _ in range(turns):
+            await trio.lowlevel.checkpoint()
+        root.halt("now")
+        root.restart_actors()
+        await trio.sleep(1)
+        assert phase(root) == "halted"
+        assert not root.statistics()[0].actors[0].running
+
+
+def test_an_actor_is_found_by_its_class_if_it_is_the_only_one():
+    class Special(Does):
+        pass
+
+    root = Supervisor("root")
+    root.add(Does)
+    special = root.nest(Supervisor("branch")).add(Special)
+    assert repr(root.address(Special)) == repr(special)
+    with pytest.raises(LookupError, match="has 2 actors"):
+        root.address(Does)
+
+
+def test_only_the_hooks_of_its_own_base_classes_must_be_async():
+    class Helpful(Actor):
+        def apply(self):
+            return "plain"
+
+    assert Helpful().apply() == "plain"
+    for base, hook in ((Actor, "receive"), (Reader, "read"), (Follower, "apply")):
+        with pytest.raises(TypeError, match=f"write `async def {hook}`"):
+            type("Slip", (base,), {hook: lambda self: None})

@@ -63,6 +63,7 @@ class Follower(Actor[Refresh]):
     """
 
     mailbox = Mailbox(1, overflow="drop_oldest")
+    _async_hooks = (*Actor._async_hooks, "apply", "load")
 
     rpc: Rpc
     filters: Sequence[LogFilter]
