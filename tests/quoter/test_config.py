@@ -96,7 +96,7 @@ def test_a_bad_config_exits_2_naming_file_and_field_and_no_secret(capsys, old, n
 def test_every_bad_field_is_named_at_once():
     text = TEXT.replace("stepBps: 25", "stepBps: 0").replace("autoRefill: false", "autoRefill: no")
     with pytest.raises(ConfigError) as raised:
-        loaded(text, CHAIN_ID="1", REQUEST_TIMEOUT_MS="soon")
+        loaded(text, CHAIN_ID="10", REQUEST_TIMEOUT_MS="soon")
     named = [problem.split(": ")[:2] for problem in raised.value.problems]
     assert named == [
         ["CHAIN_ID", "chain.id"],

@@ -17,6 +17,7 @@ from bots.quoter.policies import Group, Publication
 from bots.quoter.policies.state import NEVER
 
 FOLDER = "morpho-quoter-bot"
+_VERSIONS = range(1, 8)
 _MOST_BYTES = 16 * 2**20
 
 
@@ -95,18 +96,23 @@ def _read(path: Path, parse: Any) -> dict[bytes, int]:
         raise CommandFailed(f"{path} is not a state file that can be read; {remedy}") from None
 
 
+def _size(record: Any) -> int:
+    """In whichever its group is capped in, and so is consumed in."""
+    return int(record["units"] if "units" in record else record["assets"])
+
+
 def _ladder(state: Any) -> Iterator[tuple[str, int]]:
-    if state["version"] != 1:
+    if state["version"] not in _VERSIONS:
         raise ValueError("unknown version")
     for publication in state["publications"]:
         for group in publication["groups"]:
-            rungs = {r["index"]: int(r["assets"]) for r in publication["quote"][group["side"]]}
+            rungs = {rung["index"]: _size(rung) for rung in publication["quote"][group["side"]]}
             yield group["groupId"], sum(rungs[index] for index in group["rungIndexes"])
 
 
 def _bootstrap(state: Any) -> Iterator[tuple[str, int]]:
-    if state["version"] not in range(1, 6):
+    if state["version"] not in _VERSIONS:
         raise ValueError("unknown version")
     lists = ["groupIds"] if state["version"] == 1 else ["confirmedGroupIds", "reservedGroupIds"]
-    caps = {offer["groupId"]: int(offer["assets"]) for offer in state.get("offers", [])}
+    caps = {offer["groupId"]: _size(offer) for offer in state.get("offers", [])}
     return ((id_, caps.get(id_, MAX_CAP)) for name in lists for id_ in state[name])

@@ -38,7 +38,8 @@ def signable(deployment: Deployment) -> list[tuple[bytes, bytes]]:
         (address, selector(CANCEL_ROOT if kind is RatifierKind.ECRECOVER else SET_RATIFIED))
         for address, kind in deployment.ratifiers.items()
     ]
-    return [(deployment.mempool, payload.VERSION), *ratifiers]
+    multicall = deployment.midnight, selector(MULTICALL)
+    return [(deployment.mempool, payload.VERSION), multicall, *ratifiers]
 
 
 SIGNABLE = signable(BASE)
