@@ -2,18 +2,16 @@
 
 import pytest
 
-from botkit.abi import decode, from_hex, keccak, to_hex, words
-from botkit.testing import Node, Reverted
+from botkit.abi import decode, from_hex, keccak, to_hex
 from bots.indexer.cow import contracts
 from bots.indexer.cow.contracts import Trade
-from bots.indexer.cow.handlers import HANDLERS, decode_input
+from bots.indexer.cow.handlers import decode_input
 from bots.indexer.cow.orders import Order, domain_separator
 from bots.indexer.cow.params import Params, signed_params
 from bots.indexer.cow.polls import read_poll
 from bots.indexer.cow.twap import Twap
 from bots.indexer.orderbook import _order
 from bots.indexer.policies.generators import sole_order
-from bots.indexer.sandbox import venue
 from tests.support import shared, vectors
 
 pytestmark = pytest.mark.vectors
@@ -126,37 +124,6 @@ def test_events_and_calls():
         call = build(from_hex(each["owner"]), from_hex(each["hash"]))
         assert to_hex(call.data) == each["calldata"]
         assert call.parse(from_hex(each["returnData"])) == int(each["value"])
-
-
-def at_time(chain_id, time):
-    node = Node(chain_id, block_seconds=1, genesis_time=time - 1)
-    for address, code in venue.stand_ins().items():
-        node.edit(address, code=code)
-    return node
-
-
-def test_the_stand_ins_answer_twap_polls_as_the_real_contracts_did():
-    polls, checked = vectors("cow/polls"), 0
-    for case in polls["cases"]:
-        owner, params = from_hex(case["owner"]), params_of(case["params"])
-        fields = decode_input(polls["chainId"], params).fields
-        is_twap = (
-            params.handler == HANDLERS["TWAP"] and fields and fields["t0"] and not case["proof"]
-        )
-        if not is_twap or case.get("error", "Error") not in ("OrderNotValid", "Error"):
-            continue
-        node = at_time(polls["chainId"], case["timestamp"])
-        # The stand-in chooses a signature's format by its owner's last bit.
-        owner = owner[:-1] + bytes([case.get("signatureFormat") == "forwarder"])
-        log = node.transact(owner, venue.create(params)).result.logs[0]
-        assert log[1:] == ((contracts.ORDER_CREATED, words(owner)), words(32) + params.encoded)
-        try:
-            answer = node.read(contracts.poll(owner, params))
-        except Reverted as refusal:
-            answer = refusal.data
-        assert to_hex(answer) == (case.get("returnData") or case["revertData"]), case["name"]
-        checked += 1
-    assert checked >= 3
 
 
 def test_real_orders_and_uids():

@@ -8,9 +8,9 @@ from attrs import Factory, define, field, frozen
 
 from botkit.abi import short
 from bots.indexer.cow.orders import Order, owner_of, valid_to_of
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import venue, yields
+from bots.indexer.sandbox.fills import Executed, stands
 from bots.indexer.sandbox.market import Market
-from bots.indexer.sandbox.orderbook import executed_for
 from bots.indexer.sandbox.stored import Snapshot, Stored, StoredGenerator, StoredLoan
 from bots.indexer.sandbox.truth import Life, Truth, Yielded, uid_of
 
@@ -66,12 +66,12 @@ class Auditor:
         book, valid_to = self.market.orderbook, valid_to_of(uid)
         asked_at, said = book.answered_at.get(uid, 0), book.said.get(uid, {})
         withdrawn_at = self.market.withdrawn_at.get(owner_of(uid), inf)
-        executed = order.sold, order.bought, order.fee
+        executed = Executed(order.sold, order.bought)
         if order.status in ("open", "fulfilled") and not said:
             return "though the orderbook never showed it"
         if order.status == "fulfilled" and "fulfilled" not in said.values():
             return "which the orderbook never said"
-        if any(executed) and executed not in said:
+        if order.sold and executed not in said:
             return "with a fill that the orderbook never showed"
         if order.status == "expired" and asked_at <= valid_to:
             return "with no answer since it expired"
@@ -80,12 +80,12 @@ class Auditor:
         if order.status == "cancelled" and withdrawn_at > valid_to:
             return "though it expired before any removal"
         if order.status in _FINAL and uid in book.forgotten and uid not in book.listed and not said:
-            return "on the word of a lookup that forgets" if book.sold(uid) else None
+            return "on the word of a lookup that forgets" if book.shows(uid).sold else None
         return None
 
     def _may_change(self, uid: bytes, old: Stored, new: Stored) -> bool:
         if new.sold < old.sold or (old.status == "fulfilled" and new.status != "fulfilled"):
-            return self.market.orderbook.lost_a_fill(uid)
+            return self.market.node.reorged_at >= self.market.solver.first_offered_at[uid]
         if old.status == new.status or old.status not in _FINAL or new.status == "fulfilled":
             return True
         if owner_of(uid) in self.market.created_again:
@@ -151,16 +151,16 @@ class Auditor:
         for key, life in self._truth.lives.items():
             if life.order_type == "TWAP":
                 continue
-            order = venue.threshold_order(life.params, node.head.timestamp)
+            order = yields.polled_order(life.params, node.head.timestamp, venue.BALANCE)
             if order and not life.removed:
                 current[self._uid(order, life)] = Yielded(life, order, life.spans)
-            for uid, block in self.market.generators[key].seen_in.items():
-                if self.market.orderbook.stands(block.number, block.hash):
+            for uid, block in self.market.generators[*key, False].seen_in.items():
+                if stands(node, block):
                     past[uid] = Yielded(life, posted[uid].order, life.spans)
         return current, past
 
     def _polled_earlier(self, uid: bytes, life: Life) -> Yielded | None:
-        order = venue.threshold_order(life.params, valid_to_of(uid) - 1)
+        order = yields.polled_order(life.params, valid_to_of(uid) - 1, venue.BALANCE)
         if order and self._uid(order, life) == uid and order.valid_to > life.origin[2]:
             return Yielded(life, order, life.spans)
         return None
@@ -170,12 +170,12 @@ class Auditor:
 
     def _progress(self, uid: bytes, stored: Stored, real: Yielded, time: int) -> str | None:
         book, order = self.market.orderbook, real.order
-        sold = book.sold(uid) if uid in book.posted else 0
-        if (stored.sold, stored.bought, stored.fee) != executed_for(order, sold):
+        shown = book.shows(uid)
+        if (stored.sold, stored.bought, stored.fee) != (shown.sold, shown.bought, shown.fee):
             return "has not the fills that the orderbook shows"
         ends = [span.ended_at for span in real.spans]
         right: list[str | None]
-        if sold == order.sell_amount:
+        if not shown.left_of(order):
             right = ["fulfilled"]
         elif order.valid_to < time:  # a removal may have been seen only after it expired
             ended_in_time = any(end is not None and end <= order.valid_to for end in ends)
@@ -203,7 +203,7 @@ class Auditor:
                 (loan.trade.sell_amount, loan.trade.buy_amount),
             )
             intended = found.intended_to_sell
-            if found != StoredLoan(user, venue.ADAPTER_TYPE, loan.time, *amounts, intended):
+            if found != StoredLoan(user, "CollateralSwap", loan.time, *amounts, intended):
                 yield Difference(f"the flash loan {short(uid)} has not its user, time and amounts")
             elif intended != loan.trade.sell_amount:
                 what = f"the flash loan {short(uid)} lacks what the orderbook knows of it"

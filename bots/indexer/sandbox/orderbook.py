@@ -11,28 +11,20 @@ from attrs import define, field
 
 from botkit import now
 from botkit.abi import ZERO_ADDRESS, from_hex, to_hex
-from botkit.testing import Node
 from bots.indexer.cow.orders import SELL, Order, owner_of, valid_to_of
+from bots.indexer.sandbox.fills import Executed, Fills
 
 PREFIX = "/api/v1/"
 
 
 @define
-class Fill:
-    """It holds for as long as its block is on the chain, and shows from `shown_at`."""
-
-    block_number: int
-    block_hash: bytes
-    sold: int
-    shown_at: float
-
-
-@define
 class Posted:
+    """`delays` is how long after its block each fill takes to show, by its place among them."""
+
     order: Order
     signature: bytes
     created_at: int
-    fills: list[Fill] = field(factory=list)
+    delays: dict[int, float] = field(factory=dict)
 
 
 @define
@@ -42,7 +34,7 @@ class Orderbook:
     It also forgets an order `forgets_after_seconds` after that expired.
     """
 
-    node: Node
+    fills: Fills
     before_each: Callable[[], None] = lambda: None
     posted: dict[bytes, Posted] = field(factory=dict)
     forgotten: set[bytes] = field(factory=set)
@@ -50,32 +42,20 @@ class Orderbook:
     names_what_is_broken: bool = True
     answered_at: dict[bytes, float] = field(factory=dict)
     """When each UID was last asked about, and given an answer."""
-    said: dict[bytes, dict[tuple[int, int, int], str]] = field(factory=dict)
+    said: dict[bytes, dict[Executed, str]] = field(factory=dict)
     """For each UID, the executed amounts that it has shown, and the status that went with them."""
     listed: set[bytes] = field(factory=set)
     """What an owner's listing has shown."""
     forgets_after_seconds: float = inf
-    _standing: dict[tuple[int, bytes, float], bool] = field(factory=dict, init=False)
 
-    def sold(self, uid: bytes, by: float | None = None) -> int:
-        sold = 0
-        for fill in self.posted[uid].fills:
-            shown = fill.shown_at <= (now() if by is None else by)
-            if shown and self.stands(fill.block_number, fill.block_hash):
-                sold += fill.sold
-        return sold
-
-    def lost_a_fill(self, uid: bytes) -> bool:
-        """Whether a reorg has undone any of an order's fills."""
-        fills = self.posted[uid].fills
-        return not all(self.stands(fill.block_number, fill.block_hash) for fill in fills)
-
-    def stands(self, number: int, block_hash: bytes) -> bool:
-        """Whether a block is still on the chain."""
-        if (known := self._standing.get((number, block_hash, self.node.reorged_at))) is None:
-            known = number <= self.node.head.number and self.node.block(number).hash == block_hash
-            self._standing[number, block_hash, self.node.reorged_at] = known
-        return known
+    def shows(self, uid: bytes) -> Executed:
+        """What it has noticed of an order's fills by now."""
+        delays = self.posted[uid].delays if uid in self.posted else {}
+        fills = self.fills.of(uid)
+        for place, fill in enumerate(fills):
+            if place in delays and now() < fill.block.timestamp + delays[place]:
+                return Executed.of(fills[:place])
+        return Executed.of(fills)
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
         self.before_each()
@@ -121,11 +101,10 @@ class Orderbook:
         return httpx.Response(200, json=[self._json(uid) for uid in uids])
 
     def _json(self, uid: bytes) -> dict[str, Any]:
-        posted, sold = self.posted[uid], self.sold(uid)
+        posted, executed = self.posted[uid], self.shows(uid)
         order, created = posted.order, datetime.fromtimestamp(posted.created_at, UTC)
         unfilled = "expired" if order.valid_to < now() else "open"
-        status = "fulfilled" if sold == order.sell_amount else unfilled
-        _, bought, fee = executed = executed_for(order, sold)
+        status = unfilled if executed.left_of(order) else "fulfilled"
         self.said.setdefault(uid, {})[executed] = status
         return {
             "uid": to_hex(uid),
@@ -142,19 +121,14 @@ class Orderbook:
             "appData": to_hex(order.app_data),
             "kind": "sell" if order.kind == SELL else "buy",
             "partiallyFillable": order.partially_fillable,
-            "signingScheme": "eip1271",
+            "signingScheme": "eip1271" if posted.signature else "presign",
             "signature": to_hex(posted.signature),
-            "executedSellAmount": str(sold),
-            "executedBuyAmount": str(bought),
-            "executedFee": str(fee),
+            "executedSellAmount": str(executed.sold),
+            "executedBuyAmount": str(executed.bought),
+            "executedFee": str(executed.fee),
             "executedFeeAmount": "0",
             "executedFeeToken": to_hex(order.sell_token),
         }
-
-
-def executed_for(order: Order, sold: int) -> tuple[int, int, int]:
-    """What is sold, bought and paid as a fee."""
-    return sold, order.buy_amount * sold // order.sell_amount, sold // 1000
 
 
 def _error(status: int, kind: str) -> httpx.Response:

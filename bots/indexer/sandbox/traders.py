@@ -11,7 +11,7 @@ from bots.indexer.sandbox.market import Generator, Market
 
 USUAL_MIX = {"twap": 22, "polled": 4, "fill": 50, "removal": 10, "again": 5}
 USUAL_MIX |= {"shed": 4, "flash loan": 3, "decoy": 2}
-_ADAPTERS = [bytes([0xAA] * 19 + [number]) for number in range(6)]
+_LOAN_TAKERS = [bytes([0xAB] * 19 + [number]) for number in range(6)]
 
 
 @define
@@ -22,13 +22,6 @@ class Traders:
     rng: Random
     salts: Iterator[int]
     mix: dict[str, int] = field(factory=USUAL_MIX.copy)
-    _loan_takers: list[bytes] = field(factory=list, init=False)
-
-    def deploy_adapters(self) -> None:
-        """Before any block that a reorg may undo. Their users may turn out to be proxies."""
-        for adapter in _ADAPTERS:
-            self._loan_takers.append(user := b"\xab" + adapter[1:])
-            self.market.deploy_adapter(user, adapter)
 
     def crowd_the_past(self) -> None:
         """A log in each of many blocks, so that some are at the ends of ranges.
@@ -49,7 +42,7 @@ class Traders:
             "removal": lambda: self.market.remove(self._recent()),
             "again": self._create_again,
             "shed": self._build_shed,
-            "flash loan": lambda: self.market.settle(self.rng.choice(_ADAPTERS)),
+            "flash loan": lambda: self.market.solver.flash_loan(self.rng.choice(_LOAN_TAKERS)),
             "decoy": self._decoy,
         }
         (name,) = self.rng.choices(list(self.mix), list(self.mix.values()))
@@ -87,7 +80,7 @@ class Traders:
 
     def _build_shed(self) -> None:
         """An owner that is already stored turns out to be a proxy."""
-        shed = self.rng.choice([self._recent().owner, self.rng.choice(self._loan_takers)])
+        shed = self.rng.choice([self._recent().owner, self.rng.choice(_LOAN_TAKERS)])
         self.market.node.queue(self.rng.randbytes(20), venue.build_shed(shed))
 
     def _decoy(self) -> None:
@@ -97,5 +90,5 @@ class Traders:
         build = venue.build_shed(self._recent().owner)
         market.node.queue(stranger, evolve(create, to=venue.IMPOSTOR_COW))
         market.node.queue(stranger, evolve(build, to=venue.IMPOSTOR_FACTORY))
-        market.settle(stranger, solver=contracts.FLASH_LOAN_ROUTER)
-        market.settle(self.rng.choice(_ADAPTERS), solver=stranger)
+        market.solver.swap(stranger, solver=contracts.FLASH_LOAN_ROUTER)
+        market.solver.flash_loan(stranger, solver=stranger)

@@ -6,11 +6,11 @@ from attrs import define, field, frozen
 
 from botkit.abi import decode, selector
 from botkit.testing import Included, Node, SealedBlock
-from bots.indexer.cow import contracts
+from bots.indexer.cow import adapters, contracts
 from bots.indexer.cow.handlers import HANDLERS
 from bots.indexer.cow.orders import SETTLEMENT, Order, owner_of
 from bots.indexer.cow.params import Params
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import yields
 
 _REMOVE = selector("remove(bytes32)")
 _TYPES = {handler: name for name, handler in HANDLERS.items()}
@@ -105,20 +105,20 @@ class Truth:
             self.lives.setdefault((owner, params.hash), Life(owner, params, origin)),
             origin[2],
         )
-        start = venue.twap_start(params, time) if life.order_type == "TWAP" else 0
+        start = yields.twap_start(params, time) if life.order_type == "TWAP" else 0
         if life.spans and not life.removed:
             if life.spans[-1].start == start:
                 return
             life.spans[-1].ended_at = time
         life.spans.append(span := Span(time, start))
         if life.order_type == "TWAP":
-            for opens_at, order in venue.twap_parts(params, start):
+            for opens_at, order in yields.twap_parts(params, start):
                 uid = uid_of(order, self._node.chain_id, owner)
                 self.parts.setdefault(uid, Yielded(life, order, [], opens_at)).spans.append(span)
 
     def _settle(self, block: SealedBlock, solver: bytes, trade: contracts.Trade) -> None:
         owner = owner_of(trade.uid)
-        is_adapter = block.state.get(owner, "code") == venue.ADAPTER_CODE
+        is_adapter = adapters.implementation_of(block.state.get(owner, "code"))
         if solver == contracts.FLASH_LOAN_ROUTER and is_adapter:
             user = block.state.get(owner, 0).to_bytes(20)
             self.proxies.setdefault(owner, (user, "flash_loan_helper"))

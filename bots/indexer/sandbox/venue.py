@@ -1,48 +1,55 @@
-"""The stand-in contracts, and the calls that owners and solvers make to them."""
+"""The stand-in contracts, the generators that they understand, and the calls that owners make."""
 
-from functools import lru_cache
+from collections.abc import Sequence
 from importlib.resources import files
 
-from botkit.abi import ZERO_ADDRESS, Call, Contract, decode, from_hex, words
+from botkit.abi import ZERO_ADDRESS, Call, Contract, encode, from_hex, words
 from bots.indexer.cow import contracts
-from bots.indexer.cow.contracts import COMPOSABLE_COW
+from bots.indexer.cow.contracts import ADAPTER_FACTORIES, ADAPTER_TYPES, COMPOSABLE_COW
 from bots.indexer.cow.handlers import HANDLERS
-from bots.indexer.cow.orders import SETTLEMENT, Order
+from bots.indexer.cow.merkle import LOCATIONS, Leaf
+from bots.indexer.cow.orders import SETTLEMENT
 from bots.indexer.cow.params import Params
 
 SELL_TOKEN, BUY_TOKEN = bytes([0x5E] * 20), bytes([0xB7] * 20)
-ADAPTER_TYPE = "CollateralSwap"
+BALANCE = 1000
+"""What everyone holds of `SELL_TOKEN`, until they `hold` something else."""
 UNKNOWN_HANDLER = bytes([0xC1] * 20)
 """A copy of TradeAboveThreshold, at an address that the indexer has never heard of."""
+UNKNOWN_ADAPTER = bytes([0xC6] * 20)
+"""An implementation that Aave's factories list, and that the indexer has never heard of."""
+
+# Copies that behave as the real contracts do, and must not be believed.
 IMPOSTOR_COW, IMPOSTOR_FACTORY = bytes([0xC2] * 20), bytes([0xC3] * 20)
-"""Copies that give the same logs as the real contracts, and must be ignored."""
-BALANCE = 1000
+IMPOSTOR_ADAPTER_FACTORY, IMPOSTOR_ADAPTER = bytes([0xC4] * 20), (0xC5).to_bytes(20)
+
 _PLACES = {
-    "composable_cow": COMPOSABLE_COW,
-    "twap": HANDLERS["TWAP"],
-    "trade_above_threshold": HANDLERS["TradeAboveThreshold"],
-    "settlement": SETTLEMENT,
-    "shed_factory": contracts.SHED_FACTORIES[0],
-    "adapter": contracts.ADAPTER_TYPES[ADAPTER_TYPE][0],
+    "composable_cow": (COMPOSABLE_COW, IMPOSTOR_COW),
+    "twap": (HANDLERS["TWAP"],),
+    "stop_loss": (HANDLERS["StopLoss"],),
+    "good_after_time": (HANDLERS["GoodAfterTime"],),
+    "perpetual_swap": (HANDLERS["PerpetualSwap"],),
+    "trade_above_threshold": (HANDLERS["TradeAboveThreshold"], UNKNOWN_HANDLER),
+    "token": (SELL_TOKEN,),
+    "settlement": (SETTLEMENT,),
+    "shed_factory": (*contracts.SHED_FACTORIES, IMPOSTOR_FACTORY),
+    "adapter_factory": (*ADAPTER_FACTORIES, IMPOSTOR_ADAPTER_FACTORY),
+    "adapter": (
+        *(address for addresses in ADAPTER_TYPES.values() for address in addresses),
+        UNKNOWN_ADAPTER,
+        IMPOSTOR_ADAPTER,
+    ),
 }
-ADAPTER_CODE = from_hex(
-    f"0x363d3d373d3d3d363d73{_PLACES['adapter'].hex()}5af43d82803e903d91602b57fd5bf3"
-)
 _PARAMS = "(address,bytes32,bytes)"
+_TOKENS = SELL_TOKEN, BUY_TOKEN
+_COW = Contract(COMPOSABLE_COW)
 
 
 def stand_ins() -> dict[bytes, bytes]:
     """Runtime code, by address."""
     folder = files(__package__) / "contracts"
-    copies = {
-        "trade_above_threshold": UNKNOWN_HANDLER,
-        "composable_cow": IMPOSTOR_COW,
-        "shed_factory": IMPOSTOR_FACTORY,
-    }
-    return {
-        to: from_hex((folder / f"{name}.hex").read_text().strip())
-        for name, to in (*_PLACES.items(), *copies.items())
-    }
+    codes = {name: from_hex((folder / f"{name}.hex").read_text().strip()) for name in _PLACES}
+    return {address: codes[name] for name, addresses in _PLACES.items() for address in addresses}
 
 
 def twap(
@@ -55,64 +62,76 @@ def twap(
     app_data: int | None = None,
 ) -> Params:
     """Two that differ in `salt` yield different orders, unless they are given one `app_data`."""
-    tokens, data = (SELL_TOKEN, BUY_TOKEN, ZERO_ADDRESS), salt if app_data is None else app_data
-    return Params(
-        HANDLERS["TWAP"],
-        words(salt),
-        words(*tokens, amount, max(1, amount // 2), t0, n, t, 0, data),
-    )
+    amounts, data = (amount, max(1, amount // 2)), salt if app_data is None else app_data
+    static_input = words(*_TOKENS, ZERO_ADDRESS, *amounts, t0, n, t, 0, data)
+    return Params(HANDLERS["TWAP"], words(salt), static_input)
+
+
+def stop_loss(salt: int, *, valid_to: int, sells: bool = True, triggered: bool = True) -> Params:
+    """It may be filled in parts. Unless it is `triggered`, its order is never posted."""
+    oracles = words(ZERO_ADDRESS, ZERO_ADDRESS, triggered, 3600)
+    order = words(*_TOKENS, 5000, 2500, salt, ZERO_ADDRESS, sells, True, valid_to)
+    return Params(HANDLERS["StopLoss"], words(salt), order + oracles)
 
 
 def trade_above_threshold(salt: int, *, bucket_seconds: int = 600, threshold: int = 1) -> Params:
-    static_input = words(SELL_TOKEN, BUY_TOKEN, ZERO_ADDRESS, bucket_seconds, threshold, salt)
+    static_input = words(*_TOKENS, ZERO_ADDRESS, bucket_seconds, threshold, salt)
     return Params(HANDLERS["TradeAboveThreshold"], words(salt), static_input)
 
 
-def twap_start(params: Params, created_at: int) -> int:
-    return int.from_bytes(params.static_input[5 * 32 : 6 * 32]) or created_at
+def perpetual_swap(salt: int, *, bucket_seconds: int = 600) -> Params:
+    """It is refused as not valid for as long as its owner holds nothing."""
+    return Params(HANDLERS["PerpetualSwap"], words(salt), words(*_TOKENS, bucket_seconds, 0, salt))
 
 
-def twap_parts(params: Params, start: int) -> list[tuple[int, Order]]:
-    """Each part of a `twap`, after the time at which it opens."""
-    layout = "address,address,address,uint256,uint256,uint256,uint256,uint256,uint256,bytes32"
-    *terms, _, count, seconds, _, app_data = decode(layout, params.static_input)
-    openings = range(start, start + count * seconds, seconds)
-    return [(at, Order(*terms, at + seconds - 1, app_data)) for at in openings]  # type: ignore[call-arg]
-
-
-def threshold_order(params: Params, time: int) -> Order | None:
-    """What a `trade_above_threshold` yields at a time. Any other generator yields nothing."""
-    if params.handler not in (HANDLERS["TradeAboveThreshold"], UNKNOWN_HANDLER):
-        return None
-    seconds = int.from_bytes(params.static_input[3 * 32 : 4 * 32])
-    return _threshold_order(params.static_input, (time // seconds + 1) * seconds)
-
-
-@lru_cache(maxsize=4096)
-def _threshold_order(static_input: bytes, valid_to: int) -> Order | None:
-    layout = "address,address,address,uint256,uint256,bytes32"
-    sell_token, buy_token, receiver, _, threshold, app_data = decode(layout, static_input)
-    order = Order(sell_token, buy_token, receiver, BALANCE, 1, valid_to, app_data)
-    return order if threshold <= BALANCE else None
+def good_after_time(salt: int, *, start: int = 0, end: int, least_balance: int = 1) -> Params:
+    """No poll shows its order, which needs a price from its keeper."""
+    layout = "(address,address,address,uint256,uint256,uint256,uint256,bool,bytes,bytes32)"
+    settings = (*_TOKENS, ZERO_ADDRESS, 900, least_balance, start, end, True, b"", words(salt))
+    return Params(HANDLERS["GoodAfterTime"], words(salt), encode(layout, settings))
 
 
 def create(params: Params, *, with_context: bool = True) -> Call[None]:
-    struct, cow = (params.handler, params.salt, params.static_input), Contract(COMPOSABLE_COW)
     if with_context:
-        return cow.call(
-            f"createWithContext({_PARAMS},address,bytes,bool)", struct, ZERO_ADDRESS, b"", True
-        )
-    return cow.call(f"create({_PARAMS},bool)", struct, True)
+        signature = f"createWithContext({_PARAMS},address,bytes,bool)"
+        return _COW.call(signature, _struct(params), ZERO_ADDRESS, b"", True)
+    return _COW.call(f"create({_PARAMS},bool)", _struct(params), True)
 
 
 def remove(params: Params) -> Call[None]:
-    return Contract(COMPOSABLE_COW).call("remove(bytes32)", params.hash)
+    return _COW.call("remove(bytes32)", params.hash)
 
 
-def build_shed(shed: bytes) -> Call[None]:
-    return Contract(_PLACES["shed_factory"]).call("build(address)", shed)
+def set_root(
+    root: bytes, leaves: Sequence[Leaf], location: str, *, with_context: bool = True
+) -> Call[None]:
+    """The `leaves` go into the log only if the `location` is "emitted"."""
+    entries = [(leaf.proof, _struct(leaf.params)) for leaf in leaves]
+    data = encode(f"(bytes32[],{_PARAMS})[]", entries) if location == "emitted" else root
+    proofs = LOCATIONS.index(location), data
+    if with_context:
+        signature = "setRootWithContext(bytes32,(uint256,bytes),address,bytes)"
+        return _COW.call(signature, root, proofs, ZERO_ADDRESS, b"")
+    return _COW.call("setRoot(bytes32,(uint256,bytes))", root, proofs)
 
 
-def settle(order: Order, uid: bytes) -> Call[None]:
-    traded = order.sell_token, order.buy_token, order.sell_amount, order.buy_amount
-    return Contract(SETTLEMENT).call("settle(address,address,uint256,uint256,bytes)", *traded, uid)
+def poll(
+    owner: bytes, params: Params, offchain_input: bytes, proof: Sequence[bytes]
+) -> Call[bytes]:
+    """As a keeper makes it, which unlike the indexer may have an input."""
+    signature = f"getTradeableOrderWithSignature(address,{_PARAMS},bytes,bytes32[])"
+    call = _COW.call(signature, owner, _struct(params), offchain_input, proof)
+    return Call(call.to, call.data, "poll", bytes)
+
+
+def hold(balance: int) -> Call[None]:
+    """Gives the caller this much of `SELL_TOKEN`, in place of what it had."""
+    return Contract(SELL_TOKEN).call("hold(uint256)", balance)
+
+
+def build_shed(shed: bytes, factory: bytes = contracts.SHED_FACTORIES[0]) -> Call[None]:
+    return Contract(factory).call("build(address)", shed)
+
+
+def _struct(params: Params) -> tuple[bytes, bytes, bytes]:
+    return params.handler, params.salt, params.static_input

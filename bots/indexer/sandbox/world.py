@@ -1,6 +1,6 @@
 """The indexer's sandbox: Ethereum with a day of history, and an orderbook."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from random import Random
 from typing import Any, ClassVar
@@ -10,9 +10,20 @@ import trio
 
 from botkit import Event
 from botkit.abi import short, to_hex
-from botkit.testing import Deadline, Node, Process, RpcServer, Sandbox, Scenario, rate_limited
+from botkit.testing import (
+    Deadline,
+    Handler,
+    Node,
+    Process,
+    RpcServer,
+    Sandbox,
+    Scenario,
+    rate_limited,
+)
+from bots.indexer.cow.contracts import COMPOSABLE_COW, ORDER_CREATED
 from bots.indexer.sandbox import faults, venue
 from bots.indexer.sandbox.auditor import Auditor
+from bots.indexer.sandbox.fills import Fills
 from bots.indexer.sandbox.manners import Manners
 from bots.indexer.sandbox.market import Generator, Market
 from bots.indexer.sandbox.orderbook import PREFIX, Orderbook
@@ -42,7 +53,7 @@ class IndexerSandbox(Sandbox):
         block_seconds: float = 12,
     ) -> None:
         super().__init__(rng, scenario, Node(1, block_seconds=block_seconds, age_seconds=86_400))
-        self.orderbook = Orderbook(self.node, self._catch_up)
+        self.orderbook = Orderbook(Fills(self.node), self._catch_up)
         self.market = Market(self.node, self.orderbook)
         self.auditor = Auditor(self.market)
         self.add_provider("orderbook", PREFIX, self.orderbook)
@@ -53,7 +64,6 @@ class IndexerSandbox(Sandbox):
         self._traders = Traders(self.market, rng, self._salts)
         self._manners = Manners(self)
         self._referee = Referee(self, self.auditor, self._manners)
-        self._traders.deploy_adapters()
         for address, code in venue.stand_ins().items():
             self.node.edit(address, code=code)
         if history:
@@ -97,7 +107,7 @@ class IndexerSandbox(Sandbox):
         node.mine(1000)
         run(removed := self.new_twap(SAFE, t=43_200), [100])
         market.remove(removed)
-        market.flash_loan(USER, bytes([0xAD] * 20))
+        market.solver.flash_loan(USER)
         node.mine(1000)
         run(market.create(SHED, venue.trade_above_threshold(0, bucket_seconds=3600)), [100])
         run(self.new_twap(SAFE, n=4, t=86_400), [0])
@@ -105,6 +115,16 @@ class IndexerSandbox(Sandbox):
     def new_twap(self, owner: bytes, **terms: int) -> Generator:
         """In the next block."""
         return self.market.create(owner, venue.twap(next(self._salts), **terms))
+
+    def delay_calls(self, blocks: int) -> Callable[[], None]:
+        """Serve each request with an `eth_call` from a backend that is behind. Returns the undo."""
+        behind = RpcServer(self.node)
+        behind.lag_blocks = blocks
+
+        async def route(request: httpx.Request, inner: Handler) -> httpx.Response:
+            return await (behind if b"eth_call" in request.content else inner)(request)
+
+        return self.providers["rpc"].intercept(route)
 
     def settings(self, origin: str) -> str:
         variables = {
@@ -147,11 +167,18 @@ class IndexerSandbox(Sandbox):
         return response
 
     def state(self) -> Any:
+        logged = {
+            (topics[1], data)
+            for block in self.node.busy_blocks(0, self.node.sync().number)
+            for included in block.transactions
+            for address, topics, data in included.result.logs
+            if (address, topics[0]) == (COMPOSABLE_COW, ORDER_CREATED)
+        }
         owners = {"safe": SAFE, "user": USER, "user's shed": SHED}
         return {
             **super().state(),
-            "generators": len({(o, p) for _, o, p in self.market.created()}),
-            "owners": {name: to_hex(each) for name, each in owners.items()},
+            "generators": len(logged),
+            "owners": {name: to_hex(owner) for name, owner in owners.items()},
         }
 
     async def demo(self, process: Process) -> None:

@@ -1,5 +1,5 @@
 # pragma version 0.4.3
-# CoW's order, as handlers return it.
+# CoW's order, and what its handlers share.
 
 struct Order:
     sell_token: address
@@ -15,6 +15,10 @@ struct Order:
     sell_token_balance: bytes32
     buy_token_balance: bytes32
 
+interface Token:
+    def balanceOf(owner: address) -> uint256: view
+
+SELL_TOKEN: constant(address) = 0x5e5E5e5e5E5e5E5E5e5E5E5e5e5E5E5E5e5E5E5e
 COMPOSABLE_COW: constant(address) = 0xfdaFc9d1902f4e0b84f65F49f244b32b31013b74
 
 
@@ -33,3 +37,19 @@ def sell(tokens: address[3], amounts: uint256[2], valid_to: uint256, app_data: b
 def require(holds: bool, reason: String[32]):
     if not holds:
         raw_revert(abi_encode(reason, method_id=method_id("OrderNotValid(string)")))
+
+
+@pure
+def try_next_block_unless(holds: bool, reason: String[32]):
+    if not holds:
+        raw_revert(abi_encode(reason, method_id=method_id("PollTryNextBlock(string)")))
+
+
+@view
+def balance_of(owner: address) -> uint256:
+    return staticcall Token(SELL_TOKEN).balanceOf(owner)
+
+
+@view
+def end_of_bucket(seconds: uint256) -> uint256:
+    return (block.timestamp // seconds + 1) * seconds

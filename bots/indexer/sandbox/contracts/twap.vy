@@ -18,10 +18,12 @@ interface Cabinet:
 
 @external
 @view
-def getTradeableOrder(owner: address, hash: bytes32, static_input: Bytes[512]) -> orders.Order:
+def getTradeableOrder(
+    owner: address, context: bytes32, static_input: Bytes[512], offchain_input: Bytes[32]
+) -> orders.Order:
     twap: Twap = abi_decode(slice(static_input, 0, 320), Twap)
     if twap.t0 == 0:
-        twap.t0 = staticcall Cabinet(orders.COMPOSABLE_COW).cabinet(owner, hash)
+        twap.t0 = staticcall Cabinet(orders.COMPOSABLE_COW).cabinet(owner, context)
     orders.require(twap.tokens[0] != twap.tokens[1], "same token")
     orders.require(empty(address) not in [twap.tokens[0], twap.tokens[1]], "invalid token")
     orders.require(twap.amounts[0] > 0, "invalid part sell amount")
