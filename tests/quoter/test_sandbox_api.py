@@ -10,8 +10,10 @@ from botkit.abi import ZERO_ADDRESS, to_hex
 from botkit.testing import running, simulated
 from bots.quoter.cli import bot
 from bots.quoter.midnight import contracts, payload
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.offers import grouped
-from bots.quoter.midnight.trees import Item
+from bots.quoter.midnight.ticks import WAD, price
+from bots.quoter.midnight.trees import Item, Tree
 from bots.quoter.sandbox import QuoterSandbox, Setting
 from bots.quoter.sandbox.rate_limit import RateLimit
 from bots.quoter.sandbox.venue import TAKER, usdc_market
@@ -57,7 +59,7 @@ BREAKS = {
     "group_identity": lambda o: [evolve(o, group=bytes(32))],
     "group_consistency": lambda o: grouped([o, evolve(o, tick=4000)]),
     "mixed_maker": lambda o: [o, *grouped([evolve(o, maker=TAKER)])],
-    "mixed_ratifier": lambda o: [o, *grouped([evolve(o, ratifier=contracts.SETTER)])],
+    "mixed_ratifier": lambda o: [o, *grouped([evolve(o, ratifier=BASE.setter)])],
     "max_offers_per_tree": lambda o: [grouped([evolve(o, start=n)])[0] for n in range(257)],
 }
 
@@ -67,12 +69,7 @@ BREAKS = {
 async def test_each_validation_rule(rule):
     world = QuoterSandbox(Random(0))
     good = world.sign(world.key, world.markets[0], buy=True, rate_bps=400, assets=10**9).offer
-    body = {
-        "chain_id": 8453,
-        "payload": to_hex(payload.encode([Item(o) for o in BREAKS[rule](good)])),
-    }
-    reply = await ask(world, "POST", "/v0/midnight/mempool/validate", body)
-    assert [issue["rule"] for issue in reply.json()["data"]["issues"]] == [rule]
+    assert await issues(world, [Item(offer) for offer in BREAKS[rule](good)]) == [rule]
 
 
 @simulated
@@ -101,6 +98,77 @@ def published(world, market):
 
 async def rows(world, route):
     return (await ask(world, "GET", f"/v0/midnight/{route}")).json()["data"]
+
+
+async def issues(world, items):
+    body = {"chain_id": 8453, "payload": to_hex(payload.encode(items))}
+    reply = await ask(world, "POST", "/v0/midnight/mempool/validate", body)
+    return [issue["rule"] for issue in reply.json()["data"]["issues"]]
+
+
+@pytest.mark.parametrize("ratifier", [BASE.price, BASE.rate], ids=["price", "rate"])
+@simulated
+async def test_a_v1_offer_needs_its_own_group_id_its_data_and_a_sound_tick(ratifier):
+    world = QuoterSandbox(Random(0))
+    terms = {"buy": True, "rate_bps": 400, "assets": 10**9}
+    good = world.sign(world.key, world.markets[0], **terms, ratifier=ratifier).offer
+    (legacy,) = grouped([evolve(good, ratifier=BASE.setter, rate=None)])
+    verdicts = {
+        (): [good],
+        ("group_identity",): [evolve(good, group=legacy.group)],
+        ("min_tick",): grouped([evolve(good, tick=3368)]),
+        ("tick_spacing",): grouped([evolve(good, tick=4402)]),
+    }
+    for rules, offers in verdicts.items():
+        assert await issues(world, Tree.of(offers).drafts()) == list(rules)
+    assert await issues(world, [Item(good)]) == ["ratifier"]
+
+
+@simulated
+async def test_a_payload_that_is_not_a_whole_tree_in_order_is_dropped():
+    world = QuoterSandbox(Random(0))
+    lone = world.sign(world.key, world.markets[0], buy=True, rate_bps=400, assets=10**9).offer
+    offers = [evolve(lone, ratifier=BASE.price, tick=tick) for tick in (4400, 4404)]
+    items = Tree.of([grouped([offer])[0] for offer in offers]).items(None)
+    for sent, listed in ((items[:1], 0), (items[::-1], 0), (items, 2)):
+        world.node.transact(TAKER, contracts.publish(sent))
+        assert len(world.index.listed(world.maker)) == listed
+
+
+@pytest.mark.parametrize("buy", [True, False])
+@simulated
+async def test_a_rate_offer_is_reported_at_either_tick_and_taken_at_its_best(buy):
+    world = QuoterSandbox(Random(0), setting=Setting(ratifier=BASE.rate, days_to_maturity=2))
+    (market,), terms = world.markets, {"rate_bps": 400, "assets": 10**9, "ratifier": BASE.rate}
+    item = world.sign(world.key, market, buy=buy, **terms)
+    world.node.transact(TAKER, contracts.publish([item]))
+    await trio.sleep(4 * 3600)
+    reported = set()
+    for _ in range(2):
+        (row,) = await rows(
+            world, f"books/{to_hex(market.id)}/{'bids' if buy else 'asks'}/takeable-offers"
+        )
+        reported.add((row["offer"]["tick"], item.offer.tick_at(world.venue.time(), 4)))
+        await trio.sleep(60)
+    assert sorted(tick == best for tick, best in reported) == [False, True]
+    assert min(reported)[0] == item.offer.tick
+    units = world.fill(market, buy=buy, percent=50)
+    world.node.mine()
+    assets = world.node.read(world.midnight.consumed(item.offer.group))
+    assert assets / units == pytest.approx(price(max(reported)[0]) / WAD, abs=1e-7)
+
+
+@simulated
+async def test_the_rules_state_the_floor_that_validation_keeps():
+    world = QuoterSandbox(Random(0))
+    world.index.floor_assets = 250_000_001
+    (floor,) = (
+        row for row in await rows(world, "mempool/rules") if row["type"] == "min_offer_assets"
+    )
+    for less, rules in ((0, []), (1, ["min_offer_assets_usd"])):
+        assets = int(floor["min_assets"]) - less
+        item = world.sign(world.key, world.markets[0], buy=True, rate_bps=400, assets=assets)
+        assert await issues(world, [item]) == rules
 
 
 @simulated
@@ -160,7 +228,7 @@ async def test_the_auditor_overhears_a_publish_anywhere_in_a_batch():
     world = QuoterSandbox(Random(0))
     item = world.sign(world.key, world.markets[0], buy=True, rate_bps=400, assets=10**9)
     fields = {"chainId": 8453, "nonce": 0, "gas": 10**6, "maxFeePerGas": 1}
-    fields |= {"maxPriorityFeePerGas": 1, "to": contracts.MEMPOOL}
+    fields |= {"maxPriorityFeePerGas": 1, "to": BASE.mempool}
     signed = Account.sign_transaction(
         {**fields, "data": contracts.publish([item]).data}, world.key.secret
     )
