@@ -50,7 +50,7 @@ class Children:
         # Those that are due to start or to end, so that no wake-up has to look at all of them.
         self._unsettled: dict[_Child, None] = {}
         self._taking_mail = False
-        self._renewal_due = False
+        self._replaced: list[Worker] = []
         self._wake = trio.CancelScope()
 
     def __iter__(self) -> Iterator[Worker | Branch]:
@@ -58,6 +58,9 @@ class Children:
 
     def keys(self) -> set[str]:
         return set(self._by_key)
+
+    def fixed_workers(self) -> list[Worker]:
+        return [child.subject for child in self._fixed() if isinstance(child.subject, Worker)]
 
     def find(self, key: str) -> Worker | Branch | None:
         child = self._by_key.get(key)
@@ -93,10 +96,13 @@ class Children:
             self._tell_to_end(child)
         self._cancel_down_to_a_branch(list(self._children.values()))
 
-    def renew_actors(self) -> None:
-        """Have `run` end the fixed actors, empty their mailboxes, and start them again."""
-        self._renewal_due = True
-        self.wake()
+    def renew(self, worker: Worker) -> None:
+        """Cancel an actor, and have `run` empty its mailbox and start it again at once."""
+        if self._taking_mail:
+            worker.cancel()
+            self._children[worker].restart_at = inf  # it must not start before `_end_replaced`
+            self._replaced.append(worker)
+            self.wake()
 
     def due_to_restart(self, worker: Worker) -> bool:
         return self._children[worker].restart_at is not None
@@ -119,7 +125,7 @@ class Children:
 
         An actor that will not end is cut off, and stays in `nursery` after this has returned.
         """
-        self._taking_mail, self._renewal_due = wanted(), False
+        self._taking_mail, self._replaced = wanted(), []
         for child in self._children.values():
             child.restart_at = None
             if self._taking_mail and isinstance(child.subject, Worker):
@@ -181,17 +187,15 @@ class Children:
                 child.subject.inbox.close()
         await self._end_branches(nursery, keyed, self._fixed())
 
-    async def _end_for_renewal(self) -> None:
-        self._renewal_due = False
-        actors = [child for child in self._fixed() if isinstance(child.subject, Worker)]
-        for child in actors:  # so that asking one that has ended is no crash
-            child.restart_at = inf
-        for child in reversed(actors):
-            await self._end(child)
-        for child in actors:
-            assert isinstance(child.subject, Worker)
-            child.subject.inbox.empty()
-            child.restart_at = None
+    async def _end_replaced(self) -> None:
+        """Their mail is dropped only once all have ended, since they may write to each other."""
+        replaced = list[Worker]()
+        while self._replaced:
+            replaced.append(self._replaced.pop())
+            await self._end(self._children[replaced[-1]])
+        for worker in replaced:
+            worker.inbox.empty()
+            self._children[worker].restart_at = None
 
     async def _end_branches(
         self, nursery: trio.Nursery, children: Sequence[_Child], earlier: Sequence[_Child]
@@ -223,8 +227,7 @@ class Children:
     ) -> None:
         while wanted():
             self._wake = trio.CancelScope()
-            if self._renewal_due and self._taking_mail:
-                await self._end_for_renewal()
+            await self._end_replaced()
             for child in reversed(self._among(chosen)):
                 if child.running and (child.restart_at is not None or child.removed):
                     await self._end(child)

@@ -5,6 +5,8 @@ from typing import Literal
 
 from attrs import field, frozen, validators
 
+__all__ = ["Recovery", "RestartPolicy", "ResumePolicy", "doubled"]
+
 
 def doubled(first: float, times: int, longest: float) -> float:
     """`first`, doubled `times` times, but no more than `longest`."""

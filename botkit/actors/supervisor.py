@@ -96,11 +96,7 @@ class Supervisor:
 
         Raises `LookupError` unless there is exactly one.
         """
-        kind, workers = _actor_class(actor), self._supervision.subtree_workers()
-        found = [worker.inbox for worker in workers if issubclass(worker.kind, kind)]
-        if len(found) != 1:
-            raise LookupError(f"{self.name} has {len(found)} actors of the class {kind.__name__}")
-        return Address(found[0])
+        return Address(self._only(self._supervision.subtree_workers(), actor).inbox)
 
     def nest(self, supervisor: "Supervisor") -> "Supervisor":
         """Make `supervisor` a child of this one, and return it. Its halts stay its own."""
@@ -156,13 +152,24 @@ class Supervisor:
         """The keys of its keyed children, those that are being removed too."""
         return self._supervision.children.keys()
 
-    def restart_actors(self) -> None:
-        """Have the actors from `add` end, last first, and start anew with empty mailboxes.
+    def replace(
+        self, actor: Callable[P, Actor[M]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Address[M]:
+        """From now on, build the actor of this class from these arguments, at the same address.
 
-        It is for a change of settings, so nothing is cleaned up, and no crash is counted. Nested
-        supervisors and keyed children go on. During a halt it does nothing.
+        It is for a change of settings. A running actor is cancelled at once, and starts anew with
+        an empty mailbox. Nothing is cleaned up, and no crash is counted. Actors that are replaced
+        together have all ended before any starts. During a halt only the arguments change.
+
+        Raises `LookupError` unless `add` gave this supervisor exactly one actor of that class.
         """
-        self._supervision.children.renew_actors()
+        children = self._supervision.children
+        worker = self._only(
+            [found for found in children.fixed_workers() if found.kind is actor], actor
+        )
+        worker.build = partial(actor, *args, **kwargs)
+        children.renew(worker)
+        return Address(worker.inbox)
 
     def halt(self, reason: str) -> None:
         """Cancel the actors now, clean up, and stay halted until `resume`."""
@@ -272,6 +279,13 @@ class Supervisor:
         if not quiet:
             how = "cleanly" if self._supervision.tree.cleans_up else "and left its work in place"
             emit("bot.stopped", f"{self.name} stopped {how}", bot=self.name, leftovers=[])
+
+    def _only(self, workers: Iterable[Worker], actor: object) -> Worker:
+        kind = _actor_class(actor)
+        found = [worker for worker in workers if issubclass(worker.kind, kind)]
+        if len(found) != 1:
+            raise LookupError(f"{self.name} has {len(found)} actors of the class {kind.__name__}")
+        return found[0]
 
     def _new_inbox(self, actor: object) -> Inbox:
         kind = _actor_class(actor)

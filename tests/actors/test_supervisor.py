@@ -41,6 +41,14 @@ class Does(Actor):
             self.on_probe()
 
 
+class First(Does):
+    pass
+
+
+class Second(Does):
+    pass
+
+
 def raising(kind, *args):
     async def action():
         raise kind(*args)
@@ -388,51 +396,52 @@ async def test_a_nested_supervisor_that_was_latched_stays_so_when_its_parent_res
 
 
 @simulated
-async def test_restarted_actors_are_new_with_empty_mailboxes_and_nothing_is_cleaned_up():
+async def test_replaced_actors_are_new_with_empty_mailboxes_and_nothing_is_cleaned_up():
     log = []
 
     async def note(what):
         log.append(what)
 
     root = Supervisor("root", cleanup=partial(note, "cleanup"), restart=RestartPolicy(limit=0))
-    first, _ = root.add(Does, "a", log), root.add(Does, "b", log)
-    root.add_keyed("k", Does, "keyed", log)
+    first, _ = root.add(First, "a", log), root.add(Second, "b", log)
+    root.add(Does, "bystander", log)
     async with supervised(root) as events:
         await first.send(trio.sleep_forever)
         await first.send(partial(note, "old mail"))
         log.clear()
-        root.restart_actors()
+        root.replace(First, "new a", log)
+        root.replace(Second, "new b", log)
         await trio.testing.wait_all_tasks_blocked()
         await first.send(partial(note, "new mail"))
         await trio.sleep(1)
-        assert (log[:2], sorted(log[2:4])) == (["end b", "end a"], ["start a", "start b"])
+        assert set(log[:2]) == {"end a", "end b"}
+        assert set(log[2:4]) == {"start new a", "start new b"}
         assert log[4:] == ["new mail"]
         assert [event.name for event in events] == ["bot.started"]
 
 
 @pytest.mark.parametrize("turns", range(8))
 @simulated
-async def test_a_halt_wins_over_a_restart_of_the_actors(turns):
-    root, _ = tree()
+async def test_a_halt_wins_over_a_replacement_and_the_resume_has_the_new_arguments(turns):
+    (root, _), log = tree(), []
     async with supervised(root):
-        root.restart_actors()
+        root.replace(Does)
         for _ in range(turns):
             await trio.lowlevel.checkpoint()
         root.halt("now")
-        root.restart_actors()
+        root.replace(Does, "new", log)
         await trio.sleep(1)
-        assert phase(root) == "halted"
-        assert not root.statistics()[0].actors[0].running
+        assert (phase(root), log) == ("halted", [])
+        root.resume()
+        await trio.sleep(1)
+        assert log == ["start new"]
 
 
 def test_an_actor_is_found_by_its_class_if_it_is_the_only_one():
-    class Special(Does):
-        pass
-
     root = Supervisor("root")
     root.add(Does)
-    special = root.nest(Supervisor("branch")).add(Special)
-    assert repr(root.address(Special)) == repr(special)
+    first = root.nest(Supervisor("branch")).add(First)
+    assert repr(root.address(First)) == repr(first)
     with pytest.raises(LookupError, match="has 2 actors"):
         root.address(Does)
 
