@@ -20,9 +20,12 @@ async def main() -> None:
     async with running(bot, IndexerSandbox(Random(0))) as process:
         await process.events.next("sync.done")
         await trio.sleep(10)
-        async with open_api(process.config, process.folder.path) as api:
+        async with (
+            open_api(process.config, process.folder.path) as api,
+            httpx.AsyncClient(transport=httpx.ASGITransport(api)) as client,
+        ):
             url = f"http://indexer/api/orders/by-owner/{to_hex(SAFE)}"
-            for order in (await api(httpx.Request("GET", url))).json()["orders"]:
+            for order in (await client.get(url)).json()["orders"]:
                 print(order["orderUid"][:18], order["status"], order["executedSellAmount"])
         await process.stop()
 

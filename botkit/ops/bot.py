@@ -15,7 +15,7 @@ from botkit.ops.output import Printer
 from botkit.ops.state import StateFolder
 
 if TYPE_CHECKING:
-    from botkit.ops.web import Handler
+    from botkit.ops.web import App
 
 C = TypeVar("C")
 
@@ -58,8 +58,13 @@ class Bot(Generic[C]):
 
     `load` turns `--config` and the environment into settings, or raises `ConfigError`. `identity`
     names the state folder, which one process at a time may use unless it is `shared`. `build` opens
-    what the bot needs, given that folder, and yields its root supervisor; `api` does the same for
-    its own routes under `--port`. `confirm_halt` may raise to keep `halt` from reporting success.
+    what the bot needs, given that folder, and yields its root supervisor. `confirm_halt` may raise
+    to keep `halt` from reporting success.
+
+    `api` serves every path under `--port` but `/healthz`, `/readyz` and `/metrics`. It is an ASGI
+    app that runs on trio, as Starlette's and Litestar's do, or a function like `build` that yields
+    one. Its lifespan starts before the bot and ends after it. It shares the bot's event loop, so it
+    must not block.
 
     `load_essentials` loads only the settings that `halt`, `resume` and emergency commands need, so
     that a fault in any other cannot defeat them. `identity`, `confirm_halt` and `build_cleanup`
@@ -78,7 +83,7 @@ class Bot(Generic[C]):
     load_essentials: Callable[[Path | None, Mapping[str, str]], Any] | None = None
     build_cleanup: Callable[[Any, Path], AbstractAsyncContextManager[Supervisor]] | None = None
     shared: Callable[[C], bool] = lambda config: False
-    api: "Callable[[C, Path], AbstractAsyncContextManager[Handler]] | None" = None
+    api: "App | Callable[[C, Path], AbstractAsyncContextManager[App]] | None" = None
     confirm_halt: "Callable[[Invocation[C]], Awaitable[None]] | None" = None
     sandbox: str | None = None
     flags: Sequence[Flag] = ()

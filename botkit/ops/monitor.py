@@ -1,6 +1,7 @@
 """`/healthz`, `/readyz` and `/metrics`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import httpx
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, generate_latest
@@ -11,18 +12,20 @@ from botkit.actors import Gauge, Supervisor
 from botkit.events import Event, describe, emit, locate
 from botkit.ops.health import data_time, problems
 from botkit.ops.output import plain
-from botkit.ops.web import Handler
+from botkit.ops.web import App, as_asgi
 from botkit.runtime import now
 
+_PROBES = ("/healthz", "/readyz", "/metrics")
 _FAILURE = ("provider", "kind", "status")
 
 
 class Monitor(Collector):
-    """Counts events, and answers for a supervisor's health. Other paths go to `api`."""
+    """Counts events. As an ASGI app it answers for `root`, and passes other paths to `api`."""
 
-    def __init__(self, root: Supervisor, api: Handler | None = None) -> None:
+    def __init__(self, root: Supervisor, api: App | None = None) -> None:
         self._root = root
         self._api = api
+        self._probes = as_asgi(self._answer_probe)
         self._registry = CollectorRegistry()
         self._registry.register(self)
         self._events = self._counter("events", "Events by name", "event")
@@ -59,8 +62,14 @@ class Monitor(Collector):
                 families.setdefault(gauge.name, family).add_sample(gauge.name, labels, value)
         yield from families.values()
 
-    async def __call__(self, request: httpx.Request) -> httpx.Response:
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        app = self._api if self._api and scope["path"] not in _PROBES else self._probes
+        await app(scope, receive, send)
+
+    async def _answer_probe(self, request: httpx.Request) -> httpx.Response:
         match request.url.path:
+            case path if path in _PROBES and request.method not in ("GET", "HEAD", "OPTIONS"):
+                return httpx.Response(405, headers={"allow": "GET, HEAD, OPTIONS"})
             case "/healthz":
                 return httpx.Response(200, json={"status": "ok"})
             case "/readyz" if reasons := problems(self._root):
@@ -70,7 +79,7 @@ class Monitor(Collector):
             case "/metrics":
                 headers = {"content-type": CONTENT_TYPE_LATEST}
                 return httpx.Response(200, content=generate_latest(self._registry), headers=headers)
-        return await self._api(request) if self._api else httpx.Response(404, text="not found\n")
+        return httpx.Response(404, text="not found\n")
 
     def _counter(self, name: str, about: str, *labels: str) -> Counter:
         return Counter(f"botkit_{name}", about, labels, registry=self._registry)

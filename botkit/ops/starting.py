@@ -37,7 +37,7 @@ async def serving(call: Invocation[Any], root: Supervisor) -> AsyncIterator[None
     """Serve `--port` from a tree beside the bot's, so that neither's failure reaches the other."""
     # Imported late, so that `--help` stays quick.
     from botkit.ops.monitor import Monitor
-    from botkit.ops.web import HttpServer, as_asgi, bind
+    from botkit.ops.web import HttpServer, bind, opened
 
     async def run(tree: Supervisor) -> None:
         # Shielded, so that it answers during the clean-up even when that is due to a cancellation.
@@ -47,13 +47,15 @@ async def serving(call: Invocation[Any], root: Supervisor) -> AsyncIterator[None
 
     async with AsyncExitStack() as stack:
         api = None
-        if call.bot.api:
-            api = await stack.enter_async_context(call.bot.api(call.config, call.folder.path))
+        if call.bot.api is not None:
+            api = await stack.enter_async_context(
+                opened(call.bot.api, call.config, call.folder.path)
+            )
         monitor = Monitor(root, api)
         stack.enter_context(listen(monitor.count))
         listener = stack.enter_context(bind(call.args.host, call.args.port))
         tree = Supervisor("http", permanent=True)
-        tree.add(HttpServer, listener, as_asgi(monitor))
+        tree.add(HttpServer, listener, monitor)
         nursery = await stack.enter_async_context(trio.open_nursery())
         nursery.start_soon(run, tree)
         stack.callback(tree.stop, _LAST_REQUESTS_SECONDS)

@@ -1,9 +1,20 @@
 """`botkit indexer`."""
 
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any
+
 from botkit.ops import Bot, Command, Flag
 from bots.indexer import config, orders_command
-from bots.indexer.api.app import open_api
 from bots.indexer.tree import build, identity
+
+
+def _open_api(settings: config.Config, folder: Path) -> AbstractAsyncContextManager[Any]:
+    # Imported late: only `start --port` needs the web framework and GraphQL.
+    from bots.indexer.api.app import open_api
+
+    return open_api(settings, folder)
+
 
 bot = Bot(
     name="indexer",
@@ -13,7 +24,7 @@ bot = Bot(
     build=build,
     # PostgreSQL's own lock chooses the writer, so a standby may run on the same machine.
     shared=lambda settings: settings.uses_postgres or settings.general.api_only,
-    api=open_api,
+    api=_open_api,
     sandbox="bots.indexer.sandbox:IndexerSandbox",
     flags=[
         Flag(

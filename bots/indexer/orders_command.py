@@ -1,5 +1,6 @@
 """`botkit indexer orders OWNER`."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
@@ -8,23 +9,22 @@ from typing import Any
 import sqlalchemy as sa
 
 from botkit.ops import CommandFailed, Invocation, table
-from bots.indexer.api import rest
-from bots.indexer.api.entities import BadRequest
 from bots.indexer.config import Config
 from bots.indexer.cow.chains import BY_ID
 from bots.indexer.store.progress import progress
 from bots.indexer.store.tables import flash_loan_orders, generators, orders
 from bots.indexer.tree import open_database
 
+Json = dict[str, Any]
+
 _BAR_WIDTH = 10
 
 
 def add_options(parser: ArgumentParser) -> None:
     def address(text: str) -> Any:
-        try:
-            return rest.OWNER.read(text.strip())
-        except BadRequest:
-            raise ArgumentTypeError("must be an address") from None
+        if not re.fullmatch("0x[0-9a-f]{40}", owner := text.strip().lower()):
+            raise ArgumentTypeError("must be an address")
+        return owner
 
     parser.add_argument("owner", type=address, help="a user, a Safe or a proxy")
 
@@ -65,11 +65,15 @@ def list_orders(call: Invocation[Config]) -> int:
     return 0
 
 
-def _find(connection: sa.Connection, owner: str) -> tuple[list[rest.Json], list[rest.Json]]:
+def _owned_by(owner: str) -> sa.ColumnElement[bool]:
+    return sa.or_(generators.c.owner == owner, generators.c.resolved_owner == owner)
+
+
+def _find(connection: sa.Connection, owner: str) -> tuple[list[Json], list[Json]]:
     g, o, f = generators.c, orders.c, flash_loan_orders.c
-    parts = defaultdict[str, list[rest.Json]](list)
+    parts = defaultdict[str, list[Json]](list)
     joined = sa.select(orders).join(generators, o.conditional_order_generator_id == g.event_id)
-    for row in connection.execute(joined.where(rest.owned_by(owner)).order_by(o.valid_to)):
+    for row in connection.execute(joined.where(_owned_by(owner)).order_by(o.valid_to)):
         parts[row.conditional_order_generator_id].append(
             {
                 "orderUid": row.order_uid,
@@ -90,7 +94,7 @@ def _find(connection: sa.Connection, owner: str) -> tuple[list[rest.Json], list[
             "orders": parts[row.event_id],
         }
         for row in connection.execute(
-            generators.select().where(rest.owned_by(owner)).order_by(g.event_id)
+            generators.select().where(_owned_by(owner)).order_by(g.event_id)
         )
     ]
     columns = (
@@ -105,7 +109,7 @@ def _find(connection: sa.Connection, owner: str) -> tuple[list[rest.Json], list[
     return found, [dict(row) for row in loans.mappings()]
 
 
-def _row(generator: rest.Json) -> tuple[str, ...]:
+def _row(generator: Json) -> tuple[str, ...]:
     counts = Counter(order["status"] for order in generator["orders"])
     filled, planned = counts.pop("fulfilled", 0), int(generator["parts"] or 0)
     bar = (

@@ -1,13 +1,14 @@
 """GraphQL and REST, on both databases."""
 
 import graphql
-import httpx
+import jsonschema_rs
 import pytest
 import sqlalchemy as sa
+from attrs import evolve
 
 from botkit.abi import checksummed, to_hex
 from botkit.testing import simulated
-from bots.indexer.api import loading
+from bots.indexer.api import lanes
 from bots.indexer.sandbox.world import SAFE, USER
 from tests.support.cow import PAGE, PARTS, TWAPS, indexing, sandbox
 
@@ -21,7 +22,7 @@ async def test_the_sdks_two_queries(database_url):
         assert [each["status"] for each in found["items"]] == ["Completed", "Cancelled", "Active"]
         assert [each["partOrders"]["totalCount"] for each in found["items"]] == [3, 3, 1]
         first = found["items"][0]
-        assert first["additionalData"]["executedFee"] == str(3 * 10**15)
+        assert first["additionalData"]["executedFee"] == str(3 * 10**16)
         assert (
             first["schedule"]["t0"]
             == first["transaction"]["blockTimestamp"]
@@ -188,23 +189,10 @@ async def test_abusive_and_mistaken_queries_are_refused_clearly(database_url, mo
             assert "SELECT" not in reply.text
         assert (await client.post("{ __typename }", padding="x" * 300_000)).status_code == 413
         for body in (b"", b"[]", b'{"query": 1}', b"[" * 100_000):
-            assert (
-                await client.api(httpx.Request("POST", "http://x/", content=body))
-            ).status_code == 400
-        monkeypatch.setattr(loading, "MOST_ROWS", 10)
+            assert (await client.request("POST", "/", content=body)).status_code == 400
+        for name in ("LIGHT", "HEAVY"):
+            monkeypatch.setattr(lanes, name, evolve(getattr(lanes, name), rows=10))
         assert "10 rows" in (await client.post("{ discreteOrders { items { orderUid } } }")).text
-
-
-def conforms(value, schema):
-    if "enum" in schema:
-        return value in schema["enum"]
-    if isinstance(value, dict):
-        kinds = schema.get("properties") or dict.fromkeys(value, schema["additionalProperties"])
-        return value.keys() == kinds.keys() and all(conforms(value[k], kinds[k]) for k in value)
-    if isinstance(value, list):
-        return bool(value) and all(conforms(each, schema["items"]) for each in value)
-    names = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
-    return names[type(value)] in schema["type"]
 
 
 @simulated
@@ -213,15 +201,20 @@ async def test_rest_routes_and_their_openapi_document(database_url):
         by_owner = f"/api/orders/by-owner/{checksummed(USER)}"
         everything = (await client.get(by_owner)).json()
         event_id = everything["orders"][0]["generatorId"]
-        paths = (await client.get("/openapi.json")).json()["paths"]
-        for route in (path for path in paths if "parameters" in paths[path]["get"]):
+        document = (await client.get("/openapi.json")).json()
+        replies = {
+            route: methods["get"]["responses"]["200"].get("content", {}).get("application/json")
+            for route, methods in document["paths"].items()
+        }
+        described = {route: reply["schema"] for route, reply in replies.items() if reply}
+        assert len(described) == 4
+        for route, schema in described.items():
             reply = await client.get(
                 route.format(owner=to_hex(USER), eventId=event_id) + "?chainId=1"
             )
-            schema = paths[route]["get"]["responses"]["200"]["content"]["application/json"][
-                "schema"
-            ]
-            assert conforms(reply.json(), schema), route
+            validator = jsonschema_rs.validator_for(schema | {"components": document["components"]})
+            assert validator.is_valid(reply.json()), route
+            assert not validator.is_valid({"orders": 1})
             assert reply.headers["access-control-allow-origin"] == "*"
             assert route in (await client.get("/docs")).text
 

@@ -116,7 +116,7 @@ async def test_an_api_that_raises_costs_one_500():
 
     @asynccontextmanager
     async def api(settings, folder):
-        yield handler
+        yield as_asgi(handler)
 
     async with with_a_port(toy(Venue(), api=api)) as (events, _, client):
         for path in ("/halt", "/bug"):

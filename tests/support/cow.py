@@ -117,12 +117,16 @@ class Client:
     def __init__(self, api, process=None):
         self.api, self.process, self.events = api, process, process and process.events
 
+    async def request(self, method, path, **options):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(self.api)) as http:
+            return await http.request(method, f"http://api.invalid{path}", **options)
+
     async def get(self, path):
-        return await self.api(httpx.Request("GET", f"http://api.invalid{path}"))
+        return await self.request("GET", path)
 
     async def post(self, query, **variables):
         body = json.dumps({"query": query, "variables": variables})
-        return await self.api(httpx.Request("POST", "http://api.invalid/graphql", content=body))
+        return await self.request("POST", "/graphql", content=body)
 
     async def query(self, query, **variables):
         reply = (await self.post(query, **variables)).json()

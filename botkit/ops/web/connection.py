@@ -3,10 +3,7 @@
 No other protocol is spoken. An offer to upgrade is ignored, as HTTP allows.
 """
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
-from math import inf
-from typing import Any
+from contextlib import suppress
 from urllib.parse import unquote
 
 import h11
@@ -15,85 +12,108 @@ import trio
 from botkit.actors import Halt
 from botkit.actors.errors import leaves
 from botkit.events import describe, emit, locate
+from botkit.ops.web.asgi import App, Message
+from botkit.ops.web.client import STRIDE_BYTES, Client
 
-Message = dict[str, Any]
-App = Callable[
-    [Message, Callable[[], Awaitable[Message]], Callable[[Message], Awaitable[None]]],
-    Awaitable[None],
-]
-
-_LINGER_SECONDS = 1
+_LONGEST_URL_BYTES = 16 * 1024
 
 
-class Connection:
-    """A client has `patience_seconds` for each head, each body and each write of ours."""
+async def serve_client(client: Client, app: App) -> None:
+    """Answer requests until the connection ends. Nothing that goes wrong gets past this."""
+    async with client.stream:
+        with client.scope:
+            try:
+                await _answer_requests(client, app)
+                await client.linger()
+            except* (trio.BrokenResourceError, OSError, h11.ProtocolError):
+                pass  # the client has gone, or cannot be answered
 
-    def __init__(self, stream: trio.abc.HalfCloseableStream, app: App, patience_seconds: float):
-        self.waiting_since = trio.current_time()
-        """When the wait for the client began; infinite while it is the app's turn."""
-        self._stream = stream
-        self._app = app
-        self._patience_seconds = patience_seconds
-        self._http = h11.Connection(h11.SERVER)
-        self._scope = trio.CancelScope()
-        self._body_began = 0.0
-        self._head_only = False
-        self._answered = trio.Event()
 
-    def drop(self) -> None:
-        self._scope.cancel()
+def report_failure(what: str, group: BaseExceptionGroup[BaseException]) -> None:
+    """Emit `http.failed` for the first error in `group`."""
+    error = next(leaves(group))
+    emit("http.failed", f"{what} failed: {describe(error)}", "error", where=locate(error))
 
-    async def serve(self) -> None:
-        """Answer requests until the connection ends. Nothing that goes wrong gets past this."""
-        async with self._stream:
-            with self._scope:
-                try:
-                    await self._answer_requests()
-                except* (trio.BrokenResourceError, h11.ProtocolError):
-                    pass  # the client has gone, or cannot be answered
 
-    async def _answer_requests(self) -> None:
-        try:
-            while isinstance(request := await self._read(trio.current_time()), h11.Request):
-                await self._answer(request)
-                if self._http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
-                    break
-                self._http.start_next_cycle()
-        except h11.RemoteProtocolError as error:
-            await self._refuse(error.error_status_hint, b"bad request")
-        # Closing on unread bytes would reset the connection, and the client could lose our answer.
-        with trio.move_on_after(_LINGER_SECONDS), self._clients_turn(trio.current_time()):
-            await self._stream.send_eof()
-            while await self._stream.receive_some():
-                pass
+async def _answer_requests(client: Client, app: App) -> None:
+    addresses = {
+        "client": client.stream.socket.getpeername()[:2],
+        "server": client.stream.socket.getsockname()[:2],
+    }
+    try:
+        while isinstance(request := await client.read(), h11.Request):
+            await _Exchange(client, request).answer(app, addresses)
+            if client.gone or client.http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+                break
+            client.http.start_next_cycle()
+    except h11.RemoteProtocolError as error:
+        await _refuse(client, error.error_status_hint, b"bad request")
 
-    async def _answer(self, request: h11.Request) -> None:
-        if not request.http_version.startswith(b"1."):
-            await self._refuse(505, b"only HTTP/1.1 is spoken here")
-            return
-        if request.method == b"CONNECT":  # any success would turn the connection into a tunnel
-            await self._refuse(405, b"this is not a proxy")
-            return
-        self._body_began, self._answered = trio.current_time(), trio.Event()
+
+async def _refuse(client: Client, status: int, text: bytes, *, head_only: bool = False) -> None:
+    """Answer with an error and hang up, unless an answer has begun."""
+    if client.http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+        headers = [("content-length", str(len(text))), ("connection", "close")]
+        body = [] if head_only else [h11.Data(data=text)]
+        with suppress(BrokenPipeError):
+            await client.write(
+                h11.Response(status_code=status, headers=headers), *body, h11.EndOfMessage()
+            )
+
+
+class _Exchange:
+    """One request and its response, as the app's `receive` and `send`."""
+
+    def __init__(self, client: Client, request: h11.Request) -> None:
+        self._client = client
+        self._request = request
         self._head_only = request.method == b"HEAD"
+        self._unsent: list[h11.Event] = []  # the head waits, to go out with the start of the body
+        self._receiving = trio.Lock()
+        self._until_answered = trio.CancelScope()
+        self._answered = False
+
+    async def answer(self, app: App, addresses: Message) -> None:
+        if not self._request.http_version.startswith(b"1."):
+            return await self._refuse(505, b"only HTTP/1.1 is spoken here")
+        if self._request.method == b"CONNECT":  # any success would make the connection a tunnel
+            return await self._refuse(405, b"this is not a proxy")
+        if len(self._request.target) > _LONGEST_URL_BYTES:
+            return await self._refuse(414, b"the URL is too long")
+        withheld_body = self._client.http.they_are_waiting_for_100_continue
         try:
-            await self._app(_asgi_scope(request), self._receive, self._send)
+            await app(_asgi_scope(self._request) | addresses, self._receive, self._send)
         except* (Exception, Halt) as group:
-            error = next(leaves(group))
-            message = f"a request failed: {describe(error)}"
-            emit("http.failed", message, "error", where=locate(error))
-        await self._refuse(500, b"internal error")
+            if not self._client.gone:  # each framework has its own exception for a disconnect
+                report_failure("a request", group)
+        if not self._answered:
+            return await self._refuse(500, b"internal error")
+        return None if withheld_body else await self._skip_body()
 
     async def _receive(self) -> Message:
-        if self._http.their_state is not h11.SEND_BODY:
-            await self._answered.wait()
-            return {"type": "http.disconnect"}
-        if self._http.they_are_waiting_for_100_continue:
-            await self._write(h11.InformationalResponse(status_code=100, headers=[]))
+        # No checkpoint if the lock is free, so that a poll from a cancelled scope gets its answer.
         try:
-            event = await self._read(self._body_began)
-        except (h11.RemoteProtocolError, trio.BrokenResourceError):
+            self._receiving.acquire_nowait()
+        except trio.WouldBlock:
+            await self._receiving.acquire()
+        try:
+            if not (self._answered or self._client.gone):
+                with trio.CancelScope() as self._until_answered:
+                    if self._client.http.their_state is h11.SEND_BODY:
+                        return await self._receive_body()
+                    await self._client.watch()
+            return {"type": "http.disconnect"}
+        finally:
+            self._receiving.release()
+
+    async def _receive_body(self) -> Message:
+        try:
+            if self._client.http.they_are_waiting_for_100_continue:
+                await self._client.write(h11.InformationalResponse(status_code=100, headers=[]))
+            event = await self._client.read()
+        except (h11.RemoteProtocolError, trio.BrokenResourceError, BrokenPipeError):
             await self._refuse(400, b"bad request")
+            self._client.gone = True
             return {"type": "http.disconnect"}
         if isinstance(event, h11.Data):
             return {"type": "http.request", "body": bytes(event.data), "more_body": True}
@@ -101,48 +121,39 @@ class Connection:
 
     async def _send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
-            headers = list(message.get("headers", ()))
-            await self._write(h11.Response(status_code=message["status"], headers=headers))
+            headers = [(name, value) for name, value in message.get("headers", ())]
+            self._unsent.append(h11.Response(status_code=message["status"], headers=headers))
             return
-        if message.get("body") and not self._head_only:
-            await self._write(h11.Data(data=message["body"]))
-        if not message.get("more_body"):
-            await self._write(h11.EndOfMessage())
-            self._answered.set()
+        body = b"" if self._head_only else message.get("body", b"")
+        events, self._unsent = self._unsent, []
+        for start in range(0, len(body), STRIDE_BYTES):
+            if start:
+                await self._client.write(*events)
+                events = []
+            events.append(h11.Data(data=body[start : start + STRIDE_BYTES]))
+        if message.get("more_body"):
+            await self._client.write(*events)
+        else:
+            await self._client.write(*events, h11.EndOfMessage())
+            self._answered = True
+            self._until_answered.cancel()
+
+    async def _skip_body(self) -> None:
+        """Read what the app left of the request, if that is little, to keep the connection."""
+        skipped = 0
+        while self._client.http.their_state is h11.SEND_BODY and skipped < STRIDE_BYTES:
+            if isinstance(event := await self._client.read(), h11.Data):
+                skipped += len(event.data)
 
     async def _refuse(self, status: int, text: bytes) -> None:
-        """Answer with an error and hang up, unless an answer has begun."""
-        if self._http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
-            headers = [("content-length", str(len(text))), ("connection", "close")]
-            await self._send({"type": "http.response.start", "status": status, "headers": headers})
-            await self._send({"type": "http.response.body", "body": text})
-
-    async def _read(self, began: float) -> object:
-        while (event := self._http.next_event()) is h11.NEED_DATA:
-            with self._clients_turn(began):
-                self._http.receive_data(bytes(await self._stream.receive_some()))
-        return event
-
-    async def _write(self, event: h11.Event) -> None:
-        data = self._http.send(event)
-        # As in ASGI, a client that has gone is no failure of the app's. The next read finds out.
-        with self._clients_turn(trio.current_time()), suppress(trio.BrokenResourceError):
-            await self._stream.send_all(data or b"")
-
-    @contextmanager
-    def _clients_turn(self, began: float) -> Iterator[None]:
-        self.waiting_since, self._scope.deadline = began, began + self._patience_seconds
-        try:
-            yield
-        finally:
-            self.waiting_since = self._scope.deadline = inf
+        await _refuse(self._client, status, text, head_only=self._head_only)
 
 
 def _asgi_scope(request: h11.Request) -> Message:
     path, _, query = request.target.partition(b"?")
     return {
         "type": "http",
-        "asgi": {"version": "3.0", "spec_version": "2.3"},
+        "asgi": {"version": "3.0", "spec_version": "2.4"},
         "http_version": request.http_version.decode(),
         "method": request.method.decode(),
         "scheme": "http",

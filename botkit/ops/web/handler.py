@@ -1,4 +1,4 @@
-"""A request handler as an ASGI app."""
+"""A request handler as an ASGI app, for the probes and for stand-in providers."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import httpx
 import trio
 
-from botkit.ops.web.connection import App, Message
+from botkit.ops.web.asgi import App, Message
 from botkit.ops.web.server import HttpServer, bind
 
 Handler = Callable[[httpx.Request], Awaitable[httpx.Response]]

@@ -8,7 +8,9 @@ import trio
 from attrs import define
 
 from botkit.actors import Actor
-from botkit.ops.web.connection import App, Connection
+from botkit.ops.web.asgi import App
+from botkit.ops.web.client import Client
+from botkit.ops.web.connection import serve_client
 
 _BACKLOG = 1024  # those that wait here cost the process no descriptor
 
@@ -37,13 +39,13 @@ class HttpServer(Actor[Never]):
         if descriptors != resource.RLIM_INFINITY:
             cap = min(cap, descriptors // 4)
         room = trio.Semaphore(cap)
-        connections: list[Connection] = []
+        clients: list[Client] = []
 
-        async def serve(connection: Connection) -> None:
+        async def serve(client: Client) -> None:
             try:
-                await connection.serve()
+                await serve_client(client, self.app)
             finally:
-                connections.remove(connection)
+                clients.remove(client)
                 room.release()
 
         listener = trio.SocketListener(trio.socket.from_stdlib_socket(self.listener.dup()))
@@ -51,9 +53,7 @@ class HttpServer(Actor[Never]):
             while True:
                 await trio.lowlevel.wait_readable(listener.socket)
                 if room.value == 0:
-                    min(connections, key=lambda connection: connection.waiting_since).drop()
+                    min(clients, key=lambda client: client.waiting_since).scope.cancel()
                 await room.acquire()
-                connections.append(
-                    Connection(await listener.accept(), self.app, self.patience_seconds)
-                )
-                nursery.start_soon(serve, connections[-1])
+                clients.append(Client(await listener.accept(), self.patience_seconds))
+                nursery.start_soon(serve, clients[-1])

@@ -1,4 +1,4 @@
-"""The tables as clients know them. Their fields and kinds come from `store.tables`."""
+"""The tables as GraphQL clients know them. Their fields and kinds come from `store.tables`."""
 
 import re
 from collections.abc import Mapping
@@ -14,14 +14,6 @@ NUMBERS = ("Int", "BigInt", "Amount")
 TEXTS = ("String", "Hex")
 
 
-class BadRequest(Exception):
-    """The client's fault. The message names the parameter, and is safe to send back."""
-
-    def __init__(self, parameter: str, problem: str) -> None:
-        super().__init__(f"{parameter} {problem}")
-        self.parameter = parameter
-
-
 @frozen
 class Relation:
     """Rows of `entity`, on the same chain, whose `theirs` equals this row's `ours`."""
@@ -29,24 +21,34 @@ class Relation:
     entity: str
     ours: str
     theirs: str
+    description: str
     many: bool = False
 
 
 @frozen(eq=False)
 class Entity:
-    """`only` picks its rows from a table that it shares. `then_by` breaks ties before the key."""
+    """A GraphQL type, and the table behind it.
+
+    `only` picks its rows from a table that it shares, and `without` names columns that it hides.
+    `then_by` breaks ties before the key does. The fields in `unbounded` can be of any length.
+    """
 
     name: str
+    description: str
     table: Table
     relations: Mapping[str, Relation] = field(factory=dict)
     only: tuple[ColumnElement[bool], ...] = ()
     without: tuple[str, ...] = ()
     then_by: tuple[str, ...] = ()
+    unbounded: tuple[str, ...] = ()
 
     @cached_property
     def fields(self) -> dict[str, Column[Any]]:
-        public = (c for c in self.table.c if c.info and c.name not in self.without)
-        return {re.sub("_(.)", lambda match: match[1].upper(), c.name): c for c in public}
+        return {
+            re.sub("_(.)", lambda match: match[1].upper(), column.name): column
+            for column in self.table.c
+            if column.info and column.name not in self.without
+        }
 
     @cached_property
     def key(self) -> list[str]:
@@ -60,57 +62,85 @@ def kind_of(column: Column[Any]) -> str:
     return str(column.info["kind"])
 
 
-def shown(column: Column[Any], value: Any) -> Any:
-    """Amounts, block numbers and timestamps are decimal strings."""
-    return str(value) if value is not None and kind_of(column) in ("BigInt", "Amount") else value
-
-
 _GENERATOR = "conditionalOrderGenerator"
-_PARENT = {_GENERATOR: Relation(_GENERATOR, "conditionalOrderGeneratorId", "eventId")}
-_TRANSACTION = {"transaction": Relation("transaction", "txHash", "hash")}
-_OUTCOME = ("status", "executed_sell_amount", "executed_buy_amount", "executed_fee", "promoted_at")
+_GENERATOR_ID = "conditionalOrderGeneratorId"
+_ITS_GENERATOR = Relation(_GENERATOR, _GENERATOR_ID, "eventId", "The generator that yields it.")
+_ITS_TRANSACTION = Relation("transaction", "txHash", "hash", "The transaction that `txHash` names.")
 
-
-def _children(entity: str, ours: str, theirs: str) -> dict[str, Relation]:
-    return {f"{entity}s": Relation(entity, ours, theirs, many=True)}
-
+_GENERATORS = Entity(
+    _GENERATOR,
+    "A conditional order, such as a TWAP or a stop-loss, which yields discrete orders over time.",
+    tables.generators,
+    {
+        "transaction": _ITS_TRANSACTION,
+        "discreteOrders": Relation(
+            "discreteOrder", "eventId", _GENERATOR_ID, "Its orders that have a status.", many=True
+        ),
+        "candidateDiscreteOrders": Relation(
+            "candidateDiscreteOrder", "eventId", _GENERATOR_ID, "Its orders to come.", many=True
+        ),
+    },
+    unbounded=("staticInput", "decodedParams"),
+)
+_ORDERS = Entity(
+    "discreteOrder",
+    "One order that a generator yields, such as a TWAP's part, once it has a status.",
+    tables.orders,
+    {_GENERATOR: _ITS_GENERATOR},
+    only=(tables.orders.c.status.is_not(None),),
+    without=("possible_valid_after_timestamp",),
+    then_by=("validTo",),  # a TWAP's parts share a creation date
+)
+_CANDIDATES = Entity(
+    "candidateDiscreteOrder",
+    "An order that a generator is known to yield, and that has no status yet.",
+    tables.orders,
+    {_GENERATOR: _ITS_GENERATOR},
+    only=(tables.orders.c.status.is_(None),),
+    without=(
+        "status",
+        "executed_sell_amount",
+        "executed_buy_amount",
+        "executed_fee",
+        "promoted_at",
+        "updated_at_block",
+    ),
+    then_by=("validTo",),
+)
+_TRANSACTIONS = Entity(
+    "transaction",
+    "A transaction in which something was indexed.",
+    tables.transactions,
+    {
+        "conditionalOrderGenerators": Relation(
+            _GENERATOR, "hash", "txHash", "The generators that it created.", many=True
+        ),
+        "flashLoanOrders": Relation(
+            "flashLoanOrder", "hash", "txHash", "The flash-loan orders that it settled.", many=True
+        ),
+    },
+)
+_OWNER_MAPPINGS = Entity(
+    "ownerMapping", "A contract that owns orders for a user.", tables.owner_mappings
+)
+_FLASH_LOAN_ORDERS = Entity(
+    "flashLoanOrder",
+    "An order that one of Aave's adapters settled. It has no generator.",
+    tables.flash_loan_orders,
+    {
+        "transaction": _ITS_TRANSACTION,
+        "ownerMapping": Relation("ownerMapping", "adapter", "address", "Its adapter's user."),
+    },
+)
 
 ENTITIES = {
-    each.name: each
-    for each in (
-        Entity(
-            _GENERATOR,
-            tables.generators,
-            _TRANSACTION
-            | _children("discreteOrder", "eventId", "conditionalOrderGeneratorId")
-            | _children("candidateDiscreteOrder", "eventId", "conditionalOrderGeneratorId"),
-        ),
-        Entity(
-            "discreteOrder",
-            tables.orders,
-            _PARENT,
-            only=(tables.orders.c.status.is_not(None),),
-            without=("possible_valid_after_timestamp",),
-            then_by=("validTo",),  # a TWAP's parts share a creation date
-        ),
-        Entity(
-            "candidateDiscreteOrder",
-            tables.orders,
-            _PARENT,
-            only=(tables.orders.c.status.is_(None),),
-            without=(*_OUTCOME, "updated_at_block"),
-            then_by=("validTo",),
-        ),
-        Entity(
-            "transaction",
-            tables.transactions,
-            _children(_GENERATOR, "hash", "txHash") | _children("flashLoanOrder", "hash", "txHash"),
-        ),
-        Entity("ownerMapping", tables.owner_mappings),
-        Entity(
-            "flashLoanOrder",
-            tables.flash_loan_orders,
-            _TRANSACTION | {"ownerMapping": Relation("ownerMapping", "adapter", "address")},
-        ),
+    entity.name: entity
+    for entity in (
+        _GENERATORS,
+        _ORDERS,
+        _CANDIDATES,
+        _TRANSACTIONS,
+        _OWNER_MAPPINGS,
+        _FLASH_LOAN_ORDERS,
     )
 }

@@ -1,63 +1,82 @@
-"""`where` arguments as SQL. Every value is bound, so text stays text."""
+"""`where` arguments as SQL.
+
+A filter's shape is kept apart from its values, which are all bound. So text stays text, and a
+statement is built once for each shape.
+"""
 
 import operator
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from attrs import define
+from attrs import define, field, frozen
 from sqlalchemy import Column, ColumnElement
 
-from bots.indexer.api.entities import NUMBERS, TEXTS, BadRequest, Entity, kind_of
-
-Test = Callable[[Column[Any], Any], ColumnElement[bool]]
+from bots.indexer.api.entities import NUMBERS, TEXTS, Entity, kind_of
+from bots.indexer.api.limits import BadRequest
 
 _MOST_CONDITIONS = 100
 _MOST_VALUES = 2000
 _DEEPEST = 8
 _TEXT = re.compile("[^\0\ud800-\udfff]{0,4000}")
-_ANY: dict[str, Test] = {
-    "": operator.eq,
-    "_not": operator.ne,
-    "_in": lambda column, values: column.in_(values),
-    "_not_in": lambda column, values: column.not_in(values),
+
+
+@frozen
+class Comparison:
+    """What a suffix does. With a `pattern`, the client's text is escaped and put in it for LIKE."""
+
+    description: str
+    sql: Callable[[Column[Any], Any], ColumnElement[bool]]
+    takes_list: bool = False
+    pattern: str | None = None
+
+
+def _like(column: Column[Any], pattern: Any) -> ColumnElement[bool]:
+    return column.like(pattern, escape="/")
+
+
+def _not_like(column: Column[Any], pattern: Any) -> ColumnElement[bool]:
+    return column.not_like(pattern, escape="/")
+
+
+_FOR_ALL = {
+    "": Comparison("equals this", operator.eq),
+    "_not": Comparison("differs from this", operator.ne),
+    "_in": Comparison("is one of these", Column.in_, takes_list=True),
+    "_not_in": Comparison("is none of these", Column.not_in, takes_list=True),
 }
-_ORDERED: dict[str, Test] = {
-    "_gt": operator.gt,
-    "_gte": operator.ge,
-    "_lt": operator.lt,
-    "_lte": operator.le,
+_FOR_NUMBERS = {
+    "_gt": Comparison("is more than this", operator.gt),
+    "_gte": Comparison("is at least this", operator.ge),
+    "_lt": Comparison("is less than this", operator.lt),
+    "_lte": Comparison("is at most this", operator.le),
 }
-_MATCHES: dict[str, Test] = {
-    "_contains": lambda column, text: column.contains(text, autoescape=True),
-    "_starts_with": lambda column, text: column.startswith(text, autoescape=True),
-    "_ends_with": lambda column, text: column.endswith(text, autoescape=True),
+_FOR_TEXT = {
+    "_contains": Comparison("contains this", _like, pattern="%{}%"),
+    "_starts_with": Comparison("starts with this", _like, pattern="{}%"),
+    "_ends_with": Comparison("ends with this", _like, pattern="%{}"),
+    "_not_contains": Comparison("does not contain this", _not_like, pattern="%{}%"),
+    "_not_starts_with": Comparison("does not start with this", _not_like, pattern="{}%"),
+    "_not_ends_with": Comparison("does not end with this", _not_like, pattern="%{}"),
 }
-
-
-def _negated(test: Test) -> Test:
-    return lambda column, value: ~test(column, value)
-
-
-_TEXTUAL = _MATCHES | {f"_not{suffix}": _negated(test) for suffix, test in _MATCHES.items()}
 
 
 @cache
-def tests_of(entity: Entity) -> dict[str, tuple[Column[Any], Test]]:
-    """Every key that the entity's `where` may have, besides `AND` and `OR`."""
+def comparisons(entity: Entity) -> dict[str, tuple[str, Comparison]]:
+    """Every key that the entity's `where` may have besides `AND` and `OR`, with its field."""
     found = {}
     for name, column in entity.fields.items():
-        kind = kind_of(column)
-        more = _ORDERED if kind in NUMBERS else _TEXTUAL if kind in TEXTS else {}
-        for suffix, test in ({} if kind == "JSON" else _ANY | more).items():
-            found[name + suffix] = column, test
+        if (kind := kind_of(column)) != "JSON":
+            more = _FOR_NUMBERS if kind in NUMBERS else _FOR_TEXT if kind in TEXTS else {}
+            for suffix, comparison in (_FOR_ALL | more).items():
+                found[name + suffix] = name, comparison
     return found
 
 
 def storable(name: str, column: Column[Any], value: Any) -> Any:
-    """A client's value as the column would hold it."""
+    """A client's value as the column would hold it. Raises `BadRequest`, naming `name`."""
     kind = kind_of(column)
     if kind in NUMBERS:
         low, high = (0, 2**256) if kind == "Amount" else (-(2**63), 2**63)
@@ -71,30 +90,71 @@ def storable(name: str, column: Column[Any], value: Any) -> Any:
     return value.lower() if kind == "Hex" else value
 
 
+class Condition(NamedTuple):
+    """One key of a `where`, and the name under which its value is bound. None compares to null."""
+
+    key: str
+    parameter: str | None
+
+
+class Group(NamedTuple):
+    """Conditions of which all must hold, or with `any_of` one. An empty group holds."""
+
+    members: tuple["Condition | Group", ...]
+    any_of: bool = False
+
+
+def read_filter(entity: Entity, where: Mapping[str, Any] | None) -> tuple[Group, dict[str, Any]]:
+    """A filter's shape, and the values to bind. Raises `BadRequest` if it is too large."""
+    reader = _FilterReader(entity)
+    return reader.group(where, depth=0), reader.parameters
+
+
+def filter_sql(entity: Entity, shape: Condition | Group) -> ColumnElement[bool]:
+    if isinstance(shape, Group):
+        members = [filter_sql(entity, member) for member in shape.members]
+        return (sa.or_ if shape.any_of else sa.and_)(*members) if members else sa.true()
+    name, comparison = comparisons(entity)[shape.key]
+    column = entity.fields[name]
+    if shape.parameter is None:
+        return comparison.sql(column, None)
+    bound = sa.bindparam(shape.parameter, type_=column.type, expanding=comparison.takes_list)
+    return comparison.sql(column, bound)
+
+
 @define
-class Filter:
-    """Builds one `where`, and refuses one that is too large."""
-
-    tests: Mapping[str, tuple[Column[Any], Test]]
+class _FilterReader:
+    entity: Entity
+    parameters: dict[str, Any] = field(factory=dict)
     _conditions: int = 0
-    _values: int = 0
+    _listed_values: int = 0
 
-    def build(self, where: Mapping[str, Any] | None, depth: int = 0) -> ColumnElement[bool]:
-        self._conditions += max(1, len(where or ()))
+    def group(self, where: Mapping[str, Any] | None, depth: int) -> Group:
+        where = where or {}
+        self._conditions += max(1, len(where))
         if self._conditions > _MOST_CONDITIONS or depth > _DEEPEST:
             raise BadRequest("where", f"may have {_MOST_CONDITIONS} conditions, {_DEEPEST} deep")
-        return sa.and_(sa.true(), *(self._one(*pair, depth) for pair in (where or {}).items()))
+        return Group(tuple(self._member(key, value, depth) for key, value in where.items()))
 
-    def _one(self, name: str, value: Any, depth: int) -> ColumnElement[bool]:
-        if name in ("AND", "OR"):
-            members = [self.build(each, depth + 1) for each in value or ()]
-            return (sa.and_ if name == "AND" else sa.or_)(*members) if members else sa.true()
-        column, test = self.tests[name]
+    def _member(self, key: str, value: Any, depth: int) -> Condition | Group:
+        if key in ("AND", "OR"):
+            members = tuple(self.group(where, depth + 1) for where in value or ())
+            return Group(members, any_of=key == "OR")
+        name, comparison = comparisons(self.entity)[key]
         if value is None:
-            return test(column, None) if test in (operator.eq, operator.ne) else sa.true()
-        if not isinstance(value, list):
-            return test(column, storable(name, column, value))
-        self._values += len(value)
-        if self._values > _MOST_VALUES:
-            raise BadRequest(name, f"and the other lists may hold {_MOST_VALUES} values in all")
-        return test(column, [storable(name, column, each) for each in value if each is not None])
+            tests_null = comparison.sql in (operator.eq, operator.ne)
+            return Condition(key, None) if tests_null else Group(())
+        parameter = f"where_{len(self.parameters)}"
+        self.parameters[parameter] = self._bound(key, self.entity.fields[name], comparison, value)
+        return Condition(key, parameter)
+
+    def _bound(self, key: str, column: Column[Any], comparison: Comparison, value: Any) -> Any:
+        if comparison.takes_list:
+            self._listed_values += len(value)
+            if self._listed_values > _MOST_VALUES:
+                raise BadRequest(key, f"and the other lists may hold {_MOST_VALUES} values in all")
+            return [storable(key, column, member) for member in value if member is not None]
+        value = storable(key, column, value)
+        if comparison.pattern:
+            return comparison.pattern.format(re.sub("[/%_]", r"/\g<0>", value))
+        return value

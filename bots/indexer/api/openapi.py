@@ -1,116 +1,87 @@
 """The OpenAPI document, and a page that shows it without loading anything from elsewhere."""
 
 import json
-from collections.abc import Iterable
+from functools import cache
 from html import escape
+from http import HTTPStatus
 from importlib.metadata import version
+from typing import Any
+
+from litestar import Litestar, MediaType, Response, get
+from litestar.openapi import OpenAPIConfig
 
 from bots.indexer.api import rest
-from bots.indexer.api.entities import ENTITIES, kind_of
-from bots.indexer.api.rest import Json
-from bots.indexer.store.tables import ENUMS
 
-_INTEGER, _STRING, _BOOLEAN = ({"type": name} for name in ("integer", "string", "boolean"))
+_TITLE = "CoW programmatic orders"
+# botkit answers these itself, for every bot, so no handler here describes them.
 _PROBES = {
-    "/health": "200 while the process is up.",
-    "/healthz": "200 while the process is up.",
-    "/ready": "503 until every chain's backfill has ended, and then 200.",
-    "/readyz": "200 while the data is fresh; otherwise 503, with the reasons as text.",
-    "/metrics": "Prometheus metrics.",
+    "/healthz": ("200 while the process is up.", ["200"]),
+    "/readyz": (
+        "200 while the data is complete and fresh; else 503, with reasons.",
+        ["200", "503"],
+    ),
+    "/metrics": ("Prometheus metrics.", ["200"]),
 }
 
 
-def _object(properties: Json) -> Json:
-    return {"type": "object", "properties": properties, "required": list(properties)}
+@get("/openapi.json")
+async def as_json() -> dict[str, Any]:
+    return _document()
 
 
-def _by_chain(properties: Json) -> Json:
-    return {"type": "object", "additionalProperties": _object(properties)}
+@get("/docs")
+async def as_page() -> Response[bytes]:
+    return page()
 
 
-def _fields(name: str, fields: Iterable[str]) -> Json:
-    entity, properties = ENTITIES[name], {}
-    for field in fields:
-        kind = kind_of(entity.fields[field])
-        nulls = [] if entity.required(field) else [None]
-        type_ = "integer" if kind == "Int" else "string"
-        plain = {"type": [type_, "null"] if nulls else type_}
-        properties[field] = {"enum": [*ENUMS[kind], *nulls]} if kind in ENUMS else plain
-    return properties
+def page() -> Response[bytes]:
+    return Response(_html().encode(), media_type=MediaType.HTML)
 
 
-def _replies() -> dict[object, Json]:
-    generator = _object(_fields("conditionalOrderGenerator", rest.GENERATOR_FIELDS))
-    order = _fields("discreteOrder", rest.ORDER_FIELDS) | {
-        "generatorId": _STRING,
-        "generator": generator,
-    }
-    lists = {"orders": order, "flashLoanOrders": _fields("flashLoanOrder", rest.LOAN_FIELDS)}
-    counts = dict.fromkeys(["chainId", "totalParts", *rest.PART_COUNTS], _INTEGER)
-    return {
-        rest.orders_by_owner: _object(
-            {k: {"type": "array", "items": _object(v)} for k, v in lists.items()}
-        ),
-        rest.execution_summary: _object({"generatorId": _STRING, **counts}),
-        rest.sync_progress: _by_chain(
-            {
-                **dict.fromkeys(("totalBlocks", "processedBlocks"), _INTEGER),
-                "historicalBlocksFetchedPct": {"type": "number"},
-                **dict.fromkeys(("isRealtime", "isComplete"), _BOOLEAN),
-            }
-        ),
-        rest.chain_status: _by_chain(
-            {"id": _INTEGER, "block": _object({"number": _INTEGER, "timestamp": _INTEGER})}
-        ),
-    }
+@cache
+def _document() -> dict[str, Any]:
+    # From an app that is never served, since Litestar's own pages load scripts from other sites.
+    about = OpenAPIConfig(
+        title=_TITLE,
+        version=version("botkit"),
+        operation_id_creator=lambda handler, *_: handler.handler_name,
+    )
+    app = Litestar(rest.ROUTES, openapi_config=about, logging_config=None)
+    document: dict[str, Any] = app.openapi_schema.to_schema()
+    for path, (summary, statuses) in _PROBES.items():
+        responses = {status: {"description": HTTPStatus(int(status)).phrase} for status in statuses}
+        document["paths"][path] = {"get": {"summary": summary, "responses": responses}}
+    return document
 
 
-def _operation(route: rest.Route, reply: Json) -> Json:
-    parameters = [
-        {
-            "name": each.name,
-            "in": "path" if f"{{{each.name}}}" in route.path else "query",
-            "required": each.required,
-            "description": each.expects,
-            "schema": {"type": "integer", "minimum": 0}
-            if each.convert is int
-            else {"type": "string", "pattern": f"^({each.pattern})$"},
-        }
-        for each in route.parameters
-    ]
-    responses = {
-        "200": {"description": "OK", "content": {"application/json": {"schema": reply}}},
-        "400": {"description": "A bad parameter, named in error.issues."},
-        "503": {"description": "The database is unavailable."},
-    }
-    return {"summary": route.summary, "parameters": parameters, "responses": responses}
-
-
-def document() -> Json:
-    replies = _replies()
-    paths = {route.path: {"get": _operation(route, replies[route.answer])} for route in rest.ROUTES}
-    for path, summary in _PROBES.items():
-        paths[path] = {"get": {"summary": summary, "responses": {"200": {"description": "OK"}}}}
-    info = {"title": "CoW programmatic orders", "version": version("botkit")}
-    return {"openapi": "3.1.0", "info": info, "paths": paths}
-
-
-def page() -> str:
-    parts = []
-    for path, methods in document()["paths"].items():
-        get = methods["get"]
-        parts.append(f"<h2><code>GET {escape(path)}</code></h2><p>{escape(get['summary'])}</p><ul>")
-        for each in get.get("parameters", ()):
-            note = "required" if each["required"] else "optional"
-            parts.append(f"<li><code>{each['name']}</code> ({note}): {escape(each['description'])}")
-        parts.append("</ul>")
-        if content := get["responses"]["200"].get("content"):
-            reply = escape(json.dumps(content["application/json"]["schema"], indent=2))
-            parts.append(f"<details><summary>Reply</summary><pre>{reply}</pre></details>")
+@cache
+def _html() -> str:
+    document = _document()
+    routes = [_route(path, methods["get"]) for path, methods in document["paths"].items()]
+    types = [_folded(name, schema) for name, schema in document["components"]["schemas"].items()]
     return (
-        '<!doctype html><html lang="en"><meta charset="utf-8">'
-        "<title>CoW programmatic orders</title>"
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{_TITLE}</title>'
         "<style>body{font:16px/1.5 system-ui;max-width:50em;margin:2em auto;padding:0 1em}</style>"
-        "<h1>CoW programmatic orders</h1><p>GraphQL is at <code>POST /graphql</code>, and answers"
-        ' introspection. These routes are also in <a href="openapi.json">openapi.json</a>.</p>'
-    ) + "".join(parts)
+        f"<h1>{_TITLE}</h1><p>GraphQL is at <code>/graphql</code>, by POST or with"
+        " <code>?query=</code>, and answers introspection. These routes are also in"
+        f' <a href="openapi.json">openapi.json</a>.</p>{"".join(routes)}'
+        f"<h2>Types</h2>{''.join(types)}"
+    )
+
+
+def _route(path: str, operation: dict[str, Any]) -> str:
+    about = f"{operation['summary']} {operation.get('description', '')}"
+    parts = [f"<h2><code>GET {escape(path)}</code></h2><p>{escape(about)}</p><ul>"]
+    for parameter in operation.get("parameters", ()):
+        need = "required" if parameter["required"] else "optional"
+        expects = escape(parameter["description"])
+        parts.append(f"<li><code>{parameter['name']}</code> ({need}): {expects}")
+    parts.append("</ul>")
+    if reply := operation["responses"]["200"].get("content", {}).get(MediaType.JSON):
+        parts.append(_folded("Reply", reply["schema"]))
+    return "".join(parts)
+
+
+def _folded(title: str, schema: object) -> str:
+    text = escape(json.dumps(schema, indent=2))
+    return f"<details><summary>{escape(title)}</summary><pre>{text}</pre></details>"

@@ -3,36 +3,82 @@
 import base64
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sa
 from attrs import frozen
 from sqlalchemy import ColumnElement
 
-from bots.indexer.api.entities import BadRequest, Entity, kind_of
+from bots.indexer.api.entities import Entity, kind_of
 from bots.indexer.api.filters import storable
+from bots.indexer.api.limits import BadRequest
 
 DEFAULT_LIMIT = 50
 MOST_LIMIT = 1000
 
 
-@frozen
+class Ordering(NamedTuple):
+    """The shape of a page: its sort, and which of its cursor's values are null, if it has one."""
+
+    fields: tuple[str, ...]
+    downwards: bool
+    cursor_nulls: tuple[bool, ...]
+
+    def terms(self, entity: Entity) -> list[ColumnElement[Any]]:
+        terms: list[ColumnElement[Any]] = []
+        for name in self.fields:
+            column = entity.fields[name]
+            term = column.desc() if self.downwards else column.asc()
+            with_nulls = term.nulls_first() if self.downwards else term.nulls_last()
+            terms.append(term if entity.required(name) else with_nulls)
+        return terms
+
+    def beyond_cursor(self, entity: Entity) -> ColumnElement[bool]:
+        """Each field must reach the cursor's value: pass it, or leave the choice to the next.
+
+        Written so, and not as a list of alternatives, it lets an index seek to the first row.
+        """
+        if not self.cursor_nulls:
+            return sa.true()
+        beyond: ColumnElement[bool] = sa.false()
+        for name, null in reversed(list(zip(self.fields, self.cursor_nulls, strict=True))):
+            reaches, passes = self._against_cursor(entity, name, null)
+            beyond = sa.and_(reaches, sa.or_(passes, beyond))
+        return beyond
+
+    def _against_cursor(
+        self, entity: Entity, name: str, null: bool
+    ) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
+        column = entity.fields[name]
+        if null and self.downwards:
+            return sa.true(), column.is_not(None)
+        if null:
+            return column.is_(None), sa.false()
+        value = sa.bindparam(f"cursor_{name}", type_=column.type)
+        if self.downwards:
+            return column <= value, column < value
+        is_null = sa.false() if entity.required(name) else column.is_(None)
+        return sa.or_(column >= value, is_null), sa.or_(column > value, is_null)
+
+
+@frozen(kw_only=True)
 class Paging:
     """With `before`, rows are fetched in the opposite order and then turned round."""
 
-    entity: Entity
-    fields: Sequence[str]
-    descending: bool
+    ordering: Ordering
+    cursor_parameters: Mapping[str, Any]
     limit: int
     offset: int
-    after: str | None
-    before: str | None
+    after: bool
+    before: bool
 
     @classmethod
-    def of(cls, entity: Entity, args: Mapping[str, Any]) -> Self:
-        given = {name: value for name, value in args.items() if value is not None}
+    def of(cls, entity: Entity, arguments: Mapping[str, Any]) -> Self:
+        """Raises `BadRequest`."""
+        given = {name: value for name, value in arguments.items() if value is not None}
         by, direction = given.get("orderBy"), given.get("orderDirection", "asc")
         limit, offset = given.get("limit", DEFAULT_LIMIT), given.get("offset", 0)
+        after, before = given.get("after", ""), given.get("before", "")
         if by is not None and (by not in entity.fields or kind_of(entity.fields[by]) == "JSON"):
             raise BadRequest("orderBy", f"must be a field of {entity.name}")
         if direction not in ("asc", "desc"):
@@ -41,64 +87,71 @@ class Paging:
             raise BadRequest("limit", f"must be from 0 to {MOST_LIMIT}")
         if offset < 0:
             raise BadRequest("offset", "must not be negative")
-        if sum(bool(given.get(name)) for name in ("after", "before", "offset")) > 1:
+        if sum(map(bool, (after, before, offset))) > 1:
             raise BadRequest(
                 "after", "goes with neither before nor offset, nor they with each other"
             )
-        fields = list(dict.fromkeys([*([by, *entity.then_by] if by else []), *entity.key]))
+        fields = tuple(dict.fromkeys([*([by, *entity.then_by] if by else []), *entity.key]))
+        cursor = {}
+        if after or before:
+            cursor = _decode(entity, fields, "after" if after else "before", after or before)
         return cls(
-            entity,
-            fields,
-            direction == "desc",
-            limit,
-            offset,
-            given.get("after"),
-            given.get("before"),
+            ordering=Ordering(
+                fields,
+                downwards=(direction == "desc") != bool(before),
+                cursor_nulls=tuple(value is None for value in cursor.values()),
+            ),
+            cursor_parameters={f"cursor_{name}": value for name, value in cursor.items()},
+            limit=limit,
+            offset=offset,
+            after=bool(after),
+            before=bool(before),
         )
 
+    def page(self, fetched: Sequence[dict[str, Any]]) -> "Page":
+        """`fetched` has one row too many if there are more."""
+        rows = fetched[: self.limit]
+        return Page(self, rows[::-1] if self.before else rows, more=len(fetched) > self.limit)
+
+
+@frozen
+class Page:
+    """The rows of one page, and whether there are `more` in the direction of travel."""
+
+    paging: Paging
+    rows: Sequence[dict[str, Any]]
+    more: bool
+
     @property
-    def _downwards(self) -> bool:
-        return self.descending != bool(self.before)
+    def total(self) -> int | None:
+        """How many rows all the pages have, if this one shows that."""
+        past_the_end = self.paging.offset and not self.rows
+        if self.more or past_the_end or self.paging.after or self.paging.before:
+            return None
+        return self.paging.offset + len(self.rows)
 
-    def order(self) -> list[ColumnElement[Any]]:
-        terms: list[ColumnElement[Any]] = []
-        for column in (self.entity.fields[name] for name in self.fields):
-            term = column.desc() if self._downwards else column.asc()
-            nulls = term.nulls_first() if self._downwards else term.nulls_last()
-            terms.append(nulls if column.nullable else term)
-        return terms
+    def info(self, name: str) -> bool | str | None:
+        """A field of `pageInfo`."""
+        paging = self.paging
+        if name == "hasNextPage":
+            return paging.before or self.more
+        if name == "hasPreviousPage":
+            return self.more if paging.before else paging.after or paging.offset > 0
+        if not self.rows:
+            return None
+        row = self.rows[0 if name == "startCursor" else -1]
+        values = {field: row[field] for field in paging.ordering.fields}
+        return base64.b64encode(json.dumps(values).encode()).decode()
 
-    def beyond_cursor(self) -> ColumnElement[bool]:
-        if not (text := self.after or self.before):
-            return sa.true()
-        beyond: ColumnElement[bool] = sa.false()
-        for name, value in reversed(self._decode(text)):
-            column = self.entity.fields[name]
-            bound = sa.literal(value, column.type)
-            past: ColumnElement[bool]
-            if value is None:
-                past = column.is_not(None) if self._downwards else sa.false()
-            else:
-                past = (
-                    column < bound if self._downwards else sa.or_(column > bound, column.is_(None))
-                )
-            beyond = sa.or_(past, sa.and_(column == value, beyond))
-        return beyond
 
-    def cursor(self, row: Mapping[str, Any]) -> str:
-        return base64.b64encode(
-            json.dumps({name: row[name] for name in self.fields}).encode()
-        ).decode()
-
-    def _decode(self, text: str) -> list[tuple[str, Any]]:
-        name, columns = "after" if self.after else "before", self.entity.fields
-        try:
-            values = json.loads(base64.b64decode(text, validate=True))
-            if list(values) == self.fields:
-                return [
-                    (k, None if v is None else storable(name, columns[k], v))
-                    for k, v in values.items()
-                ]
-        except (ValueError, TypeError, AttributeError, RecursionError):
-            pass
-        raise BadRequest(name, "is not a cursor from a query with this orderBy")
+def _decode(entity: Entity, fields: Sequence[str], argument: str, text: str) -> dict[str, Any]:
+    try:
+        values = json.loads(base64.b64decode(text, validate=True))
+        if tuple(values) == fields:
+            return {
+                name: None if value is None else storable(argument, entity.fields[name], value)
+                for name, value in values.items()
+            }
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        pass
+    raise BadRequest(argument, "is not a cursor from a query with this orderBy")

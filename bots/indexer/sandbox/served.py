@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from botkit.abi import short, to_hex
 from botkit.testing import Process
-from bots.indexer.api.rest import orders_by_owner
+from bots.indexer.api.queries import OwnerQuery, orders_by_owner
 from bots.indexer.sandbox.stored import Snapshot
 from bots.indexer.tree import open_database
 
@@ -19,15 +18,12 @@ def misserved(process: Process, stored: Snapshot) -> Iterator[str]:
         generator = stored.generators[order.generator_id]
         for address in dict.fromkeys((generator.owner, generator.user)):
             expected[address] += [(to_hex(uid), order.status, order.sold)] if order.status else []
-    no_filters: Any = dict.fromkeys(("chain_id", "status", "address_type", "limit", "offset"))
     with open_database(process.config, process.folder.path) as database:
         for address, orders in expected.items():
-            query = partial(
-                orders_by_owner, _config=process.config, owner=to_hex(address), **no_filters
-            )
+            query = partial(orders_by_owner, asked=OwnerQuery(to_hex(address)))
             served = [
-                (order["orderUid"], order["status"], int(order["executedSellAmount"] or 0))
-                for order in database.read_now(query)["orders"]
+                (order.order_uid, order.status, int(order.executed_sell_amount or 0))
+                for order in database.read_now(query).orders
             ]
             if sorted(served) != sorted(orders):
                 yield f"{short(address)} is not served the orders that are stored for it"

@@ -1,0 +1,38 @@
+"""Opening a bot's own API."""
+
+import inspect
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from botkit.ops.errors import CommandFailed
+from botkit.ops.web.asgi import App
+from botkit.ops.web.lifespan import started
+
+
+@asynccontextmanager
+async def opened(api: Any, config: object, folder: Path) -> AsyncIterator[App]:
+    """The started app of a `Bot.api`, which is an app or a function that opens one.
+
+    Raises `CommandFailed` if it is neither, or fails to start.
+    """
+    async with api(config, folder) if _opens_an_app(api) else nullcontext(api) as app:
+        if not _takes(app, arguments=3):
+            raise CommandFailed(
+                "Bot.api must be an ASGI app, which takes (scope, receive, send), or yield one"
+            )
+        async with started(app) as serving:
+            yield serving
+
+
+def _opens_an_app(api: Any) -> bool:
+    return _takes(api, arguments=2) and not inspect.iscoroutinefunction(api)
+
+
+def _takes(function: Any, *, arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * arguments)
+    except TypeError:
+        return False
+    return True
