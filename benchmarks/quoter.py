@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from random import Random
 
@@ -79,9 +79,8 @@ async def halts(config, folder, rounds):
                 trio.lowlevel.add_instrument(steps)  # after the first, which imports things
                 await trio.sleep(0.5)
                 for worker in root._supervision.branches()[0].workers():
-                    with suppress(trio.WouldBlock):
-                        while True:
-                            worker.inbox._sender.send_nowait(None)
+                    for _ in range(worker.inbox.mailbox.capacity):
+                        worker.inbox.offer(None)
                 began = time.time()
                 root.halt("benchmark")
                 took.append((await events.next("tx.sent")).time - began)

@@ -1,5 +1,6 @@
-"""Bounded mailboxes on trio memory channels, and the addresses that lead to them."""
+"""Bounded mailboxes, and the addresses that lead to them."""
 
+from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import (
@@ -13,7 +14,17 @@ from typing import (
 )
 
 import trio
-from attrs import field, frozen, validators
+from attrs import define, field, frozen, validators
+from trio.lowlevel import (
+    Abort,
+    Task,
+    cancel_shielded_checkpoint,
+    checkpoint,
+    checkpoint_if_cancelled,
+    current_task,
+    reschedule,
+    wait_task_rescheduled,
+)
 
 from botkit.actors.errors import NoReply
 
@@ -95,79 +106,110 @@ _NO_ACTOR = Outbox()
 current_outbox: ContextVar[Outbox] = ContextVar("botkit.outbox", default=_NO_ACTOR)
 
 
-@frozen
+@define
 class Asked:
+    """A message whose sender waits for a reply."""
+
     message: object
     reply: Reply[Any]
 
 
 class Inbox:
-    """The channel behind an address. Its supervisor owns it, so it outlives each actor."""
+    """The queue behind an address. Its supervisor owns it, so it outlives each actor.
+
+    It is a trio memory channel in all but this: neither side yields unless it must wait or has
+    had `_MESSAGES_PER_YIELD` turns, and finding it empty or full costs no exception.
+    """
 
     def __init__(self, name: str, mailbox: Mailbox) -> None:
         self.name = name
         self.mailbox = mailbox
         self.dropped = 0
+        self.sends_until_yield = _MESSAGES_PER_YIELD
         self.in_hand = _NOTHING
         self.in_hand_since = 0.0
-        self.receiving_task: trio.lowlevel.Task | None = None
+        self.receiving_task: Task | None = None
         self.unanswered: dict[Reply[Any], None] = {}  # a set would make simulations unrepeatable
         self._open = True
-        self._sent = 0
-        self._sender, self._receiver = trio.open_memory_channel[object](mailbox.capacity)
+        self._queue = deque[object]()
+        self._idle_receiver: Task | None = None
+        self._blocked_senders = OrderedDict[Task, object]()  # each with what it is sending
 
     @property
     def depth(self) -> int:
-        return self._receiver.statistics().current_buffer_used
+        return len(self._queue)
 
-    async def put(self, item: object) -> None:
-        self._sent += 1
-        if self._sent % _MESSAGES_PER_YIELD:
-            await trio.lowlevel.checkpoint_if_cancelled()
+    def offer(self, item: object) -> bool:
+        """Queue or drop `item`. False if the sender must `put_when_there_is_room` instead."""
+        if not self._open or current_outbox.get().is_cut:
+            self._drop(item)
+        elif self._idle_receiver:
+            self.in_hand, self.in_hand_since = item, trio.current_time()
+            reschedule(self._idle_receiver)
+            self._idle_receiver = None
+        elif len(self._queue) < self.mailbox.capacity:
+            self._queue.append(item)
+        elif self.mailbox.overflow == "drop_oldest":
+            self._drop(self._queue.popleft())
+            self._queue.append(item)
         else:
-            await trio.lowlevel.checkpoint()
-        outbox = current_outbox.get()
-        while self._open and not outbox.is_cut:
+            return False
+        return True
+
+    async def put_when_there_is_room(self, item: object) -> None:
+        task, waits = current_task(), current_outbox.get().waits
+
+        def give_up(_: object) -> Abort:
+            del self._blocked_senders[task]
+            return Abort.SUCCEEDED
+
+        with trio.CancelScope() as wait:
+            waits[wait], self._blocked_senders[task] = None, item
             try:
-                return self._sender.send_nowait(item)
-            except trio.WouldBlock:
-                if self.mailbox.overflow == "drop_oldest":
-                    self._drop(self._receiver.receive_nowait())
-                    continue
-            # `send` may yield before it queues, and the mailbox may close meanwhile.
-            with trio.CancelScope() as wait:
-                outbox.waits[wait] = None
-                try:
-                    await self._sender.send(item)
-                finally:
-                    del outbox.waits[wait]
-                return None if self._open else self.close()
-        return self._drop(item)
+                await wait_task_rescheduled(give_up)
+            finally:
+                del waits[wait]
+        if wait.cancelled_caught:  # its actor was cut off
+            self._drop(item)
 
     async def deliver(self, receive: Callable[[Any], Awaitable[None]]) -> NoReturn:
-        """Hand over messages one by one. Each stays in the channel until its turn."""
-        self.receiving_task = trio.lowlevel.current_task()
-        check_cancelled, take = trio.lowlevel.checkpoint_if_cancelled, self._receiver.receive_nowait
-        clock = trio.lowlevel.current_clock().current_time
+        """Hand over messages one by one. Each stays in the queue until its turn."""
+        self.receiving_task = task = current_task()
+        queue, clock = self._queue, trio.lowlevel.current_clock().current_time
+
+        def stop_waiting(_: object) -> Abort:
+            self._idle_receiver = None
+            return Abort.SUCCEEDED
+
         while True:
-            item = await self._receiver.receive()
-            self.in_hand, self.in_hand_since = item, clock()
-            await check_cancelled()  # a halt may have come since this task was woken
-            for remaining in reversed(range(_MESSAGES_PER_YIELD)):
+            if queue:
+                await cancel_shielded_checkpoint()
+            else:
+                self._idle_receiver = task
+                await wait_task_rescheduled(stop_waiting)
+            for _ in range(_MESSAGES_PER_YIELD):
+                await checkpoint_if_cancelled()
+                if (item := self.in_hand) is _NOTHING:  # else `offer` has put one there
+                    if not queue:
+                        break
+                    self.in_hand = item = queue.popleft()
+                    self.in_hand_since = clock()
+                    if self._blocked_senders:
+                        queue.append(self._release_a_sender())
                 if type(item) is Asked:
                     if not item.reply.abandoned:
                         self.unanswered[item.reply] = None
                     item = item.message
                 await receive(item)
                 self.in_hand = _NOTHING
-                await check_cancelled()
-                if not remaining:
+                if not queue:
                     break
-                try:
-                    self.in_hand = item = take()
-                except trio.WouldBlock:
-                    break
-                self.in_hand_since = clock()
+
+    def _release_a_sender(self) -> object:
+        """Wake the one that has waited longest, and return what it was sending."""
+        task, item = self._blocked_senders.popitem(last=False)
+        reschedule(task)
+        return item
 
     @property
     def lost(self) -> str | None:
@@ -191,8 +233,10 @@ class Inbox:
         self.empty()
 
     def empty(self) -> None:
-        while self.depth:
-            self._drop(self._receiver.receive_nowait())
+        while self._queue:
+            self._drop(self._queue.popleft())
+        while self._blocked_senders:
+            self._drop(self._release_a_sender())
 
     def _drop(self, item: object) -> None:
         self.dropped += 1
@@ -217,7 +261,15 @@ class Address(Generic[M_contra]):
 
         Every call checks for cancellation; other tasks get a turn at least every 64 calls.
         """
-        await self._inbox.put(message)
+        inbox = self._inbox
+        inbox.sends_until_yield -= 1
+        if inbox.sends_until_yield:
+            await checkpoint_if_cancelled()
+        else:
+            inbox.sends_until_yield = _MESSAGES_PER_YIELD
+            await checkpoint()
+        if not inbox.offer(message):
+            await inbox.put_when_there_is_room(message)
 
     async def ask(
         self,
@@ -235,7 +287,7 @@ class Address(Generic[M_contra]):
         holding the request or the mailbox drops it.
         """
         inbox = self._inbox
-        if inbox.receiving_task is trio.lowlevel.current_task():
+        if inbox.receiving_task is current_task():
             raise RuntimeError(
                 f"{inbox.name} asked itself, and cannot answer while it waits; "
                 "call the method directly instead: `await self.method(...)`"
@@ -245,7 +297,10 @@ class Address(Generic[M_contra]):
         waits[wait] = None
         try:
             with wait:
-                await inbox.put(Asked(request(reply, *args, **kwargs), reply))
+                asked = Asked(request(reply, *args, **kwargs), reply)
+                await checkpoint_if_cancelled()  # waiting for the reply always yields
+                if not inbox.offer(asked):
+                    await inbox.put_when_there_is_room(asked)
                 await reply._answered.wait()
         finally:
             del waits[wait]

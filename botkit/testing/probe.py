@@ -38,8 +38,9 @@ class _Recorder(Inbox):
         super().__init__("Probe", Mailbox())
         self._probe = probe
 
-    async def put(self, item: object) -> None:
-        await trio.lowlevel.checkpoint()
+    def offer(self, item: object) -> bool:
         self._probe.messages.append(item.message if isinstance(item, Asked) else item)
         self._probe._grew.set()
         self._probe._grew = trio.Event()
+        self.sends_until_yield = 1  # so that the test gets a turn between messages
+        return True
