@@ -137,6 +137,7 @@ def test_the_rate_stand_in_keeps_the_bounds(v1):
         market=market_of(v1["markets"][1]),
         ratifier=from_hex(v1["ratifiers"]["rate"]),
         allowed_taker=taker,
+        callback_data=b"",
     )
     for case in v1["bounds"]:
         offer = evolve(model, buy=case["buy"], rate=int(case["rate"]), tick=int(case["tick"]))

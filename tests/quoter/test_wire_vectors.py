@@ -1,5 +1,7 @@
 """Midnight's maths and formats, against outputs recorded from Morpho's SDK and contracts."""
 
+from types import SimpleNamespace
+
 import pytest
 from attrs import evolve
 
@@ -10,6 +12,7 @@ from botkit.testing import Reverted, simulate
 from bots.quoter.midnight import contracts, payload, ticks
 from bots.quoter.midnight.contracts import MIDNIGHT, Midnight, Ratifier
 from bots.quoter.midnight.deployments import RatifierKind
+from bots.quoter.midnight.events import position_event
 from bots.quoter.midnight.market import MAX_CAP, Position
 from bots.quoter.midnight.offers import NO_GROUP, group_id
 from bots.quoter.midnight.trees import Item, Tree, padding_leaf, proven_root, tree_type_hash
@@ -135,6 +138,21 @@ def test_calldata_of_every_call_that_the_quoter_makes():
             assert (call.to, to_hex(call.data)) == (from_hex(c["to"]), c["data"])
             built.add(name)
     assert built == builders.keys()
+
+
+def test_the_real_take_log_is_decoded():
+    run = vectors("midnight/take")
+    sample = run["sampleLog"]
+    step = run["steps"][sample["step"]]
+    topics = [from_hex(topic) for topic in sample["topics"]]
+    fill = position_event(
+        SimpleNamespace(address=b"", topics=topics, data=from_hex(sample["data"]))
+    )
+    offer = offer_of(step["offer"], run["markets"])
+    assert (fill.market_id, fill.group) == (offer.market.id, offer.group)
+    assert (fill.maker, fill.offer_is_buy) == (offer.maker, offer.buy)
+    amounts = [int(step[name]) for name in ("units", "buyerAssets", "sellerAssets", "consumed")]
+    assert [fill.units, fill.buyer_assets, fill.seller_assets, fill.consumed] == amounts
 
 
 def set_settlement_fees(node, market, cbps):
