@@ -4,13 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
+import rlp
 from coincurve.ecdsa import der_to_cdata, serialize_compact
 
 from botkit.abi import CURVE_ORDER, keccak, recover, to_hex
-from botkit.chain.transactions.signing import Transaction, serialize
+from botkit.chain.transactions.signing import Transaction
 from botkit.events import emit
 from botkit.reads import ProviderError
 from botkit.runtime import in_thread
+
+_EIP_1559 = b"\x02"
 
 
 class KmsSigner:
@@ -51,7 +54,22 @@ class KmsSigner:
         raise ProviderError("kms", "malformed")
 
     async def sign_transaction(self, transaction: Transaction) -> bytes:
-        return serialize(transaction, await self.sign_digest(keccak(serialize(transaction))))
+        """eth-account has no public way to attach a signature that was made elsewhere."""
+        fees = transaction.fees
+        fields = [
+            transaction.chain_id,
+            transaction.nonce,
+            fees.tip_wei,
+            fees.max_fee_wei,
+            transaction.gas,
+            transaction.to,
+            transaction.value,
+            transaction.data,
+            [],
+        ]
+        signature = await self.sign_digest(keccak(_EIP_1559, rlp.encode(fields)))
+        r, s, v = int.from_bytes(signature[:32]), int.from_bytes(signature[32:64]), signature[64]
+        return _EIP_1559 + bytes(rlp.encode([*fields, v - 27, r, s]))
 
 
 async def _call(request: Callable[[], Any]) -> Any:

@@ -5,15 +5,15 @@ import sys
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-import rlp
 from attrs import field, frozen
 
-from botkit.abi import Call, from_hex, keccak, to_hex
+from botkit.abi import Call, from_hex, to_hex
 from botkit.chain.transactions.fees import Fees
 from botkit.config.kinds import key_problem
 from botkit.secrets import Secret
 
 _LARGEST_KEYSTORE_BYTES = 4096
+_RECURSION_LIMIT = 12_288  # what py-evm needs
 
 
 @frozen
@@ -40,16 +40,6 @@ class Signer(Protocol):
 
     async def sign_transaction(self, transaction: Transaction) -> bytes:
         """The raw transaction, ready to broadcast."""
-
-
-def serialize(transaction: Transaction, signature: bytes | None = None) -> bytes:
-    """The raw transaction or, without the 65 bytes r, s, v, the bytes whose hash is signed."""
-    t, fees = transaction, transaction.fees
-    fields = [t.chain_id, t.nonce, fees.tip_wei, fees.max_fee_wei, t.gas, t.to, t.value, t.data, []]
-    if signature:
-        r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
-        fields += [signature[64] - 27, r, s]
-    return b"\x02" + bytes(rlp.encode(fields))
 
 
 class WrongPassword(ValueError):
@@ -90,20 +80,26 @@ class LocalSigner:
         return bytes(self._account.unsafe_sign_hash(digest).signature)
 
     async def sign_transaction(self, transaction: Transaction) -> bytes:
-        return serialize(transaction, await self.sign_digest(keccak(serialize(transaction))))
+        fields = {
+            "chainId": transaction.chain_id,
+            "nonce": transaction.nonce,
+            "to": transaction.to,
+            "data": transaction.data,
+            "value": transaction.value,
+            "gas": transaction.gas,
+            "maxFeePerGas": transaction.fees.max_fee_wei,
+            "maxPriorityFeePerGas": transaction.fees.tip_wei,
+        }
+        return bytes(self._account.sign_transaction(fields).raw_transaction)
 
 
 def _accounts() -> Any:
     # Imported here because it takes a second, which a bot without a key should not pay.
     from eth_account import Account
 
-    limit_recursion()
+    # That raises the limit to 100,000, under which deeply nested JSON segfaults Python 3.11.
+    sys.setrecursionlimit(min(sys.getrecursionlimit(), _RECURSION_LIMIT))
     return Account
-
-
-def limit_recursion() -> None:
-    """Undo eth-account's limit of 100,000, under which deeply nested JSON segfaults Python 3.11."""
-    sys.setrecursionlimit(min(sys.getrecursionlimit(), 12_288))  # what py-evm needs
 
 
 @frozen

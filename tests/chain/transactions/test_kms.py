@@ -57,8 +57,9 @@ async def test_it_signs_as_the_same_key_in_memory_would(service):
     for digest in (keccak(bytes([n])) for n in range(20)):
         assert await signer.sign_digest(digest) == await local.sign_digest(digest)
         assert recover(digest, await local.sign_digest(digest)) == local.address
-    transaction = Transaction(8453, 0, bytes(20), b"", 0, 21_000, Fees(2, 1))
-    assert await signer.sign_transaction(transaction) == await local.sign_transaction(transaction)
+    for nonce, data, value in [(0, b"", 0), (127, b"\0", 128), (2**64 - 2, bytes(80), 2**256 - 1)]:
+        unsigned = Transaction(8453, nonce, bytes(20), data, value, 21_000, Fees(7, 0))
+        assert await signer.sign_transaction(unsigned) == await local.sign_transaction(unsigned)
 
 
 async def test_another_kind_of_key_is_refused(service):
