@@ -14,12 +14,12 @@ from botkit.abi import checksummed
 from botkit.config import ConfigError
 from botkit.ops import CommandFailed, StateFolder, run_command
 from botkit.ops.orders import Order, file_order
-from botkit.testing import running, simulated
+from botkit.testing import capture_events, network, running, simulated
 from bots.quoter import config
 from bots.quoter.cli import bot
 from bots.quoter.ledger import adoption
 from tests.support.processes import botkit, events_of, served
-from tests.support.quoter import command, quoting, sandbox, sent
+from tests.support.quoter import command, invocation, quoting, reading_book_of, sandbox, sent
 
 
 def edit(path, change):
@@ -136,6 +136,8 @@ async def test_one_cycle_that_is_cut_short_cancels_what_it_has_published(trouble
         await process.kill()
 
         async def cut_short(request, inner):
+            while reading_book_of(world.markets[1])(request) and not sent(world):
+                await trio.sleep(0.1)
             if world.takeable() and trouble == "a halt":
                 file_order(process.folder.path, Order("halt", "the operator's"))
                 await trio.sleep_forever()
@@ -146,3 +148,27 @@ async def test_one_cycle_that_is_cut_short_cancels_what_it_has_published(trouble
             await command("ladder", process, world)
         assert (sent(world), world.takeable()) == (["publish", "cancel"], [])
         assert bool(process.folder.halt_reason()) == (trouble == "a halt")
+
+
+@simulated
+async def test_halt_is_not_confirmed_by_a_journal_that_lacks_the_newest_tree():
+    async with quoting(world := sandbox(), wait=5) as process:
+        assert await process.stop()
+        journal = process.folder.path / "journal.db"
+        backup = journal.read_bytes()
+        await process.start()
+        await process.events.next("ladder.published")
+        await process.kill()
+        journal.write_bytes(backup)
+        with network(world), pytest.raises(CommandFailed, match="live offers"):
+            await bot.confirm_halt(invocation(process))
+
+
+@simulated
+async def test_halt_with_a_journal_only_warns_if_the_node_has_no_logs():
+    async with quoting(world := sandbox(), wait=5) as process:
+        assert await process.stop()
+        world.providers["rpc"].lack("eth_getLogs")
+        with network(world), capture_events() as events:
+            await bot.confirm_halt(invocation(process))
+        assert events.named("halt.unsearched")

@@ -1,41 +1,59 @@
 """The quoter's own check before `halt` reports success."""
 
-from botkit import now
+from math import inf
+
+import trio
+
+from botkit import emit, now
+from botkit.chain import Rpc
 from botkit.ops import CommandFailed, Invocation
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.connections import open_node
 from bots.quoter.clients.discovery import Discovery, IncompleteScan
 from bots.quoter.config import Essentials
-from bots.quoter.ledger import open_ledger
+from bots.quoter.ledger import Ledger, open_ledger
+
+_SEARCH_SECONDS = 5
 
 
 async def confirm_halt(call: Invocation[Essentials]) -> None:
     """As at a stop, the maker must have no live offer that the bot did not make.
 
-    Under `sudo` or another `XDG_STATE_HOME`, `halt` reaches a folder that no bot has used.
+    Under `sudo` or another `XDG_STATE_HOME`, `halt` reaches a folder that no bot has used. And a
+    journal may be an older copy, such as a backup, that lacks the newest trees.
     """
     if call.config.identity.readonly:
         raise CommandFailed(
             "with --readonly only a read-only copy is halted, and nothing cancelled"
         )
-    config, incomplete = call.config, None
-    with open_ledger(config, call.folder.path, scratch=True) as ledger:
-        if ledger.has_published and not ledger.foreign(now()):
-            return
-        async with open_node(config) as rpc:
-            try:
-                if not ledger.has_published:
-                    await Discovery(config, rpc, ledger).scan()
-            except IncompleteScan as error:
-                incomplete = error
-            snapshot = await ChainReader(config, rpc, ledger).snapshot()
-    if any(standing.takeable for standing in snapshot.standings):
-        raise CommandFailed(
-            f"the maker has live offers that the bot of {call.folder.path} did not make; run `halt`"
-            " with the user and XDG_STATE_HOME of the bot that did, or run `invalidate`"
-        )
-    if incomplete:
-        raise CommandFailed(
-            f"the bot of {call.folder.path} is halted, but has made no offers, and another's may be"
-            f" live: it {incomplete}"
-        )
+    with open_ledger(call.config, call.folder.path, scratch=True) as ledger:
+        async with open_node(call.config) as rpc:
+            gap = await _search_the_logs(call.config, rpc, ledger)
+            if ledger.foreign(now()) or not ledger.has_published:
+                snapshot = await ChainReader(call.config, rpc, ledger).snapshot()
+                if any(standing.takeable for standing in snapshot.standings):
+                    raise CommandFailed(
+                        f"the maker has live offers that the bot of {call.folder.path} did not"
+                        " make; run `halt` with the user and XDG_STATE_HOME of the bot that did,"
+                        " or run `invalidate`"
+                    )
+        if gap and not ledger.has_published:
+            raise CommandFailed(
+                f"the bot of {call.folder.path} is halted, but has made no offers, and another's"
+                f" may be live: it {gap}"
+            )
+    if gap:
+        message = f"every offer in the journal is dead, but any others may be missed: it {gap}"
+        emit("halt.unsearched", message, "warning")
+
+
+async def _search_the_logs(config: Essentials, rpc: Rpc, ledger: Ledger) -> str | None:
+    """Note any offers that the journal lacks. Returns what could not be searched, if anything."""
+    # A journal that holds trees is most likely the right one, so it is not worth a long wait.
+    with trio.move_on_after(_SEARCH_SECONDS if ledger.has_published else inf):
+        try:
+            await Discovery(config, rpc, ledger).scan()
+        except IncompleteScan as error:
+            return str(error)
+        return None
+    return f"could not read a whole offer lifetime of the Mempool's logs in {_SEARCH_SECONDS} s"
