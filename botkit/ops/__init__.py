@@ -2,22 +2,26 @@
 
 from botkit.ops.bot import Bot, Command, Flag, Invocation
 from botkit.ops.cli import run_command
-from botkit.ops.commands import add_start_options
+from botkit.ops.commands import HALT, RESUME, add_start_options
 from botkit.ops.errors import CommandFailed
 from botkit.ops.essentials import essentials
 from botkit.ops.health import Heartbeat, problems
+from botkit.ops.latches import Latches
 from botkit.ops.output import Printer, table
 from botkit.ops.starting import start
 from botkit.ops.state import StateFolder
 from botkit.ops.supervising import supervise
 
 __all__ = [
+    "HALT",
+    "RESUME",
     "Bot",
     "Command",
     "CommandFailed",
     "Flag",
     "Heartbeat",
     "Invocation",
+    "Latches",
     "Printer",
     "StateFolder",
     "add_start_options",

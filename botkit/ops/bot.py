@@ -71,6 +71,10 @@ class Bot(Generic[C]):
     must accept what it returns. `build_cleanup` yields a supervisor with only the clean-up and the
     actors that it needs. Without these, `load` and `build` are used.
 
+    `answer` runs inside `start` for each `StateFolder.request` that one of the bot's `commands`
+    makes, with the running bot's own invocation and root. A command with a standard one's name
+    takes its place.
+
     `sandbox` is the `module:Class` of a `botkit.testing.Sandbox`, which brings `demo`, `sandbox`
     and `drill`. It is a name so that `start` never imports it.
     """
@@ -85,6 +89,7 @@ class Bot(Generic[C]):
     shared: Callable[[C], bool] = lambda config: False
     api: "App | Callable[[C, Path], AbstractAsyncContextManager[App]] | None" = None
     confirm_halt: "Callable[[Invocation[C]], Awaitable[None]] | None" = None
+    answer: "Callable[[Invocation[C], Supervisor, Any], Awaitable[object]] | None" = None
     sandbox: str | None = None
     flags: Sequence[Flag] = ()
     commands: Sequence[Command] = ()
@@ -100,6 +105,14 @@ class Invocation(Generic[C]):
     environ: Mapping[str, str] = field(repr=False)
     printer: Printer
     emergency: bool = field(default=False, kw_only=True)
+    _read_environ: Callable[[], Mapping[str, str]] | None = field(
+        default=None, kw_only=True, repr=False
+    )
+
+    def load_again(self) -> C:
+        """The settings that a restart would load, from the files as they are now."""
+        environ = self._read_environ() if self._read_environ else self.environ
+        return self.bot.load(self.args.config, environ)
 
     @cached_property
     def config(self) -> C:

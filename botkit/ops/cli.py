@@ -17,7 +17,7 @@ from botkit.actors.errors import leaves
 from botkit.events import describe, emit, listen, locate
 from botkit.ops.bot import Bot, Command, Invocation
 from botkit.ops.commands import REHEARSALS, standard_commands
-from botkit.ops.environment import check_unread_dotenv, environment
+from botkit.ops.environment import check_unread_dotenv, exported, from_env_file, with_flags
 from botkit.ops.errors import CommandFailed
 from botkit.ops.outlet import Outlet
 from botkit.ops.output import Printer, plain
@@ -70,6 +70,11 @@ def run_command(
     args = _parser(bot).parse_args(arguments, defaults)
     printer = Printer(as_json=args.json, verbose=args.verbose, illustrate=bot.illustrate)
     command: Command = args.botkit_command
+    inherited = dict(environ)
+
+    def read_again() -> Mapping[str, str]:
+        return with_flags(bot, args, inherited | from_env_file(args, inherited))
+
     with listen(printer), ExitStack() as stack:
         if command.emergency:
             from botkit.chain.journal import salvaging  # late, so that `--help` stays quick
@@ -77,8 +82,13 @@ def run_command(
             stack.enter_context(printer.detached())
             stack.enter_context(salvaging())
         try:
-            variables = stack.enter_context(environment(bot, args, environ))
-            call = Invocation(bot, args, variables, printer, emergency=command.emergency)
+            from_file = from_env_file(args, inherited, emergency=command.emergency)
+            if environ is os.environ:
+                stack.enter_context(exported(from_file))
+            variables = with_flags(bot, args, inherited | from_file)
+            call = Invocation(
+                bot, args, variables, printer, emergency=command.emergency, read_environ=read_again
+            )
             if command.name not in REHEARSALS:
                 check_unread_dotenv(call, refuse=command.publishes)
             if inspect.iscoroutinefunction(command.run):
@@ -110,7 +120,8 @@ def _parser(bot: Bot[Any]) -> ArgumentParser:
     parser = _Parser(prog=f"botkit {bot.name}", description=bot.summary, parents=[everywhere])
     parser.add_argument("-v", "--version", action="version", version=version("botkit"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in [*standard_commands(bot), *bot.commands]:
+    by_name = {command.name: command for command in (*standard_commands(bot), *bot.commands)}
+    for command in by_name.values():  # a bot's own takes the place of a standard one
         options = commands.add_parser(
             command.name, help=command.summary, description=command.summary, parents=[everywhere]
         )

@@ -31,10 +31,8 @@ def standard_commands(bot: Bot[Any]) -> list[Command]:
         Command(
             "start", "run the bot until SIGTERM or SIGINT", start, add_start_options, publishes=True
         ),
-        Command(
-            "halt", "clean up, and stay halted until `resume`", halt, _halt_options, emergency=True
-        ),
-        Command("resume", "end a halt", resume, emergency=True),
+        HALT,
+        RESUME,
     ]
 
 
@@ -64,6 +62,15 @@ def _halt_options(parser: ArgumentParser) -> None:
     parser.add_argument("--reason", default="ordered by the operator", help="for the bot's log")
     about = "how long to wait for the clean-up to be confirmed (default: 60)"
     parser.add_argument("--timeout", type=_SECONDS, default=60, metavar="SECONDS", help=about)
+
+
+HALT = Command(
+    "halt", "clean up, and stay halted until `resume`", halt, _halt_options, emergency=True
+)
+"""The standard `halt`, for a bot whose own command of that name adds to it."""
+
+RESUME = Command("resume", "end a halt", resume, emergency=True)
+"""The standard `resume`, likewise."""
 
 
 def _sandbox_options(parser: ArgumentParser) -> None:

@@ -8,6 +8,7 @@ system without sockets, where `status.json` holds the answer.
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import trio
 from attrs import asdict, evolve
@@ -17,6 +18,7 @@ from botkit.events import emit
 from botkit.ops.health import data_time
 from botkit.ops.latches import WHOLE_BOT
 from botkit.ops.orders import ORDER_FILE, STATUS_FILE, Order, Status, filed_order, waiting_halt
+from botkit.ops.requests import Answerer, reply_to
 from botkit.ops.sockets import answer, listening
 from botkit.ops.state import StateFolder
 
@@ -27,11 +29,18 @@ _REMEMBERED_ORDERS = 100
 class Control:
     """Obeys orders for one supervisor. Start `serve`, then run the supervisor with `latches`."""
 
-    def __init__(self, folder: StateFolder, root: Supervisor, halt: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        folder: StateFolder,
+        root: Supervisor,
+        halt: Callable[[str], None],
+        answerer: Answerer | None = None,
+    ) -> None:
         self.latches = folder.latches()
         self._folder = folder
         self._root = root
         self._halt = halt
+        self._answerer = answerer
         self._published: Status | None = None
         self._obeyed = deque[str](maxlen=_REMEMBERED_ORDERS)
         self._order_file = self._order_file_version()
@@ -46,7 +55,9 @@ class Control:
             async with trio.open_nursery() as nursery:
                 try:
                     listener = stack.enter_context(listening(self._folder.path))
-                    nursery.start_soon(answer, listener, self._respond)
+                    nursery.start_soon(
+                        answer, listener, self._respond, partial(reply_to, self._answerer)
+                    )
                 except OSError as error:
                     message = f"no socket, so `halt` needs a disk that can be written: {error}"
                     emit("control.degraded", message, "warning")

@@ -18,30 +18,43 @@ from botkit.secrets import Secret
 _DOTENV = Path(".env")
 
 
-@contextmanager
-def environment(
-    bot: Bot[Any], args: Namespace, environ: Mapping[str, str]
-) -> Iterator[dict[str, str]]:
-    """The variables that a command goes by.
+def from_env_file(
+    args: Namespace, environ: Mapping[str, str], *, emergency: bool = False
+) -> dict[str, str]:
+    """The variables of `--env-file` that no real one outranks. Raises `ConfigError`.
 
-    If `environ` is the process's own, the file's are in it meanwhile, since that is where proxies,
-    certificates and AWS's credentials are looked for.
+    In an `emergency`, a line at fault is only reported.
     """
-    from_file = {}
-    if args.env_file:
-        from botkit.config import read_variables
+    if not args.env_file:
+        return {}
+    from botkit.config import ConfigError
+    from botkit.config.variables import parse_variables
 
-        from_file = _not_outranked(read_variables(args.env_file, environ), environ)
-    variables = {**environ, **from_file}
+    in_file, problems = parse_variables(args.env_file, environ)
+    if problems and not emergency:
+        raise ConfigError(*problems)
+    if problems:
+        message = f"going on in spite of lines that are at fault: {'; '.join(problems)}"
+        emit("config.ignored", message, "warning", settings=[])
+    return _not_outranked(in_file, environ)
+
+
+def with_flags(bot: Bot[Any], args: Namespace, environ: Mapping[str, str]) -> dict[str, str]:
+    variables = dict(environ)
     for flag in bot.flags:
         if (value := getattr(args, flag.name, None)) is not None:
             variables |= {**flag.sets, **({flag.takes: value} if flag.takes else {})}
-    exported = from_file if environ is os.environ else {}
-    os.environ.update(exported)
+    return variables
+
+
+@contextmanager
+def exported(variables: Mapping[str, str]) -> Iterator[None]:
+    """Put them in the process's own environment, where proxies and certificates are looked for."""
+    os.environ.update(variables)
     try:
-        yield variables
+        yield
     finally:
-        for name in exported:
+        for name in variables:
             os.environ.pop(name, None)
 
 

@@ -9,7 +9,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from botkit.actors import Gauge, Supervisor
-from botkit.events import Event, describe, emit, locate
+from botkit.events import Event, ReadRetry, ReadUnavailable, describe, emit, locate
 from botkit.ops.health import data_time, problems
 from botkit.ops.output import plain
 from botkit.ops.web import App, as_asgi
@@ -46,8 +46,8 @@ class Monitor(Collector):
         elif event.name in ("tx.confirmed", "tx.reverted"):
             self._gas.inc(fields["gas_used"])
             self._fees.inc(fields["fee_wei"])
-        elif "attempt" in fields and "provider" in fields:  # each retry policy names its own events
-            counter = self._retries if "wait_seconds" in fields else self._given_up
+        elif isinstance(event, ReadRetry | ReadUnavailable):
+            counter = self._retries if isinstance(event, ReadRetry) else self._given_up
             counter.labels(*(fields.get(label) or "" for label in _FAILURE)).inc()
 
     def collect(self) -> Iterator[Metric]:

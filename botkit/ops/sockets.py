@@ -1,18 +1,19 @@
 """The Unix sockets in a state folder: a way to a running bot that needs no room on the disk.
 
 Each process has one. A connection carries one line of JSON each way: an order or `null`, and then
-the bot's status. The folder's permissions decide who may connect.
+the bot's status; or a request of the bot's own, and then its answer. The folder's permissions
+decide who may connect.
 """
 
 import json
 import os
 import secrets
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NoReturn
+from typing import Any
 
 import trio
 from attrs import asdict
@@ -49,26 +50,46 @@ def remove_sockets(folder: Path) -> None:
             path.unlink()
 
 
-async def answer(listener: socket.socket, respond: Callable[[Order | None], Status]) -> NoReturn:
-    """Answer one caller at a time, for ever."""
-    while True:
-        await trio.lowlevel.wait_readable(listener)
-        try:
-            stream = trio.SocketStream(trio.socket.from_stdlib_socket(listener.accept()[0]))
-        except OSError:  # out of descriptors, most likely; the caller waits in the backlog
-            await trio.sleep(0.1)
-            continue
+async def answer(
+    listener: socket.socket,
+    obey: Callable[[Order | None], Status],
+    serve: Callable[[Any], Awaitable[object]],
+) -> None:
+    """Answer callers for ever. Each has a task, so that no slow request can hold up an order."""
+
+    async def attend(stream: trio.SocketStream) -> None:
         async with stream:
-            with (
-                trio.move_on_after(_PATIENCE_SECONDS / 2),
-                suppress(trio.BrokenResourceError, ValueError, RecursionError),
-            ):
-                line = b""
-                async for chunk in stream:
-                    line += chunk
-                    if line.endswith(b"\n") or len(line) > _MOST_BYTES:
-                        break
-                await stream.send_all(_line(respond(Order.parse(json.loads(line)))))
+            with suppress(trio.BrokenResourceError, trio.TooSlowError, ValueError, RecursionError):
+                with trio.fail_after(_PATIENCE_SECONDS):
+                    message = await _receive(stream)
+                if isinstance(message, dict) and "request" in message:
+                    reply = await serve(message["request"])
+                else:
+                    reply = asdict(obey(Order.parse(message)))
+                with trio.fail_after(_PATIENCE_SECONDS):
+                    await stream.send_all(_line(reply))
+
+    async with trio.open_nursery() as nursery:
+        while True:  # only the folder's owner can connect, so that bounds the tasks
+            await trio.lowlevel.wait_readable(listener)
+            try:
+                connection = trio.socket.from_stdlib_socket(listener.accept()[0])
+            except OSError:  # out of descriptors, most likely; the caller waits in the backlog
+                await trio.sleep(0.1)
+            else:
+                nursery.start_soon(attend, trio.SocketStream(connection))
+
+
+async def exchange(folder: Path, value: object) -> Any:
+    """The reply of a process that listens here, or None if none gives one. It has no deadline."""
+    for path in await trio.Path(folder).glob(_PATTERN):
+        with suppress(OSError, trio.BrokenResourceError, ValueError):
+            with _short_address(Path(path)) as address:
+                stream = await trio.open_unix_socket(address)
+            async with stream:
+                await stream.send_all(_line({"request": value}))
+                return await _receive(stream)
+    return None
 
 
 def ask_all(folder: Path, order: Order | None) -> list[Status | None]:
@@ -90,13 +111,22 @@ def _ask(path: Path, order: Order | None) -> Status | None:
         connection.settimeout(_PATIENCE_SECONDS)
         with _short_address(path) as address:
             connection.connect(address)
-        connection.sendall(_line(order))
+        connection.sendall(_line(asdict(order) if order else None))
         with connection.makefile("rb") as reader:
             return Status.parse(json.loads(reader.readline(_MOST_BYTES)))
 
 
-def _line(message: Order | Status | None) -> bytes:
-    return json.dumps(asdict(message) if message else None).encode() + b"\n"
+async def _receive(stream: trio.SocketStream) -> Any:
+    line = b""
+    async for chunk in stream:
+        line += chunk
+        if line.endswith(b"\n") or len(line) > _MOST_BYTES:
+            break
+    return json.loads(line)
+
+
+def _line(message: object) -> bytes:
+    return json.dumps(message).encode() + b"\n"
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from botkit.ops.errors import AlreadyRunning, Unlockable
 from botkit.ops.files import read_json, replace
 from botkit.ops.latches import Latches
 from botkit.ops.orders import Order, Status, filed_status, waiting_halt
+from botkit.ops.requests import send_request
 from botkit.ops.sockets import ask_all, remove_sockets
 
 
@@ -64,6 +65,13 @@ class StateFolder:
         Where no process has a socket, it is the status file, which may be from before the order.
         """
         return ask_all(self.path, order) or [filed_status(self.path)]
+
+    async def request(self, request: object, *, timeout: float = 60) -> Any:
+        """Have the running bot's `Bot.answer` take some JSON value, and return what that returns.
+
+        Raises `ConfigError` if that did, and `CommandFailed` for any other failure or no answer.
+        """
+        return await send_request(self.path, request, timeout)
 
     def halt_reason(self) -> str | None:
         """Why the bot waits for `resume`, if it does, or will as soon as it next runs."""

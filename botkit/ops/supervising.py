@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, MutableMapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, TypeVar, overload
 
 import trio
@@ -78,7 +79,8 @@ def stoppable(
 
 async def _until_a_signal(call: Invocation[Any], root: Supervisor, stop_seconds: float) -> None:
     with stoppable(call, root, stop_seconds):
-        control = Control(call.folder, root, root.halt)
+        answerer = partial(call.bot.answer, call, root) if call.bot.answer else None
+        control = Control(call.folder, root, root.halt, answerer)
         async with trio.open_nursery() as nursery:
             await nursery.start(control.serve)
             await root.run(control.latches)

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from botkit.testing import simulated
-from bots.quoter.midnight.contracts import ECRECOVER, SETTER
+from bots.quoter.midnight.deployments import BASE
 from tests.support.quoter import failing, markets_quoted, quoting, reading_book_of, sandbox, sent
 
 LATENCY_SECONDS = 0.05
@@ -35,7 +35,7 @@ async def longest_gaps(world, seconds):
     return list(gaps.values())
 
 
-@pytest.mark.parametrize("ratifier", [ECRECOVER, SETTER], ids=["ecrecover", "setter"])
+@pytest.mark.parametrize("ratifier", [BASE.ecrecover, BASE.setter], ids=["ecrecover", "setter"])
 @simulated
 async def test_ten_markets_renew_together(ratifier):
     world = ten_markets(ratifier=ratifier, setup={"offerLifetimeSeconds": 300})

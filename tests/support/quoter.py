@@ -21,7 +21,6 @@ from botkit.ops.output import Printer
 from botkit.testing import capture_events, network, running
 from bots.quoter.cli import bot
 from bots.quoter.clients.chain import ChainReader
-from bots.quoter.midnight.contracts import ECRECOVER, MEMPOOL, MIDNIGHT
 from bots.quoter.sandbox import QuoterSandbox, Setting
 from tests.support.meddling import rewrite
 
@@ -55,7 +54,9 @@ async def publish_in_every_market(world, process):
 
 
 def sent(world):
-    names = {MEMPOOL: "publish", ECRECOVER: "cancel", MIDNIGHT: "multicall", world.maker: "void"}
+    at = world.deployment
+    names = {at.mempool: "publish", at.ecrecover: "cancel", at.midnight: "multicall"}
+    names[world.maker] = "void"
     return [
         names.get(tx.to) or ("ratify" if tx.data[-1] else "cancel") for tx in world.transactions()
     ]

@@ -9,7 +9,8 @@ from attrs import frozen
 from botkit.chain import Rpc, RpcLimits
 from botkit.reads import HttpClient, RetryPolicy
 from bots.quoter.clients.api import OLDEST_REPLY_SECONDS, MorphoApi
-from bots.quoter.config import Apis, ChainSettings, Config, Essentials
+from bots.quoter.config import Apis, Config, Essentials
+from bots.quoter.config.chain import ChainSettings
 from bots.quoter.policies.usage import API_BURST, API_REQUESTS_PER_SECOND
 
 

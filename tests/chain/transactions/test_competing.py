@@ -164,3 +164,12 @@ async def test_no_halt_needs_the_private_endpoint_after_a_reorg_either(rig):
         await rig.events.next("tx.reorged")
         await rig.send(CANCEL, timeout=60)
     assert rig.mined() == [b"publish", b"cancel"]
+
+
+@simulated
+async def test_a_cap_on_one_transactions_cost_stops_no_cancel(rig):
+    async with rig.running(FeePolicy(most_cost_wei=1000)):
+        with pytest.raises(TransactionFailed, match="more than one transaction is allowed"):
+            await rig.send(PUBLISH)
+        await rig.send(CANCEL)
+        assert rig.mined() == [b"cancel"]
