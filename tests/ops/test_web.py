@@ -1,7 +1,7 @@
 """The health port, on loopback."""
 
 import resource
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
 import pytest
@@ -11,6 +11,7 @@ from botkit import Actor, Gauge, Halt, Health
 from botkit.ops import halting
 from botkit.ops.web import HttpServer, as_asgi, bind
 from tests.ops.toy import Venue, in_process, invocation, toy
+from tests.support.ports import everything_from, with_a_port
 
 GET = b"GET /healthz HTTP/1.1\r\nHost: x\r\n"
 POST = b"POST /healthz HTTP/1.1\r\nHost: x\r\n"
@@ -23,6 +24,8 @@ ODD_REQUESTS = {
     GET + b"X: \xff\xfe\r\n\r\n": 200,
     GET + b"X: " + b"y" * 200_000: 431,
     b"GET /%ff%00 HTTP/1.1\r\nHost: x\r\n\r\n": 404,
+    b"GET /" + b"a" * 17_000 + b" HTTP/1.1\r\nHost: x\r\n\r\n": 414,
+    POST + b"\r\n": 405,
     b"GET /healthz HTTP/1.0\r\n\r\n": 200,
     b"OPTIONS * HTTP/1.1\r\nHost: x\r\n\r\n": 400,
     b"CONNECT /healthz HTTP/1.1\r\nHost: x\r\n\r\n": 405,
@@ -33,22 +36,6 @@ ODD_REQUESTS = {
     POST + b"Expect: 100-continue\r\nContent-Length: 1\r\n\r\n": 100,
     POST + b"Content-Length: 5000000\r\n\r\n" + b"x" * 5_000_000: 413,
 }
-
-
-@asynccontextmanager
-async def with_a_port(bot):
-    async with in_process(bot, port=0) as events:
-        port = events.named("http.serving")[0].fields["port"]
-        async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", verify=False) as client:
-            yield events, port, client
-
-
-async def everything_from(stream):
-    received = b""
-    with suppress(trio.BrokenResourceError):
-        async for chunk in stream:
-            received += chunk
-    return received
 
 
 async def test_a_malformed_request_ends_only_its_own_connection(capfd):

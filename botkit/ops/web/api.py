@@ -1,14 +1,17 @@
 """Opening a bot's own API."""
 
 import inspect
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+
+import trio
 
 from botkit.ops.errors import CommandFailed
 from botkit.ops.web.asgi import App
 from botkit.ops.web.lifespan import started
+from botkit.ops.web.server import MOST_CONNECTIONS
 
 
 @asynccontextmanager
@@ -22,8 +25,20 @@ async def opened(api: Any, config: object, folder: Path) -> AsyncIterator[App]:
             raise CommandFailed(
                 "Bot.api must be an ASGI app, which takes (scope, receive, send), or yield one"
             )
-        async with started(app) as serving:
-            yield serving
+        with _threads_for_requests():
+            async with started(app) as serving:
+                yield serving
+
+
+@contextmanager
+def _threads_for_requests() -> Iterator[None]:
+    """Frameworks run plain handlers in trio's pool of threads, which the bot must not find full."""
+    threads = trio.to_thread.current_default_thread_limiter()
+    threads.total_tokens += MOST_CONNECTIONS
+    try:
+        yield
+    finally:
+        threads.total_tokens -= MOST_CONNECTIONS
 
 
 def _opens_an_app(api: Any) -> bool:

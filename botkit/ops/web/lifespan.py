@@ -14,7 +14,7 @@ from botkit.ops.web.asgi import App, Message
 from botkit.ops.web.connection import report_failure
 
 _STARTUP_SECONDS = 30
-_SHUTDOWN_SECONDS = 0.5  # it follows the bot's clean-up, and must fit in the watchdog's grace
+_SHUTDOWN_SECONDS = 5
 
 
 @asynccontextmanager
@@ -25,15 +25,19 @@ async def started(app: App) -> AsyncIterator[App]:
     reported. As ASGI says, an app that raises or returns instead of answering has no lifespan.
     """
     lifespan = _Lifespan(app)
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(lifespan.run)
-        try:
-            if not (problem := await lifespan.start_up()):
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(lifespan.run)
+            try:
+                if problem := await lifespan.start_up():
+                    raise CommandFailed(f"the API did not start: {problem}")
                 yield lifespan.serve
-        finally:
-            lifespan.shut_down()
-    if problem:
-        raise CommandFailed(f"the API did not start: {problem}")
+            finally:
+                lifespan.shut_down()
+        return
+    except ExceptionGroup as group:
+        (error,) = group.exceptions  # the lifespan's task raises nothing
+    raise error
 
 
 class _Lifespan:

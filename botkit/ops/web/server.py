@@ -12,6 +12,7 @@ from botkit.ops.web.asgi import App
 from botkit.ops.web.client import Client
 from botkit.ops.web.connection import serve_client
 
+MOST_CONNECTIONS = 128
 _BACKLOG = 1024  # those that wait here cost the process no descriptor
 
 
@@ -30,7 +31,7 @@ class HttpServer(Actor[Never]):
 
     listener: socket.socket
     app: App
-    most_connections: int = 128
+    most_connections: int = MOST_CONNECTIONS
     patience_seconds: float = 10
 
     async def run(self) -> None:
