@@ -1,5 +1,6 @@
 """Reading a chain, and getting transactions onto it."""
 
+from botkit.chain.costs import TransactionCost, transaction_costs
 from botkit.chain.journal import Journal, JournalError, Section
 from botkit.chain.logs.follower import Advance, Follower, Rewind
 from botkit.chain.logs.trail import Mark, Trail
@@ -52,6 +53,7 @@ __all__ = [
     "Spending",
     "Trail",
     "Transaction",
+    "TransactionCost",
     "TransactionFailed",
     "Waker",
     "Wallet",
@@ -62,4 +64,5 @@ __all__ = [
     "open_wallet",
     "pending_transactions",
     "spending",
+    "transaction_costs",
 ]

@@ -8,6 +8,9 @@ from botkit import Outage, now
 from botkit.abi import short
 from botkit.chain import pending_transactions, spending
 from botkit.ops import Invocation, StateFolder
+from bots.quoter.accounts.database import AccountsError
+from bots.quoter.accounts.holding import in_bps
+from bots.quoter.accounts.wording import ether, percent
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.connections import open_node
 from bots.quoter.config import NO_KEY, Essentials, Markets
@@ -16,6 +19,8 @@ from bots.quoter.ledger import Ledger, folder_name, open_ledger
 from bots.quoter.policies import Snapshot
 
 Part = tuple[list[str], dict[str, Any]]
+
+_FILLS = 10
 
 
 async def status(call: Invocation[Essentials]) -> int:
@@ -33,7 +38,7 @@ async def status(call: Invocation[Essentials]) -> int:
             listed = ", ".join(map(short, roots)) or "nothing"
             lines = [f"The chain cannot be read: {outage}.", f"The journal has as live: {listed}."]
             offers = lines, {"chain_unavailable": str(outage), "journalled": roots}
-        parts = [_process(folder), offers, _history(ledger, Amounts(token))]
+        parts = [_process(folder), offers, _fills(ledger, Amounts(token)), _transactions(ledger)]
         if damage := ledger.journal.damage:
             parts.append(([f"Offers may be missing here: {damage}."], {"journal_damage": damage}))
     lines = [line for part, _ in parts for line in (*part, "")][:-1]
@@ -95,21 +100,35 @@ def _offers(snapshot: Snapshot, token: bytes) -> Part:
     return lines, {"cash": snapshot.cash, "markets": markets, "adopted_groups": adopted}
 
 
-def _history(ledger: Ledger, amount: Amounts) -> Part:
-    fills, spent = ledger.fills()[-10:], spending(ledger.journal)
+def _fills(ledger: Ledger, amount: Amounts) -> Part:
+    try:
+        fills = [*ledger.early_fills(), *ledger.accounts.last_fills(_FILLS)][-_FILLS:]
+        tip = ledger.accounts.trail().tip
+    except AccountsError as error:
+        return [f"Recent fills are unknown: {error}."], {"fills": [], "accounts_error": str(error)}
+    heading = f"Recent fills, up to {clock(tip.timestamp)}:" if tip else "Recent fills:"
+    lines = [heading if fills else f"{heading} none."]
+    for fill in fills:
+        line = f"  {clock(fill.time)}  {'bought' if fill.buy else 'sold'} for {amount(fill.assets)}"
+        line += "" if fill.rate is None else f" at {percent(in_bps(fill.rate))}"
+        lines.append(f"{line} in {short(fill.market_id)}")
+    rows = [
+        {"time": fill.time, "market_id": fill.market_id, "buy": fill.buy, "assets": fill.assets}
+        | {"units": fill.units or None, "rate_bps": in_bps(fill.rate)}
+        for fill in fills
+    ]
+    return lines, {"fills": rows, "fills_known_until": tip and tip.timestamp}
+
+
+def _transactions(ledger: Ledger) -> Part:
+    spent = spending(ledger.journal)
     pending = [
         {"nonce": n, "call": name} for n, name in pending_transactions(ledger.journal).items()
     ]
     waiting = ", ".join(f"{sent['call']} (nonce {sent['nonce']})" for sent in pending)
-    ether = f"{spent.fee_wei // 10**18}.{spent.fee_wei % 10**18 // 10**9:09}"
+    fee = ether(spent.fee_wei)
     lines = [
-        "Recent fills:" if fills else "Recent fills: none.",
-        *(
-            f"  {clock(fill.time)}  {'bought' if fill.buy else 'sold'} for {amount(fill.assets)}"
-            f" in {short(fill.market_id)}"
-            for fill in fills
-        ),
         f"Pending transactions: {waiting or 'none'}.",
-        f"Mined transactions: {spent.transactions}, for {spent.gas:,} gas and {ether} ETH.",
+        f"Mined transactions: {spent.transactions}, for {spent.gas:,} gas and {fee}.",
     ]
-    return lines, {"fills": [asdict(f) for f in fills], "pending": pending, "spent": asdict(spent)}
+    return lines, {"pending": pending, "spent": asdict(spent)}

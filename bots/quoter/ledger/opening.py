@@ -1,13 +1,14 @@
 """Where a maker's ledger is kept, and how it is opened."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from botkit.abi import to_hex
 from botkit.chain import Journal
+from bots.quoter.accounts.database import AccountsError, Database
+from bots.quoter.accounts.store import Accounts
 from bots.quoter.config import Essentials
-from bots.quoter.display import Amounts
 from bots.quoter.ledger.adoption import adopt
 from bots.quoter.ledger.store import Ledger
 
@@ -27,7 +28,22 @@ def open_ledger(
     readonly = config.identity.readonly
     # A read-only run has a folder of its own, and looks at the real journal.
     home = folder.with_name(folder_name(config)) if readonly else folder
-    with Journal(home / "journal.db", scratch=scratch or readonly) as journal:
-        ledger = Ledger(journal, config.midnight, Amounts(config.contracts.loan_asset_address))
+    scratch = scratch or readonly
+    with (
+        Journal(home / "journal.db", scratch=scratch) as journal,
+        open_accounts(config, home, readonly=scratch) as accounts,
+    ):
+        ledger = Ledger(journal, config.midnight, accounts)
         adopt(config, folder.parent.parent, ledger, emergency=emergency)
-        yield ledger
+        try:
+            yield ledger
+        finally:
+            with suppress(AccountsError):  # the journal still has it for the next process
+                ledger.save_activity()
+
+
+@contextmanager
+def open_accounts(config: Essentials, folder: Path, *, readonly: bool) -> Iterator[Accounts]:
+    """The file is not touched until it is used, so this cannot fail."""
+    with closing(Database(folder / "accounts.db", readonly=readonly)) as database:
+        yield Accounts(database, config.maker.address, config.contracts.loan_asset_address)

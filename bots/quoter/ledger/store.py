@@ -1,25 +1,30 @@
 """The journal's publications, and how the chain is asked about each."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from botkit import emit
 from botkit.abi import short, to_hex
 from botkit.chain import Batch, Block, Journal, Receipt, lost_transactions
-from bots.quoter.display import Amounts
+from bots.quoter.accounts.activity import GasCost, Recorder
+from bots.quoter.accounts.database import AccountsError
+from bots.quoter.accounts.entries import Entry, Place
+from bots.quoter.accounts.store import Accounts
 from bots.quoter.midnight.contracts import Midnight, Ratifier
 from bots.quoter.midnight.market import MAX_CAP
-from bots.quoter.policies import Publication, Standing
+from bots.quoter.midnight.ticks import units_bought
+from bots.quoter.policies import Group, Publication, Standing
 from bots.quoter.policies.state import Ending
 
 FINAL_SECONDS = 1200  # until then a reorg could undo a cancel
-_FILLS_KEPT = 50
+_MOST_SIGHTINGS = 10_000
 
 
 @frozen
-class Fill:
-    """What takers took from one group between two looks at the chain."""
+class _EarlyFill:
+    """A fill as version 0.1.0 kept its last 50: what a group lost between two looks at it."""
 
     time: int
     market_id: bytes
@@ -35,22 +40,27 @@ class Reached:
 
 
 class Ledger:
-    """The journal's publications, fills and reached targets: the one store that actors share.
+    """The journal's publications and reached targets, and the accounts: all that actors share.
 
-    The Publisher adds the bot's trees, the reader adds others' and notes fills and expiries, and
-    the Canceller ends what the chain shows dead. No method waits, so each change is atomic.
+    The Publisher adds the bot's trees, the reader adds others' and notes expiries, the Canceller
+    ends what the chain shows dead, and the FillFollower keeps the `accounts`. No method waits, so
+    each change is atomic.
     `newest_block` is the latest that any of them has acted on; no later read may be older.
     """
 
-    def __init__(self, journal: Journal, midnight: Midnight, amounts: Amounts) -> None:
+    def __init__(self, journal: Journal, midnight: Midnight, accounts: Accounts) -> None:
         self.journal = journal
+        self.accounts = accounts
+        self.logs_are_followed = False
+        """Whether the accounts are keeping up with the chain just now."""
         self._reached = journal.section("bootstrapped", Reached)
         self._publications = journal.section("publications", Publication)
-        self._fills = journal.section("fills", Fill)
+        self._recorder = Recorder(journal, accounts)
+        self._sightings = deque[Entry](maxlen=_MOST_SIGHTINGS)
         self._midnight = midnight
-        self._amounts = amounts
         self._untakeable: set[bytes] = set()  # the keys of others' offers that were last seen dead
         self.newest_block = max((known.published_in or 0 for known in self.all()), default=0)
+        self._recorder.collect(self.all())  # before a Sender forgets what a killed process left
 
     @property
     def has_published(self) -> bool:
@@ -103,9 +113,41 @@ class Ledger:
     def note_reached(self, market_id: bytes, credit_target: int) -> None:
         self._reached.note(to_hex(market_id), Reached(credit_target))
 
-    def fills(self) -> list[Fill]:
-        """The most recent, oldest first."""
-        return list(self._fills.values())
+    def fills_since(self, time: int) -> list[Entry]:
+        """Oldest first. It never raises, so that a breaker works when the accounts do not.
+
+        While the logs are not followed, a fill is what a group loses between two looks at it.
+        """
+        try:
+            tip = self.accounts.trail().tip
+            logged = [entry for entry in self.accounts.entries(time) if entry.kind == "fill"]
+        except AccountsError:
+            tip, logged = None, []
+        unlogged = [sighted for sighted in self._sightings if not tip or sighted.block > tip.number]
+        return logged + [sighted for sighted in unlogged if sighted.time >= time]
+
+    def early_fills(self) -> list[Entry]:
+        """Those that version 0.1.0 kept before the accounts were opened. They have only assets."""
+        opened_at = self.accounts.opened_at()
+        return [
+            Entry(kind="fill", **asdict(fill))
+            for fill in self.journal.section("fills", _EarlyFill).values()
+            if opened_at is None or fill.time <= opened_at
+        ]
+
+    def gas_since(self, time: int) -> list[GasCost]:
+        """The bot's mined transactions, oldest first. It never raises."""
+        self._recorder.collect(self.all())
+        return self._recorder.gas_since(time)
+
+    def note_target(self, market_id: bytes, rate_bps: int) -> None:
+        """Remember a market's target rate, for the report."""
+        self._recorder.note_target(market_id, rate_bps)
+
+    def save_activity(self) -> None:
+        """Copy new transactions, publications and targets to the accounts, or `AccountsError`."""
+        self._recorder.collect(self.all())
+        self._recorder.save()
 
     def saw_block(self, number: int) -> None:
         self.newest_block = max(self.newest_block, number)
@@ -206,16 +248,12 @@ class Ledger:
         before = current.consumed or (0,) * len(consumed)
         for group, old, new in zip(current.groups, before, consumed, strict=True):
             if old < new < MAX_CAP and current.kind in ("ladder", "bootstrap"):
-                self._report(Fill(block.timestamp, current.markets[0], group.buy, new - old))
+                self._sight(current.markets[0], group, new - old, block)
         if (newest := tuple(map(max, before, consumed))) != before:
             self.note(evolve(current, consumed=newest))
 
-    def _report(self, fill: Fill) -> None:
-        keys = sorted(map(int, self._fills))
-        self._fills.note(str(max(keys, default=0) + 1), fill)
-        for key in keys[: -_FILLS_KEPT + 1]:
-            self._fills.forget(str(key))
-        side = "buy" if fill.buy else "sell"
-        message = f"a taker filled {self._amounts(fill.assets)} of a {side}"
-        message += f" in {short(fill.market_id)}"
-        emit("offer.filled", message, market=fill.market_id, side=side, assets=fill.assets)
+    def _sight(self, market_id: bytes, group: Group, amount: int, block: Block) -> None:
+        if not self.logs_are_followed:
+            units = amount if group.in_units else units_bought(amount, min(group.ticks))
+            entry = Place(block.timestamp, block.number).entry("fill", market_id)
+            self._sightings.append(evolve(entry, buy=group.buy, units=units))

@@ -1,0 +1,1 @@
+"""The maker's accounts: every fill, what it holds and has earned, and the report on those."""
