@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from benchmarks.timing import seconds
 from botkit.config import Secret
 from bots.indexer.store.database import Database
-from bots.indexer.store.tables import generators, orders, transactions
+from bots.indexer.store.tables import cursors, generators, orders, transactions
 from tests.support.cow import PAGE, PARTS, TWAPS, fill_database
 from tests.support.processes import started
 
@@ -45,6 +45,7 @@ def store_orders(url, thousands):
                 rows = sa.select(*(copied(column, copy) for column in originals.table.c))
                 connection.execute(table.insert().from_select(list(table.c), rows))
             originals.table.drop(connection)
+        connection.execute(cursors.update().values(backfilled=True))
 
     with closing(Database(Secret(url), Path())) as database:
         fill_database(database, _TWAPS, _OWNERS)

@@ -123,8 +123,8 @@ async def test_a_port_in_use_is_a_plain_error_and_shuts_the_api_down():
         story.append("down")
 
     story = []
+    bot = toy(Venue(), api=Starlette(lifespan=life))
     with bind("127.0.0.1", 0) as taken, pytest.raises(OSError, match="in use"):
-        bot = toy(Venue(), api=Starlette(lifespan=life))
         await start(invocation(bot, port=taken.getsockname()[1]))
     assert story == ["down"]
 
