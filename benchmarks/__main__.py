@@ -3,17 +3,25 @@ import json
 import os
 import platform
 
-from benchmarks import actors, indexer, quoter, trees
+from benchmarks import actors, chain, drills, indexer, quoter, trees
 from botkit.ops import table
 
 TARGETS = {
-    "tell_vs_pykka": (">=", 1.5),
-    "ask_vs_pykka": (">=", 0.7),
+    "tell_vs_pykka": (">=", 2.2),
+    "ask_vs_pykka": (">=", 1.1),
     "kib_per_actor": ("<=", 10),
     "tree10_vs_sdk": (">=", 10),
     "tree256_vs_sdk": (">=", 50),
     "rpc_calls_per_cycle": ("<=", 5),
-    "index_events_per_s": (">=", 400),
+    "sends20_blocks": ("<=", 2),
+    "fill_to_requote_s": ("<=", 1.5),
+    "backfill_calls": ("<=", 100),
+    "backfill_logs_per_cpu_s": (">=", 30_000),
+    "idle_calls_mainnet": ("<=", 2500),
+    "idle_calls_arbitrum": ("<=", 7500),
+    "api_requests_per_cpu_s": (">=", 400),
+    "drill_seed_cpu_s": ("<=", 4),
+    "index_events_per_s": (">=", 1000),
     "index_peak_mib": ("<=", 150),
     "index_cost_at_10x": ("<=", 11),
     "drill_day_s": ("<=", 60),
@@ -21,7 +29,14 @@ TARGETS = {
     "help_vs_import_trio": ("<=", 2),
     "query_cost_at_10x": ("<=", 2),
 }
-GROUPS = {"actors": actors, "trees": trees, "quoter": quoter, "indexer": indexer}
+GROUPS = {
+    "actors": actors,
+    "chain": chain,
+    "drills": drills,
+    "trees": trees,
+    "quoter": quoter,
+    "indexer": indexer,
+}
 
 
 def row(key, value):
@@ -61,4 +76,5 @@ def main():
         print(*table([row(*pair) for pair in figures.items()], right=[1]), sep="\n")
 
 
-main()
+if __name__ == "__main__":
+    main()
