@@ -1,6 +1,7 @@
 """The order in which a supervisor's children start, restart and end."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from heapq import heappop, heappush
 from itertools import count
 from math import inf
 from typing import Protocol
@@ -49,6 +50,7 @@ class Children:
         self._positions = count()
         # Those that are due to start or to end, so that no wake-up has to look at all of them.
         self._unsettled: dict[_Child, None] = {}
+        self._backing_off: list[tuple[float, int, _Child]] = []  # a heap, by time of restart
         self._taking_mail = False
         self._replaced: list[Worker] = []
         self._wake = trio.CancelScope()
@@ -128,11 +130,12 @@ class Children:
         self._taking_mail, self._replaced = wanted(), []
         for child in self._children.values():
             child.restart_at = None
+            self._unsettle(child)
             if self._taking_mail and isinstance(child.subject, Worker):
                 child.subject.inbox.open()
-        await self._start_due(nursery, self._among(_any), wanted)
+        await self._start_due(nursery, self._unsettled_among(self._unsettled), wanted)
         started()
-        await self._tend(nursery, _any, wanted)
+        await self._tend(nursery, self._unsettled, wanted)
         self._taking_mail = False
         await self._end_keyed(nursery)
         fixed = self._fixed()
@@ -152,8 +155,9 @@ class Children:
         self._unsettled[child] = None
         self.wake()
 
-    def _among(self, chosen: Callable[[_Child], bool]) -> list[_Child]:
-        return sorted(filter(chosen, self._unsettled), key=lambda child: child.position)
+    def _unsettled_among(self, chosen: Iterable[_Child]) -> list[_Child]:
+        unsettled = (child for child in chosen if child in self._unsettled)
+        return sorted(unsettled, key=lambda child: child.position)
 
     def _cancel_down_to_a_branch(self, children: Sequence[_Child]) -> None:
         for child in reversed(children):
@@ -196,6 +200,7 @@ class Children:
         for worker in replaced:
             worker.inbox.empty()
             self._children[worker].restart_at = None
+            self._unsettle(self._children[worker])
 
     async def _end_branches(
         self, nursery: trio.Nursery, children: Sequence[_Child], earlier: Sequence[_Child]
@@ -209,7 +214,7 @@ class Children:
         if not branches:
             return
         # Their clean-ups may need the actors before them, even if those crash or never started.
-        workers = {child for child in earlier if isinstance(child.subject, Worker)}
+        workers = [child for child in earlier if isinstance(child.subject, Worker)]
         for child in earlier:
             if isinstance(child.subject, Worker):
                 child.subject.inbox.open()
@@ -218,24 +223,38 @@ class Children:
             await self._end(branch)
         for branch in never_ran:
             await nursery.start(self._live, branch, lambda: True)
-        await self._tend(
-            nursery, workers.__contains__, lambda: any(branch.running for branch in branches)
-        )
+
+        def any_is_running() -> bool:
+            while branches and not branches[-1].running:
+                branches.pop()
+            return bool(branches)
+
+        await self._tend(nursery, workers, any_is_running)
 
     async def _tend(
-        self, nursery: trio.Nursery, chosen: Callable[[_Child], bool], wanted: Callable[[], bool]
+        self, nursery: trio.Nursery, chosen: Iterable[_Child], wanted: Callable[[], bool]
     ) -> None:
+        """End and start the `chosen` children as they fall due, while that is `wanted`."""
         while wanted():
             self._wake = trio.CancelScope()
             await self._end_replaced()
-            for child in reversed(self._among(chosen)):
+            self._recall_from_backoff()
+            for child in reversed(self._unsettled_among(chosen)):
                 if child.running and (child.restart_at is not None or child.removed):
                     await self._end(child)
-            await self._start_due(nursery, self._among(chosen), wanted)
-            waiting = (child for child in self._among(chosen) if not child.running)
-            due = (child.restart_at for child in waiting if child.restart_at and not child.removed)
+            await self._start_due(nursery, self._unsettled_among(chosen), wanted)
+            for child in self._unsettled_among(chosen):
+                if child.restart_at and child.restart_at < inf and not child.running:
+                    del self._unsettled[child]
+                    heappush(self._backing_off, (child.restart_at, child.position, child))
             with self._wake:
-                await trio.sleep_until(min(due, default=inf))
+                await trio.sleep_until(self._backing_off[0][0] if self._backing_off else inf)
+
+    def _recall_from_backoff(self) -> None:
+        while self._backing_off and self._backing_off[0][0] <= trio.current_time():
+            *_, child = heappop(self._backing_off)
+            if not (child.running or child.removed):
+                self._unsettled[child] = None
 
     async def _start_due(
         self, nursery: trio.Nursery, children: Sequence[_Child], wanted: Callable[[], bool]
@@ -284,7 +303,3 @@ class Children:
                 await child.ended.wait()
             if child.running:
                 child.subject.cut_off()
-
-
-def _any(child: _Child) -> bool:
-    return True

@@ -7,10 +7,12 @@ from attrs import field, frozen, validators
 
 __all__ = ["Recovery", "RestartPolicy", "ResumePolicy", "doubled"]
 
+MOST_DOUBLINGS = 64  # past any wait, and far short of an overflow
+
 
 def doubled(first: float, times: int, longest: float) -> float:
     """`first`, doubled `times` times, but no more than `longest`."""
-    return min(longest, first * 2.0 ** min(times, 64))
+    return min(longest, first * 2.0 ** min(times, MOST_DOUBLINGS))
 
 
 @frozen(kw_only=True)

@@ -13,7 +13,7 @@ from botkit.actors.errors import Halt, NoReply, Outage
 from botkit.actors.life import Life
 from botkit.actors.lifecycle import Action, Halted, Lifecycle, Lingering, Signal, step
 from botkit.actors.mailbox import Inbox
-from botkit.actors.policies import RestartPolicy, ResumePolicy
+from botkit.actors.policies import MOST_DOUBLINGS, RestartPolicy, ResumePolicy
 from botkit.actors.worker import Worker
 from botkit.events import describe, emit
 from botkit.secrets import scrub
@@ -142,7 +142,8 @@ class Supervision:
                 crashes.append(error)
         policy, now = self._restart_policy, trio.current_time()
         if crashes or self.permanent:
-            self._crash_times = [*policy.recent(self._crash_times, now), now]
+            newest = self._crash_times[-(policy.limit + MOST_DOUBLINGS) :]  # more change nothing
+            self._crash_times = [*policy.recent(newest, now), now]
         if crashes:
             worker.report_crash(crashes[0])
             if len(self._crash_times) > policy.limit:
