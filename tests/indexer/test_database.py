@@ -50,18 +50,6 @@ def test_a_database_from_a_newer_version_is_refused_and_left_alone(database_url,
     assert "newer botkit" in capsys.readouterr().err
 
 
-def test_one_connection_at_a_time_leads_each_chain(postgres):
-    with opened(url := postgres.new_database()) as first, opened(url) as second:
-        leader, other_chain = first.lead(1), second.lead(100)
-        assert second.lead(1) is None
-        assert other_chain is not None
-        first.resign(leader)
-        while (successor := second.lead(1)) is None:
-            pass
-        second.resign(successor)
-        second.resign(other_chain)
-
-
 def test_postgres_knows_a_tables_size_during_a_backfill(postgres):
     estimate = sa.text("SELECT reltuples FROM pg_class WHERE relname = 'orders'")
     with opened(postgres.new_database()) as database:
@@ -130,7 +118,7 @@ async def test_indexing_the_sdks_queries_and_orders_by_owner_search_by_index(tmp
     assert len(steps) > 30
     assert [step for step in steps if step.startswith("SCAN")] == []
     by_chain_alone = {step.split()[1] for step in steps if step.endswith("(chain_id=?)")}
-    assert by_chain_alone == {"cursors"}
+    assert by_chain_alone == {"cursors", "writers"}
 
 
 @pytest.mark.parametrize(

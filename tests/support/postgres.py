@@ -1,4 +1,4 @@
-"""A real PostgreSQL server, started for the test run."""
+"""A real PostgreSQL server and a real PgBouncer, started for the test run."""
 
 import itertools
 import os
@@ -13,15 +13,20 @@ import psycopg
 import pytest
 
 from tests.support import missing
+from tests.support.processes import eventually
 
 _numbers = itertools.count()
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 class Postgres:
     def __init__(self, programs, folder):
         self._programs, self._folder = programs, folder
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = _free_port()
 
     def run(self, program, *arguments):
         as_owner = ["runuser", "-u", "postgres", "--"] if os.geteuid() == 0 else []  # not as root
@@ -53,6 +58,8 @@ def running_postgres():
             shutil.chown(folder, "postgres")
         server = Postgres(Path(found[0]).parent, Path(folder))
         server.run("initdb", "-A", "trust", "-N", "-U", "bot", "-E", "UTF8", "--no-locale")
+        access = Path(folder) / "data" / "pg_hba.conf"  # any other user is trusted
+        access.write_text(f"host all guarded all scram-sha-256\n{access.read_text()}")
         server.start()
         try:
             yield server
@@ -64,6 +71,35 @@ def running_postgres():
 def postgres():
     with running_postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def through_pgbouncer(postgres):
+    """Turns a database's URL into one that goes through a pooler in transaction mode."""
+    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+        missing("pgbouncer is not installed")
+    port = _free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = Path(folder) / "pgbouncer.ini"
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=bot\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+            "log_connections = 0\nlog_disconnections = 0\n"
+        )
+        Path(folder).chmod(0o755)
+        as_owner = ["-u", "postgres"] if os.geteuid() == 0 else []
+        with subprocess.Popen([program, "-q", *as_owner, settings]) as pooler:
+            try:
+                eventually(lambda: _is_listening(port))
+                yield lambda url: url.replace(f":{postgres.port}/", f":{port}/")
+            finally:
+                pooler.kill()
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -6,13 +6,12 @@ from typing import TypeVar
 
 import trio
 from attrs import define, field, frozen
-from sqlalchemy import Connection
 
 from botkit import Actor, Address, Gauge, Reply, emit, in_thread
 from botkit.chain import Rewind, Trail
 from bots.indexer.config import ChainConfig
 from bots.indexer.facts import Fact, Logged
-from bots.indexer.store.database import Database
+from bots.indexer.store.database import Database, Writer
 from bots.indexer.store.recording import Recording
 from bots.indexer.store.rows import Rows, trail_of
 
@@ -44,7 +43,7 @@ class Recorder(Actor[Lead | Record]):
 
     database: Database
     config: ChainConfig
-    _leader: Connection | None = field(default=None, init=False)
+    _leader: Writer | None = field(default=None, init=False)
     _leading: trio.Event = field(factory=trio.Event, init=False)
     _in_use: trio.Lock = field(factory=trio.Lock, init=False)
     _waiting_to_lead: list[Lead] = field(factory=list, init=False)  # one for each other actor

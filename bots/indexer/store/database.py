@@ -1,4 +1,4 @@
-"""Connections, transactions, migrations, and the lock that makes one process a chain's writer."""
+"""The database: its transactions, its migrations, and what its failures mean."""
 
 import sqlite3
 import time
@@ -8,7 +8,7 @@ from functools import partial
 from math import ceil
 from pathlib import Path
 from threading import Lock
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, exc
@@ -16,20 +16,17 @@ from sqlalchemy import Connection, exc
 from botkit import Outage, in_thread
 from botkit.config import ConfigError, Secret
 from botkit.ops import CommandFailed
+from bots.indexer.store.engines import open_engine
+from bots.indexer.store.failures import Failure
 from bots.indexer.store.tables import metadata
+from bots.indexer.store.writers import LOCK_SPACE, Writer
+
+__all__ = ["REVISION", "Database", "DatabaseUnavailable", "Writer"]
 
 T = TypeVar("T")
 
 REVISION = "0002"
-_LOCK_SPACE = 0x626F746B  # advisory locks are (this, chain id), and (this, 0) to migrate
 _READ_SECONDS = 10
-# So that either end notices within half a minute if the other's machine vanishes.
-_POSTGRES = {
-    "connect_timeout": 5,
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-}
 _DOUBLED = sa.text(
     "SELECT relname FROM pg_class WHERE oid = ANY(CAST(:tables AS text[])::regclass[])"
     " AND pg_relation_size(oid) / 8192 > 2 * relpages + 16"
@@ -39,21 +36,24 @@ _DOUBLED = sa.text(
 class DatabaseUnavailable(Outage):
     """It quotes neither the SQL, the URL nor the server."""
 
-    def __init__(self, error: Exception) -> None:
-        cause = getattr(error, "orig", error)
-        code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
-        super().__init__(f"the database is unavailable ({code or 'no connection'})")
-        self.too_slow = code in ("SQLITE_INTERRUPT", "57014")
+    def __init__(self, failure: Failure) -> None:
+        why = f"DATABASE_URL: {failure.remedy}" if failure.remedy else failure.cause
+        super().__init__(f"the database is unavailable ({why})")
+        self.too_slow = failure.cause in ("SQLITE_INTERRUPT", "57014")
 
 
 class Database:
+    """At `url`, or else SQLite in `folder`. It is migrated when it is first used.
+
+    If that first use shows the URL to be wrong, it raises `ConfigError`. Every other failure of
+    the database is `DatabaseUnavailable`, since a running indexer should outlast even a revoked
+    password.
+    """
+
     def __init__(self, url: Secret | None, folder: Path) -> None:
-        try:
-            self._engine = _engine(url, folder)
-        except ImportError:
-            raise ConfigError("DATABASE_URL: PostgreSQL needs botkit's `postgres` extra") from None
-        except (exc.ArgumentError, ValueError):
-            raise ConfigError("DATABASE_URL: is not a valid URL") from None
+        self._engine = open_engine(url, folder)
+        self._has_url = url is not None
+        self._untried = True
         self._postgres = self._engine.dialect.name == "postgresql"
         self._current = False
         self._migrating = Lock()
@@ -66,49 +66,49 @@ class Database:
         return await in_thread(partial(self.read_now, query, seconds=seconds), abandon=True)
 
     def read_now(self, query: Callable[[Connection], T], *, seconds: float = _READ_SECONDS) -> T:
-        with _outages(), self._connect() as connection, self._time_limit(connection, seconds):
+        with self._failures(), self._connect() as connection, self._time_limit(connection, seconds):
             return query(connection)
 
-    def lead(self, chain_id: int) -> Connection | None:
-        """A connection for writing a chain, or None if another process has it.
+    def lead(self, chain_id: int) -> Writer | None:
+        """The right to write a chain, or None if another process has it."""
+        with self._failures():
+            return Writer.take_over(chain_id, self._connect)
 
-        The lock belongs to this connection, so a writer that has lost it cannot write either.
-        """
-        with _outages():
-            connection = self._connect().execution_options(writing=True)
-            if not self._postgres:
-                with connection.begin():  # 8 MB, since keys are hashes and land on every page
-                    connection.exec_driver_sql("PRAGMA cache_size = -8000")
-                return connection
-            try:
-                with connection.begin():
-                    for name in ("idle", "interval", "count"):
-                        connection.exec_driver_sql(
-                            f"SET tcp_keepalives_{name} = {_POSTGRES[f'keepalives_{name}']}"
-                        )
-                    won = connection.scalar(
-                        sa.select(sa.func.pg_try_advisory_lock(_LOCK_SPACE, chain_id))
-                    )
-            except BaseException:
-                self.resign(connection)
-                raise
-            if won:
-                return connection
-            connection.close()
-            return None
-
-    def write(self, leader: Connection, change: Callable[[Connection], T]) -> T:
-        """All of `change`, or none of it."""
-        with _outages(), leader.begin():
-            if leader.invalidated:
-                raise exc.DisconnectionError
+    def write(self, writer: Writer, change: Callable[[Connection], T]) -> T:
+        """All of `change`, or none of it. It fails once another writer has taken over."""
+        with self._failures(), writer.connection.begin():
+            if not writer.holds_the_chain():
+                raise DatabaseUnavailable(Failure("another process has taken over the chain"))
             if self._postgres:
-                _refresh_statistics(leader)
-            return change(leader)
+                _refresh_statistics(writer.connection)
+            return change(writer.connection)
 
-    def resign(self, leader: Connection) -> None:
-        leader.invalidate()  # back in the pool it would keep the lock
-        leader.close()
+    def write_now(self, change: Callable[[Connection], T]) -> T:
+        """One short transaction by any process. It must leave the writer's own rows alone."""
+        with (
+            self._failures(),
+            self._connect().execution_options(writing=True) as connection,
+            connection.begin(),
+        ):
+            return change(connection)
+
+    def resign(self, writer: Writer) -> None:
+        writer.close()
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        is_first_use, self._untried = self._untried, False
+        try:
+            yield
+        except (exc.DBAPIError, exc.DisconnectionError, exc.TimeoutError) as error:
+            failure = Failure.of(error)
+            if failure.remedy and not self._has_url:
+                failure = Failure(failure.cause)
+            if failure.remedy and is_first_use:
+                raise ConfigError(f"DATABASE_URL: {failure.remedy}") from None
+            if failure.remedy or not _is_a_bug(error):
+                raise DatabaseUnavailable(failure) from None
+            raise
 
     def _connect(self) -> Connection:
         with self._migrating:
@@ -125,12 +125,12 @@ class Database:
 
         with self._engine.execution_options(writing=True).begin() as connection:
             if self._postgres:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK_SPACE, 0)))
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(LOCK_SPACE, 0)))
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", f"{__package__}:migrations")
             known = [
-                each.revision
-                for each in script.ScriptDirectory.from_config(settings).walk_revisions()
+                migration.revision
+                for migration in script.ScriptDirectory.from_config(settings).walk_revisions()
             ]
             if _revision(connection) not in (None, *known):
                 raise CommandFailed(
@@ -169,47 +169,7 @@ def _revision(connection: Connection) -> str | None:
     return connection.exec_driver_sql("SELECT version_num FROM botkit_version").scalar()
 
 
-def _engine(secret: Secret | None, folder: Path) -> sa.Engine:
-    default = sa.URL.create("sqlite", database=str(folder / "indexer.db"))
-    url = sa.make_url(secret.reveal()) if secret else default
-    if url.drivername != "sqlite":
-        url = url.set(drivername="postgresql+psycopg")
-        options = {name: value for name, value in _POSTGRES.items() if name not in url.query}
-        return sa.create_engine(
-            url, hide_parameters=True, pool_pre_ping=True, max_overflow=30, connect_args=options
-        )
-    # The driver's own transactions would leave a failed migration half done.
-    manual = {"isolation_level": None, "timeout": 30}
-    engine = sa.create_engine(url, hide_parameters=True, max_overflow=30, connect_args=manual)
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _record: object) -> None:
-        # A power cut may lose the last transactions, whole, and they are then indexed again.
-        connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-        connection.execute("PRAGMA case_sensitive_like = ON")  # as PostgreSQL's is
-
-    @sa.event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        if connection.get_execution_options().get("writing"):
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        else:  # this takes no lock and cannot fail, so it needs none of SQLAlchemy's handling
-            connection.connection.cursor().execute("BEGIN")
-
-    return engine
-
-
-@contextmanager
-def _outages() -> Iterator[None]:
-    try:
-        yield
-    except (
-        exc.OperationalError,
-        exc.InterfaceError,
-        exc.DisconnectionError,
-        exc.TimeoutError,
-    ) as error:
-        raise DatabaseUnavailable(error) from None
-    except exc.DBAPIError as error:
-        if error.connection_invalidated or type(error) in (exc.DatabaseError, exc.InternalError):
-            raise DatabaseUnavailable(error) from None
-        raise
+def _is_a_bug(error: Exception) -> bool:
+    """Whether a statement was at fault, and not the database."""
+    faults = exc.DataError, exc.IntegrityError, exc.ProgrammingError, exc.NotSupportedError
+    return isinstance(error, faults) and not error.connection_invalidated

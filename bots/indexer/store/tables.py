@@ -46,6 +46,15 @@ def _chain_id() -> Column[int]:
     )
 
 
+# Which process may write each chain; see writers.py.
+writers = Table(
+    "writers",
+    metadata,
+    _chain_id(),
+    Column("epoch", BigInteger, nullable=False, doc="How many times a writer has taken over."),
+    PrimaryKeyConstraint("chain_id"),
+)
+
 # How far each chain is indexed.
 cursors = Table(
     "cursors",

@@ -9,3 +9,8 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.add_column("cursors", sa.Column("overlap", sa.JSON(), nullable=True))
+    op.create_table(
+        "writers",
+        sa.Column("chain_id", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("epoch", sa.BigInteger(), nullable=False),
+    )
