@@ -3,7 +3,7 @@ import json
 import os
 import platform
 
-from benchmarks import actors, chain, drills, indexer, quoter, trees
+from benchmarks import actors, api, chain, drills, indexer, quoter, trees
 from botkit.ops import table
 
 TARGETS = {
@@ -31,6 +31,7 @@ TARGETS = {
 }
 GROUPS = {
     "actors": actors,
+    "api": api,
     "chain": chain,
     "drills": drills,
     "trees": trees,

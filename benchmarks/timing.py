@@ -22,7 +22,7 @@ def one_core():
 def interleaved(rounds, *contenders):
     """Each one's median, taking turns so that a busy moment falls on all alike."""
     turns = [[contender() for contender in contenders] for _ in range(rounds)]
-    return [statistics.median(each) for each in zip(*turns, strict=True)]
+    return [statistics.median(figures) for figures in zip(*turns, strict=True)]
 
 
 def seconds(work):

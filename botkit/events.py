@@ -64,7 +64,10 @@ def listen(listener: Listener) -> Iterator[None]:
 
 @contextmanager
 def muted(when: Callable[[], bool]) -> Iterator[None]:
-    """Keep the block's events from the listeners outside it, whenever `when` says so."""
+    """Keep the block's events from the listeners outside it, whenever `when()` is true.
+
+    Listeners that are added inside the block still get them.
+    """
     outside = _listeners.get()
 
     def gate(event: Event) -> None:

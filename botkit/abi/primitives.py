@@ -58,7 +58,10 @@ def checksummed(address: bytes) -> str:
 def words(*values: int | bytes) -> bytes:
     """The ABI encoding of unsigned integers, bools, addresses and bytes32; a fast `encode`."""
     return b"".join(
-        [v.to_bytes(32, "big") if isinstance(v, int) else v.rjust(32, b"\0") for v in values]
+        [
+            value.to_bytes(32) if isinstance(value, int) else value.rjust(32, b"\0")
+            for value in values
+        ]
     )
 
 

@@ -14,7 +14,13 @@ M_contra = TypeVar("M_contra", contravariant=True)
 
 @frozen
 class Health:
-    """`problem` is why the bot is not ready. `data_time` is when its newest data was true."""
+    """What an actor says of itself.
+
+    Attributes:
+        problem: Why the bot is not ready, or None if it is. It follows the actor's name in a
+            sentence, as in "has no reading yet".
+        data_time: The Unix time at which its newest data was true.
+    """
 
     problem: str | None = None
     data_time: float | None = None
@@ -34,14 +40,33 @@ class Gauge:
 
 
 class Actor(Generic[M_contra]):
-    """Handles messages of one type, one at a time.
+    """Handles messages of one type, one at a time. Subclass it, and write `receive` or `run`.
 
     A supervisor builds a new instance at every start, restart and resume, so anything that must
-    last belongs in an object passed to the constructor. Raise `Halt` when going on is unsafe, let
-    an `Outage` escape when a dependency is down; any other exception is a crash.
+    last belongs in an object passed to the constructor. Raise `Halt` when going on is unsafe, and
+    let an `Outage` escape when a dependency is down. Any other exception is a crash.
 
-    An actor that spends a minute on one message is not ready. Past `message_deadline_seconds` it
-    is restarted, as if it had crashed. Give no deadline to one that a halt's cancel goes through.
+    Attributes:
+        mailbox: How many messages may wait, and what happens to one more.
+        message_deadline_seconds: An actor that spends this long on one message is restarted, as if
+            it had crashed. Give none to an actor that a halt's cancel goes through. With or without
+            a deadline, one that spends a minute on a message is not ready.
+
+    Example:
+        >>> from botkit import Supervisor
+        >>> from botkit.testing import simulate, supervised
+        >>> import trio
+        >>> class Greeter(Actor[str]):
+        ...     async def receive(self, name):
+        ...         print(f"hello, {name}")
+        >>> async def main():
+        ...     root = Supervisor("root")
+        ...     greeter = root.add(Greeter)
+        ...     async with supervised(root):
+        ...         await greeter.send("world")
+        ...         await trio.sleep(1)
+        >>> simulate(main)
+        hello, world
     """
 
     __slots__ = ()

@@ -40,7 +40,15 @@ _NOTHING = object()
 @final
 @frozen
 class Mailbox:
-    """How many messages wait for an actor, and what a full mailbox does to one more."""
+    """The size of an actor's queue. Assign one to `mailbox` in the actor's class.
+
+    Args:
+        capacity: How many messages may wait, besides the one in hand.
+        overflow: What a full mailbox does with one more. "block" makes its sender wait.
+            "drop_oldest" makes room, which suits messages of which only the newest matters.
+
+    Two actors that send to each other with "block" can wait for each other until the next halt.
+    """
 
     capacity: int = field(default=64, validator=[validators.instance_of(int), validators.ge(1)])
     overflow: Literal["block", "drop_oldest"] = field(
@@ -281,10 +289,17 @@ class Address(Generic[M_contra]):
     ) -> R:
         """Send `request(reply, *args, **kwargs)`, and wait for the actor to answer through `reply`.
 
-        Keywords are for a request's optional fields; only positions are type-checked.
+        Args:
+            request: The class of the message, whose first field is a `Reply`.
+            args: Its other fields.
+            timeout: Seconds to wait, queueing included.
+            kwargs: Its optional fields. Unlike `args`, they are not type-checked.
 
-        Raises `NoReply` after `timeout` seconds, queueing included, or at once if the actor dies
-        holding the request or the mailbox drops it.
+        Raises:
+            NoReply: After `timeout`, or at once if the actor dies holding the request or the
+                mailbox drops it.
+            RuntimeError: If an actor asks itself from `receive`, where it could never answer.
+            Exception: Whatever the actor passes to `reply.fail`.
         """
         inbox = self._inbox
         if inbox.receiving_task is current_task():

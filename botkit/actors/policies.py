@@ -17,10 +17,14 @@ def doubled(first: float, times: int, longest: float) -> float:
 
 @frozen(kw_only=True)
 class RestartPolicy:
-    """OTP's restart strategies, with backoff. More than `limit` crashes in the window is a halt.
+    """Which actors a crash restarts, and how soon. The strategies are OTP's; the backoff is not.
 
-    `one_for_one` restarts the crashed actor, `rest_for_one` also those added after it, and
-    `one_for_all` all of them.
+    Args:
+        strategy: "one_for_one" restarts the crashed actor, "rest_for_one" also those added after
+            it, and "one_for_all" all of them.
+        limit: More crashes than this in `window_seconds` is a latched halt.
+        first_wait_seconds: The wait before a restart. It doubles with each crash in the window, up
+            to `longest_wait_seconds`.
     """
 
     strategy: Literal["one_for_one", "rest_for_one", "one_for_all"] = field(

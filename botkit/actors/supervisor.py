@@ -108,7 +108,7 @@ class Supervisor:
     def add_keyed(
         self, key: str, actor: Callable[P, Actor[M]], /, *args: P.args, **kwargs: P.kwargs
     ) -> Address[M]:
-        """As `add`, at any time and until `remove(key)`. It is named as in `Watcher[key]`.
+        """As `add`, at any time and until `remove(key)`. It is named as in `Balance[key]`.
 
         If the key has an actor of this class already, that one's address is returned, so an actor
         that adds others can do the same after each of its own restarts. If it has another kind of

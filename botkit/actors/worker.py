@@ -36,7 +36,7 @@ class ActorStatistics:
     health: Health
 
 
-class Overseer(Protocol):
+class Parent(Protocol):
     """A supervisor, as its workers see it."""
 
     name: str
@@ -51,7 +51,7 @@ class Overseer(Protocol):
 class Worker:
     """Runs one actor at a time, in a cancel scope of its own, and reports how it failed."""
 
-    def __init__(self, supervisor: Overseer, build: partial[Actor[Any]], inbox: Inbox) -> None:
+    def __init__(self, supervisor: Parent, build: partial[Actor[Any]], inbox: Inbox) -> None:
         self.build = build
         self.inbox = inbox
         self.actor: Actor[Any] | None = None
@@ -122,7 +122,8 @@ class Worker:
                 await self._run(self.actor)
             except BaseException as error:
                 # A cancellation is not a failure, but one may arrive in a group with it.
-                if failures := [e for e in leaves(error) if not isinstance(e, trio.Cancelled)]:
+                failures = [leaf for leaf in leaves(error) if not isinstance(leaf, trio.Cancelled)]
+                if failures:
                     self._supervisor.worker_failed(self, failures)
             finally:
                 lingered = self.lingers

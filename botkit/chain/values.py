@@ -125,7 +125,7 @@ class LogFilter:
         return all(topic in choices for topic, choices in pairs if choices)
 
     def to_json(self) -> dict[str, Any]:
-        topics: list[Any] = [[to_hex(t) for t in choices] or None for choices in self._topics()]
+        topics: list[Any] = [list(map(to_hex, choices)) or None for choices in self._topics()]
         if self.first_argument:
             topics[1] = topics[1][0]
         return {"address": [to_hex(address) for address in self.addresses], "topics": topics}

@@ -30,12 +30,16 @@ class _Refused(Exception):
 
 @define
 class Waker(Actor[Never]):
-    """Sends `Refresh` to its `subscribers` at each new block or, given `logs`, at each of those.
+    """An actor that listens on a websocket, and has a `Reader` or a `Follower` read at once.
 
-    A `Reader` or a `Follower` then reads at once. That is only a hint: nothing that the socket
-    says is passed on, and they go on polling at their own intervals. So a socket that is closed
-    or silent costs only time, and never a halt. One that says nothing for `silent_seconds` is
-    opened again. With no `url` this does nothing.
+    It gives only a hint: nothing that the socket says is passed on, and its subscribers go on
+    polling at their own intervals. So a socket that is closed or silent costs time, never a halt.
+
+    Args:
+        url: Begins with ws:// or wss://. With None, this does nothing.
+        subscribers: Each is sent `Refresh` at every new block.
+        logs: If there are any, only these logs wake the subscribers.
+        silent_seconds: A socket that says nothing for this long is opened again.
     """
 
     url: Secret | None

@@ -76,7 +76,7 @@ class Endpoint:
     cool_until: float = field(default=-inf, init=False)
     _slots: trio.Semaphore = field(init=False)
     _urgent_slots: trio.Semaphore = field(init=False)
-    _blanks: dict[str, httpx.Request] = field(factory=dict, init=False, repr=False)
+    _blanks: dict[object, httpx.Request] = field(factory=dict, init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         # httpcore leaks pool slots when requests are cancelled while queued for one.
@@ -118,8 +118,9 @@ class Endpoint:
     def _blank_for(self, request: Request) -> httpx.Request:
         """A request's URL and headers, which are kept since most go where an earlier one went."""
         has_body = request.body is not None
-        params, headers = dict(request.params or {}), dict(request.headers or {})
-        key = repr((request.method, request.path, params, headers, has_body))
+        params = tuple(httpx.QueryParams(request.params).multi_items()) if request.params else ()
+        headers = tuple((request.headers or {}).items())
+        key = request.method, request.path, params, headers, has_body
         if key not in self._blanks:
             if len(self._blanks) >= _MOST_BLANKS:
                 self._blanks.clear()

@@ -64,19 +64,39 @@ def _client_of(
 
 
 class HttpClient:
-    """One provider, known in errors and events by `name` alone.
+    """A client of one provider, which retries reads and keeps its URLs out of every error.
 
-    Given several URLs, it stays with one until that fails, and tries each of the others before it
-    waits. An attempt has `timeout_seconds` from connecting to the last byte, and at most
-    `concurrency` run at once on each URL. After a read gives up, what remains of a `Retry-After`
-    is a cooldown in which that URL is not asked, unless `cooldowns` is false.
+    Args:
+        name: What errors and events call the provider.
+        urls: It stays with one until that fails, and tries each of the others before it waits.
+        retry: How often, and how soon, a read is tried again.
+        timeout_seconds: For one attempt, from connecting to the last byte.
+        max_response_bytes: A longer reply fails as `too_large`.
+        concurrency: The most requests at once on each URL.
+        requests_per_second: The pace that requests keep to, after a `burst` that may go at once.
+        cooldowns: If true, when a read gives up, its URL is not asked for the rest of any
+            `Retry-After`.
+        headers: Sent only to the first URL's scheme, host and port, as `auth` is. No redirect is
+            followed.
+        max_age_seconds: A reply that a cache has kept for longer is `stale`, and is asked for
+            again past the cache.
 
-    Requests are paced to `requests_per_second`, after a `burst` that may go at once. A reply that a
-    cache has kept for over `max_age_seconds` is `stale`, and is asked for again past the cache.
+    Raises:
+        TypeError: If a URL is not a `Secret`.
+        ConfigError: If a proxy or certificate variable bears on a URL and cannot be used.
 
-    `headers` and `auth` are for the first URL's scheme, host and port: a fallback elsewhere gets
-    neither, and no redirect is followed. Raises `ConfigError` for a proxy or certificate variable
-    that bears on a URL and cannot be used.
+    Making one turns httpx's loggers down to warnings, since they would show whole URLs.
+
+    Example:
+        >>> from botkit.testing import Provider, capture_events, network, simulate
+        >>> async def main():
+        ...     provider = Provider.scripted({"price": "42"})
+        ...     provider.fail_next(503)
+        ...     with network(provider), capture_events():
+        ...         async with HttpClient("feed", Secret("http://feed.invalid")) as feed:
+        ...             return await feed.read("/price", lambda reply: int(reply["price"]))
+        >>> simulate(main)
+        42
     """
 
     def __init__(

@@ -10,11 +10,16 @@ LONGEST_COOLDOWN_SECONDS = 600
 
 @frozen(kw_only=True)
 class RetryPolicy:
-    """Bounded backoff for idempotent reads. The defaults suit a bot with live offers.
+    """When an idempotent read is tried again. The defaults suit a bot with live offers.
 
-    After failure n the wait is `c = min(longest_wait, first_wait * 2**(n-1))`, or with `jitter`
-    between `c/2` and `c`. A `Retry-After` takes its place, capped at `longest_wait_seconds`. No
-    wait starts that would end more than `budget_seconds` after the first attempt began.
+    Args:
+        attempts: How many are made in all.
+        first_wait_seconds: The wait after the first failure. It doubles after each further one,
+            up to `longest_wait_seconds`. A `Retry-After` takes its place, under the same cap.
+        jitter: If true, each wait is drawn from between half of that and all of it.
+        budget_seconds: No wait starts that would end this long after the first attempt began.
+        retry_event: The name of the event for a failed attempt that will be followed by another.
+        unavailable_event: The name of the event for giving up.
     """
 
     attempts: int = field(default=3, validator=validators.ge(1))

@@ -22,12 +22,30 @@ class Refresh:
 
 @define(kw_only=True)
 class Reader(Actor[Refresh], Generic[S]):
-    """Calls `read` every `interval_seconds` and sends each result to `subscriber`.
+    """An actor that polls: it calls `read`, and sends each result on. Subclasses write `read`.
 
-    Subclasses write `read`. If it raises an `Outage`, as a client does when its retries run out,
-    the supervisor halts, and probes with `read` until it can resume. With `stale_after_seconds`,
-    failures are borne until the last good reading is that old. A `message_deadline_seconds` covers
-    each reading.
+    If `read` raises an `Outage`, as a client does when its retries run out, the supervisor halts,
+    and probes with `read` until it can resume. So `read` must change nothing in the world. A
+    `message_deadline_seconds` covers each reading.
+
+    Args:
+        subscriber: Where each reading goes.
+        interval_seconds: The wait after a reading. A `Refresh` cuts it short.
+        stale_after_seconds: An `Outage` is borne until the last good reading is this old.
+
+    Example:
+        >>> from botkit import Supervisor
+        >>> from botkit.testing import Probe, simulate, supervised
+        >>> class Clock(Reader[float]):
+        ...     async def read(self):
+        ...         return trio.current_time()
+        >>> async def main():
+        ...     root, probe = Supervisor("root"), Probe()
+        ...     root.add(Clock, subscriber=probe.address, interval_seconds=60)
+        ...     async with supervised(root):
+        ...         return [await probe.next() for _ in range(3)]
+        >>> simulate(main)
+        [0.0, 60.0, 120.0]
     """
 
     mailbox = Mailbox(1, overflow="drop_oldest")

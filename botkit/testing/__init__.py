@@ -12,12 +12,12 @@ from botkit.testing.drills.paths import SUPERVISION_PATHS
 from botkit.testing.drills.report import Report
 from botkit.testing.drills.schedule import Scenario, Trouble
 from botkit.testing.drills.stage import Stage
-from botkit.testing.evm import Tx, decode_transaction
-from botkit.testing.node import Included, Node, Reverted, SealedBlock
+from botkit.testing.node.chain import Included, Node, Reverted, SealedBlock
+from botkit.testing.node.evm import Tx, decode_transaction
+from botkit.testing.node.rpc_server import RpcServer
 from botkit.testing.probe import Probe
 from botkit.testing.process import Process, running
 from botkit.testing.provider import Fault, Provider, network, rate_limited
-from botkit.testing.rpc_server import RpcServer
 from botkit.testing.sandbox import Sandbox
 from botkit.testing.simulation import Events, capture_events, simulate, simulated, supervised
 

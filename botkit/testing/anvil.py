@@ -16,8 +16,8 @@ import httpx
 
 from botkit.abi import MULTICALL3, ZERO_ADDRESS, Call, from_hex, to_hex, words
 from botkit.chain.rpc.refusals import classify
-from botkit.testing.multicall import MULTICALL3_CODE
-from botkit.testing.node import Reverted
+from botkit.testing.node.chain import Reverted
+from botkit.testing.node.multicall import MULTICALL3_CODE
 
 T = TypeVar("T")
 

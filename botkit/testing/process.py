@@ -36,7 +36,10 @@ class World(Protocol):
 
 
 class Process:
-    """What `start` would be, with a state folder that lasts from one `start` to the next."""
+    """A whole bot in this process, which a test can halt, stop, kill and start again.
+
+    `running` makes one. Its state folder lasts from one `start` to the next.
+    """
 
     def __init__(self, bot: Bot[Any], sandbox: World, home: Path, nursery: trio.Nursery) -> None:
         self.events = Events()

@@ -1,6 +1,6 @@
 """Everything outside a bot: its chain, its providers, its market, and what must hold there."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from random import Random
 from typing import Any, ClassVar
 
@@ -13,19 +13,23 @@ from botkit.testing.drills.deadlines import Deadline
 from botkit.testing.drills.history import FaultHistory
 from botkit.testing.drills.paths import SUPERVISION_PATHS, TRANSACTION_PATHS, Paths
 from botkit.testing.drills.schedule import Scenario
-from botkit.testing.node import Node
+from botkit.testing.node.chain import Node
+from botkit.testing.node.rpc_server import RpcServer
 from botkit.testing.process import Process
 from botkit.testing.provider import Fault, Provider, rate_limited
-from botkit.testing.rpc_server import RpcServer
 
 
 class Sandbox:
-    """Subclass it, and the bot has `demo`, `sandbox` and `drill`. It is also an HTTP handler.
+    """The world outside a bot, as an HTTP handler. It gives the bot `demo`, `sandbox` and `drill`.
 
-    Set the scene in `__init__`, write `settings`, and judge the bot in `violations`,
+    In a subclass, set the scene in `__init__`, write `settings`, and judge the bot in `violations`,
     `deadlines` and `shortfall`. Those must read the chain, the faults or what the bot has stored,
     and never take the bot's word.
-    `rng` is the only source of chance. `scenario` names the drill, and is None outside one.
+
+    Args:
+        rng: The only source of chance. With any other, a seed would not replay.
+        scenario: The name of the drill, or None outside one.
+        node: The chain. By default it is an empty one, with the id 31337.
     """
 
     settings_file: ClassVar[str] = "settings.yaml"
@@ -121,10 +125,8 @@ class Sandbox:
         path = request.url.path
         if path.startswith("/sandbox/"):
             return self._control(request.method, path.removeprefix("/sandbox/"), request.url.params)
-        names: Sequence[str] = [
-            n for prefix, n in self._prefixes.items() if path.startswith(prefix)
-        ]
-        return await self.providers[names[0] if names else "rpc"](request)
+        names = (name for prefix, name in self._prefixes.items() if path.startswith(prefix))
+        return await self.providers[next(names, "rpc")](request)
 
     def _control(self, method: str, action: str, params: Mapping[str, str]) -> httpx.Response:
         self.node.sync()

@@ -101,7 +101,8 @@ class Events(list[Event]):
                 return waiter[2][0]
         finally:
             self._waiters.remove(waiter)
-        raise TimeoutError(f"no {name} within {within} s; last: {[e.message for e in self[-5:]]}")
+        last = [event.message for event in self[-5:]]
+        raise TimeoutError(f"no {name} within {within} s; last: {last}")
 
 
 @contextmanager

@@ -20,7 +20,7 @@ def addresses() -> st.SearchStrategy[bytes]:
 def amounts(least: int = 0, most: int = 2**256 - 1) -> st.SearchStrategy[int]:
     """Raw token amounts, drawn often from either side of the powers of ten and two."""
     edges = [10**6, 10**18, 2**53, 2**64, 2**128]
-    near = [n + d for n in edges for d in (-1, 0, 1) if least <= n + d <= most]
+    near = [edge + step for edge in edges for step in (-1, 0, 1) if least <= edge + step <= most]
     return st.integers(least, most) | st.sampled_from([least, *near, most])
 
 

@@ -102,3 +102,36 @@ async def test_a_write_to_one_host_is_sent_once(status, next_host):
         await http.write("/orders", int, body={}, one_host=True)
     assert await http.write("/orders", int, body={}, one_host=True) == 7
     assert [request.url.host for request in requests] == ["main.invalid", next_host]
+
+
+async def test_each_request_is_what_httpx_would_build_whatever_went_before():
+    http, requests = client(lambda request: httpx.Response(200, json=1), MAIN + "/v1?key=k")
+    cases = [
+        ("/a", None, None),
+        ("/a", None, {"short": "é"}),
+        ("/a", None, {"longer": [1, 2**200]}),
+        ("/a", {"n": 1}, None),
+        ("/a", {"n": True}, None),
+        ("/b", {"n": [1, 2]}, []),
+    ]
+    async with httpx.AsyncClient(transport=httpx.MockTransport(same)) as plain:
+        for path, params, body in cases * 2:
+            await http.read(path, same, params=params, body=body)
+            method, query = "GET" if body is None else "POST", {"key": "k", **(params or {})}
+            expected = plain.build_request(method, f"{MAIN}/v1{path}", params=query, json=body)
+            for part in ("method", "url", "headers", "content"):
+                assert getattr(requests[-1], part) == getattr(expected, part)
+
+
+async def test_a_load_balancers_newest_cookie_goes_back_to_it():
+    def answer(request):
+        return httpx.Response(200, json=1, headers={"set-cookie": f"backend={len(requests)}"})
+
+    http, requests = client(answer)
+    for _ in range(3):
+        await http.read("/", same)
+    assert [request.headers.get("cookie") for request in requests] == [
+        None,
+        "backend=1",
+        "backend=2",
+    ]

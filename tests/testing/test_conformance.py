@@ -271,7 +271,7 @@ def test_logs_are_numbered_through_their_block_and_filtered(chain):
     chain.mine()
 
     def logs(**where):
-        return [Log.from_json(each) for each in chain("eth_getLogs", where)]
+        return [Log.from_json(log) for log in chain("eth_getLogs", where)]
 
     found = logs(fromBlock="0x0", address=[to_hex(LOGGER)], topics=[[to_hex(TOPIC)]])
     assert [(log.data, log.index, log.transaction_index) for log in found] == [

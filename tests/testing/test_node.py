@@ -4,11 +4,15 @@ from random import Random
 
 import httpx
 import pytest
+import rlp
 import trio
 
 from botkit import now
-from botkit.abi import Call, to_hex, words
-from botkit.testing import Node, Reverted, RpcServer, Sandbox, simulated
+from botkit.abi import Call, keccak, to_hex, words
+from botkit.abi.primitives import CURVE_ORDER
+from botkit.chain.transactions.fees import Fees
+from botkit.chain.transactions.signing import Transaction
+from botkit.testing import Node, Reverted, RpcServer, Sandbox, decode_transaction, simulated
 from botkit.testing.simulation import EPOCH
 
 CONTRACT, OTHER = bytes([0x10] * 20), bytes([0x11] * 20)
@@ -121,3 +125,22 @@ async def test_a_wide_query_is_refused_unless_it_filters_out_the_bystander():
     (own,) = await ask(sandbox, "eth_getLogs", {"fromBlock": "0x0", "address": to_hex(CONTRACT)})
     first, second = await ask(sandbox, "eth_getLogs", {"blockHash": own["blockHash"]})
     assert (first, second["logIndex"], second["transactionIndex"]) == (own, "0x1", "0x1")
+
+
+@pytest.mark.parametrize(("size", "gas"), [(0, 30), (1, 39), (32, 39), (33, 48)])
+def test_keccak_hashes_memory_and_is_charged_by_the_word(size, gas):
+    node = Node(1)
+    # GAS, KECCAK256(0, size), GAS; then it returns the hash and the difference.
+    node.edit(CONTRACT, code=bytes.fromhex(f"5a60{size:02x}5f205a905f52900360205260405ff3"))
+    output = node.read(Call(CONTRACT, b"", "call", bytes))
+    assert output == keccak(bytes(size)) + words(gas + 7)
+
+
+@simulated
+async def test_a_signatures_mirror_image_is_refused(signer):
+    raw = await signer.sign_transaction(Transaction(1, 0, CONTRACT, b"", 0, 21_000, Fees(2, 1)))
+    *fields, parity, r, s = rlp.decode(raw[1:])
+    mirrored = [*fields, 1 - int.from_bytes(parity), r, CURVE_ORDER - int.from_bytes(s)]
+    assert decode_transaction(raw).sender == signer.address
+    with pytest.raises(ValueError, match="invalid transaction"):
+        decode_transaction(raw[:1] + rlp.encode(mirrored))

@@ -47,19 +47,27 @@ class Rewind:
 
 @define(kw_only=True)
 class Follower(Actor[Refresh]):
-    """Calls `apply` with each step along the chain, from `start_block` on. Subclasses write it.
+    """An actor that reads logs in order, through reorgs. Subclasses write `apply`.
 
-    With a `journal`, the cursor is saved after `apply` returns, so a crash may repeat a step. To
-    have each exactly once, store `step.trail` in one transaction with its effects, and override
-    `load`. Followers may share a journal. One whose filters have changed, or whose `start_block`
-    is earlier, is given a `Rewind` to the start. A `Refresh` has it poll at once.
+    `apply` is given each `Advance` along the chain, and a `Rewind` when blocks must be undone. A
+    `Refresh` has it poll at once.
 
-    A backend that lacks the newest blocks answers a range with "no logs". So the last
-    `overlap_seconds` of the chain, and never fewer than `blocks_by_hash` blocks, are read again,
-    and a log that turns up late causes a `Rewind`. No range is wider than `most_blocks`.
-
-    Without `full_headers`, a block in `Advance.blocks` may have only its number, hash and
-    timestamp, taken from its logs. That saves a call for each block, where the node gives them.
+    Args:
+        filters: The logs to read. If they have changed since the cursor was saved, or
+            `start_block` is earlier than it was, the first step is a `Rewind` to the start.
+        journal: Where its cursor is saved, after `apply` returns, so a crash may repeat a step.
+            To have each exactly once, store `step.trail` in one transaction with the step's
+            effects, and override `load`. Followers may share a journal.
+        name: What events call it, and part of its cursor's key.
+        poll_seconds: The wait between polls, unless `pause` is overridden.
+        stale_after_seconds: It is not ready once its newest block is this old.
+        most_blocks: The widest range that it asks for.
+        overlap_seconds: A backend that lacks the newest blocks answers a range with "no logs". So
+            this much of the chain is read again, and a log that turns up late causes a `Rewind`.
+        blocks_by_hash: The fewest blocks that are read again.
+        full_headers: If false, a block in `Advance.blocks` may have only its number, hash and
+            timestamp, taken from its logs. That saves a call for each block, where the node gives
+            timestamps with logs.
     """
 
     mailbox = Mailbox(1, overflow="drop_oldest")

@@ -22,6 +22,8 @@ from botkit.reads.errors import WRONG_SHAPE, ProviderError
 
 T = TypeVar("T")
 
+_EMPTY = CallOutcome(True, b"")
+
 
 class CallFailed(ProviderError):
     """A contract read that had to succeed did not. That is the contract's doing, not the node's.
@@ -89,8 +91,8 @@ class Batch:
         try:
             await how(reads, self._queries)
             # One empty answer may be the node's fault, even from a contract that is new to us.
-            empty = [d.read for d in self._undecoded() if d.read.value == CallOutcome(True, b"")]
-            await self._reader.directly(empty)
+            undecoded = [decoding.read for decoding in self._undecoded()]
+            await self._reader.directly([read for read in undecoded if read.value == _EMPTY])
         finally:
             failed = self._undecoded()
         if failed:

@@ -115,7 +115,8 @@ class Budget:
     def _window(self) -> list[Spend]:
         """Newest first."""
         now = trio.current_time()
-        return list(takewhile(lambda s: now < s.at + WINDOW_SECONDS, reversed(self._spends)))
+        newest_first = reversed(self._spends)
+        return list(takewhile(lambda spend: now < spend.at + WINDOW_SECONDS, newest_first))
 
     def _spend(self, calls: int) -> Spend:
         self._spends.append(spend := Spend(trio.current_time(), calls))

@@ -44,10 +44,30 @@ class _Learned:
 
 
 class Rpc:
-    """Reads one chain through `http`, whose retry policy is the only one applied.
+    """A JSON-RPC client of one chain. A read that it cannot vouch for raises `ProviderError`.
 
-    Each URL has a budget of calls, which starts at `limits` and is lowered by its refusals. Give
-    one `Rpc` to everything that uses those URLs, so that all keep within the same budget.
+    Args:
+        http: Its URLs, and the only retry policy that is applied.
+        chain_id: A URL that serves another chain is unavailable.
+        limits: Where each URL's budget of calls starts. The URL's refusals lower it.
+
+    Give one `Rpc` to everything that uses those URLs. Two would each spend the whole budget.
+
+    Example:
+        >>> from botkit.config import Secret
+        >>> from botkit.testing import Node, RpcServer, network, simulate
+        >>> async def main():
+        ...     node, account = Node(chain_id=1), bytes(20)
+        ...     node.edit(account, balance=7)
+        ...     with network(RpcServer(node)):
+        ...         async with HttpClient("rpc", Secret("http://node.invalid")) as http:
+        ...             rpc = Rpc(http, chain_id=1)
+        ...             batch = rpc.batch(await rpc.head())
+        ...             balance = batch.balance(account)
+        ...             await batch.send()
+        ...     return balance.value
+        >>> simulate(main)
+        7
     """
 
     def __init__(self, http: HttpClient, chain_id: int, limits: RpcLimits | None = None) -> None:
@@ -177,7 +197,8 @@ class Rpc:
                 return head
         assert learned.sighting
         after = learned.sighting.head
-        near = min([after, learned.last_found or after], key=lambda b: abs(b.timestamp - timestamp))
+        known = [after, learned.last_found or after]
+        near = min(known, key=lambda block: abs(block.timestamp - timestamp))
         block_seconds, steps = await self.block_seconds(), 0
         while after.number > (before.number + 1 if before else 0):
             steps += 1
@@ -186,7 +207,7 @@ class Rpc:
             else:
                 number = clock.next_guess(timestamp, before, after, near, block_seconds)
             block = await self._header(number)
-            pair = sorted([near, block], key=lambda b: b.number)
+            pair = sorted([near, block], key=lambda header: header.number)
             # Steps grow while they find no time passing, as over blocks that were mined at once.
             block_seconds = clock.pace(*pair) or block_seconds / (2 if steps > 4 else 1)
             before, after = (block, after) if block.timestamp <= timestamp else (before, block)

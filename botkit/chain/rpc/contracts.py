@@ -157,7 +157,8 @@ class ContractReader:
 
     def _aggregate(self, group: Sequence[ContractRead]) -> Query[list[CallOutcome] | None]:
         """Its value is None if it failed as a whole, and empty if there is no Multicall3."""
-        plain = self._query(MULTICALL3, aggregate.pack([(r.call.to, r.call.data) for r in group]))
+        calls = [(read.call.to, read.call.data) for read in group]
+        plain = self._query(MULTICALL3, aggregate.pack(calls))
 
         def parse(result: str) -> list[CallOutcome] | None:
             data = plain.parse(result).data

@@ -25,14 +25,18 @@ def drill(
     script: Sequence[Trouble] | None = None,
     shrink: bool = False,
 ) -> Report:
-    """Run one drill in virtual time, on the bot's own sandbox unless another is given.
+    """Run a whole bot through seeded faults in virtual time, and report what its checkers found.
 
     Whatever the sandbox checks, the bot must also never exit or crash by itself, leave a gap in
-    its nonces, or show a secret; it must be working again soon after the last fault, and stop
-    cleanly.
+    its nonces, or show a secret. It must be working again soon after the last fault, and stop
+    cleanly. A failure is not raised: assert that the report has no `violation`.
 
-    A `script` takes the place of the seed's faults and trades, in the seed's world. With `shrink`,
-    a failure is reduced to the fewest of them that still fail.
+    Args:
+        seed: Fixes the world, the faults, the trades and the order in which tasks run.
+        scenario: A `Scenario`, or the name of one of the sandbox's.
+        sandbox: Takes the place of the bot's own.
+        script: Takes the place of the seed's faults and trades, in the seed's world.
+        shrink: If true, a failure is reduced to the fewest faults and trades that still fail.
     """
     world: type[Sandbox] = sandbox or resolve_name(bot.sandbox or "")
     name = scenario if isinstance(scenario, str) else "mixed"

@@ -10,10 +10,10 @@ from attrs import evolve
 from botkit.abi import from_hex
 from botkit.ops.web import Handler
 from botkit.testing.drills.stage import Stage
-from botkit.testing.evm import decode_transaction
 from botkit.testing.jsonrpc import Json, answer_some, calls_in, replies_in, respond
+from botkit.testing.node.evm import decode_transaction
+from botkit.testing.node.rpc_server import RpcServer
 from botkit.testing.provider import FAILURE_BODY, FAULTS, Provider
-from botkit.testing.rpc_server import RpcServer
 
 
 def depth_blocks(stage: Stage, most_seconds: int) -> int:

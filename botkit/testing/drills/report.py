@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from attrs import field, frozen
 
-from botkit.events import Event
+from botkit.events import Event, ReadRetry
 from botkit.testing.drills.schedule import Trouble
 
 _TIMELINE_EVENTS = 8
-_ROUTINE = ("read.retry", "ob:retry", "drill.calm", "drill.fault_over", "bot.started")
+_ROUTINE = ("drill.calm", "drill.fault_over", "bot.started")
 
 
 @frozen(kw_only=True)
@@ -37,7 +37,11 @@ class Report:
 
 def highlights(timeline: Iterable[Event], most: int = _TIMELINE_EVENTS) -> list[Event]:
     """The last few events that matter: the world's own acts first, and no repeats or retries."""
-    kept = {(e.name, e.message): e for e in timeline if e.name not in _ROUTINE}
+    kept = {
+        (event.name, event.message): event
+        for event in timeline
+        if not (event.name in _ROUTINE or isinstance(event, ReadRetry))
+    }
     events = sorted(kept.values(), key=lambda event: event.time)
     acts = [event for event in events if event.name in ("drill.fault", "sandbox")][-most // 2 :]
     others = [event for event in events if event not in acts][len(acts) - most :]

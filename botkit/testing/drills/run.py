@@ -158,8 +158,9 @@ class Run:
         with trio.move_on_after(self.sandbox.recovery_seconds):
             while now() - steady_since < steady_seconds:
                 statistics = process.root.statistics() if process.root else []
-                halts = [f"{s.name} is halted: {s.reason}" for s in statistics if s.reason]
-                if problem := halts[0] if halts else self._shortfall(process):
+                halted = next((supervisor for supervisor in statistics if supervisor.reason), None)
+                problem = f"{halted.name} is halted: {halted.reason}" if halted else None
+                if problem := problem or self._shortfall(process):
                     steady_since, last_problem = now(), problem
                 await trio.sleep(_WATCH_SECONDS)
             return

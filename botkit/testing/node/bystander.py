@@ -6,8 +6,8 @@ Nothing is stored or executed: each is worked out from its block when it is aske
 from functools import lru_cache
 
 from botkit.abi import keccak
-from botkit.testing.evm import EmittedLog, Result, Tx
-from botkit.testing.node import Included, Node, SealedBlock
+from botkit.testing.node.chain import Included, Node, SealedBlock
+from botkit.testing.node.evm import EmittedLog, Result, Tx
 
 CONTRACT = keccak(b"a bystander's contract")[12:]
 TOPICS = (keccak(b"Happened()"),)

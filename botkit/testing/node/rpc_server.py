@@ -8,8 +8,10 @@ from typing import Any
 import httpx
 
 from botkit.abi import MULTICALL3, ZERO_ADDRESS, decode, from_hex, selector, to_hex
-from botkit.testing.bystander import all_transactions
-from botkit.testing.evm import (
+from botkit.testing.jsonrpc import JsonResponse, parse_body
+from botkit.testing.node.bystander import all_transactions
+from botkit.testing.node.chain import Included, Node, Rejected, SealedBlock
+from botkit.testing.node.evm import (
     BLOCK_GAS,
     CALL_GAS,
     OUT_OF_GAS,
@@ -17,10 +19,8 @@ from botkit.testing.evm import (
     decode_transaction,
     intrinsic_gas,
 )
-from botkit.testing.jsonrpc import JsonResponse, parse_body
-from botkit.testing.logs import logs_bloom, logs_of, matching_logs, place
-from botkit.testing.multicall import aggregate_views
-from botkit.testing.node import Included, Node, Rejected, SealedBlock
+from botkit.testing.node.logs import logs_bloom, logs_of, matching_logs, place
+from botkit.testing.node.multicall import aggregate_views
 
 _MOST_LOGS = 10_000
 _ERROR_STRING = selector("Error(string)")
@@ -32,11 +32,16 @@ class _RpcError(Exception):
 
 
 class RpcServer:
-    """An HTTP handler. Set `lag_blocks` for a node that is behind, `frozen_at` for one that has
-    stopped at a block, and `max_log_blocks` or `max_batch` for a provider's limits.
+    """An HTTP handler that serves a `Node` by JSON-RPC. Assign to its attributes to make it worse.
 
-    With `drop_sends` it acknowledges transactions and loses them. With `send_error` it takes them,
-    and answers with that error. Without `log_timestamps`, its logs lack `blockTimestamp`.
+    Attributes:
+        lag_blocks: How far it is behind the chain.
+        frozen_at: The block at which it has stopped, if it has.
+        max_log_blocks: The widest range of logs that it serves.
+        max_batch: The most calls that it takes in one request.
+        drop_sends: If true, it acknowledges transactions and loses them.
+        send_error: If given, it takes transactions, and answers with this error.
+        log_timestamps: If false, its logs lack `blockTimestamp`.
     """
 
     def __init__(self, node: Node) -> None:
@@ -241,9 +246,11 @@ class RpcServer:
         if "blockHash" in where:
             first = last = self._block(where).number
         else:
-            ends = (where.get(end, "latest") for end in ("fromBlock", "toBlock"))
+            ends = (where.get(key, "latest") for key in ("fromBlock", "toBlock"))
             # Like geth, it says nothing about blocks that it lacks.
-            first, last = (int(e, 16) if e[:2] == "0x" else self._block(e).number for e in ends)
+            first, last = (
+                int(end, 16) if end[:2] == "0x" else self._block(end).number for end in ends
+            )
         if self.max_log_blocks and last - first >= self.max_log_blocks:
             raise _RpcError(-32602, f"query exceeds max block range {self.max_log_blocks}")
         logs = matching_logs(self.node, first, min(last, self._height), where)

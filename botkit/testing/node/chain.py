@@ -15,9 +15,9 @@ from attrs import evolve, frozen
 
 from botkit.abi import MULTICALL3, ZERO_ADDRESS, Call, Revert, keccak, words
 from botkit.runtime import now
-from botkit.testing.evm import BLOCK_GAS, Env, Evm, Result, Tx, intrinsic_gas
-from botkit.testing.multicall import MULTICALL3_CODE
-from botkit.testing.state import Field, State
+from botkit.testing.node.evm import BLOCK_GAS, Env, Evm, Result, Tx, intrinsic_gas
+from botkit.testing.node.multicall import MULTICALL3_CODE
+from botkit.testing.node.state import Field, State
 
 T = TypeVar("T")
 
@@ -78,12 +78,19 @@ class SealedBlock:
 
 
 class Node:
-    """Block 0 is `age_seconds` old, or from `genesis_time`: room to set a scene in the past.
+    """A chain with a real EVM, in this process. `RpcServer` puts JSON-RPC in front of it.
 
-    Assign to `base_fee_wei` for a fee spike, to `least_tip_wei` to make cheaper transactions wait,
-    and to `block_seconds` to space the blocks after `head` differently. With `bystander`, a
-    stranger has a log in every block. Multicall3's `aggregate3` is at its usual address.
-    `botkit.testing.RpcServer` puts JSON-RPC in front of it.
+    Multicall3's `aggregate3` is at its usual address.
+
+    Args:
+        block_seconds: The time between blocks. Assigning to it changes that from `head` on.
+        age_seconds: How old block 0 is, which leaves room to set a scene in the past.
+        genesis_time: The Unix time of block 0, in place of `age_seconds`.
+
+    Attributes:
+        base_fee_wei: Assign to it for a fee spike.
+        least_tip_wei: Assign to it to make cheaper transactions wait.
+        bystander: If true, a stranger has a log in every block.
     """
 
     def __init__(

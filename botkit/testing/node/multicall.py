@@ -7,8 +7,8 @@ spends gas on purpose, about as much as the real one, so that it runs out when t
 from functools import lru_cache
 
 from botkit.abi import MULTICALL3, decode, encode, selector, sized, words
-from botkit.testing.evm import REVERTED, Env, Evm
-from botkit.testing.state import State
+from botkit.testing.node.evm import REVERTED, Env, Evm
+from botkit.testing.node.state import State
 
 _AGGREGATE3 = selector("aggregate3((address,bool,bytes)[])")
 _CALL_FAILED = selector("Error(string)") + encode("string", "Multicall3: call failed")

@@ -11,7 +11,7 @@ from attrs import define, field, frozen
 
 from botkit.abi import ZERO_ADDRESS, keccak
 from botkit.abi.primitives import CURVE_ORDER
-from botkit.testing.state import Accounts, Cell, State
+from botkit.testing.node.state import Accounts, Cell, State
 
 # Importing py-evm sets the recursion limit to 100,000, under which deeply nested JSON segfaults
 # Python 3.11. So it is put back, and an `Evm` sets what it needs.

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from botkit.abi import keccak, to_hex
-from botkit.testing import bystander
 from botkit.testing.jsonrpc import Json
-from botkit.testing.node import Included, Node, SealedBlock
+from botkit.testing.node import bystander
+from botkit.testing.node.chain import Included, Node, SealedBlock
 
 
 def matching_logs(node: Node, first: int, last: int, where: Json) -> Iterator[Json]:

@@ -1,0 +1,1 @@
+"""The embedded node: a real EVM, a pool and a history, behind JSON-RPC."""
