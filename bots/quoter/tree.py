@@ -20,7 +20,7 @@ from attrs import frozen
 
 from botkit import Address, Outage, Supervisor, emit, now
 from botkit.abi import selector, to_hex
-from botkit.chain import Permit, Rpc, Send, Sender, Settle, Signer, pending_transactions
+from botkit.chain import Permit, Rpc, Send, Sender, Settle, Signer, Waker, pending_transactions
 from botkit.config import ConfigError
 from botkit.ops import Heartbeat
 from botkit.reads import Refresh, RetryPolicy
@@ -35,6 +35,8 @@ from bots.quoter.actors import (
     Publisher,
     Recheck,
 )
+from bots.quoter.actors.bookkeeper import position_filter
+from bots.quoter.actors.fills import add_fill_follower
 from bots.quoter.actors.plan_queue import MOST_TREES_AT_ONCE
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.chain import ChainReader
@@ -96,6 +98,11 @@ async def build(
                 interval_seconds=config.cycle_seconds(strategies),
                 stale_after_seconds=config.setup.stale_after_seconds,
             )
+            if trunk.keepers:
+                fills = add_fill_follower(trunk.root, config, clients.rpc, ledger, reader)
+                if config.chain.ws_url:
+                    logs = [position_filter(config.midnight)]
+                    trunk.root.add(Waker, config.chain.ws_url, [fills], logs=logs)
             url = config.monitoring.heartbeat_url or config.monitoring.betterstack_heartbeat_url
             if url and trunk.keepers:
                 trunk.root.add(Heartbeat, url, trunk.root)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
-import rlp
 from coincurve.ecdsa import der_to_cdata, serialize_compact
 
 from botkit.abi import CURVE_ORDER, keccak, recover, to_hex
@@ -55,6 +54,8 @@ class KmsSigner:
 
     async def sign_transaction(self, transaction: Transaction) -> bytes:
         """eth-account has no public way to attach a signature that was made elsewhere."""
+        import rlp  # imported late, since it brings a tenth of a second of other modules
+
         fees = transaction.fees
         fields = [
             transaction.chain_id,

@@ -3,13 +3,13 @@
 import json
 import sqlite3
 
-import rlp
-
 from botkit.abi import from_hex, keccak, recover, to_hex
 
 
 def key_nonces_by_account(db: sqlite3.Connection) -> None:
     """Give each record to the chain and address that signed it. Raises `ValueError` if damaged."""
+    import rlp  # imported late, since it brings a tenth of a second of other modules
+
     for key, value in db.execute(
         "SELECT key, value FROM records WHERE section = 'nonces'"
     ).fetchall():
