@@ -1,6 +1,5 @@
-"""Bounded mailboxes, and the addresses that lead to them."""
+"""Bounded mailboxes on trio memory channels, and the addresses that lead to them."""
 
-from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import (
@@ -15,16 +14,7 @@ from typing import (
 
 import trio
 from attrs import define, field, frozen, validators
-from trio.lowlevel import (
-    Abort,
-    Task,
-    cancel_shielded_checkpoint,
-    checkpoint,
-    checkpoint_if_cancelled,
-    current_task,
-    reschedule,
-    wait_task_rescheduled,
-)
+from trio.lowlevel import checkpoint, checkpoint_if_cancelled, current_task
 
 from botkit.actors.errors import NoReply
 
@@ -123,11 +113,7 @@ class Asked:
 
 
 class Inbox:
-    """The queue behind an address. Its supervisor owns it, so it outlives each actor.
-
-    It is a trio memory channel in all but this: neither side yields unless it must wait or has
-    had `_MESSAGES_PER_YIELD` turns, and finding it empty or full costs no exception.
-    """
+    """The channel behind an address. Its supervisor owns it, so it outlives each actor."""
 
     def __init__(self, name: str, mailbox: Mailbox) -> None:
         self.name = name
@@ -136,88 +122,69 @@ class Inbox:
         self.sends_until_yield = _MESSAGES_PER_YIELD
         self.in_hand = _NOTHING
         self.in_hand_since = 0.0
-        self.receiving_task: Task | None = None
+        self.receiving_task: trio.lowlevel.Task | None = None
         self.unanswered: dict[Reply[Any], None] = {}  # a set would make simulations unrepeatable
         self._open = True
-        self._queue = deque[object]()
-        self._idle_receiver: Task | None = None
-        self._blocked_senders = OrderedDict[Task, object]()  # each with what it is sending
+        self._sender, self._receiver = trio.open_memory_channel[object](mailbox.capacity)
+        # Finding the channel empty costs an exception, so messages are counted. The count is low
+        # while a blocked sender, whose message has gone in, has yet to wake.
+        self._surely_queued = 0
 
     @property
     def depth(self) -> int:
-        return len(self._queue)
+        return self._receiver.statistics().current_buffer_used
 
     def offer(self, item: object) -> bool:
         """Queue or drop `item`. False if the sender must `put_when_there_is_room` instead."""
         if not self._open or current_outbox.get().is_cut:
             self._drop(item)
-        elif self._idle_receiver:
-            self.in_hand, self.in_hand_since = item, trio.current_time()
-            reschedule(self._idle_receiver)
-            self._idle_receiver = None
-        elif len(self._queue) < self.mailbox.capacity:
-            self._queue.append(item)
-        elif self.mailbox.overflow == "drop_oldest":
-            self._drop(self._queue.popleft())
-            self._queue.append(item)
-        else:
-            return False
+            return True
+        try:
+            self._sender.send_nowait(item)
+        except trio.WouldBlock:
+            if self.mailbox.overflow == "block":
+                return False
+            self._drop_oldest()
+            self._sender.send_nowait(item)
+        self._surely_queued += 1
         return True
 
     async def put_when_there_is_room(self, item: object) -> None:
-        task, waits = current_task(), current_outbox.get().waits
-
-        def give_up(_: object) -> Abort:
-            del self._blocked_senders[task]
-            return Abort.SUCCEEDED
-
+        waits = current_outbox.get().waits
         with trio.CancelScope() as wait:
-            waits[wait], self._blocked_senders[task] = None, item
+            waits[wait] = None
             try:
-                await wait_task_rescheduled(give_up)
+                await self._sender.send(item)
+                self._surely_queued += 1
             finally:
                 del waits[wait]
         if wait.cancelled_caught:  # its actor was cut off
             self._drop(item)
+        elif not self._open:  # `send` may yield before it queues, and the mailbox closed meanwhile
+            self.empty()
 
     async def deliver(self, receive: Callable[[Any], Awaitable[None]]) -> NoReturn:
-        """Hand over messages one by one. Each stays in the queue until its turn."""
-        self.receiving_task = task = current_task()
-        queue, clock = self._queue, trio.lowlevel.current_clock().current_time
-
-        def stop_waiting(_: object) -> Abort:
-            self._idle_receiver = None
-            return Abort.SUCCEEDED
-
+        """Hand over messages one by one. Each stays in the channel until its turn."""
+        self.receiving_task = trio.lowlevel.current_task()
+        take, clock = self._receiver.receive_nowait, trio.lowlevel.current_clock().current_time
         while True:
-            if queue:
-                await cancel_shielded_checkpoint()
-            else:
-                self._idle_receiver = task
-                await wait_task_rescheduled(stop_waiting)
-            for _ in range(_MESSAGES_PER_YIELD):
-                await checkpoint_if_cancelled()
-                if (item := self.in_hand) is _NOTHING:  # else `offer` has put one there
-                    if not queue:
-                        break
-                    self.in_hand = item = queue.popleft()
-                    self.in_hand_since = clock()
-                    if self._blocked_senders:
-                        queue.append(self._release_a_sender())
+            item = await self._receiver.receive()
+            self._surely_queued -= 1
+            self.in_hand, self.in_hand_since = item, clock()
+            await checkpoint_if_cancelled()  # a halt may have come since this task was woken
+            for remaining in reversed(range(_MESSAGES_PER_YIELD)):
                 if type(item) is Asked:
                     if not item.reply.abandoned:
                         self.unanswered[item.reply] = None
                     item = item.message
                 await receive(item)
                 self.in_hand = _NOTHING
-                if not queue:
+                if not remaining or self._surely_queued <= 0:
                     break
-
-    def _release_a_sender(self) -> object:
-        """Wake the one that has waited longest, and return what it was sending."""
-        task, item = self._blocked_senders.popitem(last=False)
-        reschedule(task)
-        return item
+                await checkpoint_if_cancelled()
+                self._surely_queued -= 1
+                self.in_hand = item = take()
+                self.in_hand_since = clock()
 
     @property
     def lost(self) -> str | None:
@@ -241,10 +208,12 @@ class Inbox:
         self.empty()
 
     def empty(self) -> None:
-        while self._queue:
-            self._drop(self._queue.popleft())
-        while self._blocked_senders:
-            self._drop(self._release_a_sender())
+        while self.depth:
+            self._drop_oldest()
+
+    def _drop_oldest(self) -> None:
+        self._drop(self._receiver.receive_nowait())
+        self._surely_queued -= 1
 
     def _drop(self, item: object) -> None:
         self.dropped += 1
