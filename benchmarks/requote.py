@@ -57,8 +57,8 @@ def worst_requote_seconds(fills, *, websocket):
             with started("quoter", "start", "-c", Path(home, "quoter.yaml"), env=environ) as bot:
                 bot.until("ladder.published")
                 blocks = []
-                for _ in range(fills):
-                    time.sleep(1.3)  # so that the fills fall at different points of the bot's polls
+                for fill in range(fills):
+                    time.sleep(0.5 + 0.7 * fill)  # so that they fall at different points of a poll
                     filled_in = fill_the_best_buy(anvil)
                     blocks.append(bot.until("ladder.published")["block"] - filled_in)
     return max(blocks) * _BLOCK_SECONDS
