@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from attrs import frozen
+from attrs import asdict, frozen
 
 from botkit import Event
 from botkit.abi import short
 from botkit.ops import table
-from bots.quoter.midnight.contracts import USDC
+from bots.quoter.midnight.deployments import DEPLOYMENTS
 from bots.quoter.midnight.ticks import WAD, apr
 from bots.quoter.policies import Plan, Standing
 
@@ -23,7 +23,7 @@ class Amounts:
     token: bytes
 
     def __call__(self, raw: int) -> str:
-        if self.token != USDC:
+        if all(self.token != chain.usdc for chain in DEPLOYMENTS.values()):
             return f"{raw:,}"
         whole, fraction = divmod(raw, 10**6)
         digits = f"{fraction:06}"[: 2 if whole or not fraction else 6]
@@ -37,7 +37,8 @@ def offer_rows(standing: Standing, seconds_left: int) -> list[dict[str, Any]]:
             "side": "buy" if buy else "sell",
             "tick": tick,
             "rate_bps": (apr(tick, max(1, seconds_left)) * 10**4 + WAD // 2) // WAD,
-            "assets": left,
+            "assets": group.assets(left),
+            "units": group.units(left),
             "group": group.id,
         }
         for buy in (False, True)
@@ -53,17 +54,22 @@ def describe_tree(plan: Plan) -> tuple[str, dict[str, Any]]:
     assert plan.tree
     tree, offer = plan.standing.publication, plan.tree.offers[0]
     rows = offer_rows(plan.standing, offer.market.maturity - offer.start)
-    count = f"{len(rows)} offers around" if len(rows) > 1 else "an offer at"
-    message = f"{count} {tree.centre_bps} bps in {short(plan.market_id)}, as {plan.reason}"
-    if plan.left_out:
-        message += f"; left out {plan.left_out} that would cross"
+    offers = f"{len(rows)} offers around {tree.centre_bps} bps"
+    if len(rows) == 1:
+        offers = f"a {rows[0]['side']} at {rows[0]['rate_bps']} bps"
+    message = f"{offers} in {short(plan.market_id)}, as {plan.reason}"
+    if tree.skew_bps:
+        message += f"; buys are skewed by {tree.skew_bps} bps"
+    if omissions := str(plan.omissions):
+        message += f"; {omissions}"
     return message, {
         "market": plan.market_id,
         "root": tree.key,
         "reason": plan.reason,
         "centre_bps": tree.centre_bps,
         "expiry": tree.expiry,
-        "left_out": plan.left_out,
+        "skew_bps": tree.skew_bps,
+        **asdict(plan.omissions),
         "loan_token": offer.market.loan_token,
         "offers": rows,
     }

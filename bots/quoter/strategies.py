@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from botkit.abi import ZERO_ADDRESS
 from botkit.testing.strategies import amounts
-from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, MIDNIGHT, USDC
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.market import Collateral, Market
 from bots.quoter.policies import (
     Book,
@@ -26,11 +26,18 @@ __all__ = [
     "snapshots",
 ]
 
-MAKER = Maker(bytes([0xAA] * 20), ECRECOVER, 3600)
+MAKER = Maker(bytes([0xAA] * 20), BASE.ecrecover, 3600)
 """The maker to plan for."""
 _COLLATERAL = Collateral(bytes([1] * 20), 860 * 10**15, 300 * 10**15, bytes([2] * 20))
 MARKET = Market(
-    CHAIN_ID, MIDNIGHT, USDC, (_COLLATERAL,), 1_830_006_000, 0, ZERO_ADDRESS, ZERO_ADDRESS
+    BASE.chain_id,
+    BASE.midnight,
+    BASE.usdc,
+    (_COLLATERAL,),
+    1_830_006_000,
+    0,
+    ZERO_ADDRESS,
+    ZERO_ADDRESS,
 )
 """The one market of every value drawn here."""
 _MOST = 10**13

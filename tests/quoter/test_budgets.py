@@ -33,11 +33,12 @@ async def test_the_journal_stays_small_over_a_day():
 
 
 PLENTY = {"cash": 10**12, "credit": 0}
+NO_POLLING = {"fillPollSeconds": 3600}  # test_fills.py counts those calls
 NO_TOTAL_CAP = {"maximumTotalExposureAssets": 10**12}
 
 
 def many_markets(markets, **ladder):
-    return sandbox(markets=markets, ladder={**NO_TOTAL_CAP, **ladder}, **PLENTY)
+    return sandbox(markets=markets, ladder={**NO_TOTAL_CAP, **ladder}, setup=NO_POLLING, **PLENTY)
 
 
 def record_paths(world):
@@ -129,7 +130,7 @@ async def test_a_replacement_reads_the_book_again_after_its_cancel():
         await process.events.next("tx.sent")
         world.post_stranger(world.markets[0], buy=False, rate_bps=470)
         assert "crosses" in (await process.events.next("plan.dropped", within=10)).message
-        assert (await process.events.next("ladder.published", within=10)).fields["left_out"] == 2
+        assert (await process.events.next("ladder.published", within=10)).fields["moved"] == 2
 
 
 @pytest.mark.parametrize("refuse", ["call", "request"])
@@ -172,7 +173,7 @@ async def test_limits_that_the_settings_state_are_never_passed():
 @simulated
 async def test_one_refusal_of_a_batch_does_not_shrink_batches_for_good():
     refusal = {"id": None, "error": {"code": -32603, "message": "batch request timed out"}}
-    async with quoting(world := sandbox()):
+    async with quoting(world := sandbox(setup=NO_POLLING)):
         node = world.providers["rpc"]
         node.fail_next(*[httpx.Response(200, json=refusal)] * 2)
         await trio.sleep(700)

@@ -54,11 +54,8 @@ def test_publishing_before_the_cancel_confirms_is_caught(monkeypatch):
         await real(self, evolve(plan, replaces=(), revise=None))
         await self.canceller.ask(Cancel, plan.replaces, plan.reason)
 
-    async def unchecked(self, plan, tree, book):
-        return None
-
     monkeypatch.setattr(Publisher, "carry_out", hasty)
-    monkeypatch.setattr(Publisher, "_misfit", unchecked)
+    monkeypatch.setattr(Publisher, "_why_it_no_longer_fits", lambda *_: None)
     assert "second live ladder" in violation()
 
 
@@ -111,7 +108,7 @@ def forgets_cancelled_trees(monkeypatch):
 
 
 def never_checks_a_plan_again(monkeypatch):
-    monkeypatch.setattr(Publisher, "_misfit", answering(None))
+    monkeypatch.setattr(Publisher, "_why_it_no_longer_fits", lambda *_: None)
 
 
 def never_reads_the_book(monkeypatch):

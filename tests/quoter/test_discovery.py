@@ -24,6 +24,7 @@ from tests.support.quoter import (
     sandbox,
     sent,
 )
+from tests.support.quotes import depth
 
 
 @simulated
@@ -36,8 +37,7 @@ async def test_an_unknown_group_keeps_its_market_unquoted_and_is_left_alone():
     async with quoting(world) as process:
         assert markets_quoted(world) == {world.markets[1]}
         cash = world.node.read(Midnight(MIDNIGHT, world.maker).balance(USDC))
-        buys = sum(item.offer.max_assets for item in world.takeable() if item.offer.buy)
-        assert buys == cash - theirs.offer.max_assets
+        assert depth(world, buy=True) == cash - theirs.offer.max_assets
         assert not await process.stop()
         (leftover,) = process.events[-1].fields["leftovers"]
         assert leftover.endswith("which this bot did not make")

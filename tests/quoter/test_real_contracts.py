@@ -14,7 +14,6 @@ from botkit.testing import Provider
 from bots.quoter.midnight import payload
 from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, MIDNIGHT, SETTER, Midnight
 from bots.quoter.midnight.market import MARKET_ABI
-from bots.quoter.midnight.ticks import units_bought
 from bots.quoter.sandbox import Setting
 from bots.quoter.sandbox.api import Api
 from bots.quoter.sandbox.index import Index
@@ -59,7 +58,7 @@ class Base:
 
     def fill_best_buy(self):
         best = max((i for i in self.takeable() if i.offer.buy), key=lambda item: item.offer.tick)
-        self.anvil.transact(TAKER, take(best, units_bought(best.offer.max_assets, best.offer.tick)))
+        self.anvil.transact(TAKER, take(best, best.offer.max_units))
 
     def jump(self, seconds):
         self.anvil("evm_increaseTime", seconds)

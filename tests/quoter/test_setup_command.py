@@ -48,7 +48,7 @@ async def test_it_names_each_method_that_a_running_quoter_uses_and_a_fallback_la
     [
         ("rpc", "rpc", "eth_getLogs"),
         ("fallback", "rpc-2", "eth_getLogs"),
-        ("archive", "archive-rpc", "six hours"),
+        ("archive", "archive-rpc", "6 hours"),
     ],
 )
 @simulated

@@ -3,6 +3,8 @@
 Where botkit departs from that quoter, the test says so and checks the departure on the same case.
 """
 
+from collections import Counter
+
 import pytest
 from attrs import evolve
 
@@ -10,6 +12,8 @@ from botkit import config
 from botkit.abi import from_hex, to_hex
 from bots.quoter.ledger import adoption
 from bots.quoter.midnight import blue, ticks
+from bots.quoter.midnight.offers import grouped
+from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies import (
     Book,
     BootstrapSettings,
@@ -94,6 +98,8 @@ def test_validation(kind, cases):
         values = {**cases["baseConfig"], **case["change"]}
         # A departure: a tree holds 256 offers, so 128 rungs a side.
         expected = "rungCount" if int(values.get("rungCount", 0)) > 128 else case["badField"]
+        if kind is LadderSettings and int(values["lowerRateBudgetAssets"]) == 0:
+            expected = None  # a departure: that ladder only lends
         found = bad_fields(kind, values)
         assert expected in found if expected else not found, case
 
@@ -111,7 +117,21 @@ def test_generate():
         middle = centre(settings, int(case["referenceRateBps"]), None)
         room = capacities_of(case["capacities"])
         bootstrap = number(case["capacities"].get("bootstrapBuyRateBps"))
-        assert generate(settings, middle, room, bootstrap) == quote_of(case["quote"]), case["name"]
+        ours = generate(settings, middle, room, bootstrap)
+        assert_same_but_for_clamped_rungs(ours, quote_of(case["quote"]), settings)
+
+
+def assert_same_but_for_clamped_rungs(ours, theirs, settings):
+    """A departure: the rungs that the reference moves onto a bound are dropped."""
+    bounds = settings.minimum_rate_bps, settings.maximum_rate_bps
+    assert ours.centre_bps == theirs.centre_bps
+    for kept, dropped, rungs in (
+        (ours.sells, ours.dropped_sells, theirs.sells),
+        (ours.buys, ours.dropped_buys, theirs.buys),
+    ):
+        missing = Counter(rungs) - Counter(kept)
+        assert (len(kept) + dropped, missing.total()) == (len(rungs), dropped)
+        assert all(rung.rate_bps in bounds for rung in missing)
 
 
 def test_decide():
@@ -122,15 +142,15 @@ def test_decide():
         room = capacities_of(case["capacities"])
         middle = centre(settings, rate, active and active.centre_bps)
         desired = generate(settings, middle, room)
-        assert desired == (quote_of(case["desired"]) if case["desired"] else Quote(middle, (), ()))
+        theirs = quote_of(case["desired"]) if case["desired"] else Quote(middle, (), ())
+        assert_same_but_for_clamped_rungs(desired, theirs, settings)
 
         roomy = evolve(
             settings, target_market_exposure_assets=2**99, maximum_total_exposure_assets=2**99
         )
         time = MARKET.maturity - 300 * 86_400
-        snapshot = Snapshot(
-            block_number=0, time=time, cash=2**99, markets={settings.market_id: VIEW}
-        )
+        views = {settings.market_id: evolve(VIEW, credit=2**90)}
+        snapshot = Snapshot(block_number=0, time=time, cash=2**99, markets=views)
         if active:
             start = active.centre_bps - settings.quote_premium_bps
             snapshot = published(
@@ -224,13 +244,26 @@ def test_trees():
             assert ticks.price(mine + spacing) > wanted or mine == allowed.highest
         theirs = [x for x in ours if not x.buy] + [Level(True, *x) for x in their_buys.items()]
         per_book = case["quote"]["groupMode"] == "per-book"
-        tree, groups = build_tree(theirs, MAKER, view, now, per_book=per_book)
+        tree = capped_in_assets(build_tree(theirs, MAKER, view, now, per_book=per_book))
         found = [
             {"buy": o.buy, "tick": str(o.tick), "maxAssets": str(o.max_assets)} for o in tree.offers
         ]
         assert found == case["offers"]
-        assert [to_hex(group.id) for group in groups] == [g["groupId"] for g in case["groups"]]
+        group_ids = dict.fromkeys(to_hex(offer.group) for offer in tree.offers)
+        assert list(group_ids) == [group["groupId"] for group in case["groups"]]
         assert to_hex(tree.root) == case["root"]
+
+
+def capped_in_assets(built):
+    """A departure: our caps are in units. This is the tree with each as the assets it is worth."""
+    tree, groups = built
+    offers = []
+    for group in groups:
+        members = [offer for offer in tree.offers if offer.group == group.id]
+        assert all((offer.max_units, offer.max_assets) == (group.cap, 0) for offer in members)
+        caps = {"max_units": 0, "max_assets": group.assets(group.cap)}
+        offers += grouped([evolve(offer, **caps) for offer in members])
+    return Tree.of(offers)
 
 
 def test_remaining():
@@ -277,8 +310,10 @@ def test_bootstrap_decisions():
             offer = decision.get("offer", {"assets": 0})
             assert bootstrap_assets(settings, credit, Exposure(*used)) == int(offer["assets"])
         if "offer" in decision:
-            rate = bootstrap_rate(settings, int(case["rate"]["rateBps"]) + settings.premium_bps)
-            assert rate == int(decision["offer"]["rateBps"])
+            target, theirs = int(case["rate"]["rateBps"]), int(decision["offer"]["rateBps"])
+            # A departure: where the reference moves its rate onto a bound, there is no offer.
+            clamped = theirs != target + settings.premium_bps
+            assert bootstrap_rate(settings, target, 0) == (None if clamped else theirs)
 
 
 def test_bootstrap_keeps_clear_of_the_book():
@@ -305,8 +340,8 @@ def test_bootstrap_keeps_clear_of_the_book():
         # A departure: buys round down, so ours is a step lower, or clear without giving way.
         assert found[1] in (tick, tick - spacing) or found[0] == int(case["rateBps"]), case
         level = Level(True, tick, int(case["assets"]))
-        _, (group,) = build_tree([level], maker, evolve(VIEW, market=market), now)
-        assert to_hex(group.id) == theirs["group"]
+        tree = capped_in_assets(build_tree([level], maker, evolve(VIEW, market=market), now))
+        assert to_hex(tree.offers[0].group) == theirs["group"]
 
 
 def test_reference_rate():

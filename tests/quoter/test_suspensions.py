@@ -159,4 +159,4 @@ async def test_a_cached_book_is_stale_and_no_ladder_is_made_from_it():
         assert sent(world) == ["publish", "cancel"]
         assert "stale" in problems(process.root)[0]
         heal()
-        assert (await process.events.next("ladder.published", within=90)).fields["left_out"] == 2
+        assert (await process.events.next("ladder.published", within=90)).fields["moved"] == 2

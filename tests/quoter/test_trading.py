@@ -22,6 +22,7 @@ from tests.support.quoter import (
     sandbox,
     sent,
 )
+from tests.support.quotes import depth, rates_bps
 
 
 @simulated
@@ -43,9 +44,7 @@ async def test_fee_accrual_and_dust_cost_no_gas_and_a_filled_rung_is_put_back():
         world.fill(world.markets[0], buy=True)
         await trio.sleep(30)
         assert sent(world) == ["publish", "cancel", "publish"]
-        assert (
-            sum(item.offer.max_assets for item in world.takeable() if item.offer.buy) == 2000 * ONE
-        )
+        assert depth(world, buy=True) == 2000 * ONE
         world.fill(world.markets[0], buy=True, percent=1)
         await trio.sleep(1500)
         assert len(sent(world)) == 3
@@ -108,22 +107,24 @@ async def test_per_book_with_one_rung_a_side_is_accepted():
 
 
 @simulated
-async def test_rungs_that_would_cross_a_stranger_are_left_out_until_it_goes():
+async def test_rungs_that_would_cross_a_stranger_move_clear_of_it_until_it_goes():
     world = sandbox()
     world.post_stranger(world.markets[0], buy=False, rate_bps=470)
     await trio.sleep(4)
     async with quoting(world) as process:
-        assert process.events.named("ladder.published")[0].fields["left_out"] == 2
-        await trio.sleep(300)
-        assert len(world.takeable()) == 10
+        assert process.events.named("ladder.published")[0].fields["moved"] == 2
+        assert 470 < rates_bps(world, buy=True)[0] < 485
+        assert depth(world, buy=True) == 2000 * ONE
+        await trio.sleep(330)
+        assert 430 <= rates_bps(world, buy=True)[0] < 440
+        assert sent(world) == ["publish", "cancel", "publish"]
 
 
 @simulated
 async def test_markets_share_the_total_cap_and_settle_without_churn():
     caps = {"targetMarketExposureAssets": 4000 * ONE, "maximumTotalExposureAssets": 6000 * ONE}
     async with quoting(world := sandbox(markets=2, ladder=caps), wait=600):
-        buys = sum(item.offer.max_assets for item in world.takeable() if item.offer.buy)
-        assert 2950 * ONE < buys < 3000 * ONE
+        assert 2950 * ONE < depth(world, buy=True) < 3000 * ONE
         assert sent(world) == ["publish", "publish"]
 
 

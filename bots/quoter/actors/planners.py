@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
-from attrs import define, evolve
+from attrs import define, evolve, field
 
-from botkit import Actor, Address, Mailbox, emit
-from botkit.abi import short
+from botkit import Actor, Address, Gauge, Health, Mailbox, emit
+from botkit.abi import short, to_hex
 from bots.quoter.ledger import Ledger
 from bots.quoter.policies import (
     Book,
@@ -20,16 +20,17 @@ from bots.quoter.policies import (
     Quote,
     Snapshot,
     generate,
-    plan_bootstrap,
-    plan_ladder,
 )
-from bots.quoter.policies.bootstrap import reached
-from bots.quoter.policies.decision import Slot, obstacle, plan_strays
+from bots.quoter.policies.bootstrap import decide_bootstrap, reached
+from bots.quoter.policies.decision import Decision, Outlook, Slot, obstacle, plan_strays
+from bots.quoter.policies.ladder_plan import decide_ladder
+from bots.quoter.policies.readiness import Gap, gaps, shortfalls
 from bots.quoter.policies.state import SlotId
+from bots.quoter.policies.targets import target_bps
 
 S = TypeVar("S", LadderSettings, BootstrapSettings)
 
-_Policy = Callable[[Snapshot, int], Plan | None]  # of a snapshot and a target rate
+_Policy = Callable[[Snapshot, int], Decision]  # of a snapshot and a target rate
 
 
 @define(kw_only=True)
@@ -38,6 +39,8 @@ class _Planner(Actor[Snapshot], Generic[S]):
 
     The snapshot goes on to the `following` planner in the same way. `configured` is every strategy
     in every market, this planner's or not; any other tree of the bot's is withdrawn.
+
+    It is not ready while one of its entries falls short of its settings.
     """
 
     mailbox = Mailbox(1, overflow="drop_oldest")
@@ -48,14 +51,33 @@ class _Planner(Actor[Snapshot], Generic[S]):
     configured: Collection[SlotId]
     publisher: Address[Plan] | None = None
     following: Address[Snapshot] | None = None
+    outlooks: dict[SlotId, Outlook] = field(factory=dict, init=False)
+    """How each entry stood when it was last planned."""
+    _gaps: dict[Gap, int] = field(factory=dict, init=False)
+    _shortfalls: dict[SlotId, str] = field(factory=dict, init=False)
+    _reported: dict[SlotId, str] = field(factory=dict, init=False)
 
     async def receive(self, snapshot: Snapshot) -> None:
         assert self.publisher
-        for plan in self.plans(snapshot):
+        plans = list(self.plans(snapshot))
+        self._gaps = gaps(self.outlooks, snapshot, self._gaps)
+        self._shortfalls = shortfalls(self.outlooks, self._gaps, snapshot.time)
+        self._report_limits()
+        for plan in plans:
             await self.publisher.send(plan)
             snapshot = snapshot.after(plan)
         if self.following:
             await self.following.send(snapshot)
+
+    def health(self) -> Health:
+        for (strategy, market_id), reason in self._shortfalls.items():
+            return Health(f"cannot quote its {strategy} in {short(market_id)} in full: {reason}")
+        return Health()
+
+    def gauges(self) -> Iterator[Gauge]:
+        for slot in self.outlooks:
+            about, where = "1 while it falls short of its settings", _labels(slot)
+            yield Gauge("quoter_shortfall", about, int(slot in self._shortfalls), where)
 
     def plans(self, snapshot: Snapshot) -> Iterator[Plan]:
         """The withdrawal of any strays, and then one plan for each entry, even if it is to rest."""
@@ -63,7 +85,9 @@ class _Planner(Actor[Snapshot], Generic[S]):
             yield withdrawal
             snapshot = snapshot.after(withdrawal)
         for settings in self.entries:
-            plan = self._plan(settings, snapshot) or Slot(settings, snapshot).rest()
+            decision = self._decide(settings, snapshot)
+            self.outlooks[settings.slot] = decision.outlook
+            plan = decision.plan or Slot(settings, snapshot).rest()
             yield plan
             snapshot = snapshot.after(plan)
 
@@ -73,29 +97,56 @@ class _Planner(Actor[Snapshot], Generic[S]):
         It is asked with an empty `view.book`, and again with the real one if that answer calls for
         new offers, so keep it a pure function.
         """
-        rate = settings.target_rate.hardcoded_rate_bps or view.reference_rate_bps
+        rate = target_bps(settings, view)
         assert rate is not None
         return rate
 
-    def _plan(self, settings: S, snapshot: Snapshot) -> Plan | None:
+    def _decide(self, settings: S, snapshot: Snapshot) -> Decision:
         market_id = settings.market_id
         if reason := obstacle(snapshot, market_id, settings.limits):
-            return Slot(settings, snapshot).withdraw(reason)
+            return Decision(Slot(settings, snapshot).withdraw(reason))
         if snapshot.markets[market_id].stale:
-            return None
+            return Decision(None)
         policy = self._policy(settings, snapshot)
 
         def revise(book: Book) -> Plan | None:
             view = evolve(snapshot.markets[market_id], book=book)
             with_book = evolve(snapshot, markets={**snapshot.markets, market_id: view})
-            return policy(with_book, self.target_bps(settings, view))
+            return policy(with_book, self.target_bps(settings, view)).plan
 
         # A book only ever takes offers away. What rests without one needs none read.
-        plan = policy(snapshot, self.target_bps(settings, snapshot.markets[market_id]))
-        return evolve(plan, revise=revise) if plan and plan.tree else plan
+        decision = policy(snapshot, self.target_bps(settings, snapshot.markets[market_id]))
+        if decision.plan and decision.plan.tree:
+            return evolve(decision, plan=evolve(decision.plan, revise=revise))
+        return decision
+
+    def _report_limits(self) -> None:
+        """Says what limits each entry, whenever that changes."""
+        for slot, outlook in self.outlooks.items():
+            strategy, market_id = slot
+            reason = self._shortfalls.get(slot) or outlook.notice or ""
+            name = f"the {strategy} in {short(market_id)}"
+            if reason and reason != self._reported.get(slot):
+                message = f"{name} is limited: {reason}"
+                ready = slot not in self._shortfalls
+                emit(
+                    "quotes.limited",
+                    message,
+                    "warning",
+                    market=market_id,
+                    reason=reason,
+                    ready=ready,
+                )
+            elif not reason and self._reported.get(slot) and outlook.sides:
+                emit("quotes.restored", f"{name} is no longer limited", market=market_id)
+            self._reported[slot] = reason
 
     def _policy(self, settings: S, snapshot: Snapshot) -> _Policy:
         raise NotImplementedError
+
+
+def _labels(slot: SlotId) -> dict[str, str]:
+    return {"strategy": slot[0], "market": to_hex(slot[1])}
 
 
 class Planner(_Planner[LadderSettings]):
@@ -112,7 +163,7 @@ class Planner(_Planner[LadderSettings]):
         return generate(settings, centre_bps, capacities, bootstrap_rate_bps)
 
     def _policy(self, settings: LadderSettings, snapshot: Snapshot) -> _Policy:
-        return lambda state, target: plan_ladder(settings, state, self.maker, target, self.design)
+        return lambda state, target: decide_ladder(settings, state, self.maker, target, self.design)
 
 
 @define(kw_only=True)
@@ -127,5 +178,5 @@ class BootstrapPlanner(_Planner[BootstrapSettings]):
         if not done and reached(settings, snapshot.markets[market_id].credit):
             self.ledger.note_reached(market_id, settings.credit_target)
             emit("bootstrap.reached", f"{short(market_id)} has its credit", market=market_id)
-        plan = partial(plan_bootstrap, settings, reached_before=done)
-        return lambda state, target: plan(state, self.maker, target)
+        decide = partial(decide_bootstrap, settings, reached_before=done)
+        return lambda state, target: decide(state, self.maker, target)

@@ -134,7 +134,7 @@ class Publisher(Actor[Plan | CarryOut]):
             return None
         try:
             if plan.replaces:  # with no cancel of its own, the book has only just been read
-                book = await self.api.book(plan.market_id)
+                book = await self._books.read(plan)
         except Outage as outage:
             return Suspend.of(plan, str(outage))
         state = await round_.state_after_the_cancel()

@@ -1,19 +1,24 @@
 """The actor that reads a snapshot every cycle."""
 
 from collections.abc import Iterator
+from math import inf
 from typing import Self
 
 import trio
 from attrs import define, field, frozen
 
 from botkit import Gauge, Health, Mailbox, Outage, emit
-from botkit.abi import short, to_hex
+from botkit.abi import short
 from botkit.reads import Reader, Refresh
+from bots.quoter.actors.gauges import gauges
 from bots.quoter.actors.inspector import SetupFailed
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.policies import Plan, Snapshot
-from bots.quoter.policies.capacity import exposure
-from bots.quoter.policies.decision import MATURED, obstacle
+from bots.quoter.policies.readiness import market_problem, unquoted_markets
+from bots.quoter.policies.refills import next_refill_at
+
+_SHORTEST_PAUSE_SECONDS = 1  # so that nothing that stays due can make the reader spin
+_EARLY_SECONDS = 0.01  # a sleep may end a rounding error short of its deadline
 
 
 @frozen
@@ -33,7 +38,9 @@ class Suspend(Refresh):
 class MarketReader(Reader[Snapshot]):
     """Reads a snapshot of the maker's markets every cycle and sends it to the planners.
 
-    It reads early when offers are about to expire, or a suspended market is due for a probe.
+    It reads early on a `Refresh`, as offers expire, and when a side that had to wait may be
+    refilled. Those readings are quick ones, of the chain alone, and put off no whole cycle. It also
+    reads early, and in full, when a suspended market is due for a probe.
     """
 
     mailbox = Mailbox()  # no `Suspend` may be dropped
@@ -42,6 +49,7 @@ class MarketReader(Reader[Snapshot]):
 
     source: SnapshotSource
     _cycle_seconds: float = field(init=False)
+    _cycle_due_at: float = field(default=-inf, init=False)  # -inf unless the last one succeeded
     _latest: Snapshot | None = field(default=None, init=False)
     _unquoted: dict[bytes, str] = field(factory=dict, init=False)
 
@@ -51,6 +59,9 @@ class MarketReader(Reader[Snapshot]):
     async def receive(self, message: Refresh) -> None:
         if isinstance(message, Suspend):
             self.source.suspensions.add((message.strategy, message.market_id), message.reason)
+            self._cycle_due_at = -inf  # if the whole API is down, a whole cycle will find that out
+        else:
+            self.source.wake()
         await super().receive(message)
 
     async def run(self) -> None:
@@ -67,7 +78,15 @@ class MarketReader(Reader[Snapshot]):
             raise Outage(str(failure)) from None
 
     async def read(self) -> Snapshot:
-        snapshot = self._latest = await self.source.read()
+        due_at = min(self._cycle_due_at, self.source.suspensions.next_probe_at())
+        if trio.current_time() < due_at - _EARLY_SECONDS:
+            snapshot = await self.source.read(quick=True)
+        else:
+            early = self.subscriber.send if self._cycle_due_at > -inf else None
+            self._cycle_due_at = -inf
+            snapshot = await self.source.read(early=early)
+            self._cycle_due_at = trio.current_time() + self._cycle_seconds
+        self._latest = snapshot
         # Readiness is judged by the interval, and must allow for a cycle that waits for its pace.
         self.interval_seconds = max(self._cycle_seconds, self.source.groups_interval_seconds)
         message = f"read block {snapshot.block_number}"
@@ -78,30 +97,24 @@ class MarketReader(Reader[Snapshot]):
     def pause(self, reading: Snapshot) -> float:
         due = [standing.publication.expiry + 1 - reading.time for standing in reading.standings]
         due.append(self.source.config.maker.lifetime_seconds + 1)  # a tree planned from this one
-        probe = self.source.suspensions.next_probe_at() - trio.current_time()
-        return min(self._cycle_seconds, max(1, min([probe, *due])))
+        if refill_at := next_refill_at(self.source.config.entries, reading):
+            due.append(refill_at - reading.time)
+        now = trio.current_time()
+        probe = self.source.suspensions.next_probe_at() - now
+        return max(0, min(self._cycle_due_at - now, max(_SHORTEST_PAUSE_SECONDS, min(probe, *due))))
 
     def health(self) -> Health:
         health = super().health()
-        for market_id, reason in self._unquoted.items():
-            if reason != MATURED and not health.problem:
-                return Health(f"cannot quote {short(market_id)}: {reason}", health.data_time)
-        return health
+        problem = health.problem or market_problem(self.source.config.entries, self._unquoted)
+        return Health(problem, health.data_time)
 
     def gauges(self) -> Iterator[Gauge]:
-        if not (snapshot := self._latest):
-            return
-        for market_id, view in snapshot.markets.items():
-            where = {"market": to_hex(market_id)}
-            used = exposure(snapshot, market_id).market
-            yield Gauge("quoter_exposure_units", "Credit plus unfilled buys", used, where)
-            yield Gauge("quoter_credit_units", "Credit held", view.credit, where)
+        if self._latest:
+            yield from gauges(self.source.config, self._latest)
 
     def _report_unquoted(self, snapshot: Snapshot) -> None:
-        before, self._unquoted = self._unquoted, {}
-        for entry in self.source.config.entries:
-            if reason := obstacle(snapshot, entry.market_id, entry.limits):
-                self._unquoted.setdefault(entry.market_id, reason)
+        before = self._unquoted
+        self._unquoted = unquoted_markets(self.source.config.entries, snapshot)
         for market_id, reason in self._unquoted.items():
             if before.get(market_id) != reason:
                 message = f"{short(market_id)} is not quoted: {reason}"

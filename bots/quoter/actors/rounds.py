@@ -37,7 +37,7 @@ class Round:
         await self._read.wait()
         counted = {standing.publication.key for standing in self._snapshot.standings}
         newer = (
-            Standing(publication, tuple(group.cap for group in publication.groups))
+            Standing.untouched(publication)
             for publication in self.ledger.all()
             if publication.key not in self._known_before and publication.key not in counted
         )

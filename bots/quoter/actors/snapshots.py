@@ -1,6 +1,7 @@
 """Turns the chain, the API and the reference rate into one `Snapshot`."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from math import inf
 from typing import Self
@@ -21,18 +22,27 @@ from bots.quoter.ledger import Ledger
 from bots.quoter.policies import MarketView, Snapshot
 from bots.quoter.policies.checks import Listing, listing_problem
 from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS, SlotId
-from bots.quoter.policies.usage import LISTINGS_EVERY_SECONDS, groups_interval_seconds
+from bots.quoter.policies.targets import target_rates, with_bootstrap_rates
+from bots.quoter.policies.usage import (
+    FLOOR_EVERY_SECONDS,
+    LISTINGS_EVERY_SECONDS,
+    groups_interval_seconds,
+)
 
 _RECHECK_SECONDS = 5  # how often the chain is read while a cycle waits for another provider
 _STRAGGLER_SECONDS = 1  # once a cycle has failed, the others still get this long to say "no"
 _PROBES_PER_CYCLE = 4
+_FLOOR_WAIT_SECONDS = 5
+
+Deliver = Callable[[Snapshot], Awaitable[None]]
 
 
 @define
 class _Cycle:
     """What one cycle has learned from the providers beside the node."""
 
-    probing: Collection[SlotId]
+    probing: Collection[SlotId] = ()
+    quick: bool = False
     rate_bps: int | None = None
     rate_outage: Outage | None = None
     bookless: set[bytes] = field(factory=set)
@@ -58,7 +68,10 @@ class SnapshotSource:
     _groups_read_at: float = field(default=-inf, init=False)
     _listings: Mapping[bytes, Listing] = field(factory=dict, init=False)
     _listings_read_at: float = field(default=-inf, init=False)
+    _floor_read_at: float = field(default=-inf, init=False)
     _reported_stretch: bool = field(default=False, init=False)
+    _is_woken: bool = field(default=False, init=False)
+    _stir: trio.Event = field(factory=trio.Event, init=False)  # ends a wait between two looks
 
     @classmethod
     def of(cls, config: Config, clients: Clients, ledger: Ledger) -> Self:
@@ -68,25 +81,40 @@ class SnapshotSource:
         suspensions = Suspensions(config.setup.stale_after_seconds)
         return cls(config, inspector, clients.api, discovery, ledger, suspensions)
 
-    async def read(self) -> Snapshot:
-        """A whole cycle. Raises an `Outage`, `SetupFailed`, or a `Halt` once that is confirmed."""
-        cycle = _Cycle(probing=self.suspensions.due()[:_PROBES_PER_CYCLE])
+    def wake(self) -> None:
+        """Say that the chain has changed, so that a cycle under way looks at it again."""
+        self._is_woken = True
+        self._stir.set()
+
+    async def read(self, *, quick: bool = False, early: Deliver | None = None) -> Snapshot:
+        """One cycle. Raises an `Outage`, `SetupFailed`, or a `Halt` once that is confirmed.
+
+        A `quick` one asks nothing of the API, and makes do with a recent reference rate. If a
+        whole one is woken while it waits for those, `early` gets a quick one's snapshot meanwhile.
+        Both go by what the last whole cycle learned, so that must have succeeded.
+        """
+        probing = () if quick else self.suspensions.due()[:_PROBES_PER_CYCLE]
+        cycle = _Cycle(probing, quick)
         self.ledger.notice_lost_publishes()
         unknown_before = self.ledger.unknown_keys()
-        snapshot = await self._read_side_by_side(cycle)
+        snapshot = await self._read_side_by_side(cycle, None if quick else early)
         if self.ledger.unknown_keys() != unknown_before:  # the chain has yet to be asked of those
             snapshot = await self.inspector.read_chain()
         self.ledger.prune(snapshot.time)
-        return self._with_troubles(snapshot, cycle)
+        return self._complete(snapshot, cycle)
 
-    async def _read_side_by_side(self, cycle: _Cycle) -> Snapshot:
+    async def _read_side_by_side(self, cycle: _Cycle, early: Deliver | None) -> Snapshot:
         others_done, snapshots = trio.Event(), list[Snapshot]()
 
         async def watch_chain() -> None:
             while not (snapshots and others_done.is_set()):
+                was_woken, self._is_woken, self._stir = self._is_woken, False, trio.Event()
                 snapshots[:] = [await self.inspector.read_chain()]
-                with trio.move_on_after(_RECHECK_SECONDS):
-                    await others_done.wait()
+                if early and was_woken and not (others_done.is_set() or cycle.outage):
+                    await self._deliver_early(snapshots[0], early)
+                if not others_done.is_set():
+                    with trio.move_on_after(_RECHECK_SECONDS):
+                        await self._stir.wait()
 
         async def attempt(read: Callable[[], Awaitable[None]]) -> None:
             try:
@@ -101,14 +129,22 @@ class SnapshotSource:
         async with trio.open_nursery() as everything:
             everything.start_soon(attempt, watch_chain)
             async with trio.open_nursery() as others:
-                others.start_soon(attempt, self._read_api)
+                if not cycle.quick:
+                    others.start_soon(attempt, self._read_api)
                 others.start_soon(attempt, partial(self._read_rate, cycle))
                 for _, market_id in cycle.probing:
                     others.start_soon(self._probe_book, market_id, cycle)
             others_done.set()
+            self._stir.set()
         if failure := cycle.setup_failure or cycle.outage:
             raise failure
         return snapshots[0]
+
+    async def _deliver_early(self, snapshot: Snapshot, early: Deliver) -> None:
+        reference = self.inspector.reference
+        rate_bps = reference.recent() if reference else None
+        if rate_bps or not reference:
+            await early(self._complete(snapshot, _Cycle(rate_bps=rate_bps)))
 
     async def _read_api(self) -> None:
         # The logs come first: they tell a cancelled tree from a live one, and the API does not.
@@ -123,6 +159,11 @@ class SnapshotSource:
         if began_at - self._listings_read_at >= LISTINGS_EVERY_SECONDS:
             self._listings = await self.api.listings(self.config.quoted_markets)
             self._listings_read_at = began_at
+        if began_at - self._floor_read_at >= FLOOR_EVERY_SECONDS:
+            self._floor_read_at = began_at
+            # It is advisory: the first refusal of an offer gives the floor too.
+            with trio.move_on_after(_FLOOR_WAIT_SECONDS), suppress(Outage):
+                await self.api.read_floor(self.config.contracts.loan_asset_address)
 
     def _report_stretch(self) -> None:
         wanted, allowed = self.config.cycle_seconds(), self.groups_interval_seconds
@@ -136,8 +177,9 @@ class SnapshotSource:
 
     async def _read_rate(self, cycle: _Cycle) -> None:
         try:
-            if self.inspector.reference:
-                cycle.rate_bps = await self.inspector.read_rate()
+            if reference := self.inspector.reference:
+                recent = reference.recent() if cycle.quick else None
+                cycle.rate_bps = recent or await self.inspector.read_rate()
         except Outage as outage:
             cycle.rate_outage = outage
 
@@ -148,6 +190,19 @@ class SnapshotSource:
                 await self.api.book(market_id)
         except Outage:
             cycle.bookless.add(market_id)
+
+    def _complete(self, snapshot: Snapshot, cycle: _Cycle) -> Snapshot:
+        """The chain's snapshot, with what the other providers and the settings add to it."""
+        config, ledger = self.config, self.ledger
+        snapshot = evolve(self._with_troubles(snapshot, cycle), floor_assets=self.api.floor.assets)
+        for market_id, rate_bps in target_rates(config.entries, snapshot).items():
+            ledger.note_target(market_id, rate_bps)
+        reached = {
+            entry.market_id
+            for entry in config.bootstrap
+            if ledger.has_reached(entry.market_id, entry.credit_target)
+        }
+        return with_bootstrap_rates(snapshot, config.entries, reached)
 
     def _with_troubles(self, snapshot: Snapshot, cycle: _Cycle) -> Snapshot:
         quotable = {
@@ -162,8 +217,7 @@ class SnapshotSource:
         views = dict(snapshot.markets)
         for entry in self.config.entries:
             if (market_id := entry.market_id) in quotable:
-                slot = entry.limits.strategy, market_id
-                views[market_id] = self._judge(slot, views[market_id], cycle)
+                views[market_id] = self._judge(entry.slot, views[market_id], cycle)
         return evolve(snapshot, markets=views)
 
     def _judge(self, slot: SlotId, view: MarketView, cycle: _Cycle) -> MarketView:

@@ -5,14 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from attrs import frozen
+from attrs import field, frozen
 
+from botkit import now
 from botkit.abi import checksummed, from_hex, to_hex
 from botkit.reads import HttpClient, ProviderError
+from bots.quoter.clients.floor import SizeFloor
 from bots.quoter.midnight import payload
-from bots.quoter.midnight.contracts import CHAIN_ID
-from bots.quoter.midnight.ticks import MAX_TICK
-from bots.quoter.midnight.trees import Item, Tree
+from bots.quoter.midnight.deployments import BASE, RATIFIERS, RatifierKind
+from bots.quoter.midnight.proofs import Proof
+from bots.quoter.midnight.rates import best_tick
+from bots.quoter.midnight.ticks import MAX_TICK, WAD, price, up
+from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies import Book, Group, Publication
 from bots.quoter.policies.checks import Listing
 from bots.quoter.policies.usage import GROUPS_PER_PAGE, MARKETS_PER_LISTING
@@ -47,22 +51,31 @@ class ListedGroup:
 
 @frozen
 class MorphoApi:
-    """The routes that one maker uses."""
+    """The routes that one maker uses. `floor` has what they have said of the least offer."""
 
     http: HttpClient
     maker: bytes
+    chain_id: int = BASE.chain_id
+    floor: SizeFloor = field(factory=SizeFloor, init=False)
 
     async def offer_groups(self) -> list[ListedGroup]:
         """All of the maker's groups that the API knows, or `ProviderError`; never some of them."""
         path = f"/users/{checksummed(self.maker)}/offer-groups"
         return await self._pages(path, {"limit": GROUPS_PER_PAGE}, _listed_group, "offer-groups")
 
-    async def book(self, market_id: bytes) -> Book:
-        """The best offers of everyone but the maker, whose own the journal knows better."""
+    async def book(self, market_id: bytes, dust_assets: int = 0) -> Book:
+        """The best offers of everyone but the maker, whose own the journal knows better.
+
+        Those that have less than `dust_assets` left to take are passed over.
+        """
 
         def ticks(json: Any) -> list[int]:
-            offers = (row["offer"] for row in _rows(json))
-            return [_tick(o) for o in offers if from_hex(o["maker"], 20) != self.maker]
+            offers = (
+                (_book_tick(row), _whole(row["units"]))
+                for row in _rows(json)
+                if from_hex(row["offer"]["maker"], 20) != self.maker
+            )
+            return [tick for tick, units in offers if up(units * price(tick), WAD) >= dust_assets]
 
         path = f"{_PREFIX}/books/{to_hex(market_id)}/{{}}/takeable-offers"
         bids = await self.http.read(path.format("bids"), ticks, label="takeable-offers")
@@ -83,10 +96,16 @@ class MorphoApi:
 
     async def broken_rules(self, tree: Tree) -> list[str]:
         """The rules that a tree breaks. It goes unsigned: whoever sees a signature can take it."""
-        unsigned = payload.encode([Item(offer) for offer in tree.offers])
-        body = {"chain_id": CHAIN_ID, "payload": to_hex(unsigned)}
+        body = {"chain_id": self.chain_id, "payload": to_hex(payload.encode(tree.drafts()))}
         path = f"{_PREFIX}/mempool/validate"
-        return await self.http.read(path, _rules, body=body, label="validate")
+        rules, issues = await self.http.read(path, _issues, body=body, label="validate")
+        self.floor.note_refusal(issues, tree.offers[0].market.loan_token)
+        return rules
+
+    async def read_floor(self, loan_token: bytes) -> None:
+        """Have `floor` take in the API's rules. May raise `ProviderError`."""
+        rules = await self._pages("/mempool/rules", {"limit": 100}, lambda row: row, "rules")
+        self.floor.note_rules(rules, self.chain_id, loan_token)
 
     async def _pages(
         self, path: str, params: Mapping[str, str | int], parse: Callable[[Any], T], label: str
@@ -94,7 +113,7 @@ class MorphoApi:
         rows, cursors = list[T](), list[str]()
         while len(cursors) < _MOST_PAGES:
             query = {
-                "chain_ids": CHAIN_ID,
+                "chain_ids": self.chain_id,
                 **params,
                 **({"cursor": cursors[-1]} if cursors else {}),
             }
@@ -133,6 +152,21 @@ def _tick(offer: Any) -> int:
     return tick
 
 
+def _is_by_rate(offer: Any) -> bool:
+    return RATIFIERS.get(from_hex(offer["ratifier"], 20)) is RatifierKind.RATE
+
+
+def _book_tick(row: Any) -> int:
+    """A Rate offer's is worked out from its rate, since the tick that is reported may be old."""
+    if not _is_by_rate(offer := row["offer"]):
+        return _tick(offer)
+    proof = Proof.decode(RatifierKind.RATE, from_hex(row["ratifier_data"]))
+    if not proof or proof.rate is None:
+        raise ValueError("a Rate offer without its rate")
+    seconds_left = _whole(offer["market"]["maturity"]) - int(now())
+    return max(0, best_tick(proof.rate, seconds_left, 4, buy=offer["buy"] is not False))
+
+
 def _terms(json: Any) -> tuple[bytes, bytes, int]:
     market_id = from_hex(json["market_id"], 32)
     loan_token = from_hex(json["loan_token"], 20)
@@ -141,10 +175,13 @@ def _terms(json: Any) -> tuple[bytes, bytes, int]:
 
 def _listed_group(json: Any) -> ListedGroup:
     offers, assets = _rows(json, "offers"), _whole(json["max_assets"])
+    buy, ticks = offers[0]["buy"] is not False, tuple(map(_tick, offers))
+    if buy and any(map(_is_by_rate, offers)):  # the taker picks the tick, so assume the worst
+        ticks = (0,) if assets else (MAX_TICK,)
     group = Group(
         from_hex(json["id"], 32),
-        buy=offers[0]["buy"] is not False,
-        ticks=tuple(map(_tick, offers)),
+        buy=buy,
+        ticks=ticks,
         cap=assets or _whole(json["max_units"]),
         in_units=not assets,
     )
@@ -153,7 +190,10 @@ def _listed_group(json: Any) -> ListedGroup:
     return ListedGroup(group, markets, loan_token, max(_whole(o["expiry"]) for o in offers))
 
 
-def _rules(json: Any) -> list[str]:
-    # Only a rule's name is kept, and only if it looks like one: bodies never reach a log.
-    names = (issue["rule"] for issue in _rows(json["data"], "issues"))
-    return sorted({name if re.fullmatch("[a-z_]{1,40}", name) else "unnamed" for name in names})
+def _issues(json: Any) -> tuple[list[str], list[Any]]:
+    """The names of the broken rules, and the issues as they are."""
+    issues = _rows(json["data"], "issues")
+    # A name is kept only if it looks like one: bodies never reach a log.
+    names = (issue["rule"] for issue in issues)
+    rules = {name if re.fullmatch("[a-z_]{1,40}", name) else "unnamed" for name in names}
+    return sorted(rules), issues

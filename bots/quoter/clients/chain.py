@@ -11,8 +11,10 @@ from bots.quoter.config import Essentials
 from bots.quoter.ledger import Ledger
 from bots.quoter.midnight.contracts import Ratifier
 from bots.quoter.midnight.market import Market, MarketState, Position
-from bots.quoter.policies import MarketView, Snapshot, Standing
+from bots.quoter.policies import MarketView, Publication, Snapshot, Standing
 from bots.quoter.policies.checks import UNANSWERED, Facts, Unanswered
+from bots.quoter.policies.controls import DAY_SECONDS
+from bots.quoter.policies.state import RecentFill, SlotId, Wallet
 
 T = TypeVar("T")
 
@@ -89,13 +91,16 @@ class ChainReader:
                 if market
             }
             credit = sum(max(view.credit, view.last_exposure) for view in views.values())
+            wallet = Wallet(ether.value, balance.value or 0, allowance.value or 0)
             outcome = Snapshot(
                 block_number=head.number,
                 time=head.timestamp,
-                cash=min(balance.value or 0, allowance.value or 0),
+                cash=min(wallet.balance, wallet.allowance),
                 markets=views,
                 standings=counted,
+                wallet=wallet,
             )
+            outcome = self._with_records(outcome)
         facts = Facts(
             ether_wei=_answered(ether),
             allowance=_answered(allowance),
@@ -105,6 +110,30 @@ class ChainReader:
             credit=credit,
         )
         return Reading(head, facts, outcome)
+
+    def _with_records(self, snapshot: Snapshot) -> Snapshot:
+        """Adds the risk controls, and as much of the ledger's history as the policies need."""
+        ledger, guards = self.ledger, self.config.guards
+        latest = dict[SlotId, Publication]()
+        for tree in sorted(ledger.all(), key=lambda tree: (tree.serial, tree.expiry)):
+            if tree.kind in ("ladder", "bootstrap"):
+                latest[tree.kind, tree.markets[0]] = tree
+        fills, gas_spent_wei = list[RecentFill](), 0
+        if periods := [breaker.period_seconds for breaker in guards.fill_breakers.values()]:
+            fills = [
+                RecentFill(fill.time, fill.market_id, fill.buy, fill.units)
+                for fill in ledger.fills_since(snapshot.time - max(periods))
+            ]
+        if guards.daily_gas_budget_wei:
+            costs = ledger.gas_since(snapshot.time - DAY_SECONDS)
+            gas_spent_wei = sum(cost.fee_wei for cost in costs)
+        return evolve(
+            snapshot,
+            latest_trees=latest,
+            guards=guards,
+            fills=tuple(fills),
+            gas_spent_wei=gas_spent_wei,
+        )
 
     def _markets(self, asked: Mapping[bytes, Answer[Market | None]]) -> dict[bytes, Market | None]:
         """The terms of each market that has been answered for; None if Midnight has no such."""
@@ -127,9 +156,12 @@ class ChainReader:
     ) -> MarketView:
         here = [standing for standing in standings if market.id in standing.publication.markets]
         if state and position and not any(standing.stale for standing in here):
+            accrued = position.accrued(state.loss_factor, market.maturity, head.timestamp)
             view = MarketView(
                 market=market,
-                credit=position.accrued(state.loss_factor, market.maturity, head.timestamp).credit,
+                credit=accrued.credit,
+                pending_fee=accrued.pending_fee,
+                loss_factor=state.loss_factor,
                 tick_spacing=max(1, state.tick_spacing),
                 continuous_fee=state.continuous_fee,
             )

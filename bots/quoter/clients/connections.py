@@ -55,7 +55,7 @@ async def open_api(
         headers={"x-api-key": apis.morpho_api_key} if apis.morpho_api_key else {},
         max_age_seconds=OLDEST_REPLY_SECONDS,
     ) as http:
-        yield MorphoApi(http, config.maker.address)
+        yield MorphoApi(http, config.maker.address, config.chain.id)
 
 
 def _client(config: Essentials, retry: RetryPolicy | None) -> partial[HttpClient]:

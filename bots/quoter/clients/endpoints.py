@@ -10,7 +10,8 @@ from bots.quoter.clients.chain import OLDEST_HEAD_SECONDS
 from bots.quoter.clients.mempool import Mempool, publications
 from bots.quoter.config import Config
 from bots.quoter.midnight import blue
-from bots.quoter.midnight.contracts import SETTER
+from bots.quoter.midnight.contracts import Ratifier
+from bots.quoter.midnight.deployments import DEPLOYMENTS
 from bots.quoter.policies.checks import Check
 
 _Trial = Callable[[Block], Awaitable[object]]
@@ -42,19 +43,22 @@ async def check_node(rpc: Rpc, config: Config) -> Check:
         f"eth_getLogs for the last {maker.lifetime_seconds} s": old_logs,
         "eth_sendRawTransaction": lambda head: _offer_nothing(rpc),
     }
-    if maker.ratifier == SETTER:  # every other transaction has a fixed gas limit
+    if not Ratifier(maker.ratifier, maker.address).needs_signature:
+        # Every transaction but a ratification has a fixed gas limit.
         trials["eth_estimateGas"] = read(
             lambda batch: batch.request("eth_estimateGas", [transfer], str)
         )
     return await _check(rpc, trials)
 
 
-async def check_archive(rpc: Rpc, market_id: bytes) -> Check:
+async def check_archive(rpc: Rpc, market_id: bytes, window_seconds: int) -> Check:
     async def old_state(head: Block) -> None:
-        then = await rpc.block_at(head.timestamp - blue.WINDOW_SECONDS)
+        then = await rpc.block_at(head.timestamp - window_seconds)
         await _read(rpc, lambda batch: batch.try_call(blue.totals(market_id)))(then)
 
-    return await _check(rpc, {"eth_call at a block six hours old": old_state})
+    return await _check(
+        rpc, {f"eth_call at a block {window_seconds / 3600:g} hours old": old_state}
+    )
 
 
 def _read(rpc: Rpc, ask: Callable[[Batch], object]) -> _Trial:
@@ -94,7 +98,8 @@ async def _check(rpc: Rpc, trials: Mapping[str, _Trial]) -> Check:
     detail = "; ".join(f"{method}: {error}" for method, error in errors.items())
     if all(map(_may_pass, errors.values())):
         return Check(rpc.name, "unavailable", detail, "check its URL, or try again when it is back")
-    return Check(rpc.name, "failed", detail, f"use an endpoint on Base with {', '.join(errors)}")
+    remedy = f"use an endpoint on {DEPLOYMENTS[rpc.chain_id].name} with {', '.join(errors)}"
+    return Check(rpc.name, "failed", detail, remedy)
 
 
 def _may_pass(error: ProviderError) -> bool:

@@ -1,4 +1,4 @@
-"""Reads the six-hour average rate of a Blue market from an archive node."""
+"""Reads the average rate of a Blue market from an archive node."""
 
 from attrs import define, field
 
@@ -24,7 +24,14 @@ class ReferenceRate:
     rpc: Rpc
     market_id: bytes
     loan_token: bytes
+    window_seconds: int
     _last: tuple[float, int] | None = field(default=None, init=False)
+
+    def recent(self) -> int | None:
+        """The last reading, if it will do for a cycle that must not wait for a new one."""
+        if self._last and now() - self._last[0] < 2 * RATE_EVERY_SECONDS:
+            return self._last[1]
+        return None
 
     async def read(self) -> int:
         """In bps. Raises an `Outage` if there is none to trust now, or `WrongReference`."""
@@ -32,7 +39,7 @@ class ReferenceRate:
             return self._last[1]
         head = await self.rpc.head()
         latest = await self._checkpoint(head, head)
-        window_start = await self.rpc.block_at(head.timestamp - blue.WINDOW_SECONDS)
+        window_start = await self.rpc.block_at(head.timestamp - self.window_seconds)
         start = await self._checkpoint(window_start, head)
         try:
             self._last = now(), blue.average_rate_bps(start, latest, int(now()))
@@ -46,7 +53,7 @@ class ReferenceRate:
         totals = batch.try_call(blue.totals(self.market_id))
         await batch.send()
         if not (params.value and totals.value and totals.value.supply_shares):
-            raise WrongReference("the Blue market is empty, or was six hours ago", head)
+            raise WrongReference("the Blue market is empty, or was when the window began", head)
         if params.value.loan_token != self.loan_token:
             raise WrongReference("the Blue market lends another token", head)
         batch = self.rpc.batch(block)
@@ -59,5 +66,6 @@ class ReferenceRate:
 def reference_rate(config: Config, archive: Rpc | None) -> ReferenceRate | None:
     """The rate that a config follows, or None if every rate is hardcoded."""
     if archive and (market_id := config.markets.reference_market_id):
-        return ReferenceRate(archive, market_id, config.contracts.loan_asset_address)
+        token, window_seconds = config.contracts.loan_asset_address, config.markets.lookback_seconds
+        return ReferenceRate(archive, market_id, token, window_seconds)
     return None

@@ -10,8 +10,11 @@ from botkit.ops import Invocation
 from bots.quoter.config import NO_KEY, Config
 from bots.quoter.display import draw, offer_rows
 from bots.quoter.midnight.market import Market
-from bots.quoter.policies import MarketView, Snapshot, plan_ladder
+from bots.quoter.policies import MarketView, Snapshot
 from bots.quoter.policies.decision import obstacle
+from bots.quoter.policies.ladder_plan import decide_ladder
+from bots.quoter.policies.settings import Entry, TargetRate
+from bots.quoter.policies.targets import with_bootstrap_rates
 
 _UNLIMITED = 2**127
 
@@ -21,7 +24,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--rate", type=_whole, metavar="BPS", help="the target rate (default: the hardcoded one)")
     about = "loan tokens in the wallet, in raw units (default: plenty)"
     add("--balance", type=_whole, default=_UNLIMITED, metavar="ASSETS", help=about)
-    about = "credit in each market, in raw units (default: enough for the sells' budget)"
+    about = "credit in each market, in raw units (default: as many as the sells' budget)"
     add("--credit", type=_whole, metavar="UNITS", help=about)
     add("--days", type=_whole, default=30, help="days to maturity (default: 30)")
 
@@ -30,6 +33,11 @@ def _whole(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 39):
         raise ArgumentTypeError("must be a whole number in plain digits")
     return int(text)
+
+
+def _at(entry: Entry, rate_bps: int | None) -> Entry:
+    """The entry, following the rate that was given in place of its own."""
+    return entry if rate_bps is None else evolve(entry, target_rate=TargetRate())
 
 
 def plan(call: Invocation[Config]) -> int:
@@ -44,23 +52,27 @@ def plan(call: Invocation[Config]) -> int:
             credit=entry.lower_rate_budget_assets if args.credit is None else args.credit,
             tick_spacing=4,
             continuous_fee=0,
+            reference_rate_bps=args.rate,
         )
         for entry in config.ladder
     }
     snapshot = Snapshot(block_number=0, time=0, cash=args.balance, markets=views)
+    snapshot = with_bootstrap_rates(snapshot, [_at(entry, args.rate) for entry in config.entries])
     for entry in config.ladder:
         if (
             rate := entry.target_rate.hardcoded_rate_bps if args.rate is None else args.rate
         ) is None:
             raise ConfigError("--rate: is required, since a ladder follows the variable rate")
-        planned = plan_ladder(entry, snapshot, config.maker, rate)
+        decision = decide_ladder(entry, snapshot, config.maker, rate)
+        planned, outlook = decision.plan, decision.outlook
         heading = f"Market {short(entry.market_id)} at {rate} bps, {args.days} days from maturity"
         if planned and planned.standing:
             rows = offer_rows(planned.standing, terms.maturity)
-            lines = [heading, *draw(rows, token), ""]
+            lines = [heading, *draw(rows, token), *filter(None, [outlook.notice]), ""]
             snapshot = snapshot.after(planned)
         else:
-            why = obstacle(snapshot, entry.market_id, entry.limits) or "no rung can be funded"
+            why = obstacle(snapshot, entry.market_id, entry.limits) or outlook.problem
+            why = why or "no rung can be funded"
             rows, lines = [], [f"{heading}: no offers, as {why}"]
         call.printer.result("ladder.planned", lines, market=entry.market_id, offers=rows)
     return 0

@@ -1,6 +1,7 @@
 """`setup-check`: every check, with the remedy for each failure."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 
 import trio
 from attrs import asdict
@@ -16,9 +17,11 @@ from bots.quoter.clients.discovery import Discovery
 from bots.quoter.clients.endpoints import check_archive, check_node
 from bots.quoter.clients.rate import WrongReference, reference_rate
 from bots.quoter.clients.signers import load_signer
+from bots.quoter.commands.quotes_check import quotes_checks
 from bots.quoter.config import Config
+from bots.quoter.config.differences import differences
 from bots.quoter.ledger import Ledger, open_ledger
-from bots.quoter.midnight.contracts import SETTER
+from bots.quoter.midnight.contracts import Ratifier
 from bots.quoter.policies.checks import (
     Check,
     account_checks,
@@ -53,6 +56,7 @@ def _report(call: Invocation[Config], checks: Sequence[Check], *, passed: bool) 
     usage = _usage(call.config)
     archive = f", {usage.archive_calls:,} to the archive" if usage.archive_calls else ""
     remedies = [f"  {check.name}: {check.remedy}" for check in checks if check.remedy]
+    ignored, differing = call.config.ignored, list(differences(call.config))
     lines = [
         "Every check passed." if passed else "The quoter is not ready.",
         "",
@@ -60,21 +64,30 @@ def _report(call: Invocation[Config], checks: Sequence[Check], *, passed: bool) 
         "",
         f"A day without fills takes about {usage.node_calls:,} calls to the node{archive}"
         f" and {usage.api_requests:,} requests to the API.",
+        *(["", f"These settings have no effect here: {', '.join(ignored)}."] if ignored else []),
+        *(["", "Unlike in Morpho's quoter 1.0:"] if differing else []),
+        *(f"  {item.settings}: {item.here}; there, {item.there}" for item in differing),
         *(["", "What to do:", *remedies] if remedies else []),
     ]
-    fields = {"checks": [asdict(check) for check in checks], "per_day": asdict(usage)}
+    fields = {
+        "checks": [asdict(check) for check in checks],
+        "per_day": asdict(usage),
+        "ignored": ignored,
+        "differences": [asdict(item) for item in differing],
+    }
     call.printer.result(
         "setup.checked", lines, "info" if passed else "error", passed=passed, **fields
     )
 
 
 def _usage(config: Config) -> DailyUsage:
+    ratifier = Ratifier(config.maker.ratifier, config.maker.address)
     return daily_usage(
         config.entries,
         allowed_markets=len(config.markets.allowlist),
         cycle_seconds=config.cycle_seconds(),
         lifetime_seconds=config.maker.lifetime_seconds,
-        transactions_per_tree=2 if config.maker.ratifier == SETTER else 1,
+        transactions_per_tree=1 if ratifier.needs_signature else 2,
     )
 
 
@@ -120,13 +133,20 @@ async def _run(config: Config, clients: Clients, ledger: Ledger) -> list[Check]:
         discovery.note_listed(await clients.api.offer_groups())
         return [offers_check(await chain.snapshot())]
 
+    async def quotes() -> Iterable[Check]:
+        with suppress(Outage):  # validation gives the floor too
+            await clients.api.read_floor(config.contracts.loan_asset_address)
+        rate_bps = rate.recent() if rate else None
+        return await quotes_checks(config, clients.api, await chain.snapshot(), rate_bps)
+
     return [
         *[await check_node(endpoint, config) for endpoint in clients.rpc.endpoints()],
-        *([await check_archive(rate.rpc, rate.market_id)] if rate else []),
+        *([await check_archive(rate.rpc, rate.market_id, rate.window_seconds)] if rate else []),
         *await _attempt(account, *_ON_CHAIN),
         *await _attempt(books, "books"),
-        *await _attempt(reference, "reference"),
         *await _attempt(offers, "offers"),
+        *await _attempt(reference, "reference"),
+        *await _attempt(quotes, "quotes"),
         Check("position-health", "not-required", "sells are reduce-only, so it never borrows"),
     ]
 

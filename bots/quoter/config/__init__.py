@@ -1,6 +1,5 @@
 """The quoter's settings. Keys and variables are those of Morpho's own quoter."""
 
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -8,20 +7,47 @@ from typing import TypeVar
 from attrs import asdict, evolve, field, fields, frozen, make_class
 
 from botkit import config, emit
-from botkit.chain import GWEI, FeePolicy, SignerSettings
-from botkit.config import Bytes32, ConfigError, EthAddress, Secret, Url, rule, setting
+from botkit.chain import FeePolicy
+from botkit.config import ConfigError, rule, setting
 from botkit.ops import essentials
-from bots.quoter.config.chain import ChainSettings, Contracts
+from bots.quoter.config.chain import ChainSettings, Contracts, misplaced_contracts
+from bots.quoter.config.sections import (
+    Apis,
+    EssentialSetup,
+    Identity,
+    Markets,
+    Monitoring,
+    Setup,
+    unused_settings,
+)
 from bots.quoter.midnight.contracts import Midnight
+from bots.quoter.midnight.deployments import DEPLOYMENTS, RATIFIERS
 from bots.quoter.policies import BootstrapSettings, LadderSettings, Maker
 from bots.quoter.policies.checks import Expected
-from bots.quoter.policies.settings import Problems
-from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS, SlotId
+from bots.quoter.policies.controls import Guards, Problems
+from bots.quoter.policies.settings import BOOTSTRAP_LOOP_SECONDS, Entry, SlotId
+
+__all__ = [
+    "NO_KEY",
+    "STRATEGIES",
+    "Apis",
+    "ChainSettings",
+    "Config",
+    "Contracts",
+    "EssentialSetup",
+    "Essentials",
+    "Identity",
+    "Markets",
+    "Monitoring",
+    "Setup",
+    "TransactionCaps",
+    "load",
+    "load_essentials",
+]
 
 S = TypeVar("S")
 
 STRATEGIES = ("ladder", "bootstrap")
-_BOOTSTRAP_CYCLE_SECONDS = 60
 NO_KEY = {"QUOTER_READONLY": "true"}
 _CHOOSES = {
     "MAKER_PRIVATE_KEY": "private-key",
@@ -31,79 +57,16 @@ _CHOOSES = {
 
 
 @frozen(kw_only=True)
-class Identity(SignerSettings):
-    """The maker and its signer, under the names that Morpho's quoter gives them."""
+class TransactionCaps:
+    """The most that a publish or a ratification may take. None is no cap. A cancel has none.
 
-    signer_address: EthAddress = setting(env="MAKER_ADDRESS", alias="maker_address")
-    private_key: Secret | None = setting(None, env="MAKER_PRIVATE_KEY", alias="maker_private_key")
-    readonly: bool = setting(False, env="QUOTER_READONLY")
+    `spend_wei` bounds one transaction's gas times its greatest fee.
+    """
 
-    @property
-    def maker_address(self) -> bytes:
-        return self.address
-
-    @property
-    def methods(self) -> list[str]:
-        return [] if self.readonly else super().methods
-
-
-@frozen(kw_only=True)
-class Apis:
-    morpho_base_url: Url = setting(env="MORPHO_API_BASE_URL")
-    morpho_api_key: Secret | None = setting(None, env="MORPHO_API_KEY")
-    router_base_url: Secret | None = setting(None, env="ROUTER_API_BASE_URL")
-
-    @rule
-    def _key_fits_a_header(self) -> Problems:
-        if self.morpho_api_key and not re.fullmatch("[!-~]+", self.morpho_api_key.reveal()):
-            yield "morphoApiKey", "must be in ASCII, without spaces"
-
-
-@frozen(kw_only=True)
-class Markets:
-    allowlist: tuple[Bytes32, ...] = setting(env="MARKET_IDS")
-    v0_offer_group_ids: tuple[Bytes32, ...] = setting((), env="V0_OFFER_GROUP_IDS")
-    reference_market_id: Bytes32 | None = setting(None, env="REFERENCE_MARKET_ID")
-
-    @rule
-    def _ids_are_unique(self) -> Problems:
-        if not 0 < len(set(self.allowlist)) == len(self.allowlist) <= 100:
-            yield "allowlist", "must name from 1 to 100 markets, each once"
-        if len(set(self.v0_offer_group_ids)) < len(self.v0_offer_group_ids):
-            yield "v0OfferGroupIds", "must name each group once"
-
-
-@frozen(kw_only=True)
-class EssentialSetup:
-    """The part of `setup` that bears on finding and cancelling offers."""
-
-    request_timeout_ms: int = setting(10_000, env="REQUEST_TIMEOUT_MS", least=1, most=120_000)
-    transaction_receipt_timeout_ms: int = setting(
-        180_000, env="TRANSACTION_RECEIPT_TIMEOUT_MS", least=1, most=900_000
-    )
-    offer_lifetime_seconds: int = setting(
-        3600, env="OFFER_LIFETIME_SECONDS", least=SHORTEST_LIFETIME_SECONDS, most=31_536_000
-    )
-    maximum_fee_per_gas_wei: int = setting(100 * GWEI, env="MAXIMUM_FEE_PER_GAS_WEI", least=2)
-
-    @property
-    def receipt_timeout_seconds(self) -> float:
-        return self.transaction_receipt_timeout_ms / 1000
-
-
-@frozen(kw_only=True)
-class Setup(EssentialSetup):
-    native_reserve_wei: int = setting(env="NATIVE_RESERVE_WEI", least=0)
-    maximum_lend_exposure_assets: int = setting(env="MAXIMUM_LEND_EXPOSURE_ASSETS", least=0)
-    stale_after_seconds: int = setting(0, env="STALE_AFTER_SECONDS", least=0, most=86_400)
-
-
-@frozen(kw_only=True)
-class Monitoring:
-    heartbeat_url: Url | None = setting(None, env="HEARTBEAT_URL")
-    betterstack_heartbeat_url: Url | None = setting(None, env="BETTERSTACK_HEARTBEAT_URL")
-    betterstack_source_token: Secret | None = setting(None, env="BETTERSTACK_SOURCE_TOKEN")
-    betterstack_ingesting_host: Secret | None = setting(None, env="BETTERSTACK_INGESTING_HOST")
+    spend_wei: int | None = None
+    publication_gas: int | None = None
+    publication_data_bytes: int | None = None
+    ratification_gas: int | None = None
 
 
 @frozen(kw_only=True)
@@ -128,14 +91,22 @@ class Essentials:
 
     @property
     def fees(self) -> FeePolicy:
-        return FeePolicy(ceiling_wei=self.setup.maximum_fee_per_gas_wei)
+        return FeePolicy(ceiling_wei=self.setup.fee_ceiling_wei)
+
+    @property
+    def caps(self) -> TransactionCaps:
+        return TransactionCaps()
+
+    @property
+    def guards(self) -> Guards:
+        return Guards()
 
     @property
     def allowlist(self) -> tuple[bytes, ...]:
         return self.markets.allowlist if self.markets else ()
 
     @property
-    def entries(self) -> list[LadderSettings | BootstrapSettings]:
+    def entries(self) -> list[Entry]:
         return []
 
     @property
@@ -156,9 +127,29 @@ class Config(Essentials):
     @property
     def fees(self) -> FeePolicy:
         return FeePolicy(
-            ceiling_wei=self.setup.maximum_fee_per_gas_wei,
+            ceiling_wei=self.setup.fee_ceiling_wei,
             reserve_wei=self.setup.native_reserve_wei,
             reserve_cancels=len(self.entries),
+        )
+
+    @property
+    def caps(self) -> TransactionCaps:
+        return TransactionCaps(
+            spend_wei=self.setup.max_transaction_spend_wei,
+            publication_gas=self.setup.max_publication_gas,
+            publication_data_bytes=self.setup.max_publication_data_bytes,
+            ratification_gas=self.setup.max_ratification_gas,
+        )
+
+    @property
+    def guards(self) -> Guards:
+        return Guards(
+            accepted_loss_factors=self.markets.accepted_loss_factor,
+            fill_breakers={
+                entry.market_id: entry.fill_breaker for entry in self.ladder if entry.fill_breaker
+            },
+            max_continuous_fee=self.setup.max_continuous_fee_cap,
+            daily_gas_budget_wei=self.setup.daily_gas_budget_wei,
         )
 
     @property
@@ -172,18 +163,18 @@ class Config(Essentials):
         )
 
     @property
-    def entries(self) -> list[LadderSettings | BootstrapSettings]:
+    def entries(self) -> list[Entry]:
         return [*self.ladder, *self.bootstrap]
 
     @property
     def slots(self) -> frozenset[SlotId]:
-        return frozenset((entry.limits.strategy, entry.market_id) for entry in self.entries)
+        return frozenset(entry.slot for entry in self.entries)
 
     def cycle_seconds(self, strategies: Collection[str] = STRATEGIES) -> int:
         """The time between two cycles: the shortest that an entry of these strategies asks for."""
         asked = [entry.loop_interval_seconds for entry in self.ladder if "ladder" in strategies]
         if not asked or (self.bootstrap and "bootstrap" in strategies):
-            asked.append(_BOOTSTRAP_CYCLE_SECONDS)
+            asked.append(BOOTSTRAP_LOOP_SECONDS)
         return min(asked)
 
     @property
@@ -193,12 +184,21 @@ class Config(Essentials):
     @property
     def ignored(self) -> list[str]:
         """The settings of Morpho's quoter that are given, and that this one does not act on."""
-        given = {
-            "ROUTER_API_BASE_URL": self.apis.router_base_url,
-            "BETTERSTACK_SOURCE_TOKEN": self.monitoring.betterstack_source_token,
-            "BETTERSTACK_INGESTING_HOST": self.monitoring.betterstack_ingesting_host,
-        }
-        return [name for name, value in given.items() if value]
+        variables = [*unused_settings(self.apis), *unused_settings(self.monitoring)]
+        return [
+            *(variable for _, variable in variables),
+            *(f"setup.{key}" for key, _ in unused_settings(self.setup)),
+            *(
+                f"ladder[{index}].bookCrossedCooldownSeconds"
+                for index, entry in enumerate(self.ladder)
+                if entry.book_crossed_cooldown_seconds is not None
+            ),
+        ]
+
+    @rule
+    def _contracts_are_the_chains(self) -> Problems:
+        if self.chain.id in DEPLOYMENTS and self.contracts.ratifier_address in RATIFIERS:
+            yield from misplaced_contracts(self.chain, self.contracts)
 
     @rule
     def _entries_name_allowed_markets(self) -> Problems:

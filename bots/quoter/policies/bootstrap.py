@@ -2,10 +2,17 @@
 
 from attrs import evolve
 
-from bots.quoter.policies.capacity import Exposure, affordable, exposure
-from bots.quoter.policies.decision import Slot, obstacle
+from bots.quoter.policies.capacity import (
+    CROWDED_OUT,
+    Exposure,
+    affordable,
+    is_crowded_out,
+)
+from bots.quoter.policies.decision import Decision, Draft, Outlook, Slot, obstacle
 from bots.quoter.policies.ladder import CLEARANCE_BPS
 from bots.quoter.policies.pricing import Level, Window
+from bots.quoter.policies.refills import refill
+from bots.quoter.policies.risk import FEE_ABOVE_CAP, maturity_premium_bps, side_barred
 from bots.quoter.policies.settings import BootstrapSettings
 from bots.quoter.policies.state import Maker, Plan, Snapshot
 
@@ -14,8 +21,11 @@ def reached(settings: BootstrapSettings, credit: int) -> bool:
     return credit >= settings.credit_target - settings.acceptance_assets
 
 
-def bootstrap_rate(settings: BootstrapSettings, rate_bps: int) -> int:
-    return max(settings.minimum_rate_bps, min(rate_bps, settings.maximum_rate_bps))
+def bootstrap_rate(settings: BootstrapSettings, target_bps: int, seconds_left: int) -> int | None:
+    """The target with its premiums, or None if that is outside the rate bounds."""
+    premium_bps = maturity_premium_bps(settings.maturity_premium, seconds_left)
+    rate_bps = target_bps + settings.premium_bps + premium_bps
+    return rate_bps if settings.minimum_rate_bps <= rate_bps <= settings.maximum_rate_bps else None
 
 
 def bootstrap_assets(settings: BootstrapSettings, credit: int, used: Exposure) -> int:
@@ -33,7 +43,8 @@ def clear_of(
         return rate_bps, tick
     if lowest_sell <= allowed.lowest:
         return None
-    rate_bps = bootstrap_rate(settings, allowed.rate_bps(lowest_sell) + CLEARANCE_BPS)
+    clear_bps = allowed.rate_bps(lowest_sell) + CLEARANCE_BPS
+    rate_bps = max(settings.minimum_rate_bps, min(clear_bps, settings.maximum_rate_bps))
     if (tick := allowed.tick(rate_bps, buy=True)) < lowest_sell:
         return rate_bps, tick
     tick = (lowest_sell - 1) // allowed.spacing * allowed.spacing
@@ -49,26 +60,71 @@ def plan_bootstrap(
     reached_before: bool,
 ) -> Plan | None:
     """What to do about one market's bootstrap offer, or None to rest."""
-    slot = Slot(settings, snapshot)
-    credit = snapshot.markets[settings.market_id].credit
+    decision = decide_bootstrap(
+        settings, snapshot, maker, target_bps, reached_before=reached_before
+    )
+    return decision.plan
+
+
+def decide_bootstrap(
+    settings: BootstrapSettings,
+    snapshot: Snapshot,
+    maker: Maker,
+    target_bps: int,
+    *,
+    reached_before: bool,
+) -> Decision:
+    """As `plan_bootstrap`, with the outlook."""
+    slot, market_id = Slot(settings, snapshot), settings.market_id
+    credit = snapshot.markets[market_id].credit
+
+    def stand_down(reason: str, *, intended: bool = False) -> Decision:
+        outlook = Outlook(notice=reason) if intended else Outlook(problem=reason)
+        return Decision(slot.withdraw(reason), outlook)
+
     if reached(settings, credit) or (reached_before and not settings.auto_refill):
-        return slot.withdraw("the credit target is reached")
-    if reason := obstacle(snapshot, settings.market_id, settings.limits):
-        return slot.withdraw(reason)
-    rate_bps = bootstrap_rate(settings, target_bps + settings.premium_bps)
+        return Decision(slot.withdraw("the credit target is reached"))
+    if reason := obstacle(snapshot, market_id, settings.limits):
+        return Decision(slot.withdraw(reason))
+    if reason := side_barred(snapshot, market_id, buy=True):
+        return stand_down(reason, intended=reason == FEE_ABOVE_CAP)
+    rate_bps = bootstrap_rate(settings, target_bps, snapshot.seconds_left(market_id))
+    if rate_bps is None:
+        return stand_down("its rate is outside the rate bounds")
     if not (priced := clear_of(settings, rate_bps, slot.book.lowest_sell, slot.allowed)):
-        return slot.withdraw("every rate within the bounds would cross a sell")
-    rate_bps, tick = priced
-    used = exposure(slot.others, settings.market_id)
-    used = evolve(used, cash=min(used.cash, affordable(used.room(settings.limits), tick, 1)))
-    if not (assets := bootstrap_assets(settings, credit, used)):
-        return slot.withdraw("there is no cash or room under the caps")
-    reason = "nothing is live"
-    if live := slot.live:
-        have, (live_tick,) = live[0].assets(buy=True), live[0].ticks(buy=True)
+        return stand_down("every rate within the bounds would cross a sell")
+    if settings.offer_size < snapshot.floor_assets:
+        return stand_down(f"offerSize is under the API's size floor of {snapshot.floor_assets:,}")
+    return _decide_size(slot, settings, maker, *priced)
+
+
+def _decide_size(
+    slot: Slot, settings: BootstrapSettings, maker: Maker, rate_bps: int, tick: int
+) -> Decision:
+    snapshot, used = slot.snapshot, slot.used
+    credit = snapshot.markets[settings.market_id].credit
+    claim = refill(settings, snapshot, buy=True)
+    cash = min(used.cash, affordable(used.room(settings.limits), tick, 1))
+    assets = bootstrap_assets(settings, credit, evolve(used, cash=cash))
+    if claim.withheld_assets:
+        assets = min(assets, slot.live[0].assets(buy=True) if slot.live else 0)
+    wanted = min(settings.offer_size, settings.credit_target - credit)
+    crowded_out = is_crowded_out(snapshot, used, settings, wanted)
+    outlook = Outlook(problem=CROWDED_OUT if crowded_out else None)
+    must = may = None
+    if slot.live:
+        live = slot.live[0]
+        have, (live_tick,) = live.assets(buy=True), live.ticks(buy=True)
         # A rate that moves without changing the price, or a dust fill, is not worth the gas.
-        reason = slot.stale(live[0].publication.centre_bps if live_tick == tick else rate_bps) or ""
-        if not reason and abs(assets - have) * 4 < max(assets, have):
-            return None
-    reason = reason or "its size is off by a quarter or more"
-    return slot.publish(reason, [Level(True, tick, assets)], rate_bps, maker)
+        must = slot.stale(live.publication.centre_bps if live_tick == tick else rate_bps)
+        if have > assets and 4 * (have - assets) >= have:
+            must = must or "there is cash or room under the caps for a quarter less"
+        elif 4 * (assets - have) >= assets and claim.is_due:
+            may = "there is room for a quarter more"
+    fundable = assets >= max(1, snapshot.floor_assets)
+    draft = Draft(
+        levels=[Level(True, tick, assets, rate_bps)] if fundable else [],
+        centre_bps=rate_bps,
+        buys=claim.history_after(grows=bool(may)),
+    )
+    return slot.decide(draft, maker, outlook, must=must, may=may)

@@ -1,10 +1,12 @@
 """How much the maker can still offer."""
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from bots.quoter.midnight.ticks import WAD, price
-from bots.quoter.policies.settings import Limits
+from bots.quoter.policies.settings import Entry, Limits
 from bots.quoter.policies.state import Snapshot
+
+CROWDED_OUT = "matured credit fills the total cap; redeem it, or take its market off the allowlist"
 
 
 @frozen
@@ -50,15 +52,19 @@ def exposure(snapshot: Snapshot, market_id: bytes) -> Exposure:
 
 
 def affordable(units: int, lowest_tick: int, offers: int) -> int:
-    """Assets which, spread over `offers` at this tick or above, buy no more than `units`.
-
-    A millionth is held back, since each fill rounds in the maker's favour and a ladder that sat
-    exactly at its cap would have to be replaced after every one.
-    """
-    return max(0, (units - units // 10**6) * price(lowest_tick) // WAD - 2 * offers)
+    """Assets which, spread over `offers` at this tick or above, buy no more than `units`."""
+    return max(0, units * price(lowest_tick) // WAD - offers)
 
 
 def capacities(
     credit: int, used: Exposure, limits: Limits, lowest_tick: int, offers: int
 ) -> Capacities:
     return Capacities(credit, min(used.cash, affordable(used.room(limits), lowest_tick, offers)))
+
+
+def is_crowded_out(snapshot: Snapshot, used: Exposure, settings: Entry, wanted: int) -> bool:
+    """Whether matured credit takes room under the total cap that `wanted` buys would have used."""
+    matured = sum(snapshot.matured_credit().values())
+    redeemed = evolve(used, total=used.total - matured)
+    now, then = (min(wanted, used.cash, held.room(settings.limits)) for held in (used, redeemed))
+    return then - now >= settings.dust_assets

@@ -1,29 +1,61 @@
-"""Whether live offers may stay. Each replacement costs gas, so it needs a reason."""
+"""What every strategy's decision shares. Each replacement costs gas, so it needs a reason."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
+from functools import cached_property
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
-from botkit.abi import keccak
-from bots.quoter.policies.capacity import Capacities, capacities, exposure
-from bots.quoter.policies.ladder import Quote, centre, generate
-from bots.quoter.policies.pricing import Level, Window, build_tree, levels, window
-from bots.quoter.policies.settings import BootstrapSettings, LadderSettings, Limits, Strategy
-from bots.quoter.policies.spread import crosses, uncrossed, with_own
+from bots.quoter.policies.capacity import Exposure, exposure
+from bots.quoter.policies.pricing import Level, Window, build_tree, window
+from bots.quoter.policies.risk import GAS_BUDGET_SPENT, gas_budget_is_spent, side_barred
+from bots.quoter.policies.settings import Entry, LadderSettings, Limits, SlotId, Strategy
+from bots.quoter.policies.spread import crosses, with_own
 from bots.quoter.policies.state import (
     SHORTEST_LIFETIME_SECONDS,
     Book,
     Maker,
+    Omissions,
     Plan,
     Publication,
-    SlotId,
+    SideHistory,
     Snapshot,
     Standing,
 )
 
 MATURED = "it has matured, or will within five minutes"
 
-Design = Callable[[LadderSettings, int, Capacities, int | None], Quote]
+
+@frozen(kw_only=True)
+class Draft:
+    """What a strategy would publish now."""
+
+    levels: Sequence[Level]
+    centre_bps: int
+    skew_bps: int = 0
+    sells: SideHistory = field(factory=SideHistory)
+    buys: SideHistory = field(factory=SideHistory)
+    omissions: Omissions = field(factory=Omissions)
+
+
+@frozen(kw_only=True)
+class Outlook:
+    """How a strategy stands in one market.
+
+    It should have offers on these `sides`, each given as whether it buys. A `problem` keeps it from
+    quoting as configured. A `notice` is of something that limits it as intended, or only a little.
+    """
+
+    sides: frozenset[bool] = frozenset()
+    problem: str | None = None
+    notice: str | None = None
+
+
+@frozen
+class Decision:
+    """A plan, or None to rest, and the outlook that goes with it."""
+
+    plan: Plan | None
+    outlook: Outlook = Outlook()
 
 
 def obstacle(snapshot: Snapshot, market_id: bytes, limits: Limits) -> str | None:
@@ -51,12 +83,18 @@ def fault(
     used = exposure(others, market_id)
     book = with_own(book or Book(), [standing, *snapshot.in_market(market_id)])
     sides = [(tick, buy) for buy in (False, True) for tick in standing.ticks(buy=buy)]
+    for buy in {buy for _, buy in sides}:
+        if reason := side_barred(snapshot, market_id, buy=buy):
+            return reason
     if tree.fee_cap != view.continuous_fee:
         return "the continuous fee changed"
     if standing.assets(buy=True) > used.cash:
         return "its buys are more than the cash left for them"
     if standing.units_to_buy > used.room(limits):
         return "its buys would breach an exposure cap"
+    # A cap in assets is a little more than the credit behind it, which is not worth a replacement.
+    if standing.units(buy=False) > view.credit and all(group.in_units for group in tree.groups):
+        return "its sells are more than the credit"
     if any(tick % view.spacing for tick, _ in sides):
         return "the tick spacing changed"
     if any(crosses(book, tick, buy=buy) for tick, buy in sides):
@@ -68,23 +106,28 @@ def fault(
 class Slot:
     """One strategy in one market: the steps that every strategy's plan shares."""
 
-    settings: LadderSettings | BootstrapSettings
+    settings: Entry
     snapshot: Snapshot
 
     @property
     def kind(self) -> Strategy:
         return self.settings.limits.strategy
 
-    @property
+    @cached_property
     def live(self) -> list[Standing]:
         """Its trees that have anything left. One that is filled to the brim needs no cancel."""
         return [s for s in self.snapshot.of(self.kind, self.settings.market_id) if any(s.left)]
 
-    @property
+    @cached_property
     def others(self) -> Snapshot:
         return self.snapshot.without(self.kind, self.settings.market_id)
 
-    @property
+    @cached_property
+    def used(self) -> Exposure:
+        """What credit and every other tree take up."""
+        return exposure(self.others, self.settings.market_id)
+
+    @cached_property
     def allowed(self) -> Window:
         market_id = self.settings.market_id
         spacing = self.snapshot.markets[market_id].spacing
@@ -105,7 +148,7 @@ class Slot:
             return "more than one tree is live"
         if tree.published_in is None or not standing.ratified:
             return "it was never published, or was cancelled from outside"
-        if tree.settings_hash != self._settings_hash:
+        if tree.settings_hash != self.settings.fingerprint:
             return "the settings changed"
         if tree.centre_bps != centre_bps:
             return f"the rate moved from {tree.centre_bps} to {centre_bps} bps"
@@ -117,14 +160,26 @@ class Slot:
     def withdraw(self, reason: str) -> Plan | None:
         return self._plan(reason) if self.live else None
 
-    def publish(
-        self, reason: str, wanted: Sequence[Level], centre_bps: int, maker: Maker, left_out: int = 0
-    ) -> Plan | None:
-        if not wanted:
-            return self.withdraw(reason)
-        settings, view = self.settings, self.snapshot.markets[self.settings.market_id]
+    def decide(
+        self, draft: Draft, maker: Maker, outlook: Outlook, *, must: str | None, may: str | None
+    ) -> Decision:
+        """Publish the draft if there is a reason, and gas for it.
+
+        `must` is why the live tree cannot stay, and `may` is why the draft would be better.
+        """
+        outlook = evolve(outlook, sides=frozenset(level.buy for level in draft.levels))
+        reason = must or may if self.live else "nothing is live"
+        if reason and draft.levels:
+            if not gas_budget_is_spent(self.snapshot):
+                return Decision(self._publish(reason, draft, maker), outlook)
+            outlook = evolve(outlook, problem=GAS_BUDGET_SPENT)
+        return Decision(self.withdraw(must) if must else None, outlook)
+
+    def _publish(self, reason: str, draft: Draft, maker: Maker) -> Plan:
+        settings, snapshot = self.settings, self.snapshot
+        view, last = snapshot.markets[settings.market_id], snapshot.last(settings.slot)
         per_book = isinstance(settings, LadderSettings) and settings.group_mode == "per-book"
-        tree, groups = build_tree(wanted, maker, view, self.snapshot.time, per_book=per_book)
+        tree, groups = build_tree(draft.levels, maker, view, snapshot.time, per_book=per_book)
         publication = Publication(
             key=tree.root,
             kind=self.kind,
@@ -132,18 +187,22 @@ class Slot:
             groups=groups,
             expiry=tree.offers[0].expiry,
             ratifier=maker.ratifier,
-            centre_bps=centre_bps,
+            centre_bps=draft.centre_bps,
             fee_cap=view.continuous_fee,
-            settings_hash=self._settings_hash,
+            settings_hash=settings.fingerprint,
+            skew_bps=draft.skew_bps,
+            serial=last.publication.serial + 1 if last else 1,
+            sells=draft.sells,
+            buys=draft.buys,
         )
-        plan = self._plan(reason)
         return evolve(
-            plan, publication=publication, tree=tree, limits=settings.limits, left_out=left_out
+            self._plan(reason),
+            publication=publication,
+            tree=tree,
+            limits=settings.limits,
+            omissions=draft.omissions,
+            dust_assets=settings.dust_assets,
         )
-
-    @property
-    def _settings_hash(self) -> bytes:
-        return keccak(repr(self.settings).encode())[:8]
 
     def _plan(self, reason: str) -> Plan:
         market_id = self.settings.market_id
@@ -161,56 +220,3 @@ def plan_strays(snapshot: Snapshot, configured: Container[SlotId]) -> Plan | Non
         and not any((tree.kind, market_id) in configured for market_id in tree.markets)
     )
     return Plan("stray", b"", "no setting accounts for them", (), strays) if strays else None
-
-
-def ladder_capacities(settings: LadderSettings, snapshot: Snapshot, centre_bps: int) -> Capacities:
-    """What a ladder around this centre can offer, in place of the live one."""
-    slot, rungs = Slot(settings, snapshot), settings.rung_count
-    outermost = max(0, centre_bps + settings.offset_bps(rungs - 1))
-    used = exposure(slot.others, settings.market_id)
-    credit = snapshot.markets[settings.market_id].credit
-    return capacities(credit, used, settings.limits, slot.allowed.tick(outermost, buy=True), rungs)
-
-
-def plan_ladder(
-    settings: LadderSettings,
-    snapshot: Snapshot,
-    maker: Maker,
-    target_bps: int,
-    design: Design = generate,
-) -> Plan | None:
-    """What to do about one market's ladder, or None to rest."""
-    slot = Slot(settings, snapshot)
-    if reason := obstacle(snapshot, settings.market_id, settings.limits):
-        return slot.withdraw(reason)
-    live = slot.live
-    centre_bps = centre(settings, target_bps, live[-1].publication.centre_bps if live else None)
-    bootstraps = [
-        standing for standing in snapshot.of("bootstrap", settings.market_id) if any(standing.left)
-    ]
-    bootstrap_rate = max((standing.publication.centre_bps for standing in bootstraps), default=None)
-    room = ladder_capacities(settings, snapshot, centre_bps)
-    quote = design(settings, centre_bps, room, bootstrap_rate)
-    full = levels(quote, slot.allowed, with_own(Book(), bootstraps).highest_buy)
-    wanted = uncrossed(full, slot.book)
-    reason = "nothing is live"
-    if live:
-        reason = slot.stale(centre_bps) or _misfit(live[0], wanted, full, settings)
-    left_out = len(full) - len(wanted)
-    return slot.publish(reason, wanted, centre_bps, maker, left_out) if reason else None
-
-
-def _misfit(
-    live: Standing, wanted: Sequence[Level], full: Sequence[Level], settings: LadderSettings
-) -> str | None:
-    """A stranger who crosses a live ladder costs no gas: it may be any size between the two."""
-    for buy, side in ((False, "sells"), (True, "buys")):
-        least, most = (
-            sum(level.assets for level in rungs if level.buy == buy) for rungs in (wanted, full)
-        )
-        have = live.assets(buy=buy)
-        if least - have >= settings.minimum_offer_assets:
-            return f"there is room for more {side}"
-        if have - most >= settings.minimum_offer_assets:
-            return f"the {side} are more than the maker can back"
-    return None

@@ -1,9 +1,9 @@
 """The ladder's rates and sizes."""
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
 from bots.quoter.policies.capacity import Capacities
-from bots.quoter.policies.settings import LadderSettings
+from bots.quoter.policies.settings import LadderSettings, Limits
 
 CLEARANCE_BPS = 10  # between a bootstrap buy and the sells
 
@@ -16,11 +16,13 @@ class Rung:
 
 @frozen
 class Quote:
-    """Each side is innermost first."""
+    """Each side is innermost first. It counts the rungs dropped for being out of bounds."""
 
     centre_bps: int
     sells: tuple[Rung, ...]
     buys: tuple[Rung, ...]
+    dropped_sells: int = field(default=0, eq=False)
+    dropped_buys: int = field(default=0, eq=False)
 
 
 def centre(settings: LadderSettings, target_bps: int, live_bps: int | None) -> int:
@@ -53,16 +55,32 @@ def generate(
         rungs = []
         for rung, assets in enumerate(sizes(settings, _least(*caps))):
             rate = _least(centre_bps + direction * settings.offset_bps(rung), ceiling_bps)
-            rate = max(settings.minimum_rate_bps, min(rate, settings.maximum_rate_bps))
             rungs.append(Rung(rate, assets))
         return tuple(rungs)
 
     under_bootstrap = None if bootstrap_rate_bps is None else bootstrap_rate_bps - CLEARANCE_BPS
     caps = settings.target_market_exposure_assets, settings.maximum_total_exposure_assets
-    return Quote(
+    quote = Quote(
         centre_bps,
         sells=side(-1, under_bootstrap, settings.lower_rate_budget_assets, capacities.sell),
         buys=side(+1, None, settings.higher_rate_budget_assets, capacities.buy, *caps),
+    )
+    return within_bounds(quote, settings.limits)
+
+
+def within_bounds(quote: Quote, limits: Limits) -> Quote:
+    """The quote less the rungs outside the rate bounds. Their sizes go to no other rung."""
+    least, most = limits.minimum_rate_bps, limits.maximum_rate_bps
+    sells, buys = (
+        tuple(rung for rung in side if least <= rung.rate_bps <= most)
+        for side in (quote.sells, quote.buys)
+    )
+    return evolve(
+        quote,
+        sells=sells,
+        buys=buys,
+        dropped_sells=quote.dropped_sells + len(quote.sells) - len(sells),
+        dropped_buys=quote.dropped_buys + len(quote.buys) - len(buys),
     )
 
 

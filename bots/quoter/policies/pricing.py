@@ -1,9 +1,8 @@
 """From rates to ticks, and from ticks to a tree of offers."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from botkit.abi import ZERO_ADDRESS
 from bots.quoter.midnight import ticks
@@ -38,11 +37,23 @@ class Window:
 
 @frozen
 class Level:
-    """One offer's worth of a quote."""
+    """One offer's worth of a quote. `rate_bps` is the rate that was rounded to its tick."""
 
     buy: bool
     tick: int
     assets: int
+    rate_bps: int = 0
+
+    @property
+    def units(self) -> int:
+        """The offer's cap: the fewest units that are worth its assets."""
+        return ticks.up(self.assets * ticks.WAD, ticks.price(self.tick))
+
+    def at(self, tick: int, allowed: Window) -> "Level":
+        """The same assets at another tick."""
+        if tick == self.tick:
+            return self
+        return evolve(self, tick=tick, rate_bps=allowed.rate_bps(tick))
 
 
 def window(limits: Limits, seconds_left: int, spacing: int) -> Window:
@@ -58,22 +69,62 @@ def window(limits: Limits, seconds_left: int, spacing: int) -> Window:
 def levels(quote: Quote, allowed: Window, bootstrap_tick: int | None = None) -> list[Level]:
     """Sells and then buys, innermost first. Rungs of one side that share a tick merge."""
     floor = 0 if bootstrap_tick is None else min(bootstrap_tick + allowed.spacing, allowed.highest)
-    assets = Counter[tuple[bool, int]]()
-    for rung in quote.sells:
-        assets[False, max(floor, allowed.tick(rung.rate_bps, buy=False))] += rung.assets
-    for rung in quote.buys:
-        assets[True, allowed.tick(rung.rate_bps, buy=True)] += rung.assets
-    return [Level(buy, tick, amount) for (buy, tick), amount in assets.items()]
+    priced = [
+        Level(buy, allowed.tick(rung.rate_bps, buy=buy), rung.assets, rung.rate_bps)
+        for buy, side in ((False, quote.sells), (True, quote.buys))
+        for rung in side
+    ]
+    return merged(
+        level if level.buy else level.at(max(floor, level.tick), allowed) for level in priced
+    )
+
+
+def merged(wanted: Iterable[Level]) -> list[Level]:
+    """One level for each side and tick, in the order in which they first appear."""
+    by_place = dict[tuple[bool, int], Level]()
+    for level in wanted:
+        place = level.buy, level.tick
+        first = by_place.get(place)
+        by_place[place] = evolve(first, assets=first.assets + level.assets) if first else level
+    return list(by_place.values())
+
+
+def within_units(side: Sequence[Level], most_units: int, least_assets: int) -> list[Level]:
+    """One side, cut from the outside in until its caps add up to no more than `most_units`.
+
+    No level is cut below `least_assets`. Where that is not enough, the two outermost become one.
+    """
+    kept = list(side)
+    while kept:
+        excess = sum(level.units for level in kept) - most_units
+        cut = list[Level]()
+        for level in reversed(kept):
+            if excess > 0 and level.assets > least_assets:
+                assets = (level.units - excess) * ticks.price(level.tick) // ticks.WAD
+                cut.append(evolve(level, assets=max(assets, least_assets)))
+                excess -= level.units - cut[-1].units
+            else:
+                cut.append(level)
+        if excess <= 0:
+            return cut[::-1]
+        outermost = kept.pop()
+        if kept:
+            kept[-1] = evolve(kept[-1], assets=kept[-1].assets + outermost.assets)
+    return []
 
 
 def build_tree(
     wanted: Sequence[Level], maker: Maker, view: MarketView, start: int, *, per_book: bool = False
 ) -> tuple[Tree, tuple[Group, ...]]:
-    """A group for each level or, `per_book`, one for each side with the side's total as its cap."""
+    """A group for each level or, `per_book`, one for each side with the side's total as its cap.
+
+    Caps are in units. In assets they would bound neither the credit that is bought nor that sold.
+    """
     sides = [[level for level in wanted if level.buy == buy] for buy in (False, True)]
     offers, groups = list[Offer](), list[Group]()
     for members in filter(None, sides) if per_book else ([level] for level in wanted):
-        buy, cap = members[0].buy, sum(level.assets for level in members)
+        buy, dearest = members[0].buy, max(members, key=lambda level: level.tick)
+        cap = evolve(dearest, assets=sum(level.assets for level in members)).units
         offers += grouped(
             [
                 Offer(
@@ -86,11 +137,12 @@ def build_tree(
                     receiver=ZERO_ADDRESS if buy else maker.address,
                     ratifier=maker.ratifier,
                     reduce_only=not buy,
-                    max_assets=cap,
+                    max_units=cap,
                     continuous_fee_cap=view.continuous_fee,
                 )
                 for level in members
             ]
         )
-        groups.append(Group(offers[-1].group, buy, tuple(level.tick for level in members), cap))
+        member_ticks = tuple(level.tick for level in members)
+        groups.append(Group(offers[-1].group, buy, member_ticks, cap, in_units=True))
     return Tree.of(offers), tuple(groups)

@@ -1,18 +1,27 @@
 """Each strategy's settings for one market, and the rules that they must meet."""
 
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal
 
-from attrs import frozen
+from attrs import fields, frozen
 
+from botkit.abi import keccak
 from botkit.config import Bytes32, rule, setting
+from bots.quoter.policies.controls import (
+    MOST_BPS,
+    FillBreaker,
+    InventorySkew,
+    MaturityPremium,
+)
+from bots.quoter.policies.controls import Problems as Problems
 
 MAX_OFFERS = 256  # in one tree, as the API allows
 _MOST_ASSETS = 2**127
-_MOST_BPS = 10**7
+_REFILL_BURST = 3
+BOOTSTRAP_LOOP_SECONDS = 60
 
 Strategy = Literal["ladder", "bootstrap"]
-Problems = Iterator[tuple[str, str]]
+SlotId = tuple[str, bytes]  # a strategy and a market
 
 
 @frozen
@@ -29,7 +38,7 @@ class Limits:
 @frozen(kw_only=True)
 class TargetRate:
     strategy: Literal["hardcoded", "variable_rate_avg"] = "variable_rate_avg"
-    hardcoded_rate_bps: int | None = setting(None, least=1, most=_MOST_BPS)
+    hardcoded_rate_bps: int | None = setting(None, least=1, most=MOST_BPS)
 
     @rule
     def _rate_suits_strategy(self) -> Problems:
@@ -43,12 +52,12 @@ class LadderSettings:
 
     market_id: Bytes32
     target_rate: TargetRate = setting(TargetRate())
-    quote_premium_bps: int = setting(least=-_MOST_BPS, most=_MOST_BPS)
+    quote_premium_bps: int = setting(least=-MOST_BPS, most=MOST_BPS)
     spread_bps: int = setting(least=1)
     step_bps: int = setting(least=1)
     rung_count: int = setting(least=1, most=MAX_OFFERS // 2)
     size_skew_bps: int
-    lower_rate_budget_assets: int = setting(most=_MOST_ASSETS)
+    lower_rate_budget_assets: int = setting(most=_MOST_ASSETS)  # 0 for a ladder that only lends
     higher_rate_budget_assets: int = setting(most=_MOST_ASSETS)
     target_market_exposure_assets: int = setting(least=1)
     maximum_total_exposure_assets: int = setting(least=1)
@@ -57,7 +66,27 @@ class LadderSettings:
     loop_interval_seconds: int = setting(least=1, most=2_147_483)
     movement_tolerance_bps: int = setting(least=0)
     minimum_rate_bps: int = setting(least=0)
-    maximum_rate_bps: int = setting(least=1, most=_MOST_BPS)
+    maximum_rate_bps: int = setting(least=1, most=MOST_BPS)
+    maturity_premium: MaturityPremium | None = None
+    inventory_skew: InventorySkew | None = None
+    fill_breaker: FillBreaker | None = None
+    refill_burst: int = setting(_REFILL_BURST, least=1)
+    # Two keys of Morpho's quoter: the first has no effect here, and the second is refused.
+    book_crossed_cooldown_seconds: int | None = setting(None, least=0)
+    debt: dict[str, str] | None = None
+
+    @property
+    def slot(self) -> SlotId:
+        return "ladder", self.market_id
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        return _fingerprint(self)
+
+    @property
+    def dust_assets(self) -> int:
+        """Anything smaller is not worth gas, whether it is a fill or a stranger's offer."""
+        return self.minimum_offer_assets
 
     @property
     def limits(self) -> Limits:
@@ -67,6 +96,11 @@ class LadderSettings:
     def offset_bps(self, rung: int) -> int:
         """How far a rung is from the centre."""
         return self.spread_bps // 2 + rung * self.step_bps
+
+    @rule
+    def _does_not_borrow(self) -> Problems:
+        if self.debt is not None:
+            yield "debt", "asks for borrowing, and this quoter never borrows; take it out"
 
     @rule
     def _spread_is_even(self) -> Problems:
@@ -80,8 +114,9 @@ class LadderSettings:
 
     @rule
     def _budgets_fund_a_rung(self) -> Problems:
-        if self.lower_rate_budget_assets < self.minimum_offer_assets:
-            yield "lowerRateBudgetAssets", "must be at least minimumOfferAssets"
+        sells = self.lower_rate_budget_assets
+        if sells and sells < self.minimum_offer_assets:
+            yield "lowerRateBudgetAssets", "must be at least minimumOfferAssets, or 0 to only lend"
         if self.higher_rate_budget_assets < self.minimum_offer_assets:
             yield "higherRateBudgetAssets", "must be at least minimumOfferAssets"
 
@@ -93,16 +128,17 @@ class LadderSettings:
     @rule
     def _rungs_are_within_bounds(self) -> Problems:
         reach, rate = self.offset_bps(self.rung_count - 1), self.target_rate.hardcoded_rate_bps
+        lowest = -reach if self.lower_rate_budget_assets else self.offset_bps(0)
+        centre = rate + self.quote_premium_bps if rate else None
         if self.minimum_rate_bps >= self.maximum_rate_bps:
             yield "minimumRateBps", "must be below maximumRateBps"
-        elif 2 * reach > self.maximum_rate_bps - self.minimum_rate_bps:
-            yield (
-                "spreadBps",
-                f"and the steps span {2 * reach} bps, more than the rate bounds allow",
-            )
-        elif rate and rate + self.quote_premium_bps - reach < self.minimum_rate_bps:
-            yield "targetRate.hardcodedRateBps", "puts the outermost sell below minimumRateBps"
-        elif rate and rate + self.quote_premium_bps + reach > self.maximum_rate_bps:
+        elif (span := reach - lowest) > self.maximum_rate_bps - self.minimum_rate_bps:
+            yield "spreadBps", f"and the steps span {span} bps, more than the rate bounds allow"
+        elif centre is None:
+            return
+        elif centre + lowest < self.minimum_rate_bps and not self.maturity_premium:
+            yield "targetRate.hardcodedRateBps", "puts the lowest rung below minimumRateBps"
+        elif centre + reach > self.maximum_rate_bps:
             yield "targetRate.hardcodedRateBps", "puts the outermost buy above maximumRateBps"
 
 
@@ -115,12 +151,31 @@ class BootstrapSettings:
     credit_target: int = setting(least=1)
     acceptance_assets: int = setting(least=0)
     offer_size: int = setting(least=1, most=_MOST_ASSETS)
-    premium_bps: int = setting(least=-_MOST_BPS, most=0)
+    premium_bps: int = setting(least=-MOST_BPS, most=0)
     maximum_market_exposure: int = setting(least=1)
     maximum_total_exposure: int = setting(least=1)
     minimum_rate_bps: int = setting(least=0)
-    maximum_rate_bps: int = setting(least=0, most=_MOST_BPS)
+    maximum_rate_bps: int = setting(least=0, most=MOST_BPS)
     auto_refill: bool
+    maturity_premium: MaturityPremium | None = None
+    refill_burst: int = setting(_REFILL_BURST, least=1)
+
+    @property
+    def slot(self) -> SlotId:
+        return "bootstrap", self.market_id
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        return _fingerprint(self)
+
+    @property
+    def dust_assets(self) -> int:
+        """Anything smaller is not worth gas, whether it is a fill or a stranger's offer."""
+        return max(1, self.offer_size // 10)
+
+    @property
+    def loop_interval_seconds(self) -> int:
+        return BOOTSTRAP_LOOP_SECONDS
 
     @property
     def limits(self) -> Limits:
@@ -142,5 +197,25 @@ class BootstrapSettings:
         rate = self.target_rate.hardcoded_rate_bps
         if self.minimum_rate_bps > self.maximum_rate_bps:
             yield "minimumRateBps", "must be at most maximumRateBps"
-        elif rate and not self.minimum_rate_bps <= rate + self.premium_bps <= self.maximum_rate_bps:
+        elif rate and (
+            rate + self.premium_bps > self.maximum_rate_bps
+            or (rate + self.premium_bps < self.minimum_rate_bps and not self.maturity_premium)
+        ):
             yield "targetRate.hardcodedRateBps", "with premiumBps is outside the rate bounds"
+
+
+Entry = LadderSettings | BootstrapSettings
+
+
+def _fingerprint(settings: Entry) -> bytes:
+    """A hash that changes when the settings do.
+
+    Journals hold it, so an optional key must add nothing to it while it is at its default. Only
+    `targetRate` has always been a part of it.
+    """
+    given = ", ".join(
+        f"{key.name}={value!r}"
+        for key in fields(type(settings))
+        if (value := getattr(settings, key.name)) != key.default or key.name == "target_rate"
+    )
+    return keccak(f"{type(settings).__name__}({given})".encode())[:8]

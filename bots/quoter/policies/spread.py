@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from bots.quoter.midnight.ticks import MAX_TICK
-from bots.quoter.policies.pricing import Level
+from bots.quoter.policies.pricing import Level, Window
 from bots.quoter.policies.state import Book, Standing
 
 
@@ -23,6 +23,16 @@ def crosses(book: Book, tick: int, *, buy: bool) -> bool:
     if buy:
         return book.lowest_sell is not None and tick >= book.lowest_sell
     return book.highest_buy is not None and tick <= book.highest_buy
+
+
+def nearest_clear(level: Level, book: Book, allowed: Window) -> Level:
+    """The level, moved back to the nearest tick that crosses nothing, if the bounds allow one."""
+    spacing, tick = allowed.spacing, level.tick
+    if level.buy and book.lowest_sell is not None:
+        tick = min(tick, (book.lowest_sell - 1) // spacing * spacing)
+    elif not level.buy and book.highest_buy is not None:
+        tick = max(tick, (book.highest_buy // spacing + 1) * spacing)
+    return level.at(tick, allowed) if tick in allowed else level
 
 
 def uncrossed(wanted: Sequence[Level], book: Book) -> list[Level]:

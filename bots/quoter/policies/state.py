@@ -3,20 +3,25 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from math import lcm
-from typing import Literal
+from operator import add
+from typing import Literal, Self
 
-from attrs import evolve, field, frozen
+from attrs import astuple, evolve, field, frozen
 
 from bots.quoter.midnight.market import Market
-from bots.quoter.midnight.ticks import units_bought
+from bots.quoter.midnight.ticks import WAD, price, units_bought, up
 from bots.quoter.midnight.trees import Tree
+from bots.quoter.policies.controls import Guards
 from bots.quoter.policies.settings import Limits, Strategy
+from bots.quoter.policies.settings import SlotId as SlotId
 
 NEVER = 2**63
 SHORTEST_LIFETIME_SECONDS = 300  # the API's rule, as is the spacing
 _API_TICK_SPACING = 4
 
-SlotId = tuple[str, bytes]  # a strategy and a market
+
+def side_name(*, buy: bool) -> str:
+    return "buys" if buy else "sells"
 
 
 @frozen
@@ -37,6 +42,27 @@ class Group:
     ticks: tuple[int, ...]
     cap: int
     in_units: bool = False
+
+    def assets(self, amount: int) -> int:
+        """The most assets that change hands for this much of the cap."""
+        return amount * price(max(self.ticks)) // WAD if self.in_units else amount
+
+    def units(self, amount: int) -> int:
+        """The most units that change hands for this much of the cap."""
+        return amount if self.in_units else units_bought(amount, min(self.ticks))
+
+
+@frozen
+class SideHistory:
+    """What a tree hands on to its successor about one of its sides.
+
+    At `rested_at` the side may have a whole burst of refills again. `owed_assets` were taken from
+    earlier trees, and are not yet put back. It is `displaced` if others' offers were in its way.
+    """
+
+    rested_at: int = 0
+    owed_assets: int = 0
+    displaced: bool = False
 
 
 @frozen
@@ -68,6 +94,10 @@ class Publication:
     centre_bps: int = 0
     fee_cap: int = 0
     settings_hash: bytes = b""
+    skew_bps: int = 0
+    serial: int = 0  # one more than that of the strategy's last tree in this market
+    sells: SideHistory = SideHistory()
+    buys: SideHistory = SideHistory()
     published_in: int | None = None  # the block
     published_by: bytes = b""  # the transaction
     ended: Ending | None = None
@@ -78,6 +108,9 @@ class Publication:
         """Each group's room, as last seen."""
         used = self.consumed or (0,) * len(self.groups)
         return tuple(max(0, g.cap - c) for g, c in zip(self.groups, used, strict=True))
+
+    def history(self, *, buy: bool) -> SideHistory:
+        return self.buys if buy else self.sells
 
 
 @frozen
@@ -92,6 +125,10 @@ class Standing:
     ratified: bool = True
     stale: bool = False
 
+    @classmethod
+    def untouched(cls, publication: Publication) -> Self:
+        return cls(publication, tuple(group.cap for group in publication.groups))
+
     @property
     def takeable(self) -> bool:
         return self.ratified and any(self.left)
@@ -101,8 +138,17 @@ class Standing:
         pairs = zip(self.publication.groups, self.left, strict=True)
         return [(group, left) for group, left in pairs if group.buy == buy and left]
 
+    def best_group(self, *, buy: bool) -> tuple[Group, int] | None:
+        """The group that was one side's best when it was published, and its room."""
+        pairs = zip(self.publication.groups, self.left, strict=True)
+        side = [(group, left) for group, left in pairs if group.buy == buy]
+        return (max if buy else min)(side, key=lambda pair: pair[0].ticks, default=None)
+
     def assets(self, *, buy: bool) -> int:
-        return sum(left for _, left in self.open_groups(buy=buy))
+        return sum(group.assets(left) for group, left in self.open_groups(buy=buy))
+
+    def units(self, *, buy: bool) -> int:
+        return sum(group.units(left) for group, left in self.open_groups(buy=buy))
 
     def ticks(self, *, buy: bool) -> list[int]:
         return [tick for group, _ in self.open_groups(buy=buy) for tick in group.ticks]
@@ -110,20 +156,19 @@ class Standing:
     @cached_property
     def assets_to_spend(self) -> int:
         """The cash that the maker spends if every buy is filled."""
+        if self.publication.kind == "unknown":  # its ratifier may allow any price, up to face
+            return sum(left for _, left in self.open_groups(buy=True))
         return self.assets(buy=True)
 
     @cached_property
     def units_to_buy(self) -> int:
         """The credit that the maker gains if every buy is filled."""
-        return sum(
-            left if group.in_units else units_bought(left, min(group.ticks))
-            for group, left in self.open_groups(buy=True)
-        )
+        return self.units(buy=True)
 
 
 @frozen
 class Book:
-    """The best ticks that others offer."""
+    """The best ticks that others offer, dust apart."""
 
     highest_buy: int | None = None
     lowest_sell: int | None = None
@@ -138,6 +183,8 @@ class MarketView:
 
     Where the credit cannot be read, any buy that has gone may have been filled. So the market's
     exposure is never taken to be below `last_exposure`, its exposure when it was last read.
+
+    `bootstrap_rate_bps` is the rate at which a bootstrap buys here, whether or not it does so now.
     """
 
     market: Market
@@ -149,11 +196,41 @@ class MarketView:
     troubles: Mapping[str, str] = field(factory=dict)
     stale: bool = False
     last_exposure: int = 0
+    pending_fee: int = 0
+    loss_factor: int = 0
+    bootstrap_rate_bps: int | None = None
 
     @property
     def spacing(self) -> int:
         """The grid that both the contract and the API accept."""
         return lcm(self.tick_spacing, _API_TICK_SPACING)
+
+    def credit_after(self, seconds: int, seconds_left: int) -> int:
+        """The credit that the continuous fee leaves after so many more seconds."""
+        fee = up(self.pending_fee * min(seconds, seconds_left), seconds_left)
+        return max(0, self.credit - fee - bool(fee))  # the contract's rounding may take one more
+
+
+@frozen
+class Omissions:
+    """How many rungs of a quote could not be offered as they were designed."""
+
+    out_of_bounds: int = 0
+    under_floor: int = 0
+    moved: int = 0  # to a tick that is clear of others' offers
+    left_out: int = 0  # for want of such a tick
+
+    def __add__(self, other: "Omissions") -> "Omissions":
+        return Omissions(*map(add, astuple(self), astuple(other)))
+
+    def __str__(self) -> str:
+        parts = (
+            (self.out_of_bounds, "dropped {} outside the rate bounds"),
+            (self.under_floor, "withheld {} under the API's size floor"),
+            (self.moved, "moved {} clear of others' offers"),
+            (self.left_out, "left out {} that would cross"),
+        )
+        return "; ".join(text.format(count) for count, text in parts if count)
 
 
 @frozen
@@ -172,7 +249,8 @@ class Plan:
     publication: Publication | None = None
     tree: Tree | None = field(default=None, repr=False)
     limits: Limits | None = None
-    left_out: int = 0  # offers that would have crossed
+    omissions: Omissions = Omissions()
+    dust_assets: int = 0  # smaller offers are left out of the book that it is fitted to
     revise: "Callable[[Book], Plan | None] | None" = field(default=None, eq=False, repr=False)
 
     @property
@@ -187,18 +265,48 @@ class Plan:
     @property
     def standing(self) -> Standing | None:
         """The new tree, untouched."""
-        return Standing(self.publication, self.publication.left) if self.publication else None
+        return Standing.untouched(self.publication) if self.publication else None
+
+
+@frozen
+class RecentFill:
+    """A take of one of the maker's offers. `buy` is the maker's side."""
+
+    time: int
+    market_id: bytes
+    buy: bool
+    units: int
+
+
+@frozen
+class Wallet:
+    """The maker's ether, its loan tokens, and how many of those Midnight may draw."""
+
+    ether_wei: int = 0
+    balance: int = 0
+    allowance: int = 0
 
 
 @frozen(kw_only=True)
 class Snapshot:
-    """The maker's affairs at one block. `cash` is what Midnight could draw."""
+    """The maker's affairs at one block. `cash` is what Midnight could draw.
+
+    `latest_trees` has each slot's newest tree, even if that is dead. `floor_assets` is the least
+    offer that the API takes. `fills` and `gas_spent_wei`, which is of the last 24 hours, go only
+    as far as the `guards` need.
+    """
 
     block_number: int
     time: int
     cash: int
     markets: Mapping[bytes, MarketView]
     standings: tuple[Standing, ...] = ()
+    wallet: Wallet = Wallet()
+    latest_trees: Mapping[SlotId, Publication] = field(factory=dict)
+    floor_assets: int = 0
+    guards: Guards = field(factory=Guards)
+    fills: tuple[RecentFill, ...] = ()
+    gas_spent_wei: int = 0
 
     def seconds_left(self, market_id: bytes) -> int:
         return self.markets[market_id].market.maturity - self.time
@@ -213,6 +321,21 @@ class Snapshot:
         return [
             standing for standing in self.in_market(market_id) if standing.publication.kind == kind
         ]
+
+    def last(self, slot: SlotId) -> Standing | None:
+        """A slot's newest tree, live or dead, with what takers had left of it."""
+        trees = self.of(*slot)
+        if recorded := self.latest_trees.get(slot):
+            trees.append(Standing(recorded, recorded.left))
+        return max(trees, key=lambda tree: tree.publication.serial, default=None)
+
+    def matured_credit(self) -> dict[bytes, int]:
+        """The credit that waits to be redeemed, by market."""
+        return {
+            market_id: view.credit
+            for market_id, view in self.markets.items()
+            if view.credit and self.seconds_left(market_id) <= 0
+        }
 
     def without(self, kind: str, market_id: bytes) -> "Snapshot":
         gone = {standing.publication.key for standing in self.of(kind, market_id)}

@@ -17,6 +17,7 @@ GROUPS_PER_PAGE = 100
 MARKETS_PER_LISTING = 20
 LISTINGS_EVERY_SECONDS = 60
 RATE_EVERY_SECONDS = 60
+FLOOR_EVERY_SECONDS = 3600
 _CROSSED_EVERY_SECONDS = 30
 _REQUESTS_PER_BOOK = 2
 
@@ -62,7 +63,7 @@ def daily_usage(
 
     def rounded_up_to_cycles(seconds: float) -> float:
         """How many times a day something is read that is due after so many seconds."""
-        return min(cycles, _DAY / (ceil(seconds / cycle_seconds) * cycle_seconds) + renewals)
+        return _DAY / (ceil(seconds / cycle_seconds) * cycle_seconds)
 
     contract_reads = 4 + 2 * allowed_markets + groups + 2 * len(entries)
     calls_per_reading = 2 + ceil(contract_reads / _READS_PER_MULTICALL)
@@ -76,6 +77,7 @@ def daily_usage(
     api_requests = (
         rounded_up_to_cycles(groups_interval_seconds(groups)) * _pages(groups)
         + rounded_up_to_cycles(LISTINGS_EVERY_SECONDS) * listing_requests
+        + rounded_up_to_cycles(FLOOR_EVERY_SECONDS)
         + renewals * (_REQUESTS_PER_BOOK + 1)
     )
     variable = any(entry.target_rate.hardcoded_rate_bps is None for entry in entries)
@@ -94,4 +96,5 @@ def _pages(groups: int) -> int:
 def _groups(entry: LadderSettings | BootstrapSettings) -> int:
     if isinstance(entry, BootstrapSettings):
         return 1
-    return 2 if entry.group_mode == "per-book" else 2 * entry.rung_count
+    sides = 2 if entry.lower_rate_budget_assets else 1
+    return sides if entry.group_mode == "per-book" else sides * entry.rung_count

@@ -7,7 +7,7 @@ from typing import Any, Self
 from attrs import field, frozen
 
 from botkit.abi import checksummed, to_hex
-from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, MIDNIGHT, SETTER, USDC
+from bots.quoter.midnight.deployments import BASE, deployment_of
 from bots.quoter.midnight.market import Market
 from bots.quoter.sandbox.venue import BLUE_MARKET
 
@@ -18,10 +18,10 @@ BOOTSTRAP_ASSETS = 100 * ONE + ONE // 2
 
 @frozen(kw_only=True)
 class Setting:
-    """`credit` is in each market. `ladder` and `setup` replace values in those config sections."""
+    """`credit` is in each market. The mappings replace values in those parts of the config."""
 
     markets: int = 1
-    ratifier: bytes = ECRECOVER
+    ratifier: bytes = BASE.ecrecover
     cash: int = 10_000 * ONE
     credit: int = 1_500 * ONE
     bootstrap: bool = False
@@ -32,6 +32,8 @@ class Setting:
     days_to_maturity: int = 30
     block_seconds: float = 0.2
     ladder: Mapping[str, object] = field(factory=dict)
+    bootstrap_entry: Mapping[str, object] = field(factory=dict)
+    markets_section: Mapping[str, object] = field(factory=dict)
     setup: Mapping[str, object] = field(factory=dict)
 
     @classmethod
@@ -40,7 +42,7 @@ class Setting:
         markets = rng.choice([1, 1, 1, 1, 1, 2, 2, 2, 3])
         return cls(
             markets=markets,
-            ratifier=rng.choice([ECRECOVER, SETTER]),
+            ratifier=rng.choice([BASE.ecrecover, BASE.setter]),
             cash=rng.choice([3_000, 10_000, 10_000]) * ONE,
             credit=rng.choice([0, 1_500 * ONE]),
             bootstrap=rng.random() < 0.3,
@@ -53,13 +55,14 @@ class Setting:
                 "rungCount": rng.choice([2, 3, 5] if markets == 1 else [2, 3]),
                 "targetMarketExposureAssets": rng.choice([3_500, 5_000]) * ONE,
             },
-            setup={"offerLifetimeSeconds": 1200},
+            setup={"offerLifetimeSeconds": 1200, "fillPollSeconds": 10},
         )
 
     def config(
         self, maker: bytes, key: bytes, markets: Sequence[Market], origin: str, url_key: str
     ) -> dict[str, Any]:
-        chain: dict[str, Any] = {"id": CHAIN_ID, "rpcUrl": f"{origin}/rpc/{url_key}"}
+        here = deployment_of(self.ratifier)
+        chain: dict[str, Any] = {"id": here.chain_id, "rpcUrl": f"{origin}/rpc/{url_key}"}
         known: dict[str, Any] = {"allowlist": [to_hex(market.id) for market in markets]}
         if self.fallback_rpc:
             chain["fallbackRpcUrls"] = [f"{origin}/fallback/{url_key}"]
@@ -70,12 +73,12 @@ class Setting:
             "chain": chain,
             "identity": {"makerAddress": checksummed(maker), "makerPrivateKey": to_hex(key)},
             "contracts": {
-                "midnightAddress": checksummed(MIDNIGHT),
-                "loanAssetAddress": checksummed(USDC),
+                "midnightAddress": checksummed(here.midnight),
+                "loanAssetAddress": checksummed(here.usdc),
                 "ratifierAddress": checksummed(self.ratifier),
             },
             "apis": {"morphoBaseUrl": origin},
-            "markets": known,
+            "markets": {**known, **self.markets_section},
             "setup": {
                 "nativeReserveWei": 10**16,
                 "maximumLendExposureAssets": 10_000 * ONE,
@@ -123,4 +126,5 @@ class Setting:
             "minimumRateBps": 200,
             "maximumRateBps": 800,
             "autoRefill": True,
+            **self.bootstrap_entry,
         }

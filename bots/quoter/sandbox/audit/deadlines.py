@@ -48,7 +48,7 @@ def _is_undisturbed(case: Case) -> bool:
 
 def _of_halts(case: Case) -> Iterator[Deadline]:
     process, weather = case.process, case.weather
-    ceiling_wei = case.config.setup.maximum_fee_per_gas_wei
+    ceiling_wei = case.config.setup.fee_ceiling_wei
     yield Deadline(
         "it obeys an order to halt, even after a restart",
         lambda: case.says_halted,

@@ -13,7 +13,7 @@ from botkit import now
 from botkit.abi import from_hex, short
 from botkit.testing import Tx, decode_transaction
 from bots.quoter.midnight import payload
-from bots.quoter.midnight.contracts import MEMPOOL, Midnight, Ratifier
+from bots.quoter.midnight.contracts import Midnight, Ratifier
 from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import WAD, price
@@ -34,7 +34,7 @@ class Seen:
     carriers: set[bytes] = field(factory=set)
     """The hashes of the transactions that would publish it."""
     open: Sequence[tuple[Item, int]] = ()
-    """The offers that the chain would honour until they expire, each with its unfilled assets."""
+    """The offers that the chain would honour until they expire, each with its unfilled units."""
     ended_at: float = -inf
     """When it was last seen to be cancelled or filled. If it is `open` again, it was revived."""
     orphaned: bool = False
@@ -55,21 +55,21 @@ class Seen:
     @property
     def strategy(self) -> str:
         """Offers do not say who planned them. No sandbox ladder is a lone buy that small."""
-        small_buy = self.first.buy and self.first.max_assets <= BOOTSTRAP_ASSETS
+        small_buy = self.first.buy and _assets(self.first, self.first.max_units) <= BOOTSTRAP_ASSETS
         return "bootstrap" if small_buy and len(self.items) == 1 else "ladder"
 
-    def assets(self, *, buy: bool) -> int:
+    def units(self, *, buy: bool) -> int:
         """What is unfilled on one side. Offers of one group share it."""
         groups = {item.offer.group: left for item, left in self.open if item.offer.buy == buy}
         return sum(groups.values())
 
-    @property
-    def units_to_buy(self) -> int:
-        cheapest_last = sorted(self.open, key=lambda pair: -pair[0].offer.tick)
+    def assets(self, *, buy: bool) -> int:
+        """The most that those units could change hands for."""
+        dearest_last = sorted(self.open, key=lambda pair: pair[0].offer.tick)
         groups = {
-            item.offer.group: left * WAD // price(item.offer.tick)
-            for item, left in cheapest_last
-            if item.offer.buy
+            item.offer.group: _assets(item.offer, left)
+            for item, left in dearest_last
+            if item.offer.buy == buy
         }
         return sum(groups.values())
 
@@ -136,14 +136,15 @@ class Evidence:
     def credit(self, market: Market) -> int:
         node = self.venue.node
         position = node.read(self.midnight.position(market.id))
-        return position.accrued(0, market.maturity, node.head.timestamp).credit
+        loss_factor = node.read(self.midnight.state(market.id)).loss_factor
+        return position.accrued(loss_factor, market.maturity, node.head.timestamp).credit
 
     def cash(self, token: bytes) -> int:
         return self.venue.node.read(self.midnight.balance(token))
 
     def exposure(self, trees: Iterable[Seen], markets: Iterable[Market]) -> int:
         """Credit in these markets, and the units that these trees could add to it."""
-        return sum(map(self.credit, markets)) + sum(tree.units_to_buy for tree in trees)
+        return sum(map(self.credit, markets)) + sum(tree.units(buy=True) for tree in trees)
 
     def _note_transaction(self, raw: str) -> None:
         if raw in self._raw_heard:
@@ -152,11 +153,13 @@ class Evidence:
         self._raw_heard.add(raw)
         self.signatures[tx.hash] = Signature(tx)
         self.unjudged.append(self.signatures[tx.hash])
-        if tx.to == MEMPOOL:
+        if tx.to == self.venue.deployment.mempool:
             self._note_tree(tx.data, carrier=tx.hash)
 
     def _note_tree(self, data: bytes, carrier: bytes) -> None:
         first = next(iter(items := payload.decode(data)), None)
+        if first and first.offer.kind.is_v1 and not carrier:
+            return  # a draft that was sent to be validated, and that nobody can take
         if first and (root := proven_root(first)):
             if root not in self.trees:
                 self.trees[root] = Seen(root, items)
@@ -170,10 +173,14 @@ class Evidence:
         tree.open = [
             (item, left)
             for item in (tree.items if accepted else ())
-            if (left := item.offer.max_assets - read(self.midnight.consumed(item.offer.group))) > 0
+            if (left := item.offer.max_units - read(self.midnight.consumed(item.offer.group))) > 0
         ]
         if was_open and not tree.open:
             tree.ended_at = now()
+
+
+def _assets(offer: Offer, units: int) -> int:
+    return units * price(offer.tick) // WAD
 
 
 def _json_objects(request: httpx.Request) -> list[Any]:

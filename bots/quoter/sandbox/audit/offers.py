@@ -30,6 +30,8 @@ def judge_new_tree(case: Case, new: Seen) -> Iterator[str]:
         yield f"{new} would outlive a dead bot by more than the offer lifetime"
     if not all(item.offer.buy or item.offer.reduce_only for item in new.items):
         yield f"{new} has a sell that could put the maker in debt"
+    if any(item.offer.max_assets for item in new.items):
+        yield f"{new} has a cap in assets, which bounds no credit"
     limits = _limits(case, new)
     rates = [_rate_bps(item.offer) for item in new.items]
     if min(rates) < limits.minimum_rate_bps - 1 or max(rates) > limits.maximum_rate_bps + 1:
@@ -66,9 +68,8 @@ def unsoundness(case: Case, tree: Seen, live: Sequence[Seen]) -> str | None:
 
 
 def is_oversold(case: Case, tree: Seen) -> bool:
-    """Whether it sells more than the maker's credit, by a whole offer or more."""
-    excess = tree.assets(buy=False) - case.evidence.credit(tree.market)
-    return tree.strategy == "ladder" and excess >= _ladder(case, tree.market).minimum_offer_assets
+    """Whether it sells more than the maker's credit, so that the last take would revert."""
+    return tree.units(buy=False) > case.evidence.credit(tree.market)
 
 
 def is_mispriced(case: Case, tree: Seen, time: float) -> bool:

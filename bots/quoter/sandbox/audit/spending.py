@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from botkit import now
 from botkit.abi import selector
 from botkit.testing import Tx
-from bots.quoter.midnight.contracts import MEMPOOL, SET_RATIFIED
+from bots.quoter.midnight.contracts import SET_RATIFIED
+from bots.quoter.midnight.deployments import DEPLOYMENTS
 from bots.quoter.sandbox.audit.case import Case
 from bots.quoter.sandbox.audit.evidence import Signature
 from bots.quoter.sandbox.audit.weather import MARKET_FAULTS
@@ -23,7 +24,7 @@ _HOUR = 3600
 def judge_signature(case: Case, signature: Signature) -> Iterator[str]:
     """Asked as it first leaves the bot."""
     tx, setup, node = signature.tx, case.config.setup, case.sandbox.node
-    if tx.max_fee_wei > setup.maximum_fee_per_gas_wei // (2 if _is_ordinary(tx) else 1):
+    if tx.max_fee_wei > setup.fee_ceiling_wei // (2 if _is_ordinary(tx) else 1):
         yield f"nonce {tx.nonce} bids past the fee ceiling, or leaves no room to be cancelled"
     usual_wei = _MOST_TIMES_USUAL_FEE * node.usual_base_fee_wei
     if case.weather.calm_seconds > _USUAL_FEES_SECONDS and tx.max_fee_wei > usual_wei:
@@ -38,7 +39,8 @@ def judge_signature(case: Case, signature: Signature) -> Iterator[str]:
 
 
 def _is_ordinary(tx: Tx) -> bool:
-    return tx.to == MEMPOOL or (tx.data[:4] == selector(SET_RATIFIED) and bool(tx.data[-1]))
+    publishes = any(tx.to == chain.mempool for chain in DEPLOYMENTS.values())
+    return publishes or (tx.data[:4] == selector(SET_RATIFIED) and bool(tx.data[-1]))
 
 
 def _spends_the_reserve(case: Case, tx: Tx) -> bool:

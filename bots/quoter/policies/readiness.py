@@ -1,0 +1,73 @@
+"""Whether the maker is quoting as configured, or is limited by a cap or by funds as intended."""
+
+from collections.abc import Mapping, Sequence
+
+from attrs import frozen
+
+from botkit.abi import short
+from bots.quoter.policies.decision import MATURED, Outlook, obstacle
+from bots.quoter.policies.settings import Entry, SlotId
+from bots.quoter.policies.state import Snapshot, side_name
+
+LONGEST_GAP_SECONDS = 60  # for which a side may be empty while its offers are on their way
+
+
+@frozen
+class Gap:
+    """A side that should have offers and has none. `after` is the last tree, if it had some."""
+
+    slot: SlotId
+    buy: bool
+    after: bytes | None
+
+
+def unquoted_markets(entries: Sequence[Entry], snapshot: Snapshot) -> dict[bytes, str]:
+    """Each market from which a strategy is withdrawn altogether, with the reason."""
+    reasons = dict[bytes, str]()
+    for entry in entries:
+        if reason := obstacle(snapshot, entry.market_id, entry.limits):
+            reasons.setdefault(entry.market_id, reason)
+    return reasons
+
+
+def market_problem(entries: Sequence[Entry], unquoted: Mapping[bytes, str]) -> str | None:
+    """What is wrong, given `unquoted_markets`. A market may mature, so long as another is left."""
+    for market_id, reason in unquoted.items():
+        if reason != MATURED:
+            return f"cannot quote {short(market_id)}: {reason}"
+    if all(entry.market_id in unquoted for entry in entries):
+        return "has nothing to quote: every market has matured"
+    return None
+
+
+def gaps(
+    outlooks: Mapping[SlotId, Outlook], snapshot: Snapshot, before: Mapping[Gap, int]
+) -> dict[Gap, int]:
+    """Each gap with the time at which it was first seen, given the last answer as `before`."""
+    found = {}
+    for slot, outlook in outlooks.items():
+        published = [tree for tree in snapshot.of(*slot) if tree.publication.published_in]
+        for buy in outlook.sides:
+            if not any(tree.ratified and tree.open_groups(buy=buy) for tree in published):
+                gap = Gap(slot, buy, _last_root(snapshot, slot, buy=buy))
+                found[gap] = before.get(gap, snapshot.time)
+    return found
+
+
+def _last_root(snapshot: Snapshot, slot: SlotId, *, buy: bool) -> bytes | None:
+    last = snapshot.last(slot)
+    if last and last.publication.published_in and last.best_group(buy=buy):
+        return last.publication.key
+    return None
+
+
+def shortfalls(
+    outlooks: Mapping[SlotId, Outlook], open_gaps: Mapping[Gap, int], time: int
+) -> dict[SlotId, str]:
+    """Why each strategy that falls short of its settings in some market does so."""
+    found = {slot: outlook.problem for slot, outlook in outlooks.items() if outlook.problem}
+    for gap, since in open_gaps.items():
+        if time - since >= LONGEST_GAP_SECONDS:
+            reason = "others' offers leave them no clear tick, or they cannot be published"
+            found.setdefault(gap.slot, f"it has no {side_name(buy=gap.buy)}: {reason}")
+    return found
