@@ -7,7 +7,7 @@ from typing import Any
 from botkit.abi import from_hex
 from botkit.ops import Bot, Command, Flag, add_start_options
 from bots.quoter import config
-from bots.quoter.commands import plan
+from bots.quoter.commands import plan, report
 from bots.quoter.commands.cycle import run_strategy
 from bots.quoter.commands.halt import confirm_halt
 from bots.quoter.commands.invalidate import invalidate
@@ -69,6 +69,9 @@ bot: Bot[Any] = Bot(
     ],
     commands=[
         Command("status", "show the state, offers, fills and costs", status, emergency=True),
+        Command(
+            "report", "show volume, positions, profit and costs", report.report, report.add_options
+        ),
         Command("setup-check", "check that the maker can quote", setup_check, _monitor_option),
         Command(
             "plan", "draw the ladder that the settings would quote", plan.plan, plan.add_options

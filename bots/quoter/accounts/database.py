@@ -67,7 +67,9 @@ class Database:
     def rows(self, query: str, *values: object) -> Iterator[Any]:
         """One at a time, so that a year of them need not fit in memory."""
         with self._connected() as connection:
-            yield from connection.execute(query, values)
+            # Not `yield from`, which would close the cursor when the connection may be closed.
+            for row in connection.execute(query, values):  # noqa: UP028
+                yield row
 
     def row(self, query: str, *values: object) -> Any:
         """The first row, or None."""

@@ -10,7 +10,7 @@ from attrs import define, field
 
 from botkit import Outage, emit
 from botkit.abi import short, words
-from botkit.chain import Advance, Block, Follower, Log, LogFilter, Mark, Rewind, Trail
+from botkit.chain import Advance, Block, Follower, Log, LogFilter, Mark, Rewind, Rpc, Trail
 from botkit.reads import ProviderError
 from bots.quoter.accounts.entries import Entry, MarketReading, Place
 from bots.quoter.accounts.store import Accounts, Reading
@@ -209,6 +209,23 @@ class Bookkeeper(Follower):
             reading = await self.read_state(block)
         self.open_at(block, reading, undo_after=Mark(first.number - 1, b"", first.timestamp))
         raise _Reopened
+
+
+async def catch_up(
+    rpc: Rpc, accounts: Accounts, midnight: Midnight, market_ids: Collection[bytes]
+) -> None:
+    """Bring the accounts up to the present head, with no supervisor. May raise `Outage`."""
+    goal = (await rpc.head()).number
+
+    class Once(Bookkeeper):
+        def pause(self, moved: bool) -> float:
+            if self._stored.tip and self._stored.tip.number >= goal:
+                done.cancel()
+            return super().pause(moved)
+
+    keeper = Once(rpc=rpc, accounts=accounts, midnight=midnight, market_ids=market_ids)
+    with trio.CancelScope() as done:
+        await keeper.run()
 
 
 class _Reopened(Exception):

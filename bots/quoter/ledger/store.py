@@ -8,9 +8,9 @@ from attrs import asdict, evolve, frozen
 from botkit import emit
 from botkit.abi import short, to_hex
 from botkit.chain import Batch, Block, Journal, Receipt, lost_transactions
-from bots.quoter.accounts.activity import GasCost, Recorder
 from bots.quoter.accounts.database import AccountsError
 from bots.quoter.accounts.entries import Entry, Place
+from bots.quoter.accounts.recorder import GasCost, Recorder
 from bots.quoter.accounts.store import Accounts
 from bots.quoter.midnight.contracts import Midnight, Ratifier
 from bots.quoter.midnight.market import MAX_CAP
