@@ -1,11 +1,17 @@
 """The bound that a Rate offer puts on its price. A rate here is simple, per second and in WAD."""
 
-from bots.quoter.midnight.ticks import BPS, WAD, YEAR, tick_at_or_above, tick_at_or_below, up
+from bots.quoter.midnight.ticks import BPS, WAD, YEAR, price, tick_at_or_above, tick_at_or_below, up
 
 
 def per_second(rate_bps: int, *, buy: bool) -> int:
     """A yearly rate as an offer's, rounded in the maker's favour."""
     return up(rate_bps * BPS, YEAR) if buy else rate_bps * BPS // YEAR
+
+
+def implied_by(tick: int, seconds_left: int, *, buy: bool) -> int:
+    """The rate of a tick's price, rounded so that the ratifier passes that tick."""
+    gain, base = WAD * (WAD - price(tick)), price(tick) * seconds_left
+    return gain // base if buy else up(gain, base)
 
 
 def price_bound(rate: int, seconds_left: int, *, buy: bool) -> int:

@@ -10,7 +10,7 @@ from bots.quoter.policies.capacity import (
 )
 from bots.quoter.policies.decision import Decision, Draft, Outlook, Slot, obstacle
 from bots.quoter.policies.ladder import CLEARANCE_BPS
-from bots.quoter.policies.pricing import Level, Window
+from bots.quoter.policies.pricing import Level, Window, units_payable
 from bots.quoter.policies.refills import refill
 from bots.quoter.policies.risk import FEE_ABOVE_CAP, maturity_premium_bps, side_barred
 from bots.quoter.policies.settings import BootstrapSettings
@@ -104,7 +104,8 @@ def _decide_size(
     snapshot, used = slot.snapshot, slot.used
     credit = snapshot.markets[settings.market_id].credit
     claim = refill(settings, snapshot, buy=True)
-    cash = min(used.cash, affordable(used.room(settings.limits), tick, 1))
+    payable = units_payable(used.cash, [Level(True, tick, 0, rate_bps)], maker, slot.allowed)
+    cash = min(used.cash, affordable(min(used.room(settings.limits), payable), tick, 1))
     assets = bootstrap_assets(settings, credit, evolve(used, cash=cash))
     if claim.withheld_assets:
         assets = min(assets, slot.live[0].assets(buy=True) if slot.live else 0)
@@ -113,7 +114,7 @@ def _decide_size(
     outlook = Outlook(problem=CROWDED_OUT if crowded_out else None)
     must = may = None
     if slot.live:
-        live = slot.live[0]
+        live = slot.live[0].at(snapshot.time)
         have, (live_tick,) = live.assets(buy=True), live.ticks(buy=True)
         # A rate that moves without changing the price, or a dust fill, is not worth the gas.
         must = slot.stale(live.publication.centre_bps if live_tick == tick else rate_bps)

@@ -81,14 +81,15 @@ def fault(
     view = snapshot.markets[market_id]
     others = evolve(snapshot, standings=tuple(s for s in snapshot.standings if s != standing))
     used = exposure(others, market_id)
-    book = with_own(book or Book(), [standing, *snapshot.in_market(market_id)])
-    sides = [(tick, buy) for buy in (False, True) for tick in standing.ticks(buy=buy)]
+    book = with_own(book or Book(), [standing, *snapshot.in_market(market_id)], snapshot.time)
+    current = standing.at(snapshot.time)
+    sides = [(tick, buy) for buy in (False, True) for tick in current.ticks(buy=buy)]
     for buy in {buy for _, buy in sides}:
         if reason := side_barred(snapshot, market_id, buy=buy):
             return reason
     if tree.fee_cap != view.continuous_fee:
         return "the continuous fee changed"
-    if standing.assets(buy=True) > used.cash:
+    if standing.assets_to_spend > used.cash:
         return "its buys are more than the cash left for them"
     if standing.units_to_buy > used.room(limits):
         return "its buys would breach an exposure cap"
@@ -138,7 +139,7 @@ class Slot:
         """Everyone's offers but its own."""
         market_id = self.settings.market_id
         own = self.others.in_market(market_id)
-        return with_own(self.snapshot.markets[market_id].book, own)
+        return with_own(self.snapshot.markets[market_id].book, own, self.snapshot.time)
 
     def stale(self, centre_bps: int) -> str | None:
         """Why the live tree must go, whatever its size."""
@@ -168,6 +169,8 @@ class Slot:
         `must` is why the live tree cannot stay, and `may` is why the draft would be better.
         """
         outlook = evolve(outlook, sides=frozenset(level.buy for level in draft.levels))
+        if any(standing.publication.ratifier != maker.ratifier for standing in self.live):
+            must = must or "the ratifier changed"
         reason = must or may if self.live else "nothing is live"
         if reason and draft.levels:
             if not gas_budget_is_spent(self.snapshot):

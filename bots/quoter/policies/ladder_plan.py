@@ -8,7 +8,7 @@ from bots.quoter.midnight.ticks import MAX_TICK, WAD, price
 from bots.quoter.policies.capacity import CROWDED_OUT, Capacities, capacities, is_crowded_out
 from bots.quoter.policies.decision import Decision, Draft, Outlook, Slot, obstacle
 from bots.quoter.policies.ladder import Quote, centre, generate, within_bounds
-from bots.quoter.policies.pricing import Level, levels, merged, within_units
+from bots.quoter.policies.pricing import Level, levels, merged, units_payable, within_units
 from bots.quoter.policies.refills import Refill, best_is_gone, refill, without_best
 from bots.quoter.policies.risk import (
     FEE_ABOVE_CAP,
@@ -92,7 +92,9 @@ def decide_ladder(
     must = more_sells = more_buys = None
     if live:
         must = slot.stale(centre_bps) or _unsound(slot, settings, live, skew_bps, (sells, buys))
-        more_sells, more_buys = (_growth(live, side, settings) for side in (sells, buys))
+        more_sells, more_buys = (
+            _growth(live.at(snapshot.time), side, settings) for side in (sells, buys)
+        )
     offered = uncrossed([*sells.levels, *buys.levels], slot.book)
     draft = Draft(
         levels=offered,
@@ -124,7 +126,7 @@ def _bootstrap(slot: Slot) -> tuple[int | None, int | None]:
     market_id = slot.settings.market_id
     trees = [tree for tree in slot.snapshot.of("bootstrap", market_id) if any(tree.left)]
     rates = [tree.publication.centre_bps for tree in trees]
-    ticks = [tick for tree in trees for tick in tree.ticks(buy=True)]
+    ticks = [tick for tree in trees for tick in tree.at(slot.snapshot.time).ticks(buy=True)]
     if (rate_bps := slot.snapshot.markets[market_id].bootstrap_rate_bps) is not None:
         rates.append(rate_bps)
         ticks.append(evolve(slot.allowed, lowest=0, highest=MAX_TICK).tick(rate_bps, buy=True))
@@ -169,7 +171,8 @@ def _sides(
         due = without_best(designed, claims[buy].withheld_assets, least)
         placed = [nearest_clear(level, book, allowed) for level in due]
         clear = uncrossed(placed, book)
-        backed = within_units(merged(clear), most_units[buy], least)
+        payable = units_payable(slot.used.cash, clear if buy else (), maker, allowed)
+        backed = within_units(merged(clear), min(most_units[buy], payable), least)
         offered = [level for level in backed if level.assets >= snapshot.floor_assets]
         omissions = Omissions(
             out_of_bounds=quote.dropped_buys if buy else quote.dropped_sells,
@@ -196,7 +199,7 @@ def _unsound(
     if abs(skew_bps - live.publication.skew_bps) > settings.movement_tolerance_bps:
         return f"the inventory skew moved from {live.publication.skew_bps} to {skew_bps} bps"
     _, bootstrap_tick = _bootstrap(slot)
-    if any(tick < (bootstrap_tick or 0) for tick in live.ticks(buy=False)):
+    if any(tick < (bootstrap_tick or 0) for tick in live.at(slot.snapshot.time).ticks(buy=False)):
         return "a sell is cheaper than the bootstrap would buy"
     for side in sides:
         excess = live.assets(buy=side.buy) - side.most_assets

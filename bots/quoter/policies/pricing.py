@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from attrs import evolve, frozen
 
 from botkit.abi import ZERO_ADDRESS
-from bots.quoter.midnight import ticks
+from bots.quoter.midnight import rates, ticks
+from bots.quoter.midnight.market import MAX_CAP
 from bots.quoter.midnight.offers import Offer, grouped
 from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies.ladder import Quote
@@ -54,6 +55,16 @@ class Level:
         if tick == self.tick:
             return self
         return evolve(self, tick=tick, rate_bps=allowed.rate_bps(tick))
+
+    def rate(self, seconds_left: int, spacing: int) -> int:
+        """Its rate as a Rate offer: `rate_bps`, or else its tick's if it was moved from there.
+
+        Levels that do not cross thus never come to, since each buy's rate is above each sell's.
+        """
+        rate = rates.per_second(self.rate_bps, buy=self.buy)
+        if rates.best_tick(rate, seconds_left, spacing, buy=self.buy) == self.tick:
+            return rate
+        return rates.implied_by(self.tick, seconds_left, buy=self.buy)
 
 
 def window(limits: Limits, seconds_left: int, spacing: int) -> Window:
@@ -113,6 +124,21 @@ def within_units(side: Sequence[Level], most_units: int, least_assets: int) -> l
     return []
 
 
+def units_payable(cash: int, buys: Sequence[Level], maker: Maker, allowed: Window) -> int:
+    """The units that `cash` still pays for as these buys expire, if their price rises."""
+    if not (buys and maker.quotes_by_rate):
+        return MAX_CAP
+    lowest_rate = min(level.rate(allowed.seconds_left, allowed.spacing) for level in buys)
+    seconds_left_at_expiry = allowed.seconds_left - maker.lifetime_seconds
+    return cash * ticks.WAD // rates.price_bound(lowest_rate, seconds_left_at_expiry, buy=True)
+
+
+def _at_best_tick(level: Level, seconds_left: int, spacing: int) -> Level:
+    """Just before maturity several ticks have one price, and levels on them are one Rate offer."""
+    rate = level.rate(seconds_left, spacing)
+    return evolve(level, tick=rates.best_tick(rate, seconds_left, spacing, buy=level.buy))
+
+
 def build_tree(
     wanted: Sequence[Level], maker: Maker, view: MarketView, start: int, *, per_book: bool = False
 ) -> tuple[Tree, tuple[Group, ...]]:
@@ -120,6 +146,10 @@ def build_tree(
 
     Caps are in units. In assets they would bound neither the credit that is bought nor that sold.
     """
+    maturity = view.market.maturity
+    seconds_left, spacing, by_rate = maturity - start, view.spacing, maker.quotes_by_rate
+    if by_rate:
+        wanted = merged(_at_best_tick(level, seconds_left, spacing) for level in wanted)
     sides = [[level for level in wanted if level.buy == buy] for buy in (False, True)]
     offers, groups = list[Offer](), list[Group]()
     for members in filter(None, sides) if per_book else ([level] for level in wanted):
@@ -139,10 +169,15 @@ def build_tree(
                     reduce_only=not buy,
                     max_units=cap,
                     continuous_fee_cap=view.continuous_fee,
+                    rate=level.rate(seconds_left, spacing) if by_rate else None,
                 )
                 for level in members
             ]
         )
         member_ticks = tuple(level.tick for level in members)
-        groups.append(Group(offers[-1].group, buy, member_ticks, cap, in_units=True))
+        group = Group(offers[-1].group, buy, member_ticks, cap, in_units=True)
+        if by_rate:
+            member_rates = tuple(level.rate(seconds_left, spacing) for level in members)
+            group = evolve(group, rates=member_rates, maturity=maturity)
+        groups.append(group)
     return Tree.of(offers), tuple(groups)

@@ -7,12 +7,13 @@ from bots.quoter.policies.pricing import Level, Window
 from bots.quoter.policies.state import Book, Standing
 
 
-def with_own(book: Book, standings: Iterable[Standing]) -> Book:
+def with_own(book: Book, standings: Iterable[Standing], time: int) -> Book:
     """The book with the maker's own offers in it, whether the API has seen them or not."""
     buys, sells = [book.highest_buy], [book.lowest_sell]
     for standing in standings:
-        buys += standing.ticks(buy=True)
-        sells += standing.ticks(buy=False)
+        current = standing.at(time)
+        buys += current.ticks(buy=True)
+        sells += current.ticks(buy=False)
     return Book(
         max((tick for tick in buys if tick is not None), default=None),
         min((tick for tick in sells if tick is not None), default=None),

@@ -8,7 +8,9 @@ from typing import Literal, Self
 
 from attrs import astuple, evolve, field, frozen
 
+from bots.quoter.midnight.deployments import RATIFIERS, RatifierKind
 from bots.quoter.midnight.market import Market
+from bots.quoter.midnight.rates import best_tick
 from bots.quoter.midnight.ticks import WAD, price, units_bought, up
 from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies.controls import Guards
@@ -32,16 +34,36 @@ class Maker:
     ratifier: bytes
     lifetime_seconds: int
 
+    @property
+    def quotes_by_rate(self) -> bool:
+        """Whether its offers keep their rate, and not their price."""
+        return RATIFIERS[self.ratifier] is RatifierKind.RATE
+
 
 @frozen
 class Group:
-    """Offers on one side that share a cap, which is in assets unless `in_units`."""
+    """Offers on one side that share a cap, which is in assets unless `in_units`.
+
+    `ticks` are as published. The bot's own Rate offers also have `rates`, and their market's
+    `maturity`, from which `at` works out the ticks that they have risen to.
+    """
 
     id: bytes
     buy: bool
     ticks: tuple[int, ...]
     cap: int
     in_units: bool = False
+    rates: tuple[int, ...] = ()
+    maturity: int = 0
+
+    def at(self, time: int, spacing: int = _API_TICK_SPACING) -> "Group":
+        """With the best ticks that a taker can have then."""
+        if not self.rates:
+            return self
+        ticks = (
+            best_tick(rate, self.maturity - time, spacing, buy=self.buy) for rate in self.rates
+        )
+        return evolve(self, ticks=tuple(ticks))
 
     def assets(self, amount: int) -> int:
         """The most assets that change hands for this much of the cap."""
@@ -133,6 +155,13 @@ class Standing:
     def takeable(self) -> bool:
         return self.ratified and any(self.left)
 
+    def at(self, time: int) -> "Standing":
+        """As takers find it then. It is for comparing prices, and not for the journal."""
+        if not any(group.rates for group in self.publication.groups):
+            return self
+        groups = tuple(group.at(time) for group in self.publication.groups)
+        return evolve(self, publication=evolve(self.publication, groups=groups))
+
     def open_groups(self, *, buy: bool) -> list[tuple[Group, int]]:
         """One side's groups that have room, each with how much."""
         pairs = zip(self.publication.groups, self.left, strict=True)
@@ -158,7 +187,9 @@ class Standing:
         """The cash that the maker spends if every buy is filled."""
         if self.publication.kind == "unknown":  # its ratifier may allow any price, up to face
             return sum(left for _, left in self.open_groups(buy=True))
-        return self.assets(buy=True)
+        # A Rate buy is dearest as it expires, and on the finest grid that a market can be given.
+        expiry, buys = self.publication.expiry, self.open_groups(buy=True)
+        return sum(group.at(expiry, spacing=1).assets(left) for group, left in buys)
 
     @cached_property
     def units_to_buy(self) -> int:

@@ -42,7 +42,7 @@ class Setting:
         markets = rng.choice([1, 1, 1, 1, 1, 2, 2, 2, 3])
         return cls(
             markets=markets,
-            ratifier=rng.choice([BASE.ecrecover, BASE.setter]),
+            ratifier=rng.choice([BASE.ecrecover, *BASE.ratifiers]),
             cash=rng.choice([3_000, 10_000, 10_000]) * ONE,
             credit=rng.choice([0, 1_500 * ONE]),
             bootstrap=rng.random() < 0.3,

@@ -64,7 +64,8 @@ class QuoterSandbox(Sandbox):
         "a suspended market": "market.unquoted",
         "a market quoted again": "market.returned",
         "a bootstrap's target": "bootstrap.reached",
-        "rungs left out for a stranger": lambda event: event.fields.get("left_out"),
+        "rungs moved for a stranger": lambda event: event.fields.get("moved"),
+        "a limit on its quotes": "quotes.limited",
     }
     scenarios: ClassVar = {
         "mixed": Scenario(
@@ -290,7 +291,9 @@ class QuoterSandbox(Sandbox):
             self.fill(market, buy=rng.random() < 0.5, percent=rng.choice([1, 50, 100, 100]))
         elif chance < 0.9:
             buy = rng.random() < 0.5
-            self.post_stranger(market, buy=buy, rate_bps=rng.randint(320, 370) + 110 * (not buy))
+            rate_bps = rng.randint(320, 370) + 110 * (not buy)
+            ratifier = rng.choice(list(self.deployment.ratifiers))
+            self.post_stranger(market, buy=buy, rate_bps=rate_bps, ratifier=ratifier)
         elif chance < 0.95:
             self.venue.set_fee(market, rng.randrange(MOST_CONTINUOUS_FEE))
         else:

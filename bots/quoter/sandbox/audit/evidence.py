@@ -65,12 +65,11 @@ class Seen:
 
     def assets(self, *, buy: bool) -> int:
         """The most that those units could change hands for."""
-        dearest_last = sorted(self.open, key=lambda pair: pair[0].offer.tick)
-        groups = {
-            item.offer.group: _assets(item.offer, left)
-            for item, left in dearest_last
-            if item.offer.buy == buy
-        }
+        groups = dict[bytes, int]()
+        for item, left in (pair for pair in self.open if pair[0].offer.buy == buy):
+            offer = item.offer
+            dearest = left * price(offer.tick_at(offer.expiry, spacing=1)) // WAD
+            groups[offer.group] = max(dearest, groups.get(offer.group, 0))
         return sum(groups.values())
 
 

@@ -8,11 +8,12 @@ from botkit.abi import short
 from bots.quoter.midnight import payload
 from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.offers import Offer
-from bots.quoter.midnight.ticks import BPS, apr
+from bots.quoter.midnight.ticks import BPS, YEAR, apr
 from bots.quoter.policies import LadderSettings
 from bots.quoter.policies.settings import Limits
 from bots.quoter.sandbox.audit.case import Case
 from bots.quoter.sandbox.audit.evidence import Seen
+from bots.quoter.sandbox.rules import TICK_SPACING
 
 _IN_FLIGHT_SECONDS = 5  # for a request that was on its way as the bot halted
 _REORG_SECONDS = 15  # for what a reorg put back in the pool to be mined again
@@ -52,9 +53,11 @@ def unsoundness(case: Case, tree: Seen, live: Sequence[Seen]) -> str | None:
     if any(other is not tree and other.strategy == tree.strategy for other in here):
         return f"{tree} is a second live {tree.strategy} in its market"
     offers = [item.offer for other in here for item, _ in other.open]
-    buys, sells = ([offer.tick for offer in offers if offer.buy == buy] for buy in (True, False))
-    if buys and sells and max(buys) >= min(sells):
-        return f"its own offers cross since {tree}"
+    for time in (int(now()), tree.first.expiry):  # a Rate offer's tick rises
+        ticks = [(offer.buy, offer.tick_at(time, TICK_SPACING)) for offer in offers]
+        buys, sells = ([tick for buy, tick in ticks if buy == side] for side in (True, False))
+        if buys and sells and max(buys) >= min(sells):
+            return f"its own offers cross since {tree}"
     if not tree.assets(buy=True):
         return None
     if (
@@ -140,12 +143,16 @@ def _crosses_a_stranger(case: Case, new: Seen) -> bool:
     if faults.seconds_since("stale cdn") <= now() - start:
         read_after -= _OLDEST_REPLY_SECONDS
     return any(
-        offer.tick >= stranger.tick if offer.buy else offer.tick <= stranger.tick
+        _is_as_keen(offer, stranger.tick_at(start, TICK_SPACING))
         for mined_at, stranger in _strangers(case, new.market)
         if mined_at < read_after - 1
         for offer in (item.offer for item in new.items)
         if offer.buy != stranger.buy
     )
+
+
+def _is_as_keen(offer: Offer, tick: int) -> bool:
+    return offer.tick >= tick if offer.buy else offer.tick <= tick
 
 
 def _strangers(case: Case, market: Market) -> Iterator[tuple[int, Offer]]:
@@ -163,6 +170,8 @@ def _first_offer(data: bytes) -> Offer:
 
 
 def _rate_bps(offer: Offer) -> float:
+    if offer.rate is not None:
+        return offer.rate * YEAR / BPS
     return apr(offer.tick, offer.market.maturity - offer.start) / BPS
 
 
