@@ -19,7 +19,7 @@ import trio
 from attrs import frozen
 
 from botkit import Address, Outage, Supervisor, emit, now
-from botkit.abi import selector, to_hex
+from botkit.abi import to_hex
 from botkit.chain import Permit, Rpc, Send, Sender, Settle, Signer, Waker, pending_transactions
 from botkit.config import ConfigError
 from botkit.ops import Heartbeat
@@ -45,7 +45,7 @@ from bots.quoter.clients.discovery import Discovery
 from bots.quoter.clients.signers import load_signer
 from bots.quoter.config import STRATEGIES, Config, Essentials
 from bots.quoter.ledger import Ledger, open_ledger
-from bots.quoter.midnight.contracts import MULTICALL, SIGNABLE
+from bots.quoter.midnight.contracts import signable
 from bots.quoter.policies import Plan, Publication, Snapshot
 
 _RECHECK_SECONDS = 10
@@ -168,8 +168,9 @@ async def build_trunk(
 async def add_keepers(root: Supervisor, config: Essentials, rpc: Rpc, ledger: Ledger) -> Keepers:
     """Both have first claim on the budget that they share with the reads of `rpc`."""
     signer, midnight, urgent = await load_signer(config.identity), config.midnight, rpc.urgent()
-    signable = *SIGNABLE, (midnight.address, selector(MULTICALL))
-    permits = [Permit(contract, function) for contract, function in signable]
+    permits = [
+        Permit(contract, function) for contract, function in signable(config.chain.deployment)
+    ]
     sender = root.add(
         Sender, urgent, signer, ledger.journal, permits, config.fees, in_flight=MOST_TREES_AT_ONCE
     )
