@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from botkit.ops import Bot, Command, Flag
-from bots.indexer import config, orders_command
+from bots.indexer import config, orders_command, recheck_command
 from bots.indexer.tree import build, identity
 
 
@@ -37,6 +37,12 @@ bot = Bot(
             "list an owner's orders",
             orders_command.list_orders,
             orders_command.add_options,
-        )
+        ),
+        Command(
+            "recheck",
+            "have an owner, a generator or some blocks read again",
+            recheck_command.recheck,
+            recheck_command.add_options,
+        ),
     ],
 )

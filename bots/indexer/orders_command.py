@@ -2,138 +2,135 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError
-from collections import Counter, defaultdict
+from collections import Counter
 from datetime import UTC, datetime
-from typing import Any
-
-import sqlalchemy as sa
 
 from botkit.ops import CommandFailed, Invocation, table
 from bots.indexer.config import Config
 from bots.indexer.cow.chains import BY_ID
-from bots.indexer.store.progress import progress
-from bots.indexer.store.tables import flash_loan_orders, generators, orders
+from bots.indexer.store.database import Database
+from bots.indexer.store.holdings import HeldGenerator, HeldLoan, HeldRoot, holdings
+from bots.indexer.store.progress import Progress, progress
 from bots.indexer.tree import open_database
 
-Json = dict[str, Any]
-
 _BAR_WIDTH = 10
+_HEADING = ("chain", "created", "type", "status", "progress", "sold", "bought")
+
+
+def address(text: str) -> str:
+    """Reads an argument that is an address."""
+    if not re.fullmatch("0x[0-9a-f]{40}", owner := text.strip().lower()):
+        raise ArgumentTypeError("must be an address")
+    return owner
+
+
+def indexed_chains(database: Database, config: Config) -> list[Progress]:
+    """Raises `CommandFailed` if the database is empty, as one at a mistaken place would be."""
+    chains = database.read_now(lambda connection: progress(connection, config))
+    if all(indexed.block is None for indexed in chains):
+        raise CommandFailed("nothing is indexed in this database yet; run `botkit indexer start`")
+    return chains
 
 
 def add_options(parser: ArgumentParser) -> None:
-    def address(text: str) -> Any:
-        if not re.fullmatch("0x[0-9a-f]{40}", owner := text.strip().lower()):
-            raise ArgumentTypeError("must be an address")
-        return owner
-
     parser.add_argument("owner", type=address, help="a user, a Safe or a proxy")
 
 
 def list_orders(call: Invocation[Config]) -> int:
     owner = call.args.owner
     with open_database(call.config, call.folder.path) as database:
-        chains = database.read_now(lambda connection: progress(connection, call.config))
-        if all(each.block is None for each in chains):
-            raise CommandFailed(
-                "nothing is indexed in this database yet; run `botkit indexer start`"
-            )
-        found, loans = database.read_now(lambda connection: _find(connection, owner))
-    rows = [_row(each) for each in found]
-    rows += [
-        (
-            BY_ID[e["chainId"]].name,
-            _date(e["blockTimestamp"]),
-            "flash loan",
-            "fulfilled",
-            e["type"] or "",
-            "",
-            "",
-        )
-        for e in loans
-    ]
-    heading = ("chain", "created", "type", "status", "progress", "sold", "bought")
-    lines = [
-        f"{len(rows) or 'No'} orders of {owner}.",
-        *(["", *table([heading, *rows], right=(5, 6))] if rows else []),
-    ]
+        chains = indexed_chains(database, call.config)
+        held = database.read_now(lambda connection: holdings(connection, owner))
+    rows = [*map(_generator_row, held.generators), *map(_loan_row, held.flash_loans)]
+    lines = [f"{len(rows) or 'No'} orders of {owner}."]
+    lines += ["", *table([_HEADING, *rows], right=(5, 6))] if rows else []
+    lines += [_root_line(root) for root in held.roots if root.proofs != "emitted"]
     lines += [
-        f"{e.chain.name} is still backfilling, so some may be missing."
-        for e in chains
-        if not e.backfilled
+        f"{indexed.chain.name} is still backfilling, so some may be missing."
+        for indexed in chains
+        if not indexed.complete
     ]
-    call.printer.result("orders", lines, owner=owner, generators=found, flashLoanOrders=loans)
+    call.printer.result(
+        "orders",
+        lines,
+        owner=owner,
+        generators=[_generator_json(generator) for generator in held.generators],
+        flashLoanOrders=[
+            {
+                "orderUid": loan.order_uid,
+                "chainId": loan.chain_id,
+                "blockTimestamp": loan.block_timestamp,
+                "type": loan.type,
+            }
+            for loan in held.flash_loans
+        ],
+        merkleRoots=[
+            {
+                "chainId": root.chain_id,
+                "owner": root.owner,
+                "root": root.root,
+                "proofs": root.proofs,
+            }
+            for root in held.roots
+        ],
+    )
     return 0
 
 
-def _owned_by(owner: str) -> sa.ColumnElement[bool]:
-    return sa.or_(generators.c.owner == owner, generators.c.resolved_owner == owner)
-
-
-def _find(connection: sa.Connection, owner: str) -> tuple[list[Json], list[Json]]:
-    g, o, f = generators.c, orders.c, flash_loan_orders.c
-    parts = defaultdict[str, list[Json]](list)
-    joined = sa.select(orders).join(generators, o.conditional_order_generator_id == g.event_id)
-    for row in connection.execute(joined.where(_owned_by(owner)).order_by(o.valid_to)):
-        parts[row.conditional_order_generator_id].append(
+def _generator_json(generator: HeldGenerator) -> dict[str, object]:
+    return {
+        "eventId": generator.event_id,
+        "chainId": generator.chain_id,
+        "owner": generator.owner,
+        "orderType": generator.order_type,
+        "status": generator.status,
+        "parts": generator.parts,
+        "orders": [
             {
-                "orderUid": row.order_uid,
-                "status": row.status or "candidate",
-                "validTo": row.valid_to,
-                "executedSellAmount": str(row.executed_sell_amount or 0),
-                "executedBuyAmount": str(row.executed_buy_amount or 0),
+                "orderUid": order.order_uid,
+                "status": order.status or "candidate",
+                "validTo": order.valid_to,
+                "executedSellAmount": str(order.executed_sell_amount or 0),
+                "executedBuyAmount": str(order.executed_buy_amount or 0),
+                "currentRun": order.current_run,
             }
-        )
-    found = [
-        {
-            "eventId": row.event_id,
-            "chainId": row.chain_id,
-            "owner": row.owner,
-            "orderType": row.order_type,
-            "status": row.status,
-            "parts": (row.decoded_params or {}).get("n") if row.order_type == "TWAP" else None,
-            "orders": parts[row.event_id],
-        }
-        for row in connection.execute(
-            generators.select().where(_owned_by(owner)).order_by(g.event_id)
-        )
-    ]
-    columns = (
-        f.order_uid.label("orderUid"),
-        f.chain_id.label("chainId"),
-        f.block_timestamp.label("blockTimestamp"),
-        f.type,
-    )
-    loans = connection.execute(
-        sa.select(*columns).where(f.owner == owner).order_by(f.block_timestamp)
-    )
-    return found, [dict(row) for row in loans.mappings()]
+            for order in generator.orders
+        ],
+    }
 
 
-def _row(generator: Json) -> tuple[str, ...]:
-    counts = Counter(order["status"] for order in generator["orders"])
-    filled, planned = counts.pop("fulfilled", 0), int(generator["parts"] or 0)
-    bar = (
-        f"[{'#' * min(_BAR_WIDTH, _BAR_WIDTH * filled // planned):-<{_BAR_WIDTH}}] "
-        if planned
-        else ""
-    )
-    words = [f"{bar}{filled}{f' of {planned}' if planned else ''} filled"]
-    words += [
-        f"{count} {status}" for status, count in sorted(counts.items()) if status != "candidate"
-    ]
-    sums = (
-        sum(int(order[name]) for order in generator["orders"])
-        for name in ("executedSellAmount", "executedBuyAmount")
-    )
-    chain, created = BY_ID[generator["chainId"]].name, _date(int(generator["eventId"][:10]))
+def _generator_row(generator: HeldGenerator) -> tuple[str, ...]:
+    current = [order for order in generator.orders if order.current_run]
+    counts = Counter(order.status for order in current if order.status)
+    filled, planned = counts.pop("fulfilled", 0), int(generator.parts or 0)
+    if planned:
+        bar = "#" * min(_BAR_WIDTH, _BAR_WIDTH * filled // planned)
+        words = [f"[{bar:-<{_BAR_WIDTH}}] {filled} of {planned} filled"]
+    else:
+        words = [f"{filled} filled"]
+    words += [f"{count} {status}" for status, count in sorted(counts.items())]
+    if earlier := sum(bool(o.executed_sell_amount) for o in generator.orders if not o.current_run):
+        words.append(f"{earlier} filled in earlier runs")
     return (
-        chain,
-        created,
-        generator["orderType"],
-        generator["status"],
+        BY_ID[generator.chain_id].name,
+        _date(int(generator.event_id[:10])),
+        generator.order_type,
+        generator.status,
         ", ".join(words),
-        *(f"{n:,}" for n in sums),
+        f"{sum(order.executed_sell_amount or 0 for order in current):,}",
+        f"{sum(order.executed_buy_amount or 0 for order in current):,}",
     )
+
+
+def _loan_row(loan: HeldLoan) -> tuple[str, ...]:
+    chain, date = BY_ID[loan.chain_id].name, _date(loan.block_timestamp)
+    return chain, date, "flash loan", "fulfilled", loan.type or "", "", ""
+
+
+def _root_line(root: HeldRoot) -> str:
+    why = "are kept elsewhere" if root.proofs == "elsewhere" else "have no valid proofs"
+    chain = BY_ID[root.chain_id].name
+    return f"On {chain}, the orders under the Merkle root {root.root} {why}, and are not listed."
 
 
 def _date(time: int) -> str:

@@ -10,8 +10,11 @@ from bots.indexer.policies import (
     BookOrder,
     Executed,
     Moment,
+    OrderFact,
+    Proven,
     Rewound,
     Tracked,
+    Traded,
     Withdrawal,
 )
 
@@ -42,11 +45,15 @@ def lookups() -> st.SearchStrategy[Lookup[BookOrder]]:
     return orders.map(Found) | st.just(Absent()) | st.just(Unavailable("down"))
 
 
-def facts() -> st.SearchStrategy[Answered | Withdrawal | Rewound]:
+def facts() -> st.SearchStrategy[OrderFact]:
     """Anything that `transition` takes."""
+    proven = st.builds(Proven, amounts(1), amounts(1), st.booleans())
+    times = moments().map(lambda moment: moment.time)
     return (
         st.builds(Answered, lookups(), moments())
         | st.builds(Withdrawal, st.none() | moments(), moments())
+        | st.builds(Traded, proven, times)
+        | st.builds(Traded, st.none() | proven, times, st.just(True))
         | st.builds(Rewound, moments())
     )
 

@@ -1,12 +1,13 @@
 """The indexer's supervision tree.
 
 indexer             outlives every halt
-├─ Watcher          readiness
+├─ Readiness        judges the database
 └─ mainnet, ...     one for each chain; each halts and resumes alone
    ├─ Recorder      the only writer
-   ├─ OrderFollower
-   ├─ Poller
-   └─ Confirmer
+   ├─ OrderFollower new blocks' logs
+   ├─ Poller        removals, start times and polled types
+   ├─ Confirmer     the orderbook
+   └─ Scanner       old blocks' logs, and rechecks
 """
 
 from collections.abc import AsyncIterator
@@ -15,16 +16,17 @@ from pathlib import Path
 
 import trio
 
-from botkit import Outage, RestartPolicy, ResumePolicy, Supervisor, emit
+from botkit import Address, Outage, RestartPolicy, ResumePolicy, Supervisor, emit
 from botkit.abi import keccak
 from botkit.chain import Rpc
 from botkit.config import ConfigError
-from botkit.reads import HttpClient, ProviderError
-from bots.indexer.actors import Confirmer, OrderFollower, Poller, Recorder, Watcher
-from bots.indexer.actors.follower import log_filters
-from bots.indexer.actors.recorder import Store
+from botkit.reads import HttpClient, ProviderError, Refresh
+from bots.indexer.actors import Confirmer, OrderFollower, Poller, Readiness, Recorder, Scanner
+from bots.indexer.actors.recorder import Bulletin, Store
+from bots.indexer.clients.logs import LogReader
+from bots.indexer.clients.orderbook import Orderbook, orderbook_client
 from bots.indexer.config import ChainConfig, Config
-from bots.indexer.orderbook import Orderbook, orderbook_client
+from bots.indexer.policies.scans import SUBJECTS
 from bots.indexer.store.database import Database
 
 _CHECK_SECONDS = 3
@@ -69,43 +71,53 @@ async def build(config: Config, folder: Path) -> AsyncIterator[Supervisor]:
             if not config.uses_postgres:  # a server may come back, but a bad path will not
                 raise
         root, rpcs = Supervisor("indexer", permanent=True), {}
-        root.add(Watcher, database, config)
-        for each in () if config.general.api_only else config.chains:
-            name = each.chain.name
-            node = HttpClient(f"{name}-rpc", *each.rpc_urls, timeout_seconds=30)
-            book = orderbook_client(name, each.orderbook_url, config.general.requests_per_second)
+        readiness = root.add(Readiness, database, config)
+        for settings in () if config.general.api_only else config.chains:
+            name = settings.chain.name
+            node = HttpClient(f"{name}-rpc", *settings.rpc_urls, timeout_seconds=30)
+            book = orderbook_client(
+                name, settings.orderbook_url, config.general.requests_per_second
+            )
             rpcs[name] = Rpc(
-                await stack.enter_async_context(node), each.chain.id, limits=each.limits
+                await stack.enter_async_context(node), settings.chain.id, limits=settings.limits
             )
             orderbook = Orderbook(await stack.enter_async_context(book))
-            root.nest(_chain(config, each, database, rpcs[name], orderbook))
+            root.nest(_chain(config, settings, database, rpcs[name], orderbook, readiness))
         await _refuse_other_chains(rpcs)
         yield root
 
 
 def _chain(
-    config: Config, each: ChainConfig, database: Database, rpc: Rpc, orderbook: Orderbook
+    config: Config,
+    settings: ChainConfig,
+    database: Database,
+    rpc: Rpc,
+    orderbook: Orderbook,
+    readiness: Address[Refresh],
 ) -> Supervisor:
-    chain = each.chain
+    chain = settings.chain
     supervisor = Supervisor(
         chain.name,
         restart=RestartPolicy(strategy="rest_for_one"),  # a new Recorder must win the lock anew
         resume=ResumePolicy(longest_first_wait_seconds=60),  # resuming costs no gas here
     )
-    store = Store(database, each, supervisor.add(Recorder, database, each))
+    reader, bulletin = LogReader(rpc, config.general, chain), Bulletin()
+    recorder = supervisor.add(Recorder, database, settings, reader.sources, bulletin, readiness)
+    store = Store(database, settings, recorder, bulletin)
     supervisor.add(
         OrderFollower,
         store=store,
-        general=config.general,
+        reader=reader,
         rpc=rpc,
-        filters=log_filters(config.general, chain),
+        filters=reader.filters_for(SUBJECTS),
         name=chain.name,
-        start_block=each.start_block,
-        most_blocks=max(_STRETCH_BLOCKS, each.limits.log_blocks),  # `rpc` splits it further
+        start_block=settings.start_block,
+        most_blocks=max(_STRETCH_BLOCKS, settings.limits.log_blocks),  # `rpc` splits it further
         full_headers=False,
     )
     supervisor.add(Poller, store, rpc)
     supervisor.add(Confirmer, store, orderbook)
+    supervisor.add(Scanner, store, rpc, reader)
     return supervisor
 
 

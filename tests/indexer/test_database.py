@@ -116,7 +116,8 @@ async def test_indexing_the_sdks_queries_and_orders_by_owner_search_by_index(tmp
         explained = (db.execute(f"EXPLAIN QUERY PLAN {sql}", values) for sql, values in asked)
         steps = [row[3] for plan in explained for row in plan]
     assert len(steps) > 30
-    assert [step for step in steps if step.startswith("SCAN")] == []
+    scanned = {step.split()[1] for step in steps if step.startswith("SCAN")}
+    assert scanned <= {"CONSTANT", "scans"}  # which has a row for each scan that is under way
     by_chain_alone = {step.split()[1] for step in steps if step.endswith("(chain_id=?)")}
     assert by_chain_alone == {"cursors", "writers"}
 

@@ -8,9 +8,9 @@ from botkit.chain import Rewind
 from botkit.reads import Absent, HttpClient, RetryPolicy, Unavailable
 from botkit.testing import RpcServer, Trouble, drill
 from bots.indexer import tree
-from bots.indexer.actors import Confirmer, OrderFollower, Poller, Watcher
+from bots.indexer.actors import Confirmer, OrderFollower, Poller, Readiness
 from bots.indexer.cli import bot
-from bots.indexer.orderbook import Orderbook
+from bots.indexer.clients.orderbook import Orderbook
 from bots.indexer.sandbox import IndexerSandbox
 from bots.indexer.store import owners
 
@@ -71,7 +71,7 @@ def proxies_are_not_resolved(patch):
 
 
 def old_data_is_ready(patch):
-    patch.setattr(Watcher, "_unready", lambda *_: None)
+    patch.setattr(Readiness, "_unready", lambda *_: None)
 
 
 def a_lost_orderbook_is_ready(patch):

@@ -14,19 +14,7 @@ from bots.indexer.cow.handlers import HANDLERS
 from bots.indexer.cow.params import Params
 from bots.indexer.sandbox import venue
 from bots.indexer.sandbox.world import SAFE, SHED, USER
-from tests.support.cow import indexing, sandbox
-
-
-async def created(world, params, owner=SAFE, **how):
-    world.node.sync()
-    generator = world.market.create(owner, params, **how)
-    await trio.sleep(30)
-    world.node.sync()
-    return generator
-
-
-async def status_of(client):
-    return [each["status"] for each in await client.generators()]
+from tests.support.cow import created, hide_trades, indexing, meddle, sandbox, status_of
 
 
 @simulated
@@ -55,8 +43,9 @@ async def test_an_outage_decides_nothing_halts_nothing_and_shows_in_readiness(da
         world.market.fill(twap)
         world.market.remove(twap)
         await trio.sleep(150)
-        assert (await client.statuses(), await status_of(client)) == ([None] * 3, ["Cancelled"])
-        assert "orderbook unavailable" in problems(client.process.root)[0]
+        assert await client.statuses() == ["fulfilled", None, None]  # by its log alone
+        assert await status_of(client) == ["Cancelled"]
+        assert "orderbook unavailable" in " ".join(problems(client.process.root))
         world.providers["orderbook"].recover()
         await trio.sleep(10)
         assert await client.statuses() == ["fulfilled", "cancelled", "cancelled"]
@@ -77,11 +66,12 @@ async def test_an_error_item_defers_that_order_alone_for_under_ten_seconds(datab
 
 @simulated
 async def test_an_expired_order_turns_fulfilled_when_the_orderbook_catches_up(database_url):
-    async with indexing(world := sandbox(database_url)) as client:
+    hide_trades(world := sandbox(database_url))
+    async with indexing(world) as client:
         world.market.fill(await created(world, venue.twap(1, n=2, t=60)), delay=300)
         await trio.sleep(200)
         assert await client.statuses() == ["expired", "expired"]
-        await trio.sleep(150)
+        await trio.sleep(170)
         assert await client.statuses() == ["fulfilled", "expired"]
 
 
@@ -89,6 +79,7 @@ async def test_an_expired_order_turns_fulfilled_when_the_orderbook_catches_up(da
 async def test_an_old_fill_that_by_uids_forgot_is_found_in_the_owners_listing(database_url):
     world = sandbox(database_url, history=True)
     world.orderbook.forgotten = set(world.orderbook.posted)
+    hide_trades(world)
     async with indexing(world) as client:
         assert (await client.statuses())[:6] == ["fulfilled"] * 4 + ["expired"] * 2
 
@@ -231,7 +222,8 @@ async def test_past_polled_orders_are_recovered_and_a_failed_page_is_resumed(dat
 
     async def second_page_fails_at_first(request):
         offsets.extend(request.url.params.get_list("offset"))
-        return httpx.Response(403) if offsets == ["0", "1000"] else await inner(request)
+        fails = offsets == ["0", "1000"] and "offset" in request.url.params
+        return httpx.Response(403) if fails else await inner(request)
 
     world.providers["orderbook"]._handler = second_page_fails_at_first
     async with indexing(world) as client:
@@ -251,7 +243,7 @@ async def test_a_mapping_that_comes_late_updates_stored_rows_and_goes_with_a_reo
         await created(world, venue.twap(1), SHED)
         world.node.sync()
         world.node.queue(USER, venue.build_shed(SHED))
-        loan = world.market.flash_loan(SHED, bytes([0xAD] * 20))
+        loan = world.market.solver.flash_loan(SHED)
         await trio.sleep(24)
         assert await resolved() == [(to_hex(USER), "cowshed_proxy")]
         reply = (await client.get(f"/api/orders/by-owner/{to_hex(USER)}")).json()
@@ -315,16 +307,6 @@ async def test_readiness_says_when_the_data_is_old():
         assert "mainnet's newest block is 4" in problems(client.process.root)[0]
 
 
-def meddle(world, provider, change):
-    """`change` may answer a request in the provider's place."""
-    inner = world.providers[provider]._handler
-
-    async def handler(request):
-        return await change(request) or await inner(request)
-
-    world.providers[provider]._handler = handler
-
-
 @simulated
 async def test_a_reorg_leaves_alone_the_fills_of_orders_that_ended_before_it():
     async with indexing(world := sandbox(history=True), wait=15) as client:
@@ -336,7 +318,8 @@ async def test_a_reorg_leaves_alone_the_fills_of_orders_that_ended_before_it():
 
 @simulated
 async def test_an_open_order_that_fills_unseen_and_is_then_forgotten_is_found():
-    async with indexing(world := sandbox()) as client:
+    hide_trades(world := sandbox())
+    async with indexing(world) as client:
         twap = await created(world, venue.twap(1, n=2, t=60))
         world.providers["orderbook"].fail(503, seconds=1500)
         world.orderbook.forgotten.add(world.market.fill(twap))

@@ -10,7 +10,7 @@ from botkit.abi import to_hex
 from botkit.config import Secret
 from botkit.reads import Absent, Found, Unavailable
 from botkit.testing import Provider, capture_events, network, rate_limited, simulated
-from bots.indexer.orderbook import Orderbook, orderbook_client
+from bots.indexer.clients.orderbook import Orderbook, orderbook_client
 
 A, B = bytes([1] * 56), bytes([2] * 56)
 
@@ -133,17 +133,6 @@ async def test_many_uids_go_128_at_a_time_and_at_most_five_requests_a_second():
     assert sum(counts) == 3277
     assert max(sizes) <= 16 * 1024
     assert all(later - earlier > 1 for earlier, later in zip(times, times[5:], strict=False))
-
-
-@pytest.mark.parametrize("cut_by", ["a failure", "the page cap"])
-@simulated
-async def test_a_listing_that_is_cut_short_proves_no_absence(cut_by):
-    async def pages(request):
-        failing = cut_by == "a failure" and request.url.params["offset"] != "0"
-        return httpx.Response(500) if failing else httpx.Response(200, json=[order()] * 1000)
-
-    listing = await connect(pages).account_fills(bytes(20))
-    assert isinstance(listing if cut_by == "a failure" else listing.lookups([B])[B], Unavailable)
 
 
 def test_a_lookup_has_no_truth_value():

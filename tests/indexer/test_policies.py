@@ -1,4 +1,5 @@
 from functools import reduce
+from math import ceil
 
 import pytest
 from attrs import evolve
@@ -15,6 +16,7 @@ from bots.indexer.policies import (
     Executed,
     Moment,
     Schedule,
+    Traded,
     Withdrawal,
     judge_poll,
     transition,
@@ -46,6 +48,8 @@ def test_a_final_status_rests_on_an_answer_that_came_after_its_cause(candidate, 
         assert any(each.asked.block >= order.withdrawn.block for each in answers)
     elif order.status == "expired" and "expired" not in said:
         assert any(each.asked.time > order.valid_to for each in answers)
+    elif order.status == "fulfilled" and "fulfilled" not in said:
+        assert order.proven.in_full
     else:
         assert order.status in (None, "open", *said)
 
@@ -53,6 +57,7 @@ def test_a_final_status_rests_on_an_answer_that_came_after_its_cause(candidate, 
 @given(candidates(), st.lists(facts()), moments(), moments(), moments())
 def test_a_fill_outranks_a_removal_an_expiry_and_a_later_absence(candidate, history, a, b, c):
     filled = Found(BookOrder(uid=b"", status="fulfilled", executed=Executed(1, 2, 3)))
+    history = [fact for fact in history if not isinstance(fact, Traded)]
     order = after(candidate, *history, Answered(filled, a), Withdrawal(b, b), Answered(Absent(), c))
     assert (order.status, order.executed) == ("fulfilled", Executed(1, 2, 3))
 
@@ -96,7 +101,7 @@ def test_a_generator_that_keeps_refusing_backs_off_in_seconds(block_seconds, blo
     longest = verdict(Refusal(), 1000)
     assert (longest.next_time, longest.next_block) == (86_400, blocks_in_a_day)
     asked = verdict(Refusal("PollTryAtBlock", 77), 0)
-    assert (asked.next_time, asked.next_block) == (None, 77)
+    assert (asked.next_time, asked.next_block) == (ceil(77 * block_seconds), 77)
 
 
 def test_a_failed_poll_is_no_verdict():

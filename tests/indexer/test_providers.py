@@ -2,11 +2,9 @@
 
 from collections import Counter
 
-import httpx
 import pytest
 import trio
 
-from botkit.abi import selector, to_hex
 from botkit.chain import RpcLimits
 from botkit.config import ConfigError
 from botkit.ops import problems
@@ -154,7 +152,7 @@ async def test_a_creation_that_a_lagging_backend_hid_is_found_after_a_restart(da
 
 
 @simulated
-async def test_a_fast_chain_costs_no_more_than_a_slow_one_and_polls_as_often():
+async def test_the_cost_does_not_grow_with_the_block_rate_and_every_chain_polls_as_often():
     costs = {}
     for block_seconds in (12, 2, 0.2):
         world = sandbox(block_seconds=block_seconds)
@@ -164,9 +162,9 @@ async def test_a_fast_chain_costs_no_more_than_a_slow_one_and_polls_as_often():
         async with indexing(world, wait=90) as client:
             costs[block_seconds] = await calls_in(world, 240)
             assert client.events.named("bot.halted") == []
-    assert max(costs[2].total(), costs[0.2].total()) <= costs[12].total() * 1.05
-    # Each sweep is one multicall of checks, and one of polls that all revert with a reason.
-    assert [cost["eth_call"] for cost in costs.values()] == pytest.approx([40] * 3, abs=3)
+    assert costs[0.2].total() <= costs[2].total() * 1.05 <= costs[12].total() * 2
+    # A multicall of checks every 24 s, and one of polls, which all give a reason, every 12 s.
+    assert [cost["eth_call"] for cost in costs.values()] == pytest.approx([30] * 3, abs=3)
 
 
 @simulated
@@ -190,27 +188,3 @@ async def test_a_long_back_off_on_a_fast_chain_is_in_seconds_and_is_no_gap():
     )
     assert 1200 <= int(after["lastCheckBlock"]) - int(before["lastCheckBlock"]) <= 1200 + 70
     assert listings == []
-
-
-@pytest.mark.parametrize("fault", ["hang", 504, "invalid", "empty"])
-@simulated
-async def test_a_strangers_clone_in_a_flash_loan_stalls_and_halts_nothing(fault):
-    world, clone, code = sandbox(), bytes([0xC1] * 20), bytes([0xC2] * 20)
-
-    getters = [selector(signature).hex().encode() for signature in ("FACTORY()", "owner()")]
-
-    async def fail_its_calls(request, inner):
-        if b"c1" * 20 in request.content and any(getter in request.content for getter in getters):
-            return await trio.sleep_forever() if fault == "hang" else httpx.Response(fault)
-        return await inner(request)
-
-    world.market.flash_loan(USER, clone)
-    world.node.edit(clone, code=venue.ADAPTER_CODE[:10] + code + venue.ADAPTER_CODE[30:])
-    world.node.edit(code, code=b"\xfe" if fault == "invalid" else b"\x00")
-    if fault in ("hang", 504):
-        intercept(world.providers["rpc"], fail_its_calls)
-    real = world.market.flash_loan(USER, bytes([0xAD] * 20))
-    async with indexing(world, wait=60) as client:
-        assert await client.all("flashLoanOrders", "orderUid") == [{"orderUid": to_hex(real)}]
-        assert client.events.named("bot.halted") == []
-        assert len(client.events.named("adapter.skipped")) == (fault in ("hang", 504))

@@ -3,6 +3,7 @@
 import pytest
 
 from botkit.abi import decode, from_hex, keccak, to_hex
+from bots.indexer.clients.orderbook import _order
 from bots.indexer.cow import contracts
 from bots.indexer.cow.contracts import Trade
 from bots.indexer.cow.handlers import decode_input
@@ -10,7 +11,6 @@ from bots.indexer.cow.orders import Order, domain_separator
 from bots.indexer.cow.params import Params, signed_params
 from bots.indexer.cow.polls import read_poll
 from bots.indexer.cow.twap import Twap
-from bots.indexer.orderbook import _order
 from bots.indexer.policies.generators import sole_order
 from tests.support import shared, vectors
 

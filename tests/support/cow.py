@@ -15,13 +15,15 @@ from botkit.reads import Found
 from botkit.testing import running
 from bots.indexer.api.app import open_api
 from bots.indexer.cli import bot
+from bots.indexer.cow import contracts
 from bots.indexer.cow.chains import BY_ID
 from bots.indexer.cow.handlers import decode_input
-from bots.indexer.facts import Answers, Created, Logged
+from bots.indexer.facts import Answers, Created, Followed, Logs
 from bots.indexer.policies import BookOrder, Executed
 from bots.indexer.sandbox import IndexerSandbox, venue
-from bots.indexer.store import work
-from bots.indexer.store.recording import Recording
+from bots.indexer.sandbox.world import SAFE
+from bots.indexer.store import recording, work
+from bots.indexer.store.cursor import Cursor
 from bots.indexer.store.rows import Rows
 from tests.support.following import until
 from tests.support.npm import npm_file
@@ -60,6 +62,38 @@ def sandbox(database_url=None, *, history=False, block_seconds=12, **variables):
     return world
 
 
+async def created(world, params, owner=SAFE, **how):
+    """A new generator, once the indexer has had time to store it."""
+    world.node.sync()
+    generator = world.market.create(owner, params, **how)
+    await trio.sleep(30)
+    world.node.sync()
+    return generator
+
+
+async def status_of(client):
+    return [generator["status"] for generator in await client.generators()]
+
+
+def meddle(world, provider, change):
+    """`change` may answer a request in the provider's place. Returns what ends that."""
+
+    async def handler(request, inner):
+        return await change(request) or await inner(request)
+
+    return world.providers[provider].intercept(handler)
+
+
+def hide_trades(world):
+    """The node shows no Trade log, so that only the orderbook can tell of a fill."""
+
+    async def handler(request, inner):
+        content = request.content.replace(contracts.TRADE.hex().encode(), b"00" * 32)
+        return await inner(httpx.Request("POST", request.url, content=content))
+
+    return world.providers["rpc"].intercept(handler)
+
+
 def install_cow(anvil):
     """The stand-ins, since CoW publishes no ComposableCoW on npm, and the real Multicall3."""
     code = npm_file("@morpho-dev/router@1.9.1", "dist/evm/bytecode/multicall3.txt").strip()
@@ -81,12 +115,14 @@ async def all_fulfilled(request):
 
 def fill_database(database, twaps, owners):
     """Five filled parts each, stored by the indexer's own code."""
-    chain, trail, leader = BY_ID[1], Trail(), database.lead(1)
+    chain, trail, cursor, writer = BY_ID[1], Trail(), Cursor(0, {}), database.lead(1)
+
+    def write(change):
+        return database.write(writer, lambda connection: change(Rows(connection, chain)))
 
     def record(fact):
-        database.write(
-            leader, lambda connection: Recording(Rows(connection, chain), 0).record(fact)
-        )
+        nonlocal cursor
+        cursor, _ = write(lambda rows: recording.record(rows, cursor, fact))
 
     head = Block(twaps, words(twaps), b"", 1_700_000_000 + 12 * twaps + 10**6, 0)
     for first in range(0, twaps, 500):
@@ -95,7 +131,7 @@ def fill_database(database, twaps, owners):
         created = [
             Created(
                 Log(b"", (), b"", n, b"", words(n), 0, 0),
-                blocks[n],
+                blocks[n].timestamp,
                 (n % owners + 1).to_bytes(20),
                 params,
                 decode_input(1, params),
@@ -103,14 +139,14 @@ def fill_database(database, twaps, owners):
             for n, params in ((n, venue.twap(n, n=5)) for n in numbers)
         ]
         trail = trail.extended(blocks[numbers[-1]])
-        record(Logged(Advance(trail, [], blocks, head), created, [], []))
-        due = database.read_now(lambda connection: work.due(Rows(connection, chain), 10**4))
+        record(Followed(Advance(trail, [], blocks, head), Logs(created=created), with_trades=True))
+        due = write(lambda rows: work.due(rows, work.agenda(rows), head.timestamp, 0, 10**4))
         filled = {
             uid: Found(BookOrder(uid=uid, status="fulfilled", executed=Executed(1, 1)))
             for uid in due.orders
         }
-        record(Answers(due.asked, filled, {}))
-    database.resign(leader)
+        record(Answers(cursor.rewinds, cursor.head, filled))
+    database.resign(writer)
 
 
 class Client:

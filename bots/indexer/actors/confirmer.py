@@ -1,29 +1,26 @@
 """Asks the orderbook about orders that are due. If it cannot answer, they stay as they are."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
+from math import inf
 from typing import Never
 
 import trio
-from attrs import Factory, define, field
+from attrs import define
 
-from botkit import Actor, Gauge, Health
-from botkit.reads import Absent, Lookup, Unavailable
+from botkit import Actor, Gauge, Health, emit, now
+from botkit.abi import from_hex, short
+from botkit.reads import Lookup, Unavailable
 from bots.indexer.actors.recorder import Store
-from bots.indexer.cow.orders import owner_of, valid_to_of
-from bots.indexer.facts import Answers, History, Tick
-from bots.indexer.listings import Listings
-from bots.indexer.orderbook import UIDS_PER_REQUEST, Orderbook
+from bots.indexer.clients.orderbook import UIDS_PER_REQUEST, Orderbook
+from bots.indexer.facts import Answers, Listed, PartsDue
 from bots.indexer.policies import BookOrder
+from bots.indexer.policies.listings import MOST_ORDERS
 from bots.indexer.store import work
+from bots.indexer.store.work import is_due
 
-_IDLE_SECONDS = 30
-_RETRY_WATCH_SECONDS = 10
 _OUTAGE_PAUSE_SECONDS = 5
 _ORDERS_PER_ROUND = 4 * UIDS_PER_REQUEST
-_LISTINGS_PER_ROUND = 20
 
 
 @define
@@ -32,29 +29,15 @@ class Confirmer(Actor[Never]):
 
     store: Store
     orderbook: Orderbook
-    _listings: Listings = field(
-        default=Factory(lambda self: Listings(self.orderbook), takes_self=True), init=False
-    )
-    _retry_until: float = field(default=0, init=False)
 
     async def run(self) -> None:
         await self.store.lead()
-        self._retry_until = trio.current_time() + _RETRY_WATCH_SECONDS  # the last run's deferrals
         while True:
-            changed, resting = self.store.next_change, self._listings.resting()
-            due = await self.store.read(partial(work.due, most=_ORDERS_PER_ROUND, resting=resting))
-            if due and due.more_parts:
-                await self.store.record(Tick())
-            if due and (due.orders or due.flash_loans or due.history):
-                if await self._confirm(due):
-                    await self._recover_history(due)
-                else:
-                    await trio.sleep(_OUTAGE_PAUSE_SECONDS)
+            changed = self.store.next_change
+            if await self._round():
                 continue
-            retrying = resting or trio.current_time() < self._retry_until
-            if not retrying:
-                self.orderbook.failure = None  # nothing waits on it
-            with trio.move_on_after(1 if retrying else _IDLE_SECONDS):
+            self.orderbook.failure = None  # nothing waits on it
+            with trio.move_on_after(self._seconds_until_due()):
                 await changed.wait()
 
     def health(self) -> Health:
@@ -68,36 +51,67 @@ class Confirmer(Actor[Never]):
             "indexer_unreadable_items", "Items that did not parse", book.unreadable_items, where
         )
 
-    async def _confirm(self, due: work.Due) -> bool:
-        """False if the orderbook is down."""
-        orders = await self.orderbook.by_uids(due.orders)
-        if self.orderbook.failure and due.orders and isinstance(orders[due.orders[0]], Unavailable):
+    def _seconds_until_due(self) -> float:
+        """By the clock. What is due by the chain's time comes with a change."""
+        agenda = self.store.agenda
+        times = agenda.retries_at, agenda.strays_at, agenda.flash_loans_at, agenda.listings_at
+        return max(1, min((time - now() for time in times if time is not None), default=inf))
+
+    async def _round(self) -> bool:
+        """False if nothing was due."""
+        store = self.store
+        if wrote_parts := is_due(store.agenda.parts_at, store.cursor.head_time):
+            await store.record(PartsDue())
+        asked = await self._look_up()
+        # A listing waits for the backlog of lookups, so that one pass serves all that need it.
+        is_drained = asked < _ORDERS_PER_ROUND and store.cursor.backfilled
+        if is_drained and is_due(store.agenda.listings_at, now()):
+            return await self._list() or wrote_parts or asked > 0
+        return wrote_parts or asked > 0
+
+    async def _look_up(self) -> int:
+        """Returns how many UIDs were due."""
+        cursor, agenda, time = self.store.cursor, self.store.agenda, int(now())
+        by_clock = agenda.retries_at, agenda.strays_at, agenda.flash_loans_at
+        if not (
+            is_due(agenda.lookups_at, cursor.head_time) or any(is_due(at, time) for at in by_clock)
+        ):
+            return 0
+        due = await self.store.read(
+            partial(
+                work.due, agenda=agenda, time=cursor.head_time, now=time, most=_ORDERS_PER_ROUND
+            )
+        )
+        uids = list(dict.fromkeys([*due.orders, *due.strays, *due.flash_loans]))
+        lookups = await self.orderbook.by_uids(uids)
+        if is_down := bool(uids and self.orderbook.failure):  # those stay due, as they were
+            lookups = {u: got for u, got in lookups.items() if not isinstance(got, Unavailable)}
+
+        def of(some: Sequence[bytes]) -> dict[bytes, Lookup[BookOrder]]:
+            return {uid: lookups[uid] for uid in some if uid in lookups}
+
+        if lookups:
+            answers = of(due.orders), of(due.strays), of(due.flash_loans)
+            await self.store.record(Answers(cursor.rewinds, cursor.head, *answers))
+        if is_down:
+            await trio.sleep(_OUTAGE_PAUSE_SECONDS)
+        return _ORDERS_PER_ROUND if is_down else len(uids)
+
+    async def _list(self) -> bool:
+        """Read one page of one owner's listing. False if none was due."""
+        cursor = self.store.cursor
+        if not (listing := await self.store.read(partial(work.next_listing, now=int(now())))):
             return False
-        await self._second_opinion(orders, due.undecided, due.asked.head.time)
-        loans = await self.orderbook.by_uids(due.flash_loans)
-        await self._second_opinion(loans, loans.keys(), due.asked.head.time)
-        if any(isinstance(each, Unavailable) for each in (*orders.values(), *loans.values())):
-            self._retry_until = trio.current_time() + _RETRY_WATCH_SECONDS
-        if orders or loans:
-            await self.store.record(Answers(due.asked, orders, loans))
+        owner = from_hex(listing.owner)
+        page = await self.orderbook.account_page(owner, listing.offset, listing.page_size)
+        if (
+            self.orderbook.failure and self.orderbook.failure.retry_after
+        ):  # no fault of this owner's
+            await trio.sleep(_OUTAGE_PAUSE_SECONDS)
+            return True
+        if listing.offset + listing.page_size >= MOST_ORDERS:
+            message = f"only the newest {MOST_ORDERS:,} orders of {short(owner)} are read"
+            emit("listing.cut", message, "warning", owner=owner)
+        read = None if isinstance(page, Unavailable) else page
+        await self.store.record(Listed(cursor.rewinds, cursor.head, listing, read))
         return True
-
-    async def _second_opinion(
-        self, lookups: dict[bytes, Lookup[BookOrder]], undecided: Container[bytes], time: int
-    ) -> None:
-        """`by_uids` is reported to forget old orders, so the owner's listing has the last word."""
-        by_owner = defaultdict[bytes, list[bytes]](list)
-        for uid in list(lookups):
-            old = valid_to_of(uid) < time - self.store.config.chain.window_seconds
-            if old and uid in undecided and isinstance(lookups[uid], Absent):
-                by_owner[owner_of(uid)].append(uid)
-                del lookups[uid]  # if its turn does not come, it stays due for the next round
-        for owner, uids in islice(by_owner.items(), _LISTINGS_PER_ROUND):
-            lookups |= await self._listings.look_up(owner, uids, time)
-
-    async def _recover_history(self, due: work.Due) -> None:
-        """Polled types leave no trace on chain, so their past orders come from the listing."""
-        if wanted := due.history:
-            orders, following = await self._listings.page(wanted.owner, wanted.offset)
-            if orders or following != wanted.offset:
-                await self.store.record(History(due.asked, wanted.generator_ids, orders, following))

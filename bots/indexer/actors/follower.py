@@ -1,108 +1,87 @@
-"""Follows creations, proxies and flash loans. It reads what else each needs before it is stored."""
+"""Follows the chain's logs, and hands each step to the Recorder."""
 
-from collections.abc import Mapping
+from math import inf
 
-from attrs import define, evolve, field
+from attrs import define, field
 
-from botkit import Health, emit
-from botkit.abi import Contract, decode, short
-from botkit.chain import Advance, Follower, Log, LogFilter, Rewind, Trail
-from bots.indexer.actors.flash_loans import FlashLoans
+from botkit import Health, emit, now
+from botkit.chain import Advance, Block, Follower, Rewind, Trail
 from bots.indexer.actors.recorder import Store
-from bots.indexer.config import General
-from bots.indexer.cow import contracts
-from bots.indexer.cow.chains import Chain
-from bots.indexer.cow.contracts import (
-    COMPOSABLE_COW,
-    ORDER_CREATED,
-    SETTLED,
-    SHED_BUILT,
-)
-from bots.indexer.cow.handlers import decode_input
-from bots.indexer.cow.orders import SETTLEMENT
-from bots.indexer.cow.params import Params
-from bots.indexer.facts import Created, Logged, Proxy
-from bots.indexer.store.rows import trail_of
+from bots.indexer.clients.logs import LogReader
+from bots.indexer.facts import Followed
+from bots.indexer.policies.scans import SUBJECTS
+from bots.indexer.store.cursor import read_cursor
 
-# A poll that finds new blocks costs four calls at most, and one that finds none costs one. With
-# these pauses, a chain of any speed costs about eight calls in 12 s.
-_PAUSE_AFTER_BLOCKS_SECONDS = 6
-_PAUSE_AFTER_NONE_SECONDS = 1.2
-
-
-def log_filters(general: General, chain: Chain) -> list[LogFilter]:
-    factories = list(general.shed_factories)
-    if chain.name == "gnosis":
-        factories.append(contracts.GNOSIS_SHED_FACTORY)
-    return [
-        LogFilter([COMPOSABLE_COW, *factories], [ORDER_CREATED, SHED_BUILT]),
-        LogFilter([SETTLEMENT], [SETTLED], first_argument=contracts.FLASH_LOAN_ROUTER),
-    ]
+_SHORTEST_PAUSE_SECONDS = 6
+_LONGEST_BLOCK_SECONDS = 12
+_PAUSE_AFTER_NONE_SECONDS = 1.5
+_NEAR_SECONDS = 3600
+_NEAR_BLOCKS = 1000
 
 
 @define(kw_only=True)
 class OrderFollower(Follower):
+    """Near the head it reads every Trade log, in the same call as the other logs.
+
+    A chain's history has millions, nearly all of them strangers'. So further back it reads none,
+    and the Scanner fetches those of known owners afterwards.
+    """
+
     store: Store
-    general: General
-    _constants: dict[bytes, Mapping[str, object]] = field(factory=dict, init=False)
+    reader: LogReader
+    _without_trades_through: float = field(default=inf, init=False)
+    _block_seconds: float = field(default=0, init=False)
 
     async def load(self) -> Trail:
-        return await self.store.lead()
+        trail = (await self.store.lead()).to_trail()
+        await self._choose_filters(trail)
+        return trail
 
     async def probe(self) -> None:
-        await self.rehearse(await self.store.read(lambda rows: trail_of(rows.cursor)))
+        cursor = await self.store.read(read_cursor)
+        await self.rehearse(cursor.to_trail() if cursor else Trail())
 
     def pause(self, moved: bool) -> float:
-        return _PAUSE_AFTER_BLOCKS_SECONDS if moved else _PAUSE_AFTER_NONE_SECONDS
+        """After a block, until just before the next. A fast chain is read every few seconds."""
+        if not moved:
+            return _PAUSE_AFTER_NONE_SECONDS
+        block_seconds = min(self._block_seconds, _LONGEST_BLOCK_SECONDS)
+        return max(_SHORTEST_PAUSE_SECONDS, block_seconds - _PAUSE_AFTER_NONE_SECONDS)
 
     def health(self) -> Health:
-        return Health()  # the Watcher judges by the database, which another process may be writing
+        return Health()  # Readiness judges by the database, which another process may be writing
 
     async def apply(self, step: Advance | Rewind) -> None:
         if isinstance(step, Rewind):
             await self.store.record(step)
+            await self._choose_filters(step.trail)
             return
-        created, proxies, settlements = list[Created](), list[Proxy](), list[Log]()
-        for log in step.logs:
-            try:
-                if (log.address, log.topics[0]) == (COMPOSABLE_COW, ORDER_CREATED):
-                    created.append(await self._created(log, step))
-                elif log.topics[0] == SHED_BUILT and log.address in self.filters[0].addresses[1:]:
-                    user, shed = decode("address,address", log.data)
-                    proxies.append(Proxy(log, shed, user, "cowshed_proxy"))
-                elif (log.address, log.topics[0]) == (SETTLEMENT, SETTLED):
-                    settlements.append(log)
-            except (ValueError, IndexError):
-                message = (
-                    f"a log in {short(log.transaction_hash)} cannot be decoded, and is skipped"
-                )
-                emit("log.skipped", message, "warning", transaction=log.transaction_hash)
-        loans = (
-            await FlashLoans(self.rpc, self.general).read(settlements, step) if settlements else []
-        )
-        await self.store.record(
-            Logged(step, created, [*proxies, *(e.adapter for e in loans)], loans)
-        )
-        if created:
-            message = f"{self.name}: {len(created)} created"
-            emit("generators.created", message, chain=self.name, count=len(created))
+        tip, before = step.trail.tip, self.store.cursor
+        assert tip
+        with_trades = tip.number > self._without_trades_through
+        times = {number: block.timestamp for number, block in step.blocks.items()}
+        logs = await self.reader.read(step.logs, times, with_trades=with_trades)
+        await self.store.record(Followed(step, logs, with_trades))
+        if count := len(logs.created) + sum(len(root.leaves) for root in logs.roots):
+            message = f"{self.name}: {count} created"
+            emit("generators.created", message, chain=self.name, count=count)
+        if before.block is not None and before.time is not None:
+            self._block_seconds = (tip.timestamp - before.time) / (tip.number - before.block)
+        if self._without_trades_through == inf and self._is_near(step.trail, step.head):
+            # The ranges that are being fetched keep their filters, and end by this head.
+            self.filters = [self.reader.filter_for_all()]
+            self._without_trades_through = step.head.number
 
-    async def _created(self, log: Log, step: Advance) -> Created:
-        params = Params.at(log.data)
-        decoded = decode_input(self.rpc.chain_id, params)
-        if decoded.order_type == "CirclesBackingOrder" and decoded.fields:
-            decoded = evolve(
-                decoded, fields={**decoded.fields, **await self._sell_side(params.handler)}
-            )
-        return Created(log, step.blocks[log.block_number], log.topics[1][12:], params, decoded)
+    async def _choose_filters(self, trail: Trail) -> None:
+        """For reading on from `trail`, while no range is being fetched."""
+        is_recent = trail.tip and now() - trail.tip.timestamp <= _NEAR_SECONDS
+        if is_recent or self._is_near(trail, await self.rpc.head()):
+            self.filters, self._without_trades_through = [self.reader.filter_for_all()], -1
+        else:
+            self.filters, self._without_trades_through = self.reader.filters_for(SUBJECTS), inf
 
-    async def _sell_side(self, handler: bytes) -> Mapping[str, object]:
-        if handler not in self._constants:
-            batch = self.rpc.batch(multicall=True)
-            token = batch.call(contracts.address_getter(handler, "SELL_TOKEN"))
-            amount = batch.call(
-                Contract(handler).call("SELL_AMOUNT()", returns="uint256", into=int)
-            )
-            await batch.send()
-            self._constants[handler] = {"sellToken": token.value, "sellAmount": amount.value}
-        return self._constants[handler]
+    def _is_near(self, trail: Trail, head: Block) -> bool:
+        if not (tip := trail.tip):
+            return head.number - self.start_block <= _NEAR_BLOCKS
+        seconds, blocks = head.timestamp - tip.timestamp, head.number - tip.number
+        return seconds <= _NEAR_SECONDS or blocks <= _NEAR_BLOCKS

@@ -1,5 +1,6 @@
 """A chain's only writer."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from math import inf
 from typing import TypeVar
@@ -8,12 +9,16 @@ import trio
 from attrs import define, field, frozen
 
 from botkit import Actor, Address, Gauge, Reply, emit, in_thread
-from botkit.chain import Rewind, Trail
+from botkit.reads import Refresh
 from bots.indexer.config import ChainConfig
-from bots.indexer.facts import Fact, Logged
+from bots.indexer.facts import Fact
+from bots.indexer.policies.scans import Sources
+from bots.indexer.store import recording, work
+from bots.indexer.store.cursor import Cursor
 from bots.indexer.store.database import Database, Writer
-from bots.indexer.store.recording import Recording
-from bots.indexer.store.rows import Rows, trail_of
+from bots.indexer.store.rows import Rows
+from bots.indexer.store.tables import cursors
+from bots.indexer.store.work import Agenda
 
 T = TypeVar("T")
 
@@ -22,9 +27,9 @@ _STANDBY_POLL_SECONDS = 1
 
 @frozen
 class Lead:
-    """Answered with the stored trail, once this process is the chain's writer."""
+    """Answered once this process is the chain's writer."""
 
-    reply: Reply[Trail]
+    reply: Reply[None]
 
 
 @frozen
@@ -32,7 +37,21 @@ class Record:
     """Answered once the fact is stored, in one short transaction."""
 
     reply: Reply[None]
-    fact: Fact | Rewind
+    fact: Fact
+
+
+@define
+class Bulletin:
+    """What the Recorder's last transaction left. It alone writes this, and the others read it."""
+
+    cursor: Cursor = field(default=Cursor(start_block=0, sources=None))
+    agenda: Agenda = field(factory=Agenda)
+    next_change: trio.Event = field(factory=trio.Event)
+
+    def post(self, cursor: Cursor, agenda: Agenda) -> None:
+        self.cursor, self.agenda = cursor, agenda
+        self.next_change.set()
+        self.next_change = trio.Event()
 
 
 @define
@@ -43,7 +62,10 @@ class Recorder(Actor[Lead | Record]):
 
     database: Database
     config: ChainConfig
-    _leader: Writer | None = field(default=None, init=False)
+    sources: Sources
+    bulletin: Bulletin
+    readiness: Address[Refresh]
+    _writer: Writer | None = field(default=None, init=False)
     _leading: trio.Event = field(factory=trio.Event, init=False)
     _in_use: trio.Lock = field(factory=trio.Lock, init=False)
     _waiting_to_lead: list[Lead] = field(factory=list, init=False)  # one for each other actor
@@ -58,48 +80,28 @@ class Recorder(Actor[Lead | Record]):
                 await trio.sleep(_STANDBY_POLL_SECONDS)
             if waited:
                 emit("writer.leading", f"this process now writes {name}", chain=name)
+            await self._take_over()
             self._leading.set()
             for request in self._waiting_to_lead:
-                await self._answer_lead(request)
+                request.reply.send(None)
             await trio.sleep_forever()
         finally:
             with trio.CancelScope(shield=True):  # for one transaction at most
                 async with self._in_use:
-                    if self._leader:
-                        self.database.resign(self._leader)
+                    if self._writer:
+                        self.database.resign(self._writer)
 
     async def receive(self, message: Lead | Record) -> None:
         if isinstance(message, Record):
-            await self._record(message)
+            await self._record(message.fact)
+            message.reply.send(None)
         elif self._leading.is_set():
-            await self._answer_lead(message)
+            message.reply.send(None)
         else:
             self._waiting_to_lead.append(message)
 
-    async def _answer_lead(self, request: Lead) -> None:
-        name, cursor = self.config.chain.name, await self._write(lambda rows: rows.cursor)
-        if cursor and cursor["start_block"] != self.config.start_block:
-            text = f"{name} is indexed from block {cursor['start_block']:,}"
-            text += "; to start elsewhere, use an empty database"
-            emit("config.ignored", text, "warning", settings=[f"{name.upper()}_START_BLOCK"])
-        request.reply.send(trail_of(cursor))
-
-    async def _record(self, message: Record) -> None:
-        await self._leading.wait()
-        name = self.config.chain.name
-        start, fact = self.config.start_block, message.fact
-        if changes := await self._write(lambda rows: Recording(rows, start).record(fact)):
-            counts = ", ".join(f"{count} {status}" for status, count in sorted(changes.items()))
-            emit(
-                "orders.updated",
-                f"{name}: {counts}",
-                chain=name,
-                counts=dict(sorted(changes.items())),
-            )
-        message.reply.send(None)
-
     async def probe(self) -> None:
-        await self.database.read(lambda connection: Rows(connection, self.config.chain))
+        await self.database.read(lambda connection: None)
 
     def gauges(self) -> Iterator[Gauge]:
         where = {"chain": self.config.chain.name}
@@ -107,43 +109,83 @@ class Recorder(Actor[Lead | Record]):
             "indexer_writer", "1 if this process writes the chain", self._leading.is_set(), where
         )
 
+    async def _take_over(self) -> None:
+        def change(rows: Rows) -> tuple[Cursor, Agenda]:
+            cursor = recording.take_over(rows, self.config.start_block, self.sources)
+            return cursor, work.agenda(rows)
+
+        name = self.config.chain.name
+        cursor, agenda = await self._write(change)
+        self.bulletin.post(cursor, agenda)
+        await self.readiness.send(Refresh())
+        if cursor.start_block != self.config.start_block:
+            text = f"{name} is indexed from block {cursor.start_block:,}"
+            text += "; to start elsewhere, use an empty database"
+            emit("config.ignored", text, "warning", settings=[f"{name.upper()}_START_BLOCK"])
+
+    async def _record(self, fact: Fact) -> None:
+        await self._leading.wait()
+        name, before = self.config.chain.name, self.bulletin.cursor
+
+        def change(rows: Rows) -> tuple[Cursor, Agenda, Counter[str]]:
+            cursor, statuses = recording.record(rows, before, fact)
+            only_moved = rows.written <= {cursors}
+            return cursor, self.bulletin.agenda if only_moved else work.agenda(rows), statuses
+
+        cursor, agenda, statuses = await self._write(change)
+        self.bulletin.post(cursor, agenda)
+        if cursor.caught_up_at != before.caught_up_at:  # it has jumped, and may lack much behind it
+            await self.readiness.send(Refresh())
+        if counts := dict(sorted(statuses.items())):
+            listed = ", ".join(f"{count} {status}" for status, count in counts.items())
+            emit("orders.updated", f"{name}: {listed}", chain=name, counts=counts)
+
     def _try_to_lead(self) -> bool:
-        self._leader = self.database.lead(self.config.chain.id)
-        return self._leader is not None
+        self._writer = self.database.lead(self.config.chain.id)
+        return self._writer is not None
 
     async def _write(self, change: Callable[[Rows], T]) -> T:
-        assert self._leader
+        assert self._writer
         async with self._in_use:
             return await in_thread(
-                self.database.write, self._leader, lambda c: change(Rows(c, self.config.chain))
+                self.database.write,
+                self._writer,
+                lambda connection: change(Rows(connection, self.config.chain)),
             )
 
 
-@define
+@frozen
 class Store:
     """A chain's rows as the other actors have them: they read, and the Recorder writes."""
 
     database: Database
     config: ChainConfig
     recorder: Address[Lead | Record]
-    next_change: trio.Event = field(factory=trio.Event, init=False)
-    """Set when the next fact is stored. Take it before reading, and no change is missed."""
-    next_move: trio.Event = field(factory=trio.Event, init=False)
-    """The same, for the facts that move the cursor."""
+    bulletin: Bulletin
+
+    @property
+    def cursor(self) -> Cursor:
+        return self.bulletin.cursor
+
+    @property
+    def agenda(self) -> Agenda:
+        return self.bulletin.agenda
+
+    @property
+    def next_change(self) -> trio.Event:
+        """Set when the next fact is stored. Take it before reading, and no change is missed."""
+        return self.bulletin.next_change
 
     # Neither has a deadline. A standby waits for as long as the writer lives, and a database that
     # fails halts the whole chain.
 
-    async def lead(self) -> Trail:
-        return await self.recorder.ask(Lead, timeout=inf)
+    async def lead(self) -> Cursor:
+        """Wait until this process writes the chain. Only then do `cursor` and `agenda` hold."""
+        await self.recorder.ask(Lead, timeout=inf)
+        return self.cursor
 
-    async def record(self, fact: Fact | Rewind) -> None:
+    async def record(self, fact: Fact) -> None:
         await self.recorder.ask(Record, fact, timeout=inf)
-        self.next_change.set()
-        self.next_change = trio.Event()
-        if isinstance(fact, Logged | Rewind):
-            self.next_move.set()
-            self.next_move = trio.Event()
 
     async def read(self, query: Callable[[Rows], T]) -> T:
         return await self.database.read(

@@ -1,23 +1,18 @@
-"""Which orders a generator yields, when to poll it, and when it is over."""
+"""Which orders a generator of a computed type yields, and when a generator is over."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import evolve, frozen
+from attrs import frozen
 
-from bots.indexer.cow.chains import Chain
 from bots.indexer.cow.orders import BUY, SELL, Order
-from bots.indexer.cow.polls import Refusal
 from bots.indexer.cow.twap import Twap
-from bots.indexer.policies.lifecycle import Moment
 
 GeneratorStatus = Literal["Active", "Cancelled", "Completed"]
 
 EAGER_PARTS = 1000
 MOST_PARTS = 100_000
 _AHEAD_SECONDS = 3600
-_FARTHEST = 2**53
-_FINAL_REASONS = ("after twap finish", "order expired")
 
 
 @frozen
@@ -72,6 +67,11 @@ class Schedule:
         )
 
 
+def last_valid_to(twap: Twap) -> int:
+    """When a TWAP's last part expires; zero if it has none."""
+    return twap.part(twap.count - 1).valid_to if twap.count else 0
+
+
 def sole_order(order_type: str, fields: Mapping[str, Any], owner: bytes) -> Order:
     """Of a StopLoss, or of a CirclesBackingOrder whose handler's constants are among `fields`."""
     return Order(
@@ -90,60 +90,3 @@ def sole_order(order_type: str, fields: Mapping[str, Any], owner: bytes) -> Orde
 def generator_status(*, removed: bool, verified: bool, exhausted: bool) -> GeneratorStatus:
     """It is `exhausted` when it can yield no more and none of its orders is still undecided."""
     return "Cancelled" if removed else "Completed" if verified and exhausted else "Active"
-
-
-@frozen(kw_only=True)
-class PollVerdict:
-    """`misses` counts the polls in a row that gave no order.
-
-    The next poll is due at `next_time`, and `next_block` is then only an estimate for people. With
-    no time, the handler asked for that very block.
-    """
-
-    result: str
-    misses: int = 0
-    next_block: int = 0
-    next_time: int | None = None
-    order: Order | None = None
-    finished: bool = False
-
-
-def judge_poll(
-    outcome: Order | Refusal | None,
-    misses: int,
-    at: Moment,
-    chain: Chain,
-    ends_at: int | None = None,
-) -> PollVerdict:
-    """An `outcome` of None is the node's failure, which says nothing about the generator."""
-
-    def again_in(seconds: int, verdict: PollVerdict) -> PollVerdict:
-        estimate = at.block + chain.blocks_in(seconds)
-        return evolve(verdict, next_time=at.time + seconds, next_block=estimate)
-
-    if isinstance(outcome, Order):
-        left = outcome.valid_to + 1 - at.time
-        return again_in(max(12, min(left, 240)), PollVerdict(result="success", order=outcome))
-    if outcome is None:
-        return again_in(_doubled(misses + 1), PollVerdict(result="unavailable", misses=misses + 1))
-    # PostgreSQL refuses a NUL, and nothing bounds a handler's reason.
-    reason = (outcome.reason or "")[:200].replace("\0", "\ufffd")
-    result, misses = ": ".join(filter(None, [outcome.name or "undecodable", reason])), misses + 1
-    over = outcome.name == "OrderNotValid" and reason in _FINAL_REASONS
-    if over or outcome.name == "PollNever" or (ends_at is not None and at.time > ends_at):
-        return PollVerdict(result=result, finished=True)
-    wanted = min(outcome.number or 0, _FARTHEST)
-    match outcome.name:
-        case "PollTryAtBlock" if wanted > at.block:
-            return PollVerdict(result=result, next_block=wanted)
-        case "PollTryAtEpoch" if wanted > at.time:
-            return PollVerdict(result=result, next_time=wanted)
-        case "PollTryNextBlock" | "PollTryAtBlock" | "PollTryAtEpoch" | "OrderNotValid":
-            seconds = 12 if misses <= 50 else 120 if misses <= 200 else 600
-        case _:  # the owner may yet mend its Safe or its guard
-            seconds = _doubled(misses)
-    return again_in(seconds, PollVerdict(result=result, misses=misses))
-
-
-def _doubled(misses: int) -> int:
-    return min(12 << min(misses, 16), 86_400)

@@ -1,287 +1,217 @@
-"""Generators, each time that they are created, and the orders that follow from that alone."""
+"""Stores what `policies.creations` makes of each log and check."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
-from attrs import define
+from attrs import evolve
 
-from botkit.abi import from_hex, to_hex
-from botkit.chain import Mark
-from bots.indexer.cow.handlers import PRECOMPUTED, decode_input
-from bots.indexer.cow.orders import Order
-from bots.indexer.cow.params import Params
+from botkit.abi import to_hex
+from bots.indexer.cow.handlers import PRECOMPUTED
 from bots.indexer.cow.twap import Twap
 from bots.indexer.facts import Created
-from bots.indexer.policies import Schedule
-from bots.indexer.policies.generators import EAGER_PARTS, sole_order
-from bots.indexer.store.orders import NewOrder, Orders
-from bots.indexer.store.rows import Row, Rows
-from bots.indexer.store.tables import creations, generators, orders, yields
+from bots.indexer.policies import Creation, Executed, Moment
+from bots.indexer.policies import creations as rules
+from bots.indexer.store import orders, requests, tables
+from bots.indexer.store.changes import Changes
+from bots.indexer.store.generators import Generator, NewGenerator, with_more_parts
+from bots.indexer.store.order_records import NewOrder
+from bots.indexer.store.orders import Yield
+from bots.indexer.store.rows import CHAIN, KEYS, Rows, chunks, on
+from bots.indexer.store.summaries import totals_json
+from bots.indexer.store.tables import creations, generators, yields
 
 _PARTS_AT_CREATION = 16
-_PARTS_PER_TICK = 250
-_CREATIONS_PER_TICK = 20
-_BEYOND_ANY_INDEX = 10**10
-_NO_END = dict.fromkeys(("ended_block", "ended_time", "ended_hash", "ended_by"))
+
+_C, _G, _O = creations.c, generators.c, tables.orders.c
+_POLLED_OWNERS = (
+    sa.select(_G.owner)
+    .distinct()
+    .join_from(creations, generators, on(_G.event_id, _C.generator_id))
+    .where(_C.chain_id == CHAIN, _C.id.in_(KEYS), _C.runs_until.is_(None))
+)
+_NEVER_POSTED = sa.select(_O.order_uid).where(
+    _O.chain_id == CHAIN,
+    _O.order_uid.in_(KEYS),
+    _O.book_status.is_(None),
+    _O.traded_sell_amount.is_(None),
+)
+_ROOT_HASH = sa.select(tables.merkle_roots.c.root).where(
+    tables.merkle_roots.c.chain_id == CHAIN, tables.merkle_roots.c.event_id.in_(KEYS)
+)
 
 
-def event_ids(chain_id: int, logged: Sequence[Created]) -> Iterator[str]:
-    """The reference indexer's, which sort by time. `logged` holds whole blocks.
+def add(
+    changes: Changes, logged: Mapping[str, Created], roots: Mapping[str, tuple[str, str]]
+) -> None:
+    """Take in creations, by their ids, in order. One that is stored already changes nothing.
 
-    Some nodes give several logs one index. Each repeat is counted in digits that no index reaches.
+    For each that is under a root, `roots` has that root's id and its hash.
     """
-    repeats = Counter[str]()
-    for created in logged:
-        log, time = created.log, created.block.timestamp
-        place = f"{time:010}{chain_id:016}{log.block_number:016}{log.transaction_index:016}5"
-        first_id = f"{place}{log.index:016}"
-        yield f"{place}{repeats[first_id] * _BEYOND_ANY_INDEX + log.index:016}"
-        repeats[first_id] += 1
-
-
-def params_of(generator: Row) -> Params:
-    return Params(*(from_hex(generator[name]) for name in ("handler", "salt", "static_input")))
-
-
-def is_polled(generator: Row) -> bool:
-    return generator["order_type"] not in PRECOMPUTED and not generator["decode_error"]
-
-
-def new_order(
-    creation: Row, uid: bytes, order: Order, opens_at: int, at: tuple[int, int]
-) -> NewOrder:
-    """`at` is the time and block that it follows from."""
-    return NewOrder(
-        creation, uid, (order.sell_amount, order.buy_amount, order.fee_amount), opens_at, *at
+    rows = changes.rows
+    seen = rows.present(_C.id, logged)
+    unseen = {id_: created for id_, created in logged.items() if id_ not in seen}
+    hashes = [to_hex(created.params.hash) for created in unseen.values()]
+    known = {stored.key: stored.event_id for stored in rows.among(Generator, _G.hash, hashes)}
+    new_generators, first_creations, again = list[NewGenerator](), list[Creation](), []
+    new_orders = list[NewOrder]()
+    for (id_, created), hash_ in zip(unseen.items(), hashes, strict=True):
+        root_id, root = roots.get(id_, (None, None))
+        generator_id = known.setdefault((to_hex(created.owner), hash_, root is not None), id_)
+        creation = _creation(id_, generator_id, created, root_id)
+        if generator_id != id_:
+            again.append(creation)
+            continue
+        generator = _generator(created, creation, root, changes.stamp)
+        if not creation.is_polled:
+            fields = created.decoded.fields or {}
+            creation, parts = with_more_parts(
+                changes, generator, fields, creation, _PARTS_AT_CREATION
+            )
+            new_orders += parts
+        if creation.more_at is not None or creation.verified_block is not None:
+            changes.touched.add(id_)
+        new_generators.append(generator)
+        first_creations.append(creation)
+    rows.insert(generators, new_generators)
+    rows.insert(creations, first_creations)
+    orders.add(changes, new_orders)
+    for creation in again:
+        _add_again(changes, creation)
+    requests.for_listings(
+        rows,
+        [
+            requests.ListingRequest(generator.owner, creation.time)
+            for generator, creation in zip(new_generators, first_creations, strict=True)
+            if creation.is_polled
+        ],
     )
 
 
-@define
-class Creations:
-    rows: Rows
-    orders: Orders
-
-    def add(self, logged: Sequence[Created]) -> None:
-        stored = self.rows.among(generators.c.hash, {to_hex(each.params.hash) for each in logged})
-        known = {(row["owner"], row["hash"]): row["event_id"] for row in stored}
-        fresh, again = [], []
-        for each, id_ in zip(logged, event_ids(self.rows.chain.id, logged), strict=True):
-            key = (to_hex(each.owner), to_hex(each.params.hash))
-            twap = each.decoded.fields if each.decoded.order_type == "TWAP" else None
-            # Nearly every TWAP that starts "now" takes its block's time. The Poller checks that.
-            start = (twap["t0"] or each.block.timestamp) if twap else 0
-            place = each.block.number, each.block.timestamp
-            creation = _creation(id_, known.setdefault(key, id_), *place, start)
-            if known[key] == id_:
-                fresh.append((self._generator(each, id_), creation, each))
-            else:
-                again.append(
-                    (creation, Mark(each.block.number, each.block.hash, each.block.timestamp))
-                )
-        new = [
-            order
-            for generator, creation, each in fresh
-            for order in self._parts(generator, creation, _PARTS_AT_CREATION, each.decoded.fields)
-        ]
-        self.rows.insert(generators, [generator for generator, _, _ in fresh])
-        self.rows.insert(creations, [creation for _, creation, _ in fresh])
-        self.orders.add(new)
-        self.orders.touched.update(generator["event_id"] for generator, _, _ in fresh)
-        for creation, at in again:
-            self._succeed(creation, at, "recreation")
-
-    def restart(self, old: Row, start: int, at: Mark) -> None:
-        """The cabinet gives another start: either the guess was wrong, or it was set unlogged."""
-        creation = _creation(
-            f"{old['id'][:75]}@{at.number}", old["generator_id"], at.number, old["time"], start
-        )
-        guessed = old["verified_block"] is None
-        self._succeed(
-            {**creation, "verified_block": at.number}, at, "correction" if guessed else "recreation"
-        )
-        if guessed:
-            self.rows.update(creations, [{"id": old["id"], "more_at": None}])
-            uids = self.orders.of_creations([old["id"]])
-            unreal = self.rows.among(orders.c.order_uid, uids, orders.c.book_status.is_(None))
-            for row in unreal:
-                self.rows.delete(
-                    yields,
-                    yields.c.order_uid == row["order_uid"],
-                    yields.c.creation_id == old["id"],
-                )
-            self.orders.relink(uids)
-
-    def end(self, ending: Sequence[Row], at: Mark, by: str) -> None:
-        how = {
-            "ended_block": at.number,
-            "ended_time": at.timestamp,
-            "ended_hash": to_hex(at.hash),
-            "ended_by": by,
-        }
-        self.rows.update(creations, [{"id": each["id"], **how} for each in ending])
-        self.orders.relink(self.orders.of_creations([each["id"] for each in ending]))
-        self.orders.touched.update(each["generator_id"] for each in ending)
-
-    def extend(self) -> None:
-        """Write more parts of long TWAPs. None gets so many waiting that it holds up others."""
-        due = creations.select().where(
-            self.rows.within(creations), creations.c.more_at <= self.rows.head.time
-        )
-        for creation in self.rows.fetch(
-            due.order_by(creations.c.more_at).limit(_CREATIONS_PER_TICK)
-        ):
-            (generator,) = self.rows.among(generators.c.event_id, [creation["generator_id"]])
-            waiting = sa.select(sa.func.count()).where(
-                orders.c.conditional_order_generator_id == generator["event_id"],
-                orders.c.status.is_(None),
-            )
-            crowded = (
-                creation["next_part"] >= EAGER_PARTS <= (self.rows.connection.scalar(waiting) or 0)
-            )
-            if crowded:
-                creation["more_at"] = self.rows.head.time + 1
-            else:
-                self.orders.add(self._parts(generator, creation, _PARTS_PER_TICK))
-            self.rows.update(
-                creations, [{name: creation[name] for name in ("id", "next_part", "more_at")}]
-            )
-            self.orders.touched.add(generator["event_id"])
-
-    def rewind(self, block: int) -> None:
-        """Undo every creation, removal and poll after `block`."""
-        rows, c = self.rows, creations.c
-        uids = {row["order_uid"] for row in rows.select(yields, yields.c.block_number > block)}
-        rows.delete(yields, yields.c.block_number > block)
-        for column, undone in (
-            (c.block_number, None),
-            (c.ended_block, {**_NO_END, "next_part": 0, "more_at": 0}),
-            (c.renewed_block, {"renewed_block": block}),
-            (c.verified_block, {"verified_block": None}),
-            (c.finished_block, {"finished_block": None}),
-        ):
-            affected = rows.select(creations, column > block)
-            self.orders.touched.update(each["generator_id"] for each in affected)
-            if undone is None:
-                rows.delete(creations, column > block)
-            else:
-                rows.update(creations, [{"id": each["id"], **undone} for each in affected])
-            if column is c.ended_block:
-                uids |= self.orders.of_creations([each["id"] for each in affected])
-        rows.delete(generators, generators.c.block_number > block)
-        polled = rows.select(
-            generators, generators.c.status == "Active", generators.c.last_check_block > block
-        )
-        self._poll_afresh([each["event_id"] for each in polled])
-        self.reread_history([each["event_id"] for each in polled])
-        self.orders.relink(uids)
-
-    def reread_history(self, generator_ids: Sequence[str]) -> None:
-        """For polled types that may have yielded an order while nobody was polling."""
-        polled = filter(is_polled, self.rows.among(generators.c.event_id, generator_ids))
-        again = {"history_backfilled": False, "history_offset": 0}
-        self.rows.update(generators, [{"event_id": each["event_id"], **again} for each in polled])
-
-    def _succeed(self, creation: Row, at: Mark, by: str) -> None:
-        """Make `creation` its generator's newest. With the same start it yields the same orders."""
-        (generator,) = self.rows.among(generators.c.event_id, [creation["generator_id"]])
-        (old,) = self.rows.among(creations.c.id, [generator["creation_id"]])
-        new = []
-        if (
-            old["start"] == creation["start"]
-            and old["ended_block"] is old["finished_block"] is None
-        ):
-            # Nothing changes, except that what was polled before this block is out of date.
-            self.rows.update(creations, [{"id": old["id"], "renewed_block": at.number}])
-            return
-        if old["start"] == creation["start"]:
-            # A removal may have stopped its parts short.
-            creation["next_part"], creation["more_at"] = old["next_part"], 0
-            links = self.rows.among(yields.c.creation_id, [old["id"]])
-            self.rows.insert(
-                yields,
-                [{**e, "creation_id": creation["id"], "block_number": at.number} for e in links],
-            )
-        else:
-            new = self._parts(generator, creation, _PARTS_AT_CREATION)
-        self.rows.insert(creations, [creation])
-        self.rows.update(
-            generators, [{"event_id": generator["event_id"], "creation_id": creation["id"]}]
-        )
-        self._poll_afresh([generator["event_id"]])
-        self.orders.add(new)
-        if old["ended_block"] is None:
-            self.end([old], at, by)
-        else:
-            self.orders.relink(self.orders.of_creations([old["id"]]))
-        self.orders.touched.add(generator["event_id"])
-
-    def _poll_afresh(self, generator_ids: Sequence[str]) -> None:
-        at_once = {
-            "next_check_block": None,
-            "next_check_timestamp": None,
-            "consecutive_try_next_block": 0,
-        }
-        self.rows.update(generators, [{"event_id": each, **at_once} for each in generator_ids])
-
-    def _parts(
-        self, generator: Row, creation: Row, most: int, fields: Any = None
-    ) -> list[NewOrder]:
-        """The creation's next orders. It notes in `creation` how far it has come."""
-        chain_id = self.rows.chain.id
-        owner = from_hex(generator["owner"])
-        kind = generator["order_type"]
-        at, first = (creation["time"], creation["block_number"]), fields is not None
-        creation["more_at"] = None
-        if kind not in PRECOMPUTED or generator["decode_error"]:
-            return []
-        if kind != "TWAP":
-            sole = [sole_order(kind, fields, owner)] if first else []
-            return [
-                new_order(creation, o.uid(chain_id, owner), o, creation["time"], at) for o in sole
-            ]
-        twap = Twap.of(
-            fields or decode_input(chain_id, params_of(generator)).fields or {}, creation["start"]
-        )
-        schedule = Schedule(twap, creation["time"], creation["next_part"])
-        parts, schedule = schedule.more(self.rows.head.time, creation["ended_time"], most)
-        creation["next_part"] = schedule.next_index
-        creation["more_at"] = schedule.due_at(creation["ended_time"])
-        if first and twap.invalid:
-            generator["last_poll_result"] = f"OrderNotValid: {twap.invalid}"
-        return [
-            new_order(creation, p.order.uid(chain_id, owner), p.order, p.opens_at, at)
-            for p in parts
-        ]
-
-    def _generator(self, created: Created, id_: str) -> Row:
-        params, decoded = created.params, created.decoded
-        return {
-            "event_id": id_,
-            "creation_id": id_,
-            "owner": to_hex(created.owner),
-            "resolved_owner": to_hex(created.owner),
-            "handler": to_hex(params.handler),
-            "salt": to_hex(params.salt),
-            "static_input": to_hex(params.static_input),
-            "hash": to_hex(params.hash),
-            "order_type": decoded.order_type,
-            "status": "Active",
-            "decoded_params": decoded.to_json(),
-            "decode_error": "invalid_static_input" if decoded.invalid else None,
-            "tx_hash": to_hex(created.log.transaction_hash),
-            "all_candidates_known": False,
-            "last_poll_result": None,
-            "consecutive_try_next_block": 0,
-            "history_backfilled": decoded.invalid or decoded.order_type in PRECOMPUTED,
-            "history_offset": 0,
-            "updated_at_block": self.rows.stamp,
-            "block_number": created.block.number,
-        }
+def restart(changes: Changes, old: Creation, start: int, at: Moment) -> None:
+    """The cabinet gives another start: either the guess was wrong, or it was set unlogged."""
+    rows, (successor, ending) = changes.rows, rules.restarted(old, start, at)
+    unreal = set[str]()
+    if ending == "correction":
+        old = evolve(old, more_at=None)
+        unreal = rows.values_for(_NEVER_POSTED, orders.yielded_by(rows, [old.id]))
+        for some in chunks(unreal):
+            rows.delete(yields, yields.c.creation_id == old.id, yields.c.order_uid.in_(some))
+    _succeed(changes, old, successor, newest=True)
+    save(changes, [rules.ended(old, at, ending)])
+    orders.relink(changes, unreal)
 
 
-def _creation(id_: str, generator_id: str, block: int, time: int, start: int) -> Row:
-    unknown = {"more_at": None, "verified_block": None, "finished_block": None, **_NO_END}
-    known = {"id": id_, "generator_id": generator_id, "block_number": block, "time": time}
-    return {**known, "start": start, "next_part": 0, "renewed_block": block, **unknown}
+def save(changes: Changes, changed: Sequence[Creation]) -> None:
+    """Store creations that have ended or begun again, and bring their orders into line."""
+    rows, ids = changes.rows, [creation.id for creation in changed]
+    rows.update(creations, changed)
+    orders.relink(changes, orders.yielded_by(rows, ids))
+    changes.touched.update(creation.generator_id for creation in changed)
+    ask_for_unpolled_orders(changes, [c.id for c in changed if c.is_polled])
+
+
+def ask_for_unpolled_orders(changes: Changes, creation_ids: Sequence[str]) -> None:
+    """Those of a polled type may have yielded orders that no poll saw. Listings have them."""
+    owners = sorted(changes.rows.values_for(_POLLED_OWNERS, creation_ids))
+    wanted = [requests.ListingRequest(owner, changes.head.time) for owner in owners]
+    requests.for_listings(changes.rows, wanted)
+
+
+def _add_again(changes: Changes, new: Creation) -> None:
+    """A scan can find a creation that is older than some that are stored."""
+    rows = changes.rows
+    history = sorted(rows.among(Creation, _C.generator_id, [new.generator_id]), key=lambda c: c.age)
+    before = next((creation for creation in reversed(history) if creation.age < new.age), None)
+    after = next((creation for creation in history if creation.age > new.age), None)
+    if before and rules.renews(before, new):
+        rows.update(creations, [rules.renewed(before, new.block_number)])
+        return
+    if after:
+        new = rules.ended(new, after.moment, "recreation")
+    _succeed(changes, before, new, newest=after is None)
+    if before:
+        save(changes, [rules.ended(before, new.moment, "recreation")])
+
+
+def _succeed(changes: Changes, old: Creation | None, new: Creation, *, newest: bool) -> None:
+    """Store a generator's further creation. With the same start, it yields the same orders."""
+    rows, parts = changes.rows, list[NewOrder]()
+    if old and old.start == new.start:
+        if not new.is_polled:  # an end may have cut the old one's parts short
+            new = evolve(new, next_part=old.next_part, more_at=new.time, runs_until=old.runs_until)
+        uids = sorted(orders.yielded_by(rows, [old.id]))
+        rows.insert(yields, [Yield(new.id, uid, new.block_number) for uid in uids])
+    elif not new.is_polled:
+        (generator,) = rows.among(Generator, _G.event_id, [new.generator_id])
+        fields = generator.fields(rows.chain.id)
+        new, parts = with_more_parts(changes, generator, fields, new, _PARTS_AT_CREATION)
+    rows.insert(creations, [new])
+    if newest:
+        make_newest(rows, new)
+    orders.add(changes, parts)
+    changes.touched.add(new.generator_id)
+
+
+def make_newest(rows: Rows, creation: Creation) -> None:
+    """Have a generator name this creation, and show its root and its start."""
+    (generator,) = rows.among(Generator, _G.event_id, [creation.generator_id])
+    shown = generator.decoded_params
+    if generator.order_type == "TWAP" and shown:
+        shown = {**shown, "t0": str(creation.start)}
+    under = rows.values_for(_ROOT_HASH, [creation.root_id] if creation.root_id else [])
+    rows.set(
+        _G.event_id,
+        [creation.generator_id],
+        creation_id=creation.id,
+        merkle_root=next(iter(under), None),
+        decoded_params=shown,
+        consecutive_try_next_block=0,
+    )
+
+
+def _creation(id_: str, generator_id: str, created: Created, root_id: str | None) -> Creation:
+    decoded, block = created.decoded, created.log.block_number
+    twap = decoded.fields if decoded.order_type == "TWAP" else None
+    is_polled = decoded.order_type not in PRECOMPUTED and not decoded.invalid
+    creation = Creation(
+        id=id_,
+        generator_id=generator_id,
+        block_number=block,
+        time=created.time,
+        # Nearly every TWAP that starts "now" takes its block's time. The Poller checks that.
+        start=(twap["t0"] or created.time) if twap else 0,
+        renewed_block=block,
+        by_cabinet=twap is not None and twap["t0"] == 0,
+        runs_until=None if is_polled else 0,  # until its orders are computed
+        root_id=root_id,
+        proof=[to_hex(node) for node in created.proof] or None,
+    )
+    return rules.begun(creation)
+
+
+def _generator(created: Created, creation: Creation, root: str | None, stamp: int) -> NewGenerator:
+    params, decoded, owner = created.params, created.decoded, to_hex(created.owner)
+    shown, refusal = decoded.to_json(), None
+    if decoded.order_type == "TWAP" and decoded.fields and shown:
+        shown["t0"], refusal = str(creation.start), Twap.of(decoded.fields, creation.start).invalid
+    return NewGenerator(
+        event_id=creation.id,
+        creation_id=creation.id,
+        owner=owner,
+        resolved_owner=owner,
+        handler=to_hex(params.handler),
+        salt=to_hex(params.salt),
+        static_input=to_hex(params.static_input),
+        hash=to_hex(params.hash),
+        merkle_root=root,
+        order_type=decoded.order_type,
+        decoded_params=shown,
+        decode_error="invalid_static_input" if decoded.invalid else None,
+        tx_hash=to_hex(created.log.transaction_hash),
+        block_number=creation.block_number,
+        updated_at_block=stamp,
+        all_candidates_known=not creation.is_polled,
+        history_backfilled=not creation.is_polled,
+        last_poll_result=refusal and f"OrderNotValid: {refusal}",
+        additional_data=totals_json(Executed()) if decoded.order_type == "TWAP" else None,
+    )

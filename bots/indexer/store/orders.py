@@ -1,190 +1,232 @@
 """Orders: adding them, and storing what `transition` makes of each fact."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
-from attrs import define, field, frozen
+from attrs import evolve, frozen
 
 from botkit import now
 from botkit.abi import from_hex, to_hex
 from botkit.reads import Lookup, Unavailable
-from bots.indexer.cow.orders import valid_to_of
+from bots.indexer.cow.orders import owner_of
 from bots.indexer.policies import (
     Answered,
     BookOrder,
-    Executed,
     Moment,
+    OrderFact,
     Rewound,
-    Tracked,
+    Traded,
     Withdrawal,
     transition,
 )
-from bots.indexer.store.rows import Row, Rows, chunks
-from bots.indexer.store.tables import creations, orders, yields
+from bots.indexer.policies.lifecycle import needs_listing
+from bots.indexer.store import requests
+from bots.indexer.store.changes import Changes
+from bots.indexer.store.order_records import NewOrder, OrderState, StoredOrder
+from bots.indexer.store.rows import BLOCK, CHAIN, KEYS, Rows, on, select
+from bots.indexer.store.tables import creations, generators, orders, trades, yields
 
 RETRY_SECONDS = 7
-_C, _Y = creations.c, yields.c
-_SOURCES = (
-    sa.select(_Y.order_uid, _C.generator_id, _C.ended_block, _C.ended_time)
-    .join_from(yields, creations, sa.and_(_C.chain_id == _Y.chain_id, _C.id == _Y.creation_id))
-    .where(_Y.chain_id == sa.bindparam("chain"))
-    .where(_Y.order_uid.in_(sa.bindparam("uids", expanding=True)))
-)
 
 
 @frozen
-class NewOrder:
-    """`block` is that of the fact which it follows from, and with which it is rolled back."""
-
-    creation: Row
-    uid: bytes
-    amounts: tuple[int, int, int]  # sell, buy, fee
-    opens_at: int
-    created_at: int
-    block: int
+class Yield:
+    creation_id: str
+    order_uid: str
+    block_number: int
 
 
-@define
-class Orders:
-    """`touched` gathers the generators whose orders changed, and `changes` the new statuses."""
+@frozen
+class _Source:
+    """A creation that yields an order."""
 
-    rows: Rows
-    touched: set[str] = field(factory=set)
-    changes: Counter[str] = field(factory=Counter)
+    order_uid: str
+    generator_id: str
+    ended_block: int | None
+    ended_time: int
+    is_current_run: bool
 
-    def add(self, new: Sequence[NewOrder]) -> None:
-        by_uid = {to_hex(each.uid): each for each in reversed(new)}
-        known = [row["order_uid"] for row in self.rows.among(orders.c.order_uid, by_uid)]
-        fresh = by_uid.keys() - known
-        self.rows.insert(orders, [self._candidate(uid, by_uid[uid]) for uid in sorted(fresh)])
-        links = [
-            {"creation_id": e.creation["id"], "order_uid": to_hex(e.uid), "block_number": e.block}
-            for e in new
-        ]
-        self.rows.insert(yields, links)
-        ended = {to_hex(each.uid) for each in new if each.creation["ended_block"] is not None}
-        self.relink({*known, *ended})
 
-    def of_creations(self, creation_ids: Collection[str]) -> set[str]:
-        return {row["order_uid"] for row in self.rows.among(yields.c.creation_id, creation_ids)}
+@frozen
+class _Parentage:
+    order_uid: str
+    conditional_order_generator_id: str
+    current_run: bool
+    updated_at_block: int
 
-    def relink(self, uids: Collection[str]) -> None:
-        """Bring orders into line with the creations that yield them. One with none goes."""
-        sources = self._sources(uids)
-        stored = self.rows.among(orders.c.order_uid, uids)
-        self.rows.delete_among(orders.c.order_uid, set(uids) - sources.keys())
-        moved = []
-        for row in stored:
-            parent = row["conditional_order_generator_id"]
-            first = min(
-                (each["generator_id"] for each in sources.get(row["order_uid"], ())), default=None
+
+@frozen
+class _Amounts:
+    order_uid: str
+    sell_amount: int
+    buy_amount: int
+
+
+@frozen
+class _Awaiting:
+    order_uid: str
+    awaited_listing: str
+    due_at: None = None
+    retry_at: None = None
+
+
+_newest = creations.alias("newest")
+_SOURCES = (
+    sa.select(
+        yields.c.order_uid,
+        *creations.c["generator_id", "ended_block", "ended_time"],
+        creations.c.start == _newest.c.start,
+    )
+    .join_from(yields, creations, on(creations.c.id, yields.c.creation_id))
+    .join(generators, on(generators.c.event_id, creations.c.generator_id))
+    .join(
+        _newest,
+        sa.and_(_newest.c.id == generators.c.creation_id, _newest.c.chain_id == yields.c.chain_id),
+    )
+    .where(yields.c.chain_id == CHAIN, yields.c.order_uid.in_(KEYS))
+)
+_GENERATORS_OF = (
+    sa.select(creations.c.generator_id)
+    .distinct()
+    .join_from(yields, creations, on(creations.c.id, yields.c.creation_id))
+    .where(yields.c.chain_id == CHAIN, yields.c.order_uid.in_(KEYS))
+)
+_YIELDED = sa.select(yields.c.order_uid).where(
+    yields.c.chain_id == CHAIN, yields.c.creation_id.in_(KEYS)
+)
+_ANSWERED_AFTER = select(StoredOrder, orders).where(orders.c.answered_block > BLOCK)
+
+
+def add(changes: Changes, new: Sequence[NewOrder]) -> None:
+    """One that is stored already gains a source."""
+    rows, by_uid = changes.rows, {order.uid: order for order in reversed(new)}
+    known = rows.present(orders.c.order_uid, by_uid)
+    fresh = sorted(by_uid.keys() - known)
+    rows.insert(orders, [by_uid[uid].candidate(changes.stamp) for uid in fresh])
+    rows.insert(yields, [Yield(order.creation.id, order.uid, order.block) for order in new])
+    relink(changes, known | {order.uid for order in new if not order.creation.is_open})
+    count_trades(changes, rows.present(trades.c.order_uid, fresh))
+
+
+def yielded_by(rows: Rows, creation_ids: Iterable[str]) -> set[str]:
+    return rows.values_for(_YIELDED, creation_ids)
+
+
+def relink(changes: Changes, uids: Collection[str]) -> None:
+    """Bring orders into line with the creations that yield them. One with none goes."""
+    rows, sources = changes.rows, defaultdict[str, list[_Source]](list)
+    for source in rows.fetch_for(_Source, _SOURCES, uids):
+        sources[source.order_uid].append(source)
+    orphans = set(uids) - sources.keys()
+    moved = []
+    for stored in rows.among(_Parentage, orders.c.order_uid, uids):
+        uid, parent = stored.order_uid, stored.conditional_order_generator_id
+        if uid in orphans:
+            changes.touched.add(parent)
+            continue
+        first = min(source.generator_id for source in sources[uid])
+        current = any(s.is_current_run for s in sources[uid] if s.generator_id == first)
+        if (first, current) != (parent, stored.current_run):
+            changes.touched.update((first, parent))
+            moved.append(_Parentage(uid, first, current, changes.stamp))
+    rows.update(orders, moved)
+    rows.delete_among(orders.c.order_uid, orphans)
+    rows.set(trades.c.order_uid, orphans, retry_at=int(now()), attempts=0)  # strays again
+
+    def withdrawal(order: StoredOrder) -> Withdrawal:
+        own = sources[order.order_uid]
+        ends = [(s.ended_block, s.ended_time) for s in own if s.ended_block is not None]
+        return Withdrawal(Moment(*max(ends)) if len(ends) == len(own) else None, changes.head)
+
+    _apply(changes, rows.among(StoredOrder, orders.c.order_uid, sources), withdrawal)
+
+
+def count_trades(changes: Changes, uids: Collection[str], undone_at: int | None = None) -> None:
+    """Bring orders into line with their Trade logs, of which a reorg may have undone some."""
+    rows, sums = changes.rows, dict[str, tuple[int, int]]()
+    stored = rows.among(StoredOrder, orders.c.order_uid, uids)
+    for trade in rows.among(_Amounts, trades.c.order_uid, [order.order_uid for order in stored]):
+        sold, bought = sums.get(trade.order_uid, (0, 0))
+        sums[trade.order_uid] = sold + trade.sell_amount, bought + trade.buy_amount
+    rows.set(trades.c.order_uid, sums, retry_at=None)  # they are no strays
+
+    def traded(order: StoredOrder) -> Traded:
+        proven = order.proven(*sums.get(order.order_uid, (None, None)))
+        return Traded(proven, undone_at or changes.head.time, undone=undone_at is not None)
+
+    _apply(changes, stored, traded)
+
+
+def answer(changes: Changes, lookups: Mapping[bytes, Lookup[BookOrder]], asked: Moment) -> None:
+    """Take in lookups by UID. One that decides nothing leaves its order waiting."""
+    rows, window = changes.rows, changes.rows.chain.window_seconds
+    answers = {to_hex(uid): Answered(lookup, asked) for uid, lookup in lookups.items()}
+    decided, deferred, awaiting = [], [], defaultdict[str, list[StoredOrder]](list)
+    for order in rows.among(StoredOrder, orders.c.order_uid, answers):
+        fact = answers[order.order_uid]
+        if isinstance(fact.lookup, Unavailable):
+            deferred.append(order.order_uid)
+        elif needs_listing(order.tracked(), fact, window):
+            awaiting[to_hex(owner_of(from_hex(order.order_uid)))].append(order)
+        else:
+            decided.append(order)
+    _apply(changes, decided, lambda order: answers[order.order_uid])
+    look_up_at(rows, deferred, int(now()) + RETRY_SECONDS)
+    rows.update(
+        orders, [_Awaiting(o.order_uid, owner) for owner, own in awaiting.items() for o in own]
+    )
+    requests.for_listings(
+        rows,
+        [
+            requests.ListingRequest(
+                owner,
+                owed_at=min(asked.time if o.due_at is None else o.due_at for o in own),
+                back_to=min(o.possible_valid_after_timestamp for o in own) - window,
             )
-            if first != parent:
-                self.touched.update(filter(None, (first, parent)))
-                moved += (
-                    [{"order_uid": row["order_uid"], "conditional_order_generator_id": first}]
-                    if first
-                    else []
-                )
-        self.rows.update(orders, moved)
-
-        def withdrawal(row: Row) -> Withdrawal:
-            ends = [(each["ended_block"], each["ended_time"]) for each in sources[row["order_uid"]]]
-            seen = Moment(*max(ends)) if all(block is not None for block, _ in ends) else None
-            return Withdrawal(seen, self.rows.head)
-
-        self._apply([row for row in stored if row["order_uid"] in sources], withdrawal)
-
-    def answer(self, lookups: Mapping[bytes, Lookup[BookOrder]], asked: Moment) -> None:
-        deferred = [uid for uid, lookup in lookups.items() if isinstance(lookup, Unavailable)]
-        retry_at = int(now()) + RETRY_SECONDS
-        self.rows.update(
-            orders, [{"order_uid": to_hex(uid), "retry_at": retry_at} for uid in deferred]
-        )
-        stored = self.rows.among(orders.c.order_uid, [to_hex(uid) for uid in lookups])
-        self._apply(stored, lambda row: Answered(lookups[from_hex(row["order_uid"])], asked))
-
-    def rewind(self, to: Moment) -> None:
-        self._apply(
-            self.rows.select(orders, orders.c.answered_block > to.block), lambda _: Rewound(to)
-        )
-
-    def _apply(
-        self, stored: Iterable[Row], fact: Callable[[Row], Answered | Withdrawal | Rewound]
-    ) -> None:
-        updates, changed = [], []
-        for row in stored:
-            before = _tracked(row)
-            after = transition(before, fact(row), self.rows.chain.window_seconds)
-            if after == before:
-                continue
-            updates.append(update := _columns(row, after))
-            if (after.status, after.executed) != (before.status, before.executed):
-                update["updated_at_block"] = self.rows.stamp
-                update["promoted_at"] = after.status and (row["promoted_at"] or self.rows.head.time)
-                changed.append(row["order_uid"])
-                self.changes[after.status or "candidate"] += 1
-        self.rows.update(orders, updates)
-        self.touched.update(
-            row["generator_id"] for each in self._sources(changed).values() for row in each
-        )
-
-    def _sources(self, uids: Collection[str]) -> dict[str, list[Row]]:
-        found = defaultdict[str, list[Row]](list)
-        for some in chunks(uids):
-            for row in self.rows.fetch(_SOURCES, chain=self.rows.chain.id, uids=some):
-                found[row["order_uid"]].append(row)
-        return found
-
-    def _candidate(self, uid: str, new: NewOrder) -> Row:
-        self.touched.add(new.creation["generator_id"])
-        return {
-            "order_uid": uid,
-            "conditional_order_generator_id": new.creation["generator_id"],
-            **dict(zip(("sell_amount", "buy_amount", "fee_amount"), new.amounts, strict=True)),
-            "valid_to": valid_to_of(new.uid),
-            "creation_date": new.created_at,
-            "possible_valid_after_timestamp": new.opens_at,
-            "updated_at_block": self.rows.stamp,
-            "due_at": new.opens_at,
-            "retry_at": 0,
-        }
-
-
-def _moment(row: Row, name: str) -> Moment | None:
-    block = row[f"{name}_block"]
-    return None if block is None else Moment(block, row[f"{name}_time"])
-
-
-def _tracked(row: Row) -> Tracked:
-    amounts = row["executed_sell_amount"], row["executed_buy_amount"], row["executed_fee"]
-    return Tracked(
-        valid_to=row["valid_to"],
-        opens_at=row["possible_valid_after_timestamp"],
-        due_at=row["due_at"],
-        status=row["status"],
-        book_status=row["book_status"],
-        executed=None if amounts[0] is None else Executed(*amounts),
-        answered=_moment(row, "answered"),
-        withdrawn=_moment(row, "withdrawn"),
-        changed_at=row["changed_at"],
+            for owner, own in awaiting.items()
+        ],
     )
 
 
-def _columns(row: Row, order: Tracked) -> Row:
-    executed, answered, withdrawn = order.executed, order.answered, order.withdrawn
-    return {
-        **{name: row[name] for name in ("order_uid", "updated_at_block", "promoted_at")},
-        "due_at": order.due_at,
-        "status": order.status,
-        "book_status": order.book_status,
-        "executed_sell_amount": executed and executed.sell,
-        "executed_buy_amount": executed and executed.buy,
-        "executed_fee": executed and executed.fee,
-        "answered_block": answered and answered.block,
-        "answered_time": answered and answered.time,
-        "withdrawn_block": withdrawn and withdrawn.block,
-        "withdrawn_time": withdrawn and withdrawn.time,
-        "changed_at": order.changed_at,
-    }
+def settle(changes: Changes, lookups: Mapping[str, Lookup[BookOrder]], asked: Moment) -> None:
+    """Take in answers that need no second opinion, for those orders that still await any."""
+    stored = changes.rows.among(StoredOrder, orders.c.order_uid, lookups)
+    unsettled = [order for order in stored if order.tracked().due_at is not None]
+    _apply(changes, unsettled, lambda order: Answered(lookups[order.order_uid], asked))
+
+
+def look_up_at(rows: Rows, uids: Collection[str], clock_time: int) -> None:
+    """Have orders looked up by the clock, in a way that readiness does not wait for."""
+    rows.set(orders.c.order_uid, uids, due_at=None, retry_at=clock_time, awaited_listing=None)
+
+
+def rewind(changes: Changes) -> None:
+    """Distrust the answers that were asked for after the head."""
+    doubtful = changes.rows.fetch(StoredOrder, _ANSWERED_AFTER, block=changes.head.block)
+    _apply(changes, doubtful, lambda _: Rewound(changes.head))
+
+
+def _apply(
+    changes: Changes, stored: Iterable[StoredOrder], fact_of: Callable[[StoredOrder], OrderFact]
+) -> None:
+    rows, updates, changed = changes.rows, list[OrderState](), list[str]()
+    for order in stored:
+        before, fact = order.tracked(), fact_of(order)
+        after = transition(before, fact, rows.chain.window_seconds)
+        if after == before and not isinstance(fact, Answered):
+            continue
+        stamp, promoted_at = order.updated_at_block, order.promoted_at
+        if after.status != before.status or after.executed != before.executed:
+            stamp = changes.stamp
+            promoted_at = (promoted_at or changes.head.time) if after.status else None
+            changed.append(order.order_uid)
+            changes.statuses[after.status or "candidate"] += 1
+        state = OrderState.of(order.order_uid, after, stamp, promoted_at)
+        if order.is_waiting and not isinstance(fact, Answered):
+            state = evolve(
+                state, due_at=None, retry_at=order.retry_at, awaited_listing=order.awaited_listing
+            )
+        updates.append(state)
+    rows.update(orders, updates)
+    changes.touched.update(rows.values_for(_GENERATORS_OF, changed))

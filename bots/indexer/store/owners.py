@@ -1,137 +1,141 @@
-"""Proxies and the users behind them, and the flash-loan orders that adapters settle."""
+"""Proxies, and the users behind them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
-from botkit import now
-from botkit.abi import from_hex, to_hex
-from botkit.reads import Absent, Found, Lookup, Unavailable
-from bots.indexer.cow.orders import valid_to_of
-from bots.indexer.facts import FlashLoan, Proxy
-from bots.indexer.policies import BookOrder
-from bots.indexer.store.orders import RETRY_SECONDS
-from bots.indexer.store.rows import Row, Rows
-from bots.indexer.store.tables import flash_loan_orders, generators, owner_mappings
+import sqlalchemy as sa
+from attrs import frozen
+
+from botkit.abi import to_hex
+from bots.indexer.facts import Proxy
+from bots.indexer.store.changes import Changes
+from bots.indexer.store.rows import BLOCK, CHAIN, KEYS
+from bots.indexer.store.tables import flash_loan_orders, generators, merkle_roots, owner_mappings
 
 _MOST_HOPS = 4
-_MOST_ATTEMPTS = 10
 
 
-def add_proxies(rows: Rows, proxies: Sequence[Proxy]) -> None:
+@frozen
+class _Mapping:
+    address: str
+    user: str
+    address_type: str
+    tx_hash: str
+    block_number: int
+    owner: str
+    resolution_depth: int = 0
+
+
+@frozen
+class _Resolution:
+    address: str
+    owner: str
+    resolution_depth: int
+
+
+@frozen
+class _GeneratorOwner:
+    event_id: str
+    owner: str
+    resolved_owner: str | None
+    owner_address_type: str | None
+    updated_at_block: int
+
+
+@frozen
+class _RootOwner:
+    event_id: str
+    owner: str
+    resolved_owner: str
+
+
+@frozen
+class _LoanOwner:
+    order_uid: str
+    adapter: str
+    owner: str | None
+
+
+_M = owner_mappings.c
+_PROXIES = sa.select(_M.address).where(_M.chain_id == CHAIN)
+_PROXIES_OF = _PROXIES.where(_M.user.in_(KEYS))
+_PROXIES_AFTER = _PROXIES.where(_M.block_number > BLOCK)
+
+
+def owned_by(address: str, table: sa.Table = generators) -> sa.ColumnElement[bool]:
+    """Picks the generators, or the Merkle roots, of an address and of its proxies."""
+    return sa.or_(table.c.owner == address, table.c.resolved_owner == address)
+
+
+def add(changes: Changes, proxies: Sequence[Proxy], new_owners: Collection[str]) -> None:
+    """Take in proxies, and put the right user on their rows and on those of `new_owners`."""
     mappings = [
-        {
-            "address": to_hex(each.address),
-            "owner": to_hex(each.user),
-            "user": to_hex(each.user),
-            "address_type": each.kind,
-            "tx_hash": to_hex(each.log.transaction_hash),
-            "block_number": each.log.block_number,
-            "resolution_depth": 0,
-        }
-        for each in proxies
+        _Mapping(
+            address=to_hex(proxy.address),
+            user=to_hex(proxy.user),
+            address_type=proxy.kind,
+            tx_hash=to_hex(proxy.log.transaction_hash),
+            block_number=proxy.log.block_number,
+            owner=to_hex(proxy.user),
+        )
+        for proxy in proxies
     ]
-    rows.insert(owner_mappings, mappings)
+    changes.rows.insert(owner_mappings, mappings)
+    proxied = changes.rows.present(_M.address, new_owners)
+    resolve(changes, proxied | {mapping.address for mapping in mappings})
 
 
-def add_flash_loans(rows: Rows, loans: Sequence[FlashLoan]) -> None:
-    new = [
-        {
-            "order_uid": to_hex(loan.trade.uid),
-            "adapter": to_hex(loan.adapter.address),
-            "sell_token": to_hex(loan.trade.sell_token),
-            "buy_token": to_hex(loan.trade.buy_token),
-            "executed_sell_amount": loan.trade.sell_amount,
-            "executed_buy_amount": loan.trade.buy_amount,
-            "fee_amount": loan.trade.fee_amount,
-            "tx_hash": to_hex(loan.adapter.log.transaction_hash),
-            "block_number": loan.block.number,
-            "block_timestamp": loan.block.timestamp,
-            "valid_to": valid_to_of(loan.trade.uid),
-            "source": "aave",
-            "type": loan.type,
-            "enrichment_attempts": 0,
-            "retry_at": 0,
-        }
-        for loan in loans
-    ]
-    rows.insert(flash_loan_orders, new)
+def disown(changes: Changes, forgeries: Sequence[bytes]) -> None:
+    """Forget that these were taken for adapters, as the first release took any that said so."""
+    rows = changes.rows
+    stored = rows.among(_Mapping, _M.address, map(to_hex, forgeries))
+    forged = [proxy.address for proxy in stored if proxy.address_type == "flash_loan_helper"]
+    rows.delete_among(_M.address, forged)
+    rows.delete_among(flash_loan_orders.c.adapter, forged)
+    resolve(changes, forged)
 
 
-def resolve(rows: Rows, addresses: Collection[str]) -> None:
+def resolve(changes: Changes, addresses: Collection[str]) -> None:
     """Put the right user on every row of these addresses, and of proxies that lead through them."""
-    affected, mappings = set(addresses), dict[str, Row]()
+    rows, affected, mappings = changes.rows, set(addresses), dict[str, _Mapping]()
+    further = set(addresses)
     for _ in range(_MOST_HOPS):
-        affected |= {row["address"] for row in rows.among(owner_mappings.c.user, affected)}
-    wanted = affected
+        further = rows.values_for(_PROXIES_OF, further) - affected
+        affected |= further
+    further = affected
     for _ in range(_MOST_HOPS):
-        found = {row["address"]: row for row in rows.among(owner_mappings.c.address, wanted)}
-        mappings |= found
-        wanted = {row["user"] for row in found.values()} - mappings.keys()
+        found = rows.among(_Mapping, _M.address, further)
+        mappings |= {mapping.address: mapping for mapping in found}
+        further = {mapping.user for mapping in found} - mappings.keys()
 
     def user_of(address: str) -> tuple[str, int]:
         hops = 0
         while address in mappings and hops < _MOST_HOPS:
-            address, hops = mappings[address]["user"], hops + 1
+            address, hops = mappings[address].user, hops + 1
         return address, hops
 
-    kinds = {address: row["address_type"] for address, row in mappings.items()}
-    resolved = []
+    kinds = {address: mapping.address_type for address, mapping in mappings.items()}
+    resolutions = []
     for address in sorted(affected & mappings.keys()):
         user, hops = user_of(address)
         depth = hops - (kinds[address] == "cowshed_proxy")  # the reference counts a shed as none
-        resolved.append({"address": address, "owner": user, "resolution_depth": depth})
-    rows.update(owner_mappings, resolved)
-    stamp = rows.stamp
-    rows.update(
-        generators,
-        [
-            {
-                "event_id": row["event_id"],
-                "resolved_owner": user,
-                "owner_address_type": kind,
-                "updated_at_block": stamp,
-            }
-            for row in rows.among(generators.c.owner, affected)
-            for user, kind in [(user_of(row["owner"])[0], kinds.get(row["owner"]))]
-            if (user, kind) != (row["resolved_owner"], row["owner_address_type"])
-        ],
-    )
-    loans = rows.among(flash_loan_orders.c.adapter, affected)
+        resolutions.append(_Resolution(address, user, depth))
+    rows.update(owner_mappings, resolutions)
+    moved = []
+    for stored in rows.among(_GeneratorOwner, generators.c.owner, affected):
+        user, kind = user_of(stored.owner)[0], kinds.get(stored.owner)
+        if (user, kind) != (stored.resolved_owner, stored.owner_address_type):
+            moved.append(_GeneratorOwner(stored.event_id, stored.owner, user, kind, changes.stamp))
+    rows.update(generators, moved)
+    roots = rows.among(_RootOwner, merkle_roots.c.owner, affected)
+    rows.update(merkle_roots, [_RootOwner(r.event_id, r.owner, user_of(r.owner)[0]) for r in roots])
+    loans = rows.among(_LoanOwner, flash_loan_orders.c.adapter, affected)
     rows.update(
         flash_loan_orders,
-        [{"order_uid": e["order_uid"], "owner": user_of(e["adapter"])[0]} for e in loans],
+        [_LoanOwner(loan.order_uid, loan.adapter, user_of(loan.adapter)[0]) for loan in loans],
     )
 
 
-def mapped(rows: Rows, addresses: Collection[str]) -> set[str]:
-    return {row["address"] for row in rows.among(owner_mappings.c.address, addresses)}
-
-
-def enrich(rows: Rows, lookups: Mapping[bytes, Lookup[BookOrder]]) -> None:
-    """The chain has proved the fill. The orderbook only adds what was intended."""
-    for row in rows.among(flash_loan_orders.c.order_uid, [to_hex(uid) for uid in lookups]):
-        attempts = row["enrichment_attempts"]
-        match lookups[from_hex(row["order_uid"])]:
-            case Found(order):
-                change = {
-                    "receiver": order.receiver and to_hex(order.receiver),
-                    "kind": order.kind,
-                    "sell_amount_intended": order.sell_amount,
-                    "buy_amount_intended": order.buy_amount,
-                    "enriched_at": rows.head.time,
-                    "retry_at": None,
-                }
-            case Absent():
-                again = int(now()) + 30 * 2**attempts if attempts + 1 < _MOST_ATTEMPTS else None
-                change = {"enrichment_attempts": attempts + 1, "retry_at": again}
-            case Unavailable():
-                change = {"retry_at": int(now()) + RETRY_SECONDS}
-        rows.update(flash_loan_orders, [{"order_uid": row["order_uid"], **change}])
-
-
-def rewind(rows: Rows, block: int) -> None:
-    gone = [
-        row["address"] for row in rows.select(owner_mappings, owner_mappings.c.block_number > block)
-    ]
-    for table in (owner_mappings, flash_loan_orders):
-        rows.delete(table, table.c.block_number > block)
-    resolve(rows, gone)
+def rewind(changes: Changes) -> None:
+    gone = changes.rows.values(_PROXIES_AFTER, block=changes.head.block)
+    changes.rows.delete_among(_M.address, gone)
+    resolve(changes, gone)

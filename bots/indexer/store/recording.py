@@ -1,213 +1,159 @@
 """Each fact as one transaction's worth of changes."""
 
 from collections import Counter
+from typing import assert_never
 
-from attrs import define, field
+from attrs import evolve, frozen
 
-from botkit.abi import from_hex, to_hex
-from botkit.chain import Mark, Rewind, Trail
-from botkit.reads import Found
-from bots.indexer.cow.orders import owner_of
-from bots.indexer.cow.params import signed_params
-from bots.indexer.facts import Answers, Fact, History, Logged, Polled, Tick
-from bots.indexer.policies import Moment
-from bots.indexer.store import owners
-from bots.indexer.store.creations import Creations, new_order
-from bots.indexer.store.orders import NewOrder, Orders
-from bots.indexer.store.rows import Row, Rows, trail_columns
+from botkit.abi import to_hex
+from botkit.chain import Rewind
+from bots.indexer.facts import (
+    Answers,
+    Checked,
+    Created,
+    Fact,
+    Followed,
+    Listed,
+    Logs,
+    PartsDue,
+    Polled,
+    Proxy,
+    Reading,
+    RecheckDue,
+    Root,
+    Scanned,
+)
+from bots.indexer.policies.scans import Sources, unread
+from bots.indexer.store import (
+    creations,
+    flash_loans,
+    listings,
+    orders,
+    owners,
+    parts,
+    polls,
+    rechecks,
+    requests,
+    rollback,
+    roots,
+    scanning,
+    trades,
+)
+from bots.indexer.store.changes import Changes
+from bots.indexer.store.cursor import Cursor, read_cursor
+from bots.indexer.store.generators import event_ids
+from bots.indexer.store.rows import Rows
 from bots.indexer.store.summaries import summarise
-from bots.indexer.store.tables import creations, cursors, generators, transactions
+from bots.indexer.store.tables import cursors, transactions
 
-_GAP_SECONDS = 60
+_GAP_SECONDS = 90
 
 
-@define
-class Recording:
-    rows: Rows
-    start_block: int
-    _orders: Orders = field(init=False)
-    _creations: Creations = field(init=False)
+@frozen
+class _Transaction:
+    hash: str
+    block_number: int
+    block_timestamp: int
 
-    def __attrs_post_init__(self) -> None:
-        self._orders = Orders(self.rows)
-        self._creations = Creations(self.rows, self._orders)
 
-    def record(self, fact: Fact | Rewind) -> Counter[str]:
-        """Returns how many orders came to each status."""
-        # Clients sync by `updatedAtBlock`, and may have seen the newest block's changes already.
-        self.rows.stamp = self.rows.cursor.get("highest_block", 0) + 1
-        match fact:
-            case Logged():
-                self._logged(fact)
-            case Rewind(trail):
-                self._rewind(trail)
-            case Polled() if fact.rewinds == self.rows.cursor["rewinds"]:
-                self._checked(fact)
-                self._polled(fact)
-            case Answers(asked) if asked.rewinds == self.rows.cursor["rewinds"]:
-                self._orders.answer(fact.orders, asked.head)
-                owners.enrich(self.rows, fact.flash_loans)
-            case History(asked) if asked.rewinds == self.rows.cursor["rewinds"]:
-                self._history(fact)
-            case Tick():
-                self._creations.extend()
-        summarise(self.rows, self._orders.touched)
-        return self._orders.changes
+def take_over(rows: Rows, start_block: int, sources: Sources) -> Cursor:
+    """The cursor that a new writer goes on from. With no `block`, it may not be stored yet.
 
-    def _logged(self, logged: Logged) -> None:
-        rows, head, tip = self.rows, logged.step.head, logged.step.trail.tip
-        assert tip
-        if not rows.cursor:
-            first = {
-                "start_block": self.start_block,
-                "highest_block": 0,
-                "rewinds": 0,
-                "backfilled": False,
-            }
-            rows.cursor.update(first, trail=[], head_block=0, head_time=0)
-            rows.insert(cursors, [rows.cursor])
-        self._move(
-            logged.step.trail,
-            head_block=head.number,
-            head_time=head.timestamp,
-            highest_block=max(rows.cursor["highest_block"], tip.number),
-            backfilled=rows.cursor["backfilled"] or tip.number == head.number,
-        )
-        rows.stamp = max(rows.stamp, tip.number)
-        logs = [each.log for each in logged.created] + [each.log for each in logged.proxies]
-        times = {number: block.timestamp for number, block in logged.step.blocks.items()}
+    If the writer wants logs that were never read, such as a new factory's, a scan now owes them.
+    """
+    stored = read_cursor(rows)
+    if stored is None:
+        return Cursor(start_block, sources)
+    if stored.block is not None:
+        indexed = range(stored.start_block, stored.block + 1)
+        requests.for_scan(rows, unread(stored.sources, sources), indexed)
+    rows.update(cursors, [cursor := evolve(stored, sources=sources)])
+    return cursor
+
+
+def record(rows: Rows, cursor: Cursor, fact: Fact) -> tuple[Cursor, Counter[str]]:
+    """Returns the cursor after the fact, and how many orders came to each status."""
+    if isinstance(fact, Reading) and fact.rewinds != cursor.rewinds:
+        return cursor, Counter()
+    moved = _moved(cursor, fact)
+    # Clients sync by `updatedAtBlock`, and may have seen the newest block's changes already.
+    changes = Changes(rows, moved.head, stamp=max(cursor.highest_block + 1, moved.highest_block))
+    match fact:
+        case Followed():
+            _followed(changes, cursor, fact)
+        case Rewind():
+            rollback.rewind(changes, noticed_at=cursor.head_time)
+        case Scanned():
+            _add(changes, fact.logs, owed_at=0)
+            if fact.through is not None:
+                scanning.advance(rows, fact.scan, fact.through)
+        case Checked():
+            polls.record_checks(changes, fact.checks)
+            if fact.swept_at and fact.swept_at - (cursor.swept_at or fact.swept_at) > _GAP_SECONDS:
+                polls.record_gap(changes)
+        case Polled():
+            polls.record_polls(changes, fact)
+        case Answers():
+            orders.answer(changes, fact.orders, fact.asked)
+            trades.answer(changes, fact.strays, fact.asked)
+            flash_loans.answer(changes, fact.flash_loans, fact.asked)
+        case Listed():
+            listings.record(changes, fact)
+        case PartsDue():
+            parts.write_parts(changes)
+        case RecheckDue():
+            rechecks.work_off(changes, cursor)
+        case _:
+            assert_never(fact)
+    summarise(changes, changes.touched)
+    if moved is not cursor:
+        rows.insert(cursors, [moved] if cursor.block is None else [])
+        rows.update(cursors, [moved])
+    return moved, changes.statuses
+
+
+def _moved(cursor: Cursor, fact: Fact) -> Cursor:
+    match fact:
+        case Followed(step):
+            return cursor.advanced(step)
+        case Rewind(trail):
+            return cursor.rewound(trail)
+        case Checked(swept_at=int(time)):
+            return evolve(cursor, swept_at=time)
+    return cursor
+
+
+def _followed(changes: Changes, before: Cursor, followed: Followed) -> None:
+    rows, logs, tip = changes.rows, followed.logs, followed.step.trail.tip
+    assert tip
+    # Roots end one another, so the new ones wait their turn while a scan reads the old.
+    owed = requests.owed_scan(rows) if logs.roots else None
+    is_deferred = owed is not None and "roots" in owed.subjects
+    if is_deferred or not followed.with_trades:
+        requests.for_scan(rows, ["trades"], range(before.first_unsettled_block, tip.number + 1))
+    owed_at = (before.time or 0) + 1  # the step's first block is no older
+    _add(changes, evolve(logs, roots=()) if is_deferred else logs, owed_at)
+
+
+def _add(changes: Changes, logs: Logs, owed_at: int) -> None:
+    """Logs that are stored already change nothing."""
+    rows, proxies = changes.rows, [*logs.proxies, *(loan.adapter for loan in logs.flash_loans)]
+    logged: list[Created | Root | Proxy] = [*logs.created, *logs.roots, *proxies]
+    if logged:
         rows.insert(
             transactions,
             [
-                {
-                    "hash": to_hex(log.transaction_hash),
-                    "block_number": log.block_number,
-                    "block_timestamp": times[log.block_number],
-                }
-                for log in logs
+                _Transaction(to_hex(fact.log.transaction_hash), fact.log.block_number, fact.time)
+                for fact in logged
             ],
         )
-        self._creations.add(logged.created)
-        owners.add_proxies(rows, logged.proxies)
-        owners.add_flash_loans(rows, logged.flash_loans)
-        proxied = owners.mapped(rows, {to_hex(each.owner) for each in logged.created})
-        owners.resolve(rows, proxied | {to_hex(each.address) for each in logged.proxies})
-
-    def _rewind(self, trail: Trail) -> None:
-        to = Moment(trail.tip.number, trail.tip.timestamp) if trail.tip else Moment(-1, 0)
-        backfilled = self.rows.cursor["backfilled"] and trail.tip is not None
-        rewinds = self.rows.cursor["rewinds"] + 1
-        self._move(
-            trail, head_block=to.block, head_time=to.time, rewinds=rewinds, backfilled=backfilled
-        )
-        self._creations.rewind(to.block)
-        self._orders.rewind(to)
-        owners.rewind(self.rows, to.block)
-        self.rows.delete(transactions, transactions.c.block_number > to.block)
-
-    def _move(self, trail: Trail, **columns: object) -> None:
-        tip = trail.tip
-        columns |= {
-            **trail_columns(trail),
-            "block": tip and tip.number,
-            "time": tip and tip.timestamp,
-        }
-        self.rows.cursor.update(columns)
-        self.rows.update(cursors, [columns])
-
-    def _open_creations(self, ids: list[str], at: Mark) -> dict[str, Row]:
-        return {
-            row["id"]: row
-            for row in self.rows.among(creations.c.id, ids)
-            if row["ended_block"] is None and row["renewed_block"] <= at.number
-        }
-
-    def _checked(self, polled: Polled) -> None:
-        stored = self._open_creations([check.creation_id for check in polled.checks], polled.at)
-        removed, verified = [], []
-        for check in (check for check in polled.checks if check.creation_id in stored):
-            creation = stored[check.creation_id]
-            if not check.authorised:
-                removed.append(creation)
-            elif check.cabinet not in (None, creation["start"]):
-                self._creations.restart(creation, check.cabinet or 0, polled.at)
-            elif creation["verified_block"] is None:
-                verified.append({"id": creation["id"], "verified_block": polled.at.number})
-                self._orders.touched.add(creation["generator_id"])
-        self.rows.update(creations, verified)
-        self._creations.end(removed, polled.at, "removal")
-        self._creations.reread_history([each["generator_id"] for each in removed])
-
-    def _polled(self, polled: Polled) -> None:
-        rows, at, verdicts = self.rows, polled.at, polled.verdicts or {}
-        for id_, creation in self._open_creations(list(verdicts), at).items():
-            verdict, generator_id = verdicts[id_], creation["generator_id"]
-            columns = {
-                "event_id": generator_id,
-                "last_check_block": at.number,
-                "last_poll_result": verdict.result,
-                "consecutive_try_next_block": verdict.misses,
-                "next_check_block": verdict.next_block,
-                "next_check_timestamp": verdict.next_time,
-            }
-            (generator,) = rows.among(generators.c.event_id, [generator_id])
-            if _overdue(generator, at, polled.block_seconds):
-                self._creations.reread_history([generator_id])
-            rows.update(generators, [columns])
-            if verdict.finished:
-                rows.update(creations, [{"id": id_, "finished_block": at.number}])
-                self._orders.touched.add(generator_id)
-            if verdict.order:
-                uid = verdict.order.uid(rows.chain.id, from_hex(generator["owner"]))
-                self._orders.add(
-                    [
-                        new_order(
-                            creation, uid, verdict.order, at.timestamp, (at.timestamp, at.number)
-                        )
-                    ]
-                )
-
-    def _history(self, history: History) -> None:
-        rows = self.rows
-        waiting = rows.among(generators.c.event_id, history.generator_ids)
-        newest = {
-            row["id"]: row
-            for row in rows.among(creations.c.id, [g["creation_id"] for g in waiting])
-        }
-        by_key = {
-            (from_hex(g["owner"]), from_hex(g["hash"])): newest[g["creation_id"]] for g in waiting
-        }
-        found = [
-            (order, by_key[key])
-            for order in history.orders
-            if (params := signed_params(order.signature))
-            and (key := (owner_of(order.uid), params.hash)) in by_key
-        ]
-        self._orders.add(
-            [
-                NewOrder(
-                    c,
-                    o.uid,
-                    (o.sell_amount, o.buy_amount, o.fee_amount),
-                    o.created_at,
-                    o.created_at,
-                    c["block_number"],
-                )
-                for o, c in found
-            ]
-        )
-        self._orders.answer({order.uid: Found(order) for order, _ in found}, history.asked.head)
-        progress = {
-            "history_offset": history.next_offset or 0,
-            "history_backfilled": history.next_offset is None,
-        }
-        rows.update(generators, [{"event_id": each["event_id"], **progress} for each in waiting])
-
-
-def _overdue(generator: Row, at: Mark, block_seconds: float) -> bool:
-    """Whether it went unpolled for long enough to have yielded an order that nobody saw."""
-    if generator["last_check_block"] is None:
-        return False
-    if (due_at := generator["next_check_timestamp"]) is not None:
-        return bool(at.timestamp - due_at > _GAP_SECONDS)
-    return (at.number - (generator["next_check_block"] or 0)) * block_seconds > _GAP_SECONDS
+        ids = event_ids(rows.chain.id, [(created.log, created.time) for created in logs.created])
+        creations.add(changes, dict(zip(ids, logs.created, strict=True)), roots={})
+        roots.add(changes, logs.roots)
+        flash_loans.add(changes, logs.flash_loans)
+        new_owners = {created.owner for created in logs.created} | {r.owner for r in logs.roots}
+        owners.add(changes, proxies, [to_hex(owner) for owner in new_owners])
+    if logs.forgeries:
+        owners.disown(changes, logs.forgeries)
+    if logs.fills:
+        trades.add(changes, logs.fills, owed_at)

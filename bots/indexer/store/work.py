@@ -1,171 +1,199 @@
 """What is due to be asked of the chain and of the orderbook."""
 
-from collections.abc import Collection, Sequence
-from functools import lru_cache, partial
+from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 from attrs import frozen
 
-from botkit import now
-from botkit.abi import from_hex, to_hex
-from bots.indexer.cow.handlers import PRECOMPUTED, decode_input
+from botkit.abi import from_hex
 from bots.indexer.cow.params import Params
-from bots.indexer.facts import Asked
-from bots.indexer.policies import Moment
-from bots.indexer.store.creations import params_of
-from bots.indexer.store.rows import Rows
-from bots.indexer.store.tables import creations, cursors, flash_loan_orders, generators, orders
+from bots.indexer.policies import Listing, Moment
+from bots.indexer.store.rows import BLOCK, CHAIN, MOST, NOW, TIME, Rows, on, select
+from bots.indexer.store.tables import (
+    creations,
+    flash_loan_orders,
+    generators,
+    listings,
+    orders,
+    scans,
+    trades,
+)
+
+
+@frozen
+class Agenda:
+    """When each kind of work is next due, or None if there is none.
+
+    The Recorder works this out as it writes, so that the others query nothing until then.
+    """
+
+    # By the chain's time.
+    lookups_at: int | None = None
+    parts_at: int | None = None
+    checks_at: int | None = None
+    polls_at: int | None = None
+    # By the clock.
+    retries_at: int | None = None
+    strays_at: int | None = None
+    flash_loans_at: int | None = None
+    listings_at: int | None = None
+    # At once.
+    has_scans: bool = False
 
 
 @frozen
 class Watched:
-    """The newest creation of an active generator. `start` is None unless its cabinet sets that."""
+    """A generator's newest creation, and what the contract is expected to say of it."""
 
     generator_id: str
     creation_id: str
-    owner: bytes
-    hash: bytes
-    start: int | None
-    verified: bool
+    owner: str
+    hash: str
+    start: int
+    by_cabinet: bool
+    is_under_root: bool
+    is_open: bool
+    awaits_check: bool
 
 
 @frozen
 class Pollable:
     creation_id: str
-    owner: bytes
-    params: Params
+    owner: str
+    handler: str
+    salt: str
+    static_input: str
+    proof: Sequence[str] | None
     misses: int
-    suspect: bool  # its last poll may have burnt all the gas of its batch
-    ends_at: int | None
+    last_result: str | None
+    order_type: str
+    decoded_params: dict[str, Any] | None
 
+    @property
+    def params(self) -> Params:
+        return Params(from_hex(self.handler), from_hex(self.salt), from_hex(self.static_input))
 
-@frozen
-class OwnerHistory:
-    owner: bytes
-    offset: int
-    generator_ids: Sequence[str]
+    @property
+    def ends_at(self) -> int | None:
+        """When it can trade no more, where its handler would not say so to an empty input."""
+        ends = self.order_type == "GoodAfterTime" and self.decoded_params
+        return int(ends["endTime"]) if ends else None
 
 
 @frozen
 class Due:
-    """`undecided` are those of `orders` that the orderbook has never called final."""
+    """UIDs to look up, by what they are."""
 
-    asked: Asked
     orders: Sequence[bytes]
-    undecided: set[bytes]
+    strays: Sequence[bytes]
     flash_loans: Sequence[bytes]
-    history: OwnerHistory | None
-    more_parts: bool
 
 
-# These run at every block, so they are built once.
-_G, _C, _O, _F = generators.c, creations.c, orders.c, flash_loan_orders.c
-_CHAIN, _BLOCK, _TIME, _NOW, _MOST = (
-    sa.bindparam(name, type_=sa.BigInteger) for name in ("chain", "block", "time", "now", "most")
+def _soonest(column: sa.Column[Any]) -> sa.ScalarSelect[Any]:
+    of_chain = sa.select(column).where(column.table.c.chain_id == CHAIN, column.is_not(None))
+    return of_chain.order_by(column).limit(sa.literal_column("1")).scalar_subquery()
+
+
+def _retries(table: sa.Table) -> sa.Select[Any]:
+    due = sa.select(table.c.order_uid).where(table.c.chain_id == CHAIN, table.c.retry_at <= NOW)
+    return due.order_by(table.c.retry_at).limit(MOST)
+
+
+_G, _C, _O = generators.c, creations.c, orders.c
+_AGENDA = sa.select(
+    *map(_soonest, (_O.due_at, _C.more_at, _C.check_at, _C.poll_at)),
+    *(_soonest(table.c.retry_at) for table in (orders, trades, flash_loan_orders, listings)),
+    sa.exists().where(scans.c.chain_id == CHAIN),
 )
+_WATCHED = sa.select(
+    _G.event_id,
+    _C.id,
+    *_G["owner", "hash"],
+    *_C["start", "by_cabinet"],
+    _C.root_id.is_not(None),
+    _C.ended_block.is_(None),
+    _C.check_at.is_not(None),
+).where(_C.chain_id == CHAIN, _C.renewed_block <= BLOCK)
+# A root is replaced only with a log, so what is under one needs no sweep.
 _ACTIVE = (
-    sa.select(generators, _C.start, _C.verified_block)
-    .join_from(generators, creations, sa.and_(_C.chain_id == _G.chain_id, _C.id == _G.creation_id))
-    .where(_G.status == "Active", _G.chain_id == _CHAIN, _C.block_number <= _BLOCK)
-    .limit(_MOST)
+    _WATCHED.join_from(generators, creations, on(_C.id, _G.creation_id))
+    .where(_G.status == "Active", _G.chain_id == CHAIN, _C.root_id.is_(None))
+    .where(_G.event_id > sa.bindparam("after"))
+    .order_by(_G.event_id)
+    .limit(MOST)
 )
-_WATCHED = _ACTIVE.where(_G.event_id > sa.bindparam("after")).order_by(_G.event_id)
-_UNVERIFIED = _WATCHED.where(_C.verified_block.is_(None))
-_POLLABLE = _ACTIVE.where(
-    _G.order_type.not_in(PRECOMPUTED),
-    _G.decode_error.is_(None),
-    sa.or_(
-        _G.next_check_timestamp <= _TIME,
-        sa.and_(
-            _G.next_check_timestamp.is_(None), sa.func.coalesce(_G.next_check_block, 0) <= _BLOCK
-        ),
-    ),
-).order_by(sa.func.coalesce(_G.last_check_block, 0), _G.event_id)
-_UNPOLLED = _POLLABLE.where(_G.next_check_block.is_(None))
+_AWAITING_CHECK = (
+    _WATCHED.join_from(creations, generators, on(_G.event_id, _C.generator_id))
+    .where(_C.check_at.is_not(None))
+    .order_by(_C.check_at)
+    .limit(MOST)
+)
+_POLLABLE = (
+    sa.select(
+        _C.id,
+        *_G["owner", "handler", "salt", "static_input"],
+        _C.proof,
+        *_G["consecutive_try_next_block", "last_poll_result", "order_type", "decoded_params"],
+    )
+    .join_from(creations, generators, on(_G.event_id, _C.generator_id))
+    .where(_C.chain_id == CHAIN, _C.poll_at <= TIME, _C.renewed_block <= BLOCK)
+    .order_by(_C.poll_at)
+    .limit(MOST)
+)
 # The newest first, so that a backlog of old orders never delays those that are live.
-_ORDERS = (
-    sa.select(_O.order_uid, _O.book_status)
-    .where(_O.chain_id == _CHAIN, _O.due_at <= _TIME, _O.retry_at <= _NOW)
+_DUE_ORDERS = (
+    sa.select(_O.order_uid)
+    .where(_O.chain_id == CHAIN, _O.due_at <= TIME)
     .order_by(_O.due_at.desc())
-    .limit(_MOST)
+    .limit(MOST)
 )
-_LOANS = sa.select(_F.order_uid).where(_F.chain_id == _CHAIN, _F.retry_at <= _NOW).limit(_MOST)
-_NO_HISTORY = sa.select(_G.owner, _G.history_offset, _G.event_id).where(
-    _G.history_backfilled == sa.false(), _G.chain_id == _CHAIN
-)
-# The least advanced first, so that one owner's long listing holds up no other.
-_NEXT_HISTORY = _NO_HISTORY.order_by(_G.history_offset, _G.event_id).limit(1)
-# Mostly nothing is due, and this one statement says so.
-_HEAD_TIME = cursors.c.head_time
-_WHAT_IS_DUE = sa.select(
-    *cursors.c["head_block", "head_time", "rewinds", "backfilled"],
-    sa.exists()
-    .where(_O.chain_id == _CHAIN, _O.due_at <= _HEAD_TIME, _O.retry_at <= _NOW)
-    .label("orders"),
-    sa.exists().where(_F.chain_id == _CHAIN, _F.retry_at <= _NOW).label("loans"),
-    sa.exists().where(_C.chain_id == _CHAIN, _C.more_at <= _HEAD_TIME).label("parts"),
-    _NO_HISTORY.exists().label("history"),
-).where(cursors.c.chain_id == _CHAIN)
+_RETRIED_ORDERS, _STRAYS, _FLASH_LOANS = map(_retries, (orders, trades, flash_loan_orders))
+# The one that has waited longest, so that one owner's long listing holds up no other.
+_NEXT_LISTING = (
+    select(Listing, listings).where(listings.c.retry_at <= NOW).order_by(listings.c.retry_at)
+).limit(1)
 
 
-def watched(rows: Rows, block: int, after: str, most: int, *, only_new: bool) -> list[Watched]:
-    query = _UNVERIFIED if only_new else _WATCHED
-    return [
-        Watched(
-            row["event_id"],
-            row["creation_id"],
-            from_hex(row["owner"]),
-            from_hex(row["hash"]),
-            row["start"] if _starts_by_cabinet(rows, row) else None,
-            row["verified_block"] is not None,
-        )
-        for row in rows.fetch(query, chain=rows.chain.id, block=block, after=after, most=most)
-    ]
+def is_due(at: int | None, time: float) -> bool:
+    """For a time on the `Agenda`."""
+    return at is not None and at <= time
 
 
-def _starts_by_cabinet(rows: Rows, row: dict[str, object]) -> bool:
-    return row["order_type"] == "TWAP" and _starts_now(rows.chain.id, params_of(row))
+def agenda(rows: Rows) -> Agenda:
+    (found,) = rows.fetch(Agenda, _AGENDA)
+    return found
 
 
-@lru_cache(maxsize=4096)
-def _starts_now(chain_id: int, twap: Params) -> bool:
-    fields = decode_input(chain_id, twap).fields
-    return fields is not None and fields["t0"] == 0
+def active(rows: Rows, block: int, after: str, most: int) -> list[Watched]:
+    """The single orders that were active by `block`, by generator, from `after` one on."""
+    return rows.fetch(Watched, _ACTIVE, block=block, after=after, most=most)
 
 
-def pollable(rows: Rows, at: Moment, most: int, *, only_new: bool) -> list[Pollable]:
-    query = _UNPOLLED if only_new else _POLLABLE
-    return [
-        Pollable(
-            row["creation_id"],
-            from_hex(row["owner"]),
-            params_of(row),
-            row["consecutive_try_next_block"],
-            row["last_poll_result"] in ("undecodable", "unavailable"),
-            int(row["decoded_params"]["endTime"]) if row["order_type"] == "GoodAfterTime" else None,
-        )
-        for row in rows.fetch(query, chain=rows.chain.id, block=at.block, time=at.time, most=most)
-    ]
+def awaiting_check(rows: Rows, block: int, most: int) -> list[Watched]:
+    return rows.fetch(Watched, _AWAITING_CHECK, block=block, most=most)
 
 
-def due(rows: Rows, most: int, resting: Collection[bytes] = ()) -> Due | None:
-    ask = partial(rows.fetch, chain=rows.chain.id, now=int(now()), most=most)
-    if not (waiting := next(iter(ask(_WHAT_IS_DUE)), None)):
-        return None
-    head = Moment(waiting["head_block"], waiting["head_time"])
-    found, history = ask(_ORDERS, time=head.time) if waiting["orders"] else [], None
-    others = (
-        _NEXT_HISTORY.where(_G.owner.not_in([*map(to_hex, resting)])) if resting else _NEXT_HISTORY
-    )
-    for first in ask(others) if waiting["history"] and waiting["backfilled"] else ():
-        owner, offset = first["owner"], first["history_offset"]
-        alike = ask(_NO_HISTORY.where(_G.owner == owner, _G.history_offset == offset))
-        history = OwnerHistory(from_hex(owner), offset, [row["event_id"] for row in alike])
+def pollable(rows: Rows, at: Moment, most: int) -> list[Pollable]:
+    """Those that have waited longest come first."""
+    return rows.fetch(Pollable, _POLLABLE, block=at.block, time=at.time, most=most)
+
+
+def due(rows: Rows, agenda: Agenda, time: int, now: int, most: int) -> Due:
+    """At most so many of each kind, by the chain's `time` and by the clock."""
+
+    def uids(query: sa.Select[Any], *, if_due: bool, most: int = most) -> list[bytes]:
+        found = rows.values(query, time=time, now=now, most=most) if if_due and most else []
+        return [from_hex(uid) for uid in dict.fromkeys(found)]
+
+    timely = uids(_DUE_ORDERS, if_due=is_due(agenda.lookups_at, time))
+    retried = uids(_RETRIED_ORDERS, if_due=is_due(agenda.retries_at, now), most=most - len(timely))
     return Due(
-        Asked(head, waiting["rewinds"]),
-        [from_hex(row["order_uid"]) for row in found],
-        {from_hex(row["order_uid"]) for row in found if row["book_status"] in (None, "open")},
-        [from_hex(row["order_uid"]) for row in ask(_LOANS)] if waiting["loans"] else [],
-        history,
-        bool(waiting["parts"]),
+        timely + retried,
+        uids(_STRAYS, if_due=is_due(agenda.strays_at, now)),
+        uids(_FLASH_LOANS, if_due=is_due(agenda.flash_loans_at, now)),
     )
+
+
+def next_listing(rows: Rows, now: int) -> Listing | None:
+    return next(iter(rows.fetch(Listing, _NEXT_LISTING, now=now)), None)

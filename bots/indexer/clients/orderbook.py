@@ -6,17 +6,17 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from attrs import define, field, frozen
+from attrs import define, field
 
 from botkit import emit
 from botkit.abi import from_hex, to_hex
 from botkit.config import Secret
 from botkit.reads import Absent, Found, HttpClient, Lookup, ProviderError, RetryPolicy, Unavailable
+from bots.indexer.facts import Page
 from bots.indexer.policies import BookOrder, Executed
 from bots.indexer.policies.lifecycle import Status
 
 UIDS_PER_REQUEST = 128
-PAGE_SIZE = 1000
 RETRY = RetryPolicy(
     first_wait_seconds=0.25,
     longest_wait_seconds=2,
@@ -25,7 +25,6 @@ RETRY = RetryPolicy(
     retry_event="ob:retry",
     unavailable_event="ob:unavailable",
 )
-_MOST_PAGES = 20
 _STATUSES: dict[str, Status] = {
     "open": "open",
     "presignaturePending": "open",
@@ -47,27 +46,6 @@ def orderbook_client(chain_name: str, url: Secret, requests_per_second: int) -> 
     )
 
 
-@frozen
-class Page:
-    """`unreadable` has the UID of each item that did not parse, or None if it had none."""
-
-    orders: Sequence[BookOrder]
-    unreadable: Sequence[bytes | None]
-
-    @property
-    def size(self) -> int:
-        return len(self.orders) + len(self.unreadable)
-
-    def lookups(self, uids: Sequence[bytes]) -> dict[bytes, Lookup[BookOrder]]:
-        found = {order.uid: Found(order) for order in self.orders}
-        doubt = Unavailable("the orderbook's answer could not be read")
-        unsure = set(uids if None in self.unreadable else self.unreadable)
-        return {
-            uid: found[uid] if uid in found else doubt if uid in unsure else Absent()
-            for uid in uids
-        }
-
-
 @define
 class Orderbook:
     """`failure` is that of the last request, if it failed."""
@@ -84,27 +62,14 @@ class Orderbook:
             page = await self._read("by_uids", "/api/v1/orders/by_uids", wrapped=True, body=body)
             if isinstance(page, Unavailable):  # and the rest would fare no better
                 return lookups | dict.fromkeys(uids[first:], page)
-            lookups |= page.lookups(some)
+            lookups |= _lookups(page, some)
         return lookups
 
-    async def account_page(self, owner: bytes, offset: int) -> Page | Unavailable:
-        """Newest first. A page of fewer than `PAGE_SIZE` is the last."""
+    async def account_page(self, owner: bytes, offset: int, limit: int) -> Page | Unavailable:
+        """Newest first. A page of fewer than `limit` is the last."""
         path = f"/api/v1/account/{to_hex(owner)}/orders"
-        params = {"offset": offset, "limit": PAGE_SIZE}
+        params = {"offset": offset, "limit": limit}
         return await self._read("account_orders", path, wrapped=False, params=params)
-
-    async def account_fills(self, owner: bytes) -> Page | Unavailable:
-        """All of an owner's orders that traded. A listing that is cut short proves nothing."""
-        orders, unreadable = list[BookOrder](), list[bytes | None]()
-        for number in range(_MOST_PAGES):
-            page = await self.account_page(owner, number * PAGE_SIZE)
-            if isinstance(page, Unavailable):
-                return page
-            orders += [order for order in page.orders if order.executed.sell]
-            unreadable += page.unreadable
-            if page.size < PAGE_SIZE:
-                return Page(orders, unreadable)
-        return Page(orders, [None])
 
     async def _read(
         self, label: str, path: str, *, wrapped: bool, **request: Any
@@ -122,6 +87,15 @@ class Orderbook:
             message = f"{count} items from {self.http.name} could not be read, and count as unknown"
             emit("ob:unreadable", message, "warning", endpoint=label, items=count)
         return page
+
+
+def _lookups(page: Page, uids: Sequence[bytes]) -> dict[bytes, Lookup[BookOrder]]:
+    found = {order.uid: Found(order) for order in page.orders}
+    doubt = Unavailable("the orderbook's answer could not be read")
+    unsure = set(uids if None in page.unreadable else page.unreadable)
+    return {
+        uid: found[uid] if uid in found else doubt if uid in unsure else Absent() for uid in uids
+    }
 
 
 def _page(json: Any, wrapped: bool) -> Page:

@@ -1,0 +1,1 @@
+"""Reads of the chain and of the orderbook, which end as facts."""

@@ -1,0 +1,102 @@
+"""Reading an owner's listing at the orderbook: all of it once, and from then on what is new.
+
+A listing is newest first, so new orders push the others down: a pass may see an order twice, and
+misses none. Each pass leaves a bookmark near the top, at which the next one stops.
+"""
+
+from collections.abc import Sequence
+
+from attrs import evolve, frozen
+
+from botkit.actors.policies import doubled
+from bots.indexer.policies.lifecycle import BookOrder
+
+PAGE_SIZE = 1000
+MOST_ORDERS = 1_000_000
+_GLANCE_SIZE = 100
+# The newest few may be of a generator whose creation is not stored yet, so they are read again.
+_BOOKMARK_DEPTH = 20
+_REFRESH_SECONDS = 3600
+_MOST_ENQUIRIES = 10
+
+
+@frozen
+class Listing:
+    """A row of `tables.listings`, whose columns are described there."""
+
+    owner: str
+    requests: int = 0
+    back_to: int | None = None
+    owed_at: int | None = None
+    retry_at: int | None = None
+    failures: int = 0
+    bookmark: str | None = None
+    offset: int = 0
+    pass_requests: int = 0
+    pass_bookmark: str | None = None
+    met_bookmark: bool = False
+
+    @property
+    def page_size(self) -> int:
+        """How many orders to ask for next. What is new mostly fits a small page."""
+        return _GLANCE_SIZE if self.bookmark and not self.offset else PAGE_SIZE
+
+
+def requested(listing: Listing, owed_at: int, back_to: int | None = None) -> Listing:
+    """A pass is wanted, without which something is missing from `owed_at` on.
+
+    It reads what is new and, with `back_to`, every order that was created since that time.
+    """
+    return evolve(
+        listing,
+        requests=listing.requests + 1,
+        back_to=_least(listing.back_to, back_to),
+        owed_at=_least(listing.owed_at, owed_at),
+        retry_at=listing.retry_at if listing.failures else 0,
+    )
+
+
+def after_page(
+    listing: Listing, asked: Listing, orders: Sequence[BookOrder], size: int, now: int
+) -> Listing:
+    """Once the page that was `asked` for has come, with `size` items, of which `orders` parsed.
+
+    Its `retry_at` is None if the pass is over and has met every request.
+    """
+    uids = [f"0x{order.uid.hex()}" for order in orders]
+    if asked.offset == 0:
+        top = uids[:_BOOKMARK_DEPTH]
+        listing = evolve(
+            listing,
+            pass_requests=asked.requests,
+            pass_bookmark=top[-1] if top else None,
+            met_bookmark=False,
+        )
+    offset, met_bookmark = asked.offset + size, listing.met_bookmark or listing.bookmark in uids
+    deep_enough = listing.back_to is None or any(o.created_at < listing.back_to for o in orders)
+    if size >= asked.page_size and offset < MOST_ORDERS and not (met_bookmark and deep_enough):
+        return evolve(listing, offset=offset, met_bookmark=met_bookmark, failures=0, retry_at=now)
+    listing = evolve(listing, offset=0, bookmark=listing.pass_bookmark, failures=0, retry_at=now)
+    if listing.requests > listing.pass_requests:  # the pass began too early for those
+        return listing
+    return evolve(listing, back_to=None, owed_at=None, retry_at=None)
+
+
+def after_failure(listing: Listing, now: int) -> Listing:
+    """The same page is asked for again later, and other owners' go first."""
+    wait = int(doubled(5, listing.failures, 120))
+    return evolve(listing, failures=listing.failures + 1, retry_at=now + wait)
+
+
+def refreshed_later(listing: Listing, now: int) -> Listing:
+    """For the owner of a polled type, which can yield an order that no poll sees."""
+    return evolve(listing, retry_at=now + _REFRESH_SECONDS)
+
+
+def next_enquiry(absences: int, now: int) -> int | None:
+    """When to ask again about an order that has traded, yet is unknown to the orderbook."""
+    return now + int(doubled(10, absences - 1, 3600)) if absences < _MOST_ENQUIRIES else None
+
+
+def _least(*times: int | None) -> int | None:
+    return min((time for time in times if time is not None), default=None)
