@@ -17,12 +17,14 @@ from tests.support.quoter import (
     sandbox,
     sent,
 )
+from tests.support.quotes import NO_POLLING
 
 
 @simulated
 async def test_the_journal_stays_small_over_a_day():
     world = sandbox(
-        setup={"offerLifetimeSeconds": 1800}, ladder={"loopIntervalSeconds": 3600, "rungCount": 1}
+        setup={"offerLifetimeSeconds": 1800, **NO_POLLING},
+        ladder={"loopIntervalSeconds": 3600, "rungCount": 1},
     )
     async with quoting(world, wait=86_400) as process:
         db = sqlite3.connect(process.folder.path / "journal.db")
@@ -33,7 +35,6 @@ async def test_the_journal_stays_small_over_a_day():
 
 
 PLENTY = {"cash": 10**12, "credit": 0}
-NO_POLLING = {"fillPollSeconds": 3600}  # test_fills.py counts those calls
 NO_TOTAL_CAP = {"maximumTotalExposureAssets": 10**12}
 
 

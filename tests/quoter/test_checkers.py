@@ -144,7 +144,7 @@ CASES = [
         forgets_cancelled_trees,
         [Trouble(10, "undone cancel", 5, 10)],
         {"seconds": 200},
-        "a second live ladder",
+        "a tree that a reorg revived",
     ),
     (never_checks_a_plan_again, [Trouble(10, "fill before the cancel", 0, 1)], {}, "past a cap"),
     (

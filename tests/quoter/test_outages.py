@@ -9,12 +9,13 @@ from botkit.testing import rate_limited, simulated
 from bots.quoter.midnight.contracts import ECRECOVER, SETTER
 from tests.support.meddling import per_call, rewrite
 from tests.support.quoter import failing, quoting, sandbox, sent
+from tests.support.quotes import NO_POLLING
 
 
 @pytest.mark.parametrize("provider", ["api", "rpc"])
 @simulated
 async def test_a_blip_costs_nothing(provider):
-    async with quoting(world := sandbox()) as process:
+    async with quoting(world := sandbox(setup=NO_POLLING)) as process:
         world.providers[provider].fail_next(503, "reset")
         await trio.sleep(60)
         assert (sent(world), len(world.takeable())) == (["publish"], 10)
@@ -38,7 +39,7 @@ async def test_an_api_outage_costs_one_cancel_and_it_quotes_again(ratifier, faul
 @pytest.mark.parametrize("fault", [503, "hang", rate_limited(600)])
 @simulated
 async def test_after_an_rpc_outage_of_any_length_the_cancel_lands(seconds, fault):
-    async with quoting(world := sandbox()) as process:
+    async with quoting(world := sandbox(setup=NO_POLLING)) as process:
         world.providers["rpc"].fail(fault, seconds=seconds + 30 * (fault == "hang"))
         await process.events.next("cleanup.confirmed", within=seconds + 60)
         assert (sent(world), world.takeable()) == (["publish", "cancel"], [])

@@ -1,3 +1,5 @@
+"""What the ladder and the bootstrap offer, and when they replace it, as pure functions."""
+
 from attrs import evolve
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -6,42 +8,43 @@ from bots.quoter.midnight import payload, ticks
 from bots.quoter.midnight.trees import Item
 from bots.quoter.policies import (
     Book,
+    Capacities,
+    Quote,
+    Rung,
     Standing,
+    TargetRate,
     fault,
     generate,
     plan_bootstrap,
     plan_ladder,
     window,
 )
-from bots.quoter.strategies import (
-    MAKER,
-    MARKET,
-    bootstrap_settings,
-    capacities,
-    ladder_settings,
-    rates,
-    snapshots,
+from bots.quoter.policies.targets import with_bootstrap_rates
+from bots.quoter.strategies import MAKER, MARKET, capacities, ladder_settings, rates
+from tests.support.policies import (
+    BOOTSTRAP,
+    FUNDED,
+    LADDER,
+    ONE,
+    changed,
+    done,
+    ladders,
+    later,
+    offers_of,
+    taken,
 )
+from tests.support.quotes import worth
+
+TICKS = st.integers(1080, 1180).map(lambda tick: 4 * tick)  # about 1% to 10%, at 30 days
 
 
-def done(snapshot, plan):
-    """The snapshot once the plan's tree is on chain."""
-    if not (plan and plan.publication):
-        return snapshot.after(plan) if plan else snapshot
-    return snapshot.after(evolve(plan, publication=evolve(plan.publication, published_in=1)))
+def bootstrap(settings, snapshot, rate, *, reached_before=False):
+    return plan_bootstrap(settings, snapshot, MAKER, rate, reached_before=reached_before)
 
 
-def changed(snapshot, **view):
-    return evolve(snapshot, markets={MARKET.id: evolve(snapshot.markets[MARKET.id], **view)})
-
-
-def offers_of(*plans):
-    return [offer for plan in plans if plan and plan.tree for offer in plan.tree.offers]
-
-
-@given(ladder_settings(), rates(), capacities())
-def test_sizes_sum_to_the_budget_and_meet_the_floor(settings, centre, room):
-    quote = generate(settings, centre, room)
+@given(ladder_settings(), capacities())
+def test_sizes_sum_to_the_budget_and_meet_the_floor(settings, room):
+    quote = generate(settings, (settings.minimum_rate_bps + settings.maximum_rate_bps) // 2, room)
     sells = [settings.lower_rate_budget_assets, room.sell]
     buys = [settings.higher_rate_budget_assets, settings.target_market_exposure_assets, room.buy]
     for rungs, caps in ((quote.sells, sells), (quote.buys, buys)):
@@ -52,10 +55,31 @@ def test_sizes_sum_to_the_budget_and_meet_the_floor(settings, centre, room):
         assert len(rungs) <= settings.rung_count
 
 
-@given(ladder_settings(), snapshots(), rates())
-def test_rates_stay_in_bounds(settings, snapshot, rate):
+@given(ladder_settings(), rates(), capacities())
+def test_a_rung_outside_the_bounds_is_dropped_and_its_size_goes_nowhere(settings, centre, room):
+    unbounded = evolve(settings, minimum_rate_bps=-(10**6), maximum_rate_bps=10**6)
+    whole, quote = generate(unbounded, centre, room), generate(settings, centre, room)
+    bounds = range(settings.minimum_rate_bps, settings.maximum_rate_bps + 1)
+    assert quote.buys == tuple(rung for rung in whole.buys if rung.rate_bps in bounds)
+    assert quote.sells == tuple(rung for rung in whole.sells if rung.rate_bps in bounds)
+    assert quote.dropped_buys == len(whole.buys) - len(quote.buys)
+
+
+def test_a_design_of_ones_own_is_held_to_the_bounds_and_the_credit():
+    def greedy(settings, centre_bps, room, bootstrap_bps):
+        sells = (Rung(370, 1000 * ONE), Rung(340, 1000 * ONE))
+        return Quote(centre_bps, sells, (Rung(430, 200 * ONE), Rung(1500, 900 * ONE)))
+
+    plan = plan_ladder(LADDER, FUNDED, MAKER, 400, greedy)
+    assert (plan.standing.assets(buy=True), plan.omissions.out_of_bounds) == (200 * ONE, 1)
+    assert 1500 * ONE - 2 <= plan.standing.units(buy=False) <= 1500 * ONE
+
+
+@given(ladders(books=True))
+def test_rates_stay_in_bounds(case):
+    settings, snapshot, _, plan = case
     left = snapshot.seconds_left(MARKET.id)
-    for offer in offers_of(plan_ladder(settings, snapshot, MAKER, rate)):
+    for offer in plan.tree.offers:
         assert ticks.apr(offer.tick, left) >= settings.minimum_rate_bps * ticks.BPS
         assert ticks.price(offer.tick) >= ticks.rate_price(settings.maximum_rate_bps, left)
 
@@ -69,89 +93,158 @@ def test_both_sides_round_in_the_makers_favour(settings, left, rate):
     assert ticks.price(sell) >= asked or sell == allowed.highest
 
 
-@given(ladder_settings(), bootstrap_settings(), snapshots(), rates(), rates())
-def test_own_offers_cross_neither_each_other_nor_the_book(ladder, bootstrap, snapshot, rate, other):
-    first = plan_bootstrap(bootstrap, snapshot, MAKER, other, reached_before=False)
-    offers = offers_of(first, plan_ladder(ladder, done(snapshot, first), MAKER, rate))
-    book = snapshot.markets[MARKET.id].book
-    buys, sells = ([o.tick for o in offers if o.buy == buy] for buy in (True, False))
-    assert all(buy < sell for buy in buys for sell in [*sells, book.lowest_sell or 10**4])
-    assert all(sell > (book.highest_buy or -1) for sell in sells)
+@given(TICKS, TICKS, st.integers(300, 700), st.integers(300, 700))
+def test_own_offers_cross_neither_each_other_nor_the_book(bid, ask, rate, other):
+    snapshot = changed(FUNDED, book=Book(bid, ask))
+    first = bootstrap(BOOTSTRAP, snapshot, other)
+    plans = first, plan_ladder(LADDER, done(snapshot, first), MAKER, rate)
+    buys, sells = ([offer.tick for offer in offers_of(*plans, buy=buy)] for buy in (True, False))
+    assume(buys or sells)
+    assert all(buy < sell for buy in buys for sell in [*sells, ask])
+    assert all(sell > bid for sell in sells)
 
 
-@given(ladder_settings(), snapshots(), rates())
-def test_a_full_fill_stays_within_the_cash_and_the_caps(settings, snapshot, rate):
-    offers = offers_of(plan_ladder(settings, snapshot, MAKER, rate))
-    credit = snapshot.markets[MARKET.id].credit
-    buys = {o.group: o for o in offers if o.buy}.values()  # of a shared cap, the cheapest is last
-    units = sum(((o.max_assets + 1) * ticks.WAD - 1) // ticks.price(o.tick) for o in buys)
-    assert sum(o.max_assets for o in buys) <= snapshot.cash
-    assert not units or credit + units <= settings.target_market_exposure_assets
-    assert sum({o.group: o.max_assets for o in offers if not o.buy}.values()) <= credit
+@given(TICKS)
+def test_a_crossing_rung_moves_to_the_nearest_clear_tick_if_the_bounds_allow(ask):
+    free = offers_of(plan_ladder(LADDER, FUNDED, MAKER, 400), buy=True)
+    plan = plan_ladder(LADDER, changed(FUNDED, book=Book(None, ask)), MAKER, 400)
+    if ask - 4 < window(LADDER.limits, FUNDED.seconds_left(MARKET.id), 4).lowest:
+        assert (offers_of(plan, buy=True), plan.omissions.left_out) == ([], 5)
+    else:
+        buys = offers_of(plan, buy=True)
+        assert {offer.tick for offer in buys} == {min(offer.tick, ask - 4) for offer in free}
+        assert sum(map(worth, buys)) == LADDER.higher_rate_budget_assets
 
 
-@given(ladder_settings(), snapshots(), rates())
-def test_a_plan_passes_the_publishers_check_and_the_codec(settings, snapshot, rate):
-    plan = plan_ladder(settings, snapshot, MAKER, rate)
-    if plan:
-        assert fault(plan.standing, snapshot, plan.limits, snapshot.markets[MARKET.id].book) is None
-        items = [Item(offer) for offer in plan.tree.offers]
-        assert payload.decode(payload.encode(items)) == items
+@given(st.integers(-150, 0), st.integers(-50, 50), st.integers(420, 600), st.booleans())
+def test_no_sell_is_ever_cheaper_than_the_bootstrap_buys(premium, quote_premium, rate, refills):
+    target = TargetRate(strategy="hardcoded", hardcoded_rate_bps=rate)
+    ladder = evolve(LADDER, target_rate=target, quote_premium_bps=quote_premium)
+    buyer = evolve(BOOTSTRAP, target_rate=target, premium_bps=premium, auto_refill=refills)
+    (buy,) = offers_of(bootstrap(buyer, FUNDED, rate))
+    full = changed(FUNDED, credit=buyer.credit_target)
+    assert bootstrap(buyer, full, rate) is None
+    full = with_bootstrap_rates(full, [ladder, buyer], reached={MARKET.id})
+    sells = offers_of(plan_ladder(ladder, full, MAKER, rate), buy=False)
+    assert min(sell.tick for sell in sells) > buy.tick
 
 
-@given(ladder_settings(), snapshots(), rates(), st.data())
-def test_an_unchanged_state_rests_and_so_does_a_move_within_tolerance(
-    settings, snapshot, rate, data
-):
-    plan = plan_ladder(settings, snapshot, MAKER, rate)
-    tolerance = settings.movement_tolerance_bps if plan else 0
+def test_a_live_ladder_gives_way_when_the_bootstrap_would_outbid_its_sells():
+    live = done(FUNDED, plan_ladder(LADDER, FUNDED, MAKER, 400))
+    assert plan_ladder(LADDER, changed(live, bootstrap_rate_bps=380), MAKER, 400) is None
+    assert (
+        "cheaper" in plan_ladder(LADDER, changed(live, bootstrap_rate_bps=350), MAKER, 400).reason
+    )
+
+
+@given(ladders(books=True), st.integers(0, 100))
+def test_a_full_fill_stays_within_the_budgets_the_cash_the_caps_and_the_credit(case, fee_bps):
+    settings, snapshot, rate, _ = case
+    credit, left = snapshot.markets[MARKET.id].credit, snapshot.seconds_left(MARKET.id)
+    pending_fee = credit * fee_bps // 10_000
+    assume(plan := plan_ladder(settings, changed(snapshot, pending_fee=pending_fee), MAKER, rate))
+    buys, sells = (offers_of(plan, buy=buy) for buy in (True, False))
+    assert not any(offer.max_assets for offer in plan.tree.offers)
+    assert sum(map(worth, buys)) <= min(snapshot.cash, settings.higher_rate_budget_assets)
+    assert sum(map(worth, sells)) <= settings.lower_rate_budget_assets
+    bought = sum(offer.max_units for offer in buys)
+    assert not bought or credit + bought <= settings.target_market_exposure_assets
+    credit_at_expiry = credit - pending_fee * min(left, MAKER.lifetime_seconds) // left
+    assert sum(offer.max_units for offer in sells) <= credit_at_expiry
+    assert all(worth(offer) >= settings.minimum_offer_assets for offer in plan.tree.offers)
+
+
+@given(ladders(), st.integers(1, 3))
+def test_what_is_under_the_apis_floor_is_withheld(case, times):
+    settings, snapshot, rate, whole = case
+    floor = times * settings.minimum_offer_assets
+    plan = plan_ladder(settings, evolve(snapshot, floor_assets=floor), MAKER, rate)
+    assert all(worth(offer) >= floor for offer in offers_of(plan))
+    large = {offer.tick for offer in offers_of(whole, buy=True) if worth(offer) >= floor}
+    assert {offer.tick for offer in offers_of(plan, buy=True)} == large
+
+
+@given(ladders(books=True))
+def test_a_plan_passes_the_publishers_check_and_the_codec(case):
+    _, snapshot, _, plan = case
+    assert fault(plan.standing, snapshot, plan.limits, snapshot.markets[MARKET.id].book) is None
+    items = [Item(offer) for offer in plan.tree.offers]
+    assert payload.decode(payload.encode(items)) == items
+
+
+@given(ladders(books=True), st.data())
+def test_an_unchanged_state_rests_and_so_does_a_move_within_tolerance(case, data):
+    settings, snapshot, rate, plan = case
+    tolerance = settings.movement_tolerance_bps
     moved = rate + data.draw(st.integers(-tolerance, tolerance))
     assert plan_ladder(settings, done(snapshot, plan), MAKER, moved) is None
 
 
-@given(bootstrap_settings(), snapshots(), rates())
-def test_an_unchanged_bootstrap_rests_and_is_safe(settings, snapshot, rate):
-    plan = plan_bootstrap(settings, snapshot, MAKER, rate, reached_before=False)
-    assert plan is None or fault(plan.standing, snapshot, plan.limits) is None
-    assert plan_bootstrap(settings, done(snapshot, plan), MAKER, rate, reached_before=False) is None
+@given(ladders())
+def test_a_move_a_new_fee_lost_cash_or_lost_credit_replaces_the_tree(case):
+    settings, snapshot, rate, plan = case
+    live, fee = done(snapshot, plan), snapshot.markets[MARKET.id].continuous_fee
+    cases = [
+        (live, rate + settings.movement_tolerance_bps + 1),
+        (changed(live, continuous_fee=fee + 1), rate),
+    ]
+    if buys := plan.standing.assets(buy=True):
+        cases.append((evolve(live, cash=buys - 1), rate))
+    if sells := plan.standing.units(buy=False):
+        cases.append((changed(live, credit=sells - 1), rate))
+    for state, target in cases:
+        assert plan_ladder(settings, state, MAKER, target).replaces == (plan.tree.root,)
 
 
-@given(bootstrap_settings(), snapshots(), rates())
-def test_a_bootstrap_that_was_once_done_refills_only_if_asked_to(settings, snapshot, rate):
-    again = plan_bootstrap(settings, snapshot, MAKER, rate, reached_before=True)
-    first = plan_bootstrap(settings, snapshot, MAKER, rate, reached_before=False)
-    assert again == (first if settings.auto_refill else None)
+@given(ladders(), st.integers(900, 1400), st.integers(900, 1400))
+def test_a_stranger_who_crosses_a_live_ladder_costs_no_gas(case, buy, sell):
+    settings, snapshot, rate, plan = case
+    crossed = changed(done(snapshot, plan), book=Book(4 * buy, 4 * sell))
+    assert plan_ladder(settings, crossed, MAKER, rate) is None
 
 
-@given(ladder_settings(), snapshots(), rates())
-def test_a_move_a_new_fee_or_lost_cash_replaces_the_tree(settings, snapshot, rate):
-    if plan := plan_ladder(settings, snapshot, MAKER, rate):
-        live, fee = done(snapshot, plan), snapshot.markets[MARKET.id].continuous_fee
-        cases = [
-            (live, rate + settings.movement_tolerance_bps + 1),
-            (changed(live, continuous_fee=fee + 1), rate),
-        ]
-        if buys := plan.standing.assets(buy=True):
-            cases.append((evolve(live, cash=buys - 1), rate))
-        for state, target in cases:
-            assert plan_ladder(settings, state, MAKER, target).replaces == (plan.tree.root,)
+@given(ladders())
+def test_a_tree_filled_to_the_brim_is_replaced_without_a_cancel(case):
+    settings, snapshot, rate, plan = case
+    spent = Standing(plan.publication, (0,) * len(plan.publication.groups))
+    assert plan_ladder(settings, evolve(snapshot, standings=(spent,)), MAKER, rate).replaces == ()
 
 
-@given(ladder_settings(), snapshots(), rates(), st.integers(900, 1400), st.integers(900, 1400))
-def test_a_stranger_who_crosses_a_live_ladder_costs_no_gas(settings, snapshot, rate, buy, sell):
-    snapshot = changed(snapshot, book=Book())
-    live = done(snapshot, plan := plan_ladder(settings, snapshot, MAKER, rate))
-    whole = plan and not plan.left_out
-    assert (
-        not whole
-        or plan_ladder(settings, changed(live, book=Book(4 * buy, 4 * sell)), MAKER, rate) is None
+@given(st.integers(510, 1990), st.booleans())
+def test_a_filled_best_rung_is_put_back_though_its_side_has_no_room_to_grow(size, buy):
+    ladder = evolve(LADDER, higher_rate_budget_assets=101 * ONE) if not buy else LADDER
+    snapshot = evolve(FUNDED, cash=size * ONE) if buy else changed(FUNDED, credit=size * ONE)
+    snapshot = changed(snapshot, credit=10**4 * ONE) if buy else snapshot
+    first = plan_ladder(ladder, snapshot, MAKER, 400)
+    live = done(snapshot, first)
+    assert plan_ladder(ladder, taken(live, buy=buy, percent=20), MAKER, 400) is None
+    second = plan_ladder(ladder, taken(live, buy=buy), MAKER, 400)
+    assert offers_of(second, buy=buy)[0].tick == offers_of(first, buy=buy)[0].tick
+
+
+def test_a_ladder_that_an_earlier_version_capped_in_assets_is_left_as_it_is():
+    plan = plan_ladder(LADDER, FUNDED, MAKER, 400)
+    sizes = [rung.assets for rung in generate(LADDER, 400, Capacities(1500 * ONE)).sells]
+    sizes += [rung.assets for rung in generate(LADDER, 400, Capacities()).buys]
+    groups = tuple(
+        evolve(group, cap=assets, in_units=False)
+        for group, assets in zip(plan.publication.groups, sizes, strict=True)
     )
+    live = done(FUNDED, evolve(plan, publication=evolve(plan.publication, groups=groups, serial=0)))
+    assert plan_ladder(LADDER, later(live, 600), MAKER, 400) is None
+    successor = plan_ladder(LADDER, taken(live, buy=False), MAKER, 400)
+    assert all(group.in_units for group in successor.publication.groups)
 
 
-@given(ladder_settings(), snapshots(), rates())
-def test_a_tree_filled_to_the_brim_is_replaced_without_a_cancel(settings, snapshot, rate):
-    if plan := plan_ladder(settings, snapshot, MAKER, rate):
-        spent = evolve(
-            snapshot, standings=(Standing(plan.publication, (0,) * len(plan.publication.groups)),)
-        )
-        assert plan_ladder(settings, spent, MAKER, rate).replaces == ()
+@given(st.integers(1, 3000))
+def test_a_bootstrap_offers_only_within_its_bounds_and_then_rests(rate):
+    plan = bootstrap(BOOTSTRAP, FUNDED, rate)
+    assert bool(plan) == (200 <= rate - 50 <= 800)
+    assert plan is None or fault(plan.standing, FUNDED, plan.limits) is None
+    assert bootstrap(BOOTSTRAP, done(FUNDED, plan), rate) is None
+
+
+@given(st.booleans())
+def test_a_bootstrap_that_was_once_done_refills_only_if_asked_to(auto_refill):
+    settings = evolve(BOOTSTRAP, auto_refill=auto_refill)
+    assert bool(bootstrap(settings, FUNDED, 400, reached_before=True)) == auto_refill

@@ -93,7 +93,7 @@ async def test_it_fails_on_a_market_that_is_not_listed():
 @simulated
 async def test_its_calls_a_day_are_what_a_simulation_counts(setting):
     ladder = {"loopIntervalSeconds": 60, "maximumTotalExposureAssets": 10**12}
-    world = sandbox(**{"ladder": ladder, **setting})
+    world = sandbox(**{"ladder": ladder, "setup": {"fillPollSeconds": 20}, **setting})
     names = {"rpc": "node_calls", "archive": "archive_calls", "api": "api_requests"}
 
     def counts():

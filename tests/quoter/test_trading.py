@@ -22,12 +22,14 @@ from tests.support.quoter import (
     sandbox,
     sent,
 )
-from tests.support.quotes import depth, rates_bps
+from tests.support.quotes import NO_POLLING, depth, rates_bps
 
 
 @simulated
 async def test_it_renews_at_expiry_with_no_cancel_and_a_dead_bots_offers_lapse():
-    async with quoting(world := sandbox(ladder={"loopIntervalSeconds": 1000})) as process:
+    async with quoting(
+        world := sandbox(ladder={"loopIntervalSeconds": 1000}, setup=NO_POLLING)
+    ) as process:
         await trio.sleep(3585)
         assert (sent(world), len(world.takeable())) == (["publish", "publish"], 10)
         await process.kill()
@@ -130,7 +132,9 @@ async def test_markets_share_the_total_cap_and_settle_without_churn():
 
 @simulated
 async def test_a_market_that_matures_goes_quiet_and_the_other_goes_on():
-    world = sandbox(markets=2, days_to_maturity=0, ladder={"loopIntervalSeconds": 600})
+    world = sandbox(
+        markets=2, days_to_maturity=0, ladder={"loopIntervalSeconds": 600}, setup=NO_POLLING
+    )
     async with quoting(world, wait=7 * 3600) as process:
         assert markets_quoted(world) == {world.markets[1]}
         assert (process.events.named("bot.halted"), problems(process.root)) == ([], [])
@@ -161,7 +165,7 @@ async def test_bootstrap_buys_credit_then_stops_and_the_ladder_sells_it():
 
 @simulated
 async def test_the_ladder_follows_the_six_hour_average_with_few_archive_requests():
-    world = sandbox(variable_rate=True, ladder={"loopIntervalSeconds": 300})
+    world = sandbox(variable_rate=True, ladder={"loopIntervalSeconds": 300}, setup=NO_POLLING)
     async with quoting(world) as process:
         world.venue.set_blue_rate(600)
         before = world.providers["archive"].requests

@@ -2,6 +2,9 @@
 
 from bots.quoter.midnight.ticks import BPS, WAD, apr, price
 
+NO_POLLING = {"fillPollSeconds": 3600}
+"""For `setup`, where a test counts requests or runs for hours."""
+
 
 def offers(world, *, buy):
     """The takeable offers of one side, best first."""

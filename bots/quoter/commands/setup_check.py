@@ -88,6 +88,7 @@ def _usage(config: Config) -> DailyUsage:
         cycle_seconds=config.cycle_seconds(),
         lifetime_seconds=config.maker.lifetime_seconds,
         transactions_per_tree=1 if ratifier.needs_signature else 2,
+        fill_poll_seconds=config.setup.fill_poll_seconds,
     )
 
 

@@ -18,6 +18,7 @@ MARKETS_PER_LISTING = 20
 LISTINGS_EVERY_SECONDS = 60
 RATE_EVERY_SECONDS = 60
 FLOOR_EVERY_SECONDS = 3600
+LOGS_EVERY_SECONDS = 30  # when nothing hints at a fill
 _CROSSED_EVERY_SECONDS = 30
 _REQUESTS_PER_BOOK = 2
 
@@ -26,6 +27,7 @@ _READS_PER_MULTICALL = 1500
 _CALLS_PER_TRANSACTION = 14  # the Sender's, from its first look to the receipt
 _REORG_WATCH_SECONDS = 1200  # after a transaction, the Sender looks once a minute for this long
 _CHAIN_ID_EVERY_SECONDS = 600
+_CALLS_PER_LOGS = 3
 _CALLS_PER_RATE = 6  # two headers, and two calls at each
 
 
@@ -55,6 +57,7 @@ def daily_usage(
     cycle_seconds: int,
     lifetime_seconds: int,
     transactions_per_tree: int,
+    fill_poll_seconds: int,
 ) -> DailyUsage:
     """An estimate for a maker who can fund every rung."""
     groups = sum(map(_groups, entries))
@@ -72,6 +75,8 @@ def daily_usage(
         + renewals * transactions_per_tree * _CALLS_PER_TRANSACTION
         + _DAY / 60 * min(1, _REORG_WATCH_SECONDS / lifetime_seconds)
         + rounded_up_to_cycles(_CHAIN_ID_EVERY_SECONDS)
+        + _DAY / fill_poll_seconds
+        + _DAY / max(LOGS_EVERY_SECONDS, fill_poll_seconds) * _CALLS_PER_LOGS
     )
     listing_requests = 2 * ceil(len({entry.market_id for entry in entries}) / MARKETS_PER_LISTING)
     api_requests = (
