@@ -27,6 +27,7 @@ from bots.quoter.sandbox.audit import Auditor
 from bots.quoter.sandbox.audit.evidence import Evidence
 from bots.quoter.sandbox.by_hand import address_of, alone, offer_at
 from bots.quoter.sandbox.faults import QUOTER_KINDS, api_blip
+from bots.quoter.sandbox.hunter import PATIENCE_SECONDS, Hunter
 from bots.quoter.sandbox.index import Index, units_within
 from bots.quoter.sandbox.setting import ONE, Setting
 from bots.quoter.sandbox.venue import (
@@ -110,6 +111,7 @@ class QuoterSandbox(Sandbox):
         self.auditor = Auditor(self, Evidence(self.venue, self.midnight), self.markets)
         # The incident counts what blips cost, so there they may cost a halt.
         self.auditor.weather.blips_excuse = scenario == "incident"
+        self.hunter = Hunter(self.venue)
         self.wrong_no_at = -inf
         self._api = Api(self.index)
         self._strangers_expire_at: list[int] = []
@@ -287,8 +289,10 @@ class QuoterSandbox(Sandbox):
         rng, market = self.rng, self.rng.choice(self.markets)
         chance = rng.random() if self.scenario else 0
         self.auditor.weather.note_change()
-        if chance < 0.8:
+        if chance < 0.65:
             self.fill(market, buy=rng.random() < 0.5, percent=rng.choice([1, 50, 100, 100]))
+        elif chance < 0.8:
+            self.hunter.buy(market, self.auditor.live())
         elif chance < 0.9:
             buy = rng.random() < 0.5
             rate_bps = rng.randint(320, 370) + 110 * (not buy)
@@ -306,10 +310,20 @@ class QuoterSandbox(Sandbox):
         if self._strangers_expire_at and self.setting.bootstrap:
             self.auditor.weather.changed_at = now()  # it follows a tick whose rate drifts with time
         yield from self.auditor.violations(process, event)
+        if self._has_one_target(process):
+            yield from self.hunter.profits(self.auditor.live())
         if self._api.rate_limit.was_hit:
             yield "it went past the API's rate limit"
         if self.auditor.weather.seconds_since_reorg < _POUNCE_SECONDS:
             self._pounce()
+
+    def _has_one_target(self, process: Process) -> bool:
+        """Whether nothing could have rightly moved the maker's prices while the hunter waited."""
+        return (
+            not process.config.variable_rate_markets
+            and self.auditor.weather.calm_seconds > PATIENCE_SECONDS
+            and "Planner" in process.actors()  # a subclass may quote around any rate
+        )
 
     def deadlines(self, process: Process) -> Iterable[Deadline]:
         return self.auditor.deadlines(process)
