@@ -1,6 +1,7 @@
 """Reads a GraphQL request, within limits that are checked before they cost anything."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
@@ -132,7 +133,7 @@ def _document(query: str, limits: Limits) -> gql.DocumentNode:
         if f"more than {limits.tokens} tokens" in error.message:
             raise OverLimit("query", f"may have {limits.tokens} tokens") from None
         raise
-    _check_size(document, limits.fields)
+    _check_size(document, limits)
     if errors := gql.validate(schema(), document, max_errors=1):
         raise errors[0]
     return document
@@ -146,31 +147,39 @@ def _fragments(document: gql.DocumentNode) -> dict[str, gql.FragmentDefinitionNo
     }
 
 
-def _check_size(document: gql.DocumentNode, most_fields: int) -> None:
+def _check_size(document: gql.DocumentNode, limits: Limits) -> None:
     """With its fragments written out. This comes before validation, which is quadratic."""
     definitions = [
         node for node in document.definitions if isinstance(node, gql.ExecutableDefinitionNode)
     ]
     operations = [node for node in definitions if isinstance(node, gql.OperationDefinitionNode)]
     fragments = _fragments(document)
-    waiting: list[tuple[Any, int]] = [(operation, _DEEPEST) for operation in operations]
-    fields, used = 0, set()
+    waiting: list[tuple[Any, tuple[str, ...], int]] = [(node, (), _DEEPEST) for node in operations]
+    fields, used, repeats = 0, set(), Counter[tuple[str, ...]]()
     while waiting:
-        node, levels_left = waiting.pop()
+        node, path, levels_left = waiting.pop()
         for selection in node.selection_set.selections if node and node.selection_set else ():
-            if (fields := fields + 1) > most_fields:
-                raise OverLimit("query", f"may select {most_fields} fields, fragments written out")
+            if (fields := fields + 1) > limits.fields:
+                raise OverLimit(
+                    "query", f"may select {limits.fields} fields, fragments written out"
+                )
             if isinstance(selection, gql.FragmentSpreadNode):
                 used.add(selection.name.value)
-                waiting.append((fragments.get(selection.name.value), levels_left))
-            elif not isinstance(selection, gql.FieldNode):
-                waiting.append((selection, levels_left))
-            elif selection.name.value in INTROSPECTION:
-                waiting.append((selection, _DEEPEST_INTROSPECTION))
+                waiting.append((fragments.get(selection.name.value), path, levels_left))
+                continue
+            if not isinstance(selection, gql.FieldNode):
+                waiting.append((selection, path, levels_left))
+                continue
+            place = (*path, (selection.alias or selection.name).value)
+            repeats[place] += bool(selection.selection_set or selection.arguments)
+            if repeats[place] > limits.repeats:
+                raise OverLimit("query", f"may repeat a selection {limits.repeats} times")
+            if selection.name.value in INTROSPECTION:
+                waiting.append((selection, place, _DEEPEST_INTROSPECTION))
             elif levels_left == 0:
                 raise BadRequest("query", f"may be {_DEEPEST} fields deep")
             else:
-                waiting.append((selection, levels_left - 1))
+                waiting.append((selection, place, levels_left - 1))
     if len(definitions) > len(operations) + len(used):
         raise BadRequest("query", "has a fragment that is repeated or never used")
 

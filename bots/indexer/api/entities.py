@@ -52,7 +52,9 @@ class Entity:
 
     @cached_property
     def key(self) -> list[str]:
-        return [name for name, column in self.fields.items() if column.primary_key]
+        """In the order of the table's own index, which can then serve a sort by it."""
+        names = {column.name: name for name, column in self.fields.items()}
+        return [names[column.name] for column in self.table.primary_key]
 
     def required(self, name: str) -> bool:
         return not self.fields[name].nullable or name == "status"  # only candidates have none

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from attrs import define, field, frozen
-from sqlalchemy import Column, ColumnElement
+from sqlalchemy import Column, ColumnElement, FunctionElement
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from bots.indexer.api.entities import NUMBERS, TEXTS, Entity, kind_of
 from bots.indexer.api.limits import BadRequest
@@ -23,22 +25,47 @@ _DEEPEST = 8
 _TEXT = re.compile("[^\0\ud800-\udfff]{0,4000}")
 
 
+Test = Callable[[Column[Any], Any], ColumnElement[bool]]
+
+
 @frozen
 class Comparison:
-    """What a suffix does. With a `pattern`, the client's text is escaped and put in it for LIKE."""
+    """What a suffix does. One that `takes_pattern` gets the client's text as a prefix for LIKE."""
 
     description: str
-    sql: Callable[[Column[Any], Any], ColumnElement[bool]]
+    sql: Test
     takes_list: bool = False
-    pattern: str | None = None
+    takes_pattern: bool = False
 
 
-def _like(column: Column[Any], pattern: Any) -> ColumnElement[bool]:
-    return column.like(pattern, escape="/")
+class _Position(FunctionElement[int]):
+    """Where one text first occurs in another, counting from 1; or 0."""
+
+    inherit_cache = True
 
 
-def _not_like(column: Column[Any], pattern: Any) -> ColumnElement[bool]:
-    return column.not_like(pattern, escape="/")
+@compiles(_Position)
+def _position_sql(element: _Position, compiler: SQLCompiler, **options: Any) -> str:
+    function = "strpos" if compiler.dialect.name == "postgresql" else "instr"
+    return f"{function}({compiler.process(element.clauses, **options)})"
+
+
+# With a pattern that begins with %, LIKE can take seconds over one long value.
+def _contains(column: Column[Any], text: Any) -> ColumnElement[bool]:
+    return _Position(column, text) > 0
+
+
+def _ends_with(column: Column[Any], text: Any) -> ColumnElement[bool]:
+    start = sa.func.length(column) - sa.func.length(text) + 1
+    return sa.func.substr(column, start) == text  # type: ignore[no-any-return]
+
+
+def _starts_with(column: Column[Any], pattern: Any) -> ColumnElement[bool]:
+    return column.like(pattern, escape="/")  # which an index can serve
+
+
+def _negated(test: Test) -> Test:
+    return lambda column, value: ~test(column, value)
 
 
 _FOR_ALL = {
@@ -54,12 +81,14 @@ _FOR_NUMBERS = {
     "_lte": Comparison("is at most this", operator.le),
 }
 _FOR_TEXT = {
-    "_contains": Comparison("contains this", _like, pattern="%{}%"),
-    "_starts_with": Comparison("starts with this", _like, pattern="{}%"),
-    "_ends_with": Comparison("ends with this", _like, pattern="%{}"),
-    "_not_contains": Comparison("does not contain this", _not_like, pattern="%{}%"),
-    "_not_starts_with": Comparison("does not start with this", _not_like, pattern="{}%"),
-    "_not_ends_with": Comparison("does not end with this", _not_like, pattern="%{}"),
+    "_contains": Comparison("contains this", _contains),
+    "_starts_with": Comparison("starts with this", _starts_with, takes_pattern=True),
+    "_ends_with": Comparison("ends with this", _ends_with),
+    "_not_contains": Comparison("does not contain this", _negated(_contains)),
+    "_not_starts_with": Comparison(
+        "does not start with this", _negated(_starts_with), takes_pattern=True
+    ),
+    "_not_ends_with": Comparison("does not end with this", _negated(_ends_with)),
 }
 
 
@@ -110,6 +139,13 @@ def read_filter(entity: Entity, where: Mapping[str, Any] | None) -> tuple[Group,
     return reader.group(where, depth=0), reader.parameters
 
 
+def keys_of(shape: Condition | Group) -> set[str]:
+    """The keys that a filter uses, at any depth."""
+    if isinstance(shape, Condition):
+        return {shape.key}
+    return {key for member in shape.members for key in keys_of(member)}
+
+
 def filter_sql(entity: Entity, shape: Condition | Group) -> ColumnElement[bool]:
     if isinstance(shape, Group):
         members = [filter_sql(entity, member) for member in shape.members]
@@ -155,6 +191,4 @@ class _FilterReader:
                 raise BadRequest(key, f"and the other lists may hold {_MOST_VALUES} values in all")
             return [storable(key, column, member) for member in value if member is not None]
         value = storable(key, column, value)
-        if comparison.pattern:
-            return comparison.pattern.format(re.sub("[/%_]", r"/\g<0>", value))
-        return value
+        return re.sub("[/%_]", r"/\g<0>", value) + "%" if comparison.takes_pattern else value

@@ -1,8 +1,11 @@
 """Turns at the database, so that heavy requests hold up no light ones, probes or indexing."""
 
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from math import inf
+from threading import Timer
 from typing import TypeVar
 
 import trio
@@ -68,7 +71,7 @@ class Lanes:
                 waiting.deadline = inf
                 began = trio.current_time()
                 try:
-                    return await self._read(work, HEAVY)
+                    return await self._read(partial(_interrupted_in_time, work), HEAVY)
                 except trio.Cancelled:  # its thread is abandoned, and may run to its time limit
                     self._rested_at = began + HEAVY.seconds
                     raise
@@ -87,6 +90,22 @@ class Lanes:
             if error.too_slow:
                 raise TooSlow from None
             raise
+
+
+def _interrupted_in_time(
+    work: Callable[[Connection, Meter], T], connection: Connection, meter: Meter
+) -> T:
+    """SQLite looks at the clock only every so many steps, and a step over a long value is slow."""
+    if not isinstance(driver := connection.connection.driver_connection, sqlite3.Connection):
+        return work(connection, meter)
+    alarm = Timer(meter.limits.seconds, driver.interrupt)
+    alarm.daemon = True
+    alarm.start()
+    try:
+        return work(connection, meter)
+    finally:
+        alarm.cancel()
+        alarm.join()
 
 
 @contextmanager

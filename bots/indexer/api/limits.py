@@ -9,11 +9,18 @@ MIB = 2**20
 
 @frozen(kw_only=True, cache_hash=True)
 class Limits:
-    """`fields` are counted with fragments written out. `schema_values` come from introspection."""
+    """The most that a request may have, do and return.
+
+    `fields` are counted with fragments written out. `repeats` is how often one object may be
+    selected in one place, as validation compares every pair. `schema_values` come from
+    introspection. With `long_searches` it may filter and sort by values of any length.
+    """
 
     request_bytes: int
     tokens: int
     fields: int
+    repeats: int
+    long_searches: bool
     statements: int
     rows: int
     values: int
@@ -26,6 +33,8 @@ LIGHT = Limits(
     request_bytes=16 * 1024,
     tokens=400,
     fields=60,
+    repeats=4,
+    long_searches=False,
     statements=12,
     rows=500,
     values=5000,
@@ -39,6 +48,8 @@ HEAVY = Limits(
     request_bytes=256 * 1024,
     tokens=2000,
     fields=300,
+    repeats=30,
+    long_searches=True,
     statements=50,
     rows=20_000,
     values=200_000,
@@ -94,6 +105,10 @@ class Meter:
         if self._statements > self.limits.statements:
             raise _too_large(f"make {self.limits.statements} selections of rows or counts")
         self._check_time()
+
+    def count_long_search(self) -> None:
+        if not self.limits.long_searches:
+            raise _too_large("not filter or sort by a field of unbounded length")
 
     def count_read(self, *, rows: int, stored_bytes: int = 0) -> None:
         """`stored_bytes` are those of values that can be of any length."""

@@ -9,7 +9,7 @@ from attrs import frozen
 from sqlalchemy import ColumnElement, Connection, Executable
 
 from bots.indexer.api.entities import Entity, kind_of
-from bots.indexer.api.filters import Group, filter_sql, read_filter
+from bots.indexer.api.filters import Group, comparisons, filter_sql, keys_of, read_filter
 from bots.indexer.api.limits import Meter
 from bots.indexer.api.paging import Ordering, Paging
 
@@ -19,6 +19,7 @@ Row = dict[str, Any]
 Parent = tuple[Any, ...]
 """The chain and the id that a row's children refer to. Empty for the root of the query."""
 
+_SYNC_KEYS = {"updatedAtBlock_gt", "updatedAtBlock_gte"}
 _SHAPES_KEPT = 128
 _ROWS_BUFFERED = 8  # of those whose values can be of any length
 
@@ -59,6 +60,7 @@ class Loader:
     meter: Meter
 
     def counts(self, selection: Selection) -> dict[Parent, int]:
+        self._count_search(selection.shape)
         rows = self._fetch(_counting(selection.shape), selection.parameters)
         return {tuple(parent): count for *parent, count in rows}
 
@@ -67,6 +69,7 @@ class Loader:
     ) -> dict[Parent, list[Row]]:
         """Each parent's page, with one row too many if there are more."""
         entity, _, per = selection.shape
+        self._count_search(selection.shape, paging.ordering.fields if paging else ())
         parent_fields = _parent_fields(per)
         names = tuple(sorted({"chainId", *fields, *parent_fields}))
         parameters = dict(selection.parameters)
@@ -81,6 +84,11 @@ class Loader:
             row = dict(zip(names, values, strict=True))
             pages.setdefault((row["chainId"], row[per]) if per else (), []).append(row)
         return pages
+
+    def _count_search(self, shape: _Shape, sorted_by: Sequence[str] = ()) -> None:
+        filtered_by = {comparisons(shape.entity)[key][0] for key in keys_of(shape.where)}
+        if not filtered_by.union(sorted_by).isdisjoint(shape.entity.unbounded):
+            self.meter.count_long_search()
 
     def _fetch(
         self, statement: Executable, parameters: Mapping[str, Any], unbounded: Sequence[int] = ()
@@ -113,8 +121,11 @@ def _listing(shape: _Shape, names: tuple[str, ...], ordering: Ordering | None) -
     query = sa.select(*(_selected(entity, name) for name in names)).where(*_conditions(shape))
     offset, limit = (sa.bindparam(name, type_=sa.BigInteger) for name in ("offset", "limit"))
     if ordering and not shape.per:
-        query = query.where(ordering.beyond_cursor(entity)).order_by(*ordering.terms(entity))
-        query = query.offset(offset).limit(limit)
+        # A client that syncs finds few changes, and SQLite would walk every key in search of them.
+        # One with a cursor has found many, and for those the walk is the quickest way.
+        few = keys_of(shape.where) & _SYNC_KEYS and not ordering.cursor_nulls
+        query = query.where(ordering.beyond_cursor(entity)).offset(offset).limit(limit)
+        query = query.order_by(*ordering.terms(entity, from_an_index=not few))
     elif ordering:
         parent = [entity.fields[name] for name in _parent_fields(shape.per)]
         place = sa.func.row_number().over(partition_by=parent, order_by=ordering.terms(entity))

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from attrs import frozen
 from sqlalchemy import ColumnElement
 
-from bots.indexer.api.entities import Entity, kind_of
+from bots.indexer.api.entities import TEXTS, Entity, kind_of
 from bots.indexer.api.filters import storable
 from bots.indexer.api.limits import BadRequest
 
@@ -24,10 +24,13 @@ class Ordering(NamedTuple):
     downwards: bool
     cursor_nulls: tuple[bool, ...]
 
-    def terms(self, entity: Entity) -> list[ColumnElement[Any]]:
+    def terms(self, entity: Entity, *, from_an_index: bool = True) -> list[ColumnElement[Any]]:
+        """Without `from_an_index`, the database must find the rows first and then sort them."""
         terms: list[ColumnElement[Any]] = []
         for name in self.fields:
-            column = entity.fields[name]
+            column: ColumnElement[Any] = entity.fields[name]
+            if not from_an_index and kind_of(entity.fields[name]) in TEXTS:
+                column = column.concat("")
             term = column.desc() if self.downwards else column.asc()
             with_nulls = term.nulls_first() if self.downwards else term.nulls_last()
             terms.append(term if entity.required(name) else with_nulls)
@@ -147,10 +150,10 @@ class Page:
 def _decode(entity: Entity, fields: Sequence[str], argument: str, text: str) -> dict[str, Any]:
     try:
         values = json.loads(base64.b64decode(text, validate=True))
-        if tuple(values) == fields:
+        if values.keys() == set(fields):
             return {
-                name: None if value is None else storable(argument, entity.fields[name], value)
-                for name, value in values.items()
+                name: None if values[name] is None else storable(argument, column, values[name])
+                for name, column in ((name, entity.fields[name]) for name in fields)
             }
     except (ValueError, TypeError, AttributeError, RecursionError):
         pass
