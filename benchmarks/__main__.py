@@ -3,7 +3,7 @@ import json
 import os
 import platform
 
-from benchmarks import actors, api, chain, drills, indexer, quoter, trees
+from benchmarks import actors, api, chain, drills, indexer, quoter, requote, trees
 from botkit.ops import table
 
 TARGETS = {
@@ -36,6 +36,7 @@ GROUPS = {
     "drills": drills,
     "trees": trees,
     "quoter": quoter,
+    "requote": requote,
     "indexer": indexer,
 }
 

@@ -27,11 +27,13 @@ from tests.support import ROOT
 from tests.support.processes import BOTKIT, served, started
 
 _MINUTELY = {"loopIntervalSeconds": 60}
+_NO_WATCH_FOR_FILLS = {"fillPollSeconds": 3600}
 
 
-async def calls_per_cycle(markets, cycles):
+async def calls_per_cycle(markets, cycles, setup):
     """Over the hour after it publishes, so that the Sender's watch for reorgs is counted too."""
-    world = QuoterSandbox(Random(0), setting=Setting(markets=markets, credit=0, ladder=_MINUTELY))
+    setting = Setting(markets=markets, credit=0, ladder=_MINUTELY, setup=setup)
+    world = QuoterSandbox(Random(0), setting=setting)
     async with running(bot, world):
         await trio.sleep(90)
         before = world.providers["rpc"].calls.total()
@@ -121,11 +123,14 @@ def widest(tiny):
 
 
 def measure(tiny):
+    cycles = 2 if tiny else 55
     with listen(lambda event: None):
         figures = {
             "rpc_calls_per_cycle": max(
-                simulate(calls_per_cycle, n, 2 if tiny else 55) for n in (1, 10)
+                simulate(calls_per_cycle, markets, cycles, _NO_WATCH_FOR_FILLS)
+                for markets in (1, 10)
             ),
+            "rpc_calls_per_cycle_with_fills": simulate(calls_per_cycle, 10, cycles, {}),
             "drill_day_s": seconds(lambda: drill_day(600 if tiny else 86_400)),
         }
     with tempfile.TemporaryDirectory() as home, served("quoter", home) as sandbox:
