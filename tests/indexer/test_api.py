@@ -1,5 +1,7 @@
 """GraphQL and REST, on both databases."""
 
+import json
+
 import graphql
 import jsonschema_rs
 import pytest
@@ -9,6 +11,7 @@ from attrs import evolve
 from botkit.abi import checksummed, to_hex
 from botkit.testing import simulated
 from bots.indexer.api import lanes
+from bots.indexer.api.schema import schema
 from bots.indexer.sandbox.world import SAFE, USER
 from tests.support.cow import PAGE, PARTS, TWAPS, indexing, sandbox
 
@@ -128,8 +131,8 @@ async def test_single_rows_meta_and_introspection(database_url):
         assert found["ownerMapping"] == {"addressType": "flash_loan_helper"}
         assert found["_meta"]["status"] == (await client.get("/status")).json()
         assert (await client.query(query, a=loan["adapter"], c=100))["ownerMapping"] is None
-        schema = graphql.build_client_schema(await client.query(graphql.get_introspection_query()))
-        assert not graphql.validate(schema, graphql.parse(TWAPS))
+        served = graphql.build_client_schema(await client.query(graphql.get_introspection_query()))
+        assert not graphql.validate(served, graphql.parse(TWAPS))
 
 
 @simulated
@@ -179,6 +182,7 @@ async def test_abusive_and_mistaken_queries_are_refused_clearly(database_url, mo
             + "{}"
             + "}" * 20
             + ") { totalCount } }": "where may have",
+            "{" + "transactions { totalCount } " * 31 + "}": "repeat a selection 30 times",
             "mutation { x }": "",
         }.items():
             reply = await client.post(query)
@@ -208,11 +212,11 @@ async def test_rest_routes_and_their_openapi_document(database_url):
         }
         described = {route: reply["schema"] for route, reply in replies.items() if reply}
         assert len(described) == 4
-        for route, schema in described.items():
+        for route, shape in described.items():
             reply = await client.get(
                 route.format(owner=to_hex(USER), eventId=event_id) + "?chainId=1"
             )
-            validator = jsonschema_rs.validator_for(schema | {"components": document["components"]})
+            validator = jsonschema_rs.validator_for(shape | {"components": document["components"]})
             assert validator.is_valid(reply.json()), route
             assert not validator.is_valid({"orders": 1})
             assert reply.headers["access-control-allow-origin"] == "*"
@@ -242,3 +246,97 @@ async def test_rest_routes_and_their_openapi_document(database_url):
             ["status"],
             ["limit"],
         ]
+
+
+@simulated
+async def test_graphql_answers_a_get_as_it_does_a_post():
+    async with indexing(sandbox(history=True)) as client:
+        variables = {"resolvedOwner": to_hex(SAFE), **PAGE}
+        asked = {"query": TWAPS, "variables": json.dumps(variables), "operationName": "TwapOrders"}
+        found = await client.query(TWAPS, **variables)
+        assert found["twapOrders"]["items"]
+        for path in ("/graphql", "/"):
+            assert (await client.request("GET", path, params=asked)).json() == {"data": found}
+            assert "<h1>" in (await client.get(path)).text
+        for change in ({"variables": "{"}, {"variables": "[]"}, {"operationName": "Other"}):
+            reply = await client.request("GET", "/graphql", params=asked | change)
+            assert (reply.status_code, list(reply.json())) == (400, ["errors"])
+
+
+@simulated
+async def test_fragments_directives_and_repeated_fields_follow_the_specification():
+    query = """query($no: Boolean!) {
+      ...first
+      transactions(limit: 1) { __typename items { hash @skip(if: true) } }
+      _meta @include(if: $no) { status }
+    } fragment first on Query {
+      transactions(limit: 1) { ... on transactionPage { ids: items { chainId } } }
+      __type(name: "Meta") { name }
+    }"""
+    async with indexing(sandbox(history=True)) as client:
+        assert (await client.post(query, no=False)).text == (
+            '{"data":{"transactions":{"ids":[{"chainId":1}],"__typename":"transactionPage",'
+            '"items":[{}]},"__type":{"name":"Meta"}}}'
+        )
+
+
+@simulated
+async def test_text_filters_agree_with_python(database_url):
+    checks = {
+        "contains": str.__contains__,
+        "starts_with": str.startswith,
+        "ends_with": str.endswith,
+    }
+    async with indexing(sandbox(database_url, history=True)) as client:
+        hashes = [row["hash"] for row in await client.all("transactions", "hash")]
+        one = hashes[0]
+        for text in ("", "0x", "%", "0_", one[:4], one[-2:], one[9:14], one, "0" + one, one + "0"):
+            for suffix, check in checks.items():
+                for prefix, wanted in (("hash", True), ("hash_not", False)):
+                    where = f'where: {{{prefix}_{suffix}: "{text}"}}'
+                    found = [row["hash"] for row in await client.all("transactions", "hash", where)]
+                    assert found == [h for h in hashes if check(h, text) == wanted], where
+
+
+def test_every_field_and_argument_has_a_description():
+    fields = [
+        (f"{type_name}.{name}", field)
+        for type_name, type_ in schema().type_map.items()
+        if not type_name.startswith("__")
+        for name, field in getattr(type_, "fields", {}).items()
+    ]
+    assert len(fields) > 500
+    for name, field in fields:
+        arguments = getattr(field, "args", {}).values()
+        assert all(part.description for part in (field, *arguments)), name
+
+
+@simulated
+async def test_odd_requests_get_errors_in_the_documented_shapes():
+    by_owner = f"/api/orders/by-owner/{to_hex(USER)}"
+    async with indexing(sandbox(), wait=0) as client:
+        for path, name, expects in (
+            (f"{by_owner}%0A", "owner", "an address"),
+            (f"{by_owner}?chainId=null", "chainId", "a whole number"),
+            (f"{by_owner}?offset={10**15}", "offset", "a whole number"),
+            ("/api/generator/1/execution-summary", "chainId", "a whole number"),
+            ("/api/generator/%00/execution-summary?chainId=1", "eventId", "an event id"),
+        ):
+            reply = await client.request("GET", path, headers={"host": "no:port"})
+            issue = {"code": "custom", "path": [name], "message": f"{name} must be {expects}"}
+            assert reply.json() == {
+                "success": False,
+                "error": {"issues": [issue], "name": "ZodError"},
+            }
+        for method, path, status in (
+            ("GET", "/nowhere", 404),
+            ("POST", "/status", 405),
+            ("GET", by_owner + "?" + "a&" * 100, 414),
+        ):
+            reply = await client.request(method, path)
+            assert (reply.status_code, list(reply.json()["errors"][0])) == (status, ["message"])
+            assert reply.headers["access-control-allow-origin"] == "*"
+        assert (await client.request("HEAD", "/status")).status_code == 200
+        preflight = await client.request("OPTIONS", "/graphql")
+        assert preflight.status_code == 204
+        assert "POST" in preflight.headers["access-control-allow-methods"]
