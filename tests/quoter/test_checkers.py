@@ -8,13 +8,14 @@ from botkit import Outage, emit
 from botkit.chain import FeePolicy
 from botkit.reads import RetryPolicy
 from botkit.testing import Trouble
-from bots.quoter.actors import Cancel, Canceller, Publisher
+from bots.quoter.actors import Cancel, Canceller, Publisher, snapshots
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.api import MorphoApi
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.rate import ReferenceRate
 from bots.quoter.ledger import Ledger
 from bots.quoter.policies import Book, decision
+from bots.quoter.sandbox.setting import ONE
 from tests.support.quoter_drills import scripted
 
 
@@ -135,6 +136,11 @@ def misses_a_lost_publish(monkeypatch):
     monkeypatch.setattr(Ledger, "notice_lost_publishes", lambda _: None)
 
 
+def forgets_the_bootstrap_once_it_is_done(monkeypatch):
+    monkeypatch.setattr(snapshots, "with_bootstrap_rates", lambda snapshot, *_: snapshot)
+
+
+KEEN_BOOTSTRAP = {"bootstrap": True, "bootstrap_entry": {"premiumBps": -50}, "credit": 1900 * ONE}
 LOST_PUBLISH = [Trouble(0, "nonce reorg", 0, 1, cue="ladder.published"), Trouble(300, "blip")]
 CASES = [
     (ignores_the_api, [Trouble(10, "outage", 200, 0)], {}, "it halts when the API is down"),
@@ -168,6 +174,12 @@ CASES = [
     ),
     (replaces_every_cycle, [Trouble(300, "blip")], {}, "in an hour"),
     (misses_a_lost_publish, LOST_PUBLISH, {}, "stops saying that it is ready"),
+    (
+        forgets_the_bootstrap_once_it_is_done,
+        [],
+        {**KEEN_BOOTSTRAP, "seconds": 200, "seconds_between_trades": 20},
+        "a taker has a sure profit",
+    ),
 ]
 
 

@@ -6,12 +6,14 @@ import pytest
 import yaml
 from eth_account import Account
 
+from botkit.abi import from_hex
 from botkit.config import ConfigError
 from botkit.ops import run_command
 from botkit.testing import simulate
 from bots.quoter.cli import bot
 from bots.quoter.clients.signers import load_signer
-from bots.quoter.config import load
+from bots.quoter.config import TransactionCaps, load
+from bots.quoter.policies.controls import Guards
 from tests.support import ROOT
 
 KEY = "0x" + "4c" * 32
@@ -163,3 +165,93 @@ def test_plan_draws_the_ladder_offline(capsys):
     assert [row["rate_bps"] >= asked for row, asked in zip(buys, (530, 555), strict=True)] == [
         True
     ] * 2
+
+
+MARKET = "0x" + "55" * 32
+NEWER_SETUP = {
+    "kernelEnrollment": "enrolling",
+    "maxFeeGwei": "0.25",
+    "maxTransactionSpendWei": "100000000000000000",
+    "maxPublicationGas": "5000000",
+    "maxPublicationDataBytes": "65536",
+    "maxCancellationGas": "100000",
+    "maxBatchCancellationGas": "1000000",
+    "maxBatchCancellationDataBytes": "65536",
+    "maxRatificationGas": "90000",
+    "signerNativeReserveWei": "1",
+    "maxContinuousFeeCap": "0",
+    "finality": "12",
+}
+NEWER_MARKETS = {"referenceLookbackSeconds": "259200", "acceptedLossFactor": {MARKET: "7"}}
+
+
+def newer_reference(*, in_variables=False, **ladder):
+    """A config as Morpho's quoter 1.0 has it."""
+    values, environ = yaml.load(TEXT, yaml.BaseLoader), {"BUILD_REVISION": "c0a0980"}
+    premium = {"maturityPremium": {"shape": "linear", "premiumPerYearBps": "120"}}
+    skew = {"inventorySkew": {"unitsPerStep": "1000000000", "maxSkewBps": "50"}}
+    del values["setup"]["maximumLendExposureAssets"]
+    values["ladder"][0] |= premium | skew | {"bookCrossedCooldownSeconds": "15", **ladder}
+    values["bootstrap"][0] |= premium
+    for section, keys in (("setup", NEWER_SETUP), ("markets", NEWER_MARKETS)):
+        for key, value in keys.items():
+            if in_variables:
+                text = value if isinstance(value, str) else json.dumps(value)
+                environ[re.sub("([A-Z])", r"_\1", key).upper()] = text
+            else:
+                values[section][key] = value
+    return loaded(json.dumps(values), **environ)
+
+
+@pytest.mark.parametrize("in_variables", [False, True])
+def test_a_config_of_the_newer_reference_loads_with_its_caps(in_variables):
+    config = newer_reference(in_variables=in_variables, lowerRateBudgetAssets="0")
+    assert config.caps == TransactionCaps(
+        spend_wei=10**17,
+        publication_gas=5_000_000,
+        publication_data_bytes=65_536,
+        ratification_gas=90_000,
+    )
+    assert (config.fees.ceiling_wei, config.markets.lookback_seconds) == (250_000_000, 259_200)
+    assert config.guards == Guards(
+        accepted_loss_factors={from_hex(MARKET): 7}, max_continuous_fee=0
+    )
+    assert config.ignored == [
+        "BUILD_REVISION",
+        "setup.maxCancellationGas",
+        "setup.maxBatchCancellationGas",
+        "setup.maxBatchCancellationDataBytes",
+        "setup.signerNativeReserveWei",
+        "setup.kernelEnrollment",
+        "setup.finality",
+        "ladder[0].bookCrossedCooldownSeconds",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ladder", "message"),
+    [
+        ({"debt": {"maximumDebtUnits": "5"}}, "debt: asks for borrowing"),
+        ({"fillBreaker": {"periodSeconds": "60"}}, "fillBreaker.maximumUnits: is required"),
+        ({"inventorySkew": {"unitsPerStep": "0"}}, "unitsPerStep: must be at least 1"),
+        ({"lowerRateBudgetAssets": "-1"}, "or 0 to only lend"),
+    ],
+)
+def test_borrowing_and_controls_that_make_no_sense_are_refused(ladder, message):
+    with pytest.raises(ConfigError, match=message):
+        newer_reference(**ladder)
+
+
+@pytest.mark.parametrize("factors", [{"0x" + "66" * 32: "1"}, {MARKET: "-1"}, {MARKET: 2**128 - 1}])
+def test_an_accepted_loss_factor_must_be_one_that_an_allowed_market_could_have(factors):
+    with pytest.raises(ConfigError, match="acceptedLossFactor"):
+        loaded(TEXT, ACCEPTED_LOSS_FACTOR=json.dumps(factors))
+
+
+def test_settings_hash_as_they_did_in_0_1_0_so_that_an_upgrade_replaces_no_tree():
+    config = loaded(TEXT)
+    assert [entry.fingerprint.hex() for entry in config.entries] == [
+        "c24030c77b853d23",
+        "7175e204fc39a906",
+    ]
+    assert newer_reference().ladder[0].fingerprint != config.ladder[0].fingerprint

@@ -6,6 +6,7 @@ import trio
 from botkit.testing import running, simulated
 from bots.quoter.cli import bot
 from bots.quoter.midnight.contracts import ECRECOVER, SETTER
+from bots.quoter.sandbox.setting import ONE
 from tests.support.meddling import per_call
 from tests.support.quoter import command, quoting, sandbox, sent
 
@@ -111,3 +112,31 @@ async def test_its_calls_a_day_are_what_a_simulation_counts(setting):
     estimated = events[-1].fields["per_day"]
     assert estimated == pytest.approx({"archive_calls": 0, **counted}, rel=0.15)
     assert f"{estimated['node_calls']:,} calls to the node" in events[-1].message
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ({"ladder": {"groupMode": "per-book"}}, "group_consistency"),
+        ({"ladder": {"minimumOfferAssets": ONE, "lowerRateBudgetAssets": 550 * ONE}}, "floor"),
+        ({"ladder": {"minimumOfferAssets": ONE, "higherRateBudgetAssets": 50 * ONE}}, "floor"),
+        ({"ladder": {"targetMarketExposureAssets": 100 * ONE}}, "no room"),
+        ({"bootstrap": True, "bootstrap_entry": {"offerSize": 99 * ONE}}, "floor"),
+        ({"variable_rate": True, "ladder": {"minimumRateBps": 540}}, "outside the rate bounds"),
+    ],
+)
+@simulated
+async def test_it_fails_a_config_that_could_not_be_quoted_whatever_the_maker_holds(setting, words):
+    code, failures = await setup_check(sandbox(credit=0, **setting))
+    assert (code, list(failures)) == (1, ["quotes"])
+    assert words in failures["quotes"]
+
+
+@simulated
+async def test_it_names_what_differs_from_morphos_quoter_and_what_has_no_effect():
+    setup = {"maxFeeGwei": "0.5", "kernelEnrollment": "enrolled", "maxCancellationGas": 1}
+    async with running(bot, world := sandbox(variable_rate=True, setup=setup)) as process:
+        await process.kill()
+        code, events = await command("setup-check", process, world)
+    named = ["BudgetAssets", "referenceLookbackSeconds", "maxFeeGwei", *setup]
+    assert (code, [name for name in named if name not in events[-1].message]) == (0, [])

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any, Self
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from botkit.abi import checksummed, to_hex
 from bots.quoter.midnight.deployments import BASE, deployment_of
@@ -14,6 +14,22 @@ from bots.quoter.sandbox.venue import BLUE_MARKET
 ONE = 10**6  # USDC
 # Over the API's floor, and under the least rung, which is how the auditor knows a bootstrap offer.
 BOOTSTRAP_ASSETS = 100 * ONE + ONE // 2
+
+_LADDER_CONTROLS = {
+    "inventorySkew": {"unitsPerStep": 2_000 * ONE, "neutralCredit": 500 * ONE, "maxSkewBps": 40},
+    "maturityPremium": {"shape": "linear", "premiumPerYearBps": 120, "maximumPremiumBps": 20},
+    "fillBreaker": {"periodSeconds": 60, "maximumUnits": 900 * ONE},
+    "lowerRateBudgetAssets": 0,
+    "refillBurst": 1,
+}
+_SETUP_CONTROLS = {
+    "maxContinuousFeeCap": 150_000_000,
+    "dailyGasBudgetWei": 10**18,  # a drill must end with the bot quoting, so it is never spent
+}
+
+
+def _some_of(controls: Mapping[str, object], rng: Random) -> dict[str, object]:
+    return {key: value for key, value in controls.items() if rng.random() < 0.25}
 
 
 @frozen(kw_only=True)
@@ -40,7 +56,7 @@ class Setting:
     def by_chance(cls, rng: Random) -> Self:
         """Caps and cash are often tight enough for a few fills to reach them."""
         markets = rng.choice([1, 1, 1, 1, 1, 2, 2, 2, 3])
-        return cls(
+        setting = cls(
             markets=markets,
             ratifier=rng.choice([BASE.ecrecover, *BASE.ratifiers]),
             cash=rng.choice([3_000, 10_000, 10_000]) * ONE,
@@ -56,6 +72,12 @@ class Setting:
                 "targetMarketExposureAssets": rng.choice([3_500, 5_000]) * ONE,
             },
             setup={"offerLifetimeSeconds": 1200, "fillPollSeconds": 10},
+        )
+        return evolve(
+            setting,
+            ladder={**setting.ladder, **_some_of(_LADDER_CONTROLS, rng)},
+            bootstrap_entry={"premiumBps": rng.choice([-20, -50])},
+            setup={**setting.setup, **_some_of(_SETUP_CONTROLS, rng)},
         )
 
     def config(

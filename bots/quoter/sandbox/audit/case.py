@@ -8,6 +8,7 @@ from botkit import now
 from botkit.testing import Process, Sandbox
 from bots.quoter.config import Config
 from bots.quoter.midnight.market import Market
+from bots.quoter.policies import LadderSettings
 from bots.quoter.sandbox.audit.evidence import Evidence, Seen
 from bots.quoter.sandbox.audit.weather import Weather
 
@@ -57,6 +58,9 @@ class Case:
             self.halted_since = self.halted_since or now()
         else:
             self.halted_since = None
+
+    def ladder(self, market: Market) -> LadderSettings:
+        return next(entry for entry in self.config.ladder if entry.market_id == market.id)
 
     def own_in(self, market: Market) -> list[Seen]:
         return [tree for tree in self.own if tree.market.id == market.id]

@@ -7,7 +7,8 @@ from botkit.abi import short
 from botkit.testing import Deadline
 from bots.quoter.midnight.market import Market
 from bots.quoter.sandbox.audit.case import Case
-from bots.quoter.sandbox.audit.offers import is_mispriced, is_oversold, unquoted, unsoundness
+from bots.quoter.sandbox.audit.offers import is_oversold, unquoted, unsoundness
+from bots.quoter.sandbox.audit.prices import is_mispriced
 
 CANCEL_SECONDS = 45
 OUTBID_SECONDS = 150  # when the cancel must be bid up, or can go only through the fallback

@@ -1,26 +1,20 @@
-"""Whether offers are safe, and are priced and sized from the truth."""
+"""Whether offers are safe, and are sized from the truth."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 from botkit import now
 from botkit.abi import short
-from bots.quoter.midnight import payload
 from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.offers import Offer
-from bots.quoter.midnight.ticks import BPS, YEAR, apr
-from bots.quoter.policies import LadderSettings
 from bots.quoter.policies.settings import Limits
 from bots.quoter.sandbox.audit.case import Case
 from bots.quoter.sandbox.audit.evidence import Seen
+from bots.quoter.sandbox.audit.prices import is_mispriced, rate_bps, strangers, sure_loss
 from bots.quoter.sandbox.rules import TICK_SPACING
 
 _IN_FLIGHT_SECONDS = 5  # for a request that was on its way as the bot halted
 _REORG_SECONDS = 15  # for what a reorg put back in the pool to be mined again
 _OLDEST_REPLY_SECONDS = 30
-_RATE_AGE_SECONDS = 120  # a reading is reused for a minute, and its cycle may be slow
-_ROUNDING_BPS = 2
-_TICK_STEP = 1.025  # a rate is rounded to a tick in the maker's favour, by up to this ratio
 
 
 def judge_new_tree(case: Case, new: Seen) -> Iterator[str]:
@@ -34,11 +28,16 @@ def judge_new_tree(case: Case, new: Seen) -> Iterator[str]:
     if any(item.offer.max_assets for item in new.items):
         yield f"{new} has a cap in assets, which bounds no credit"
     limits = _limits(case, new)
-    rates = [_rate_bps(item.offer) for item in new.items]
+    rates = [rate_bps(item.offer) for item in new.items]
     if min(rates) < limits.minimum_rate_bps - 1 or max(rates) > limits.maximum_rate_bps + 1:
         yield f"{new} has a rate outside its bounds"
     if is_mispriced(case, new, new.first.start):
         yield f"{new} is not priced around the true rate"
+    if problem := sure_loss(case, new):
+        yield problem
+    fee_cap = case.config.setup.max_continuous_fee_cap
+    if any(item.offer.buy and item.offer.continuous_fee_cap > fee_cap for item in new.items):
+        yield f"{new} would lend at a continuous fee above the cap"
     if case.sandbox.node.reorged_at < new.first.start - _REORG_SECONDS:
         if problem := unsoundness(case, new, case.knowable()):
             yield problem
@@ -60,6 +59,9 @@ def unsoundness(case: Case, tree: Seen, live: Sequence[Seen]) -> str | None:
             return f"its own offers cross since {tree}"
     if not tree.assets(buy=True):
         return None
+    loss_factor = evidence.venue.node.read(evidence.midnight.state(tree.market.id)).loss_factor
+    if loss_factor != case.config.markets.accepted_loss_factor.get(tree.market.id, 0):
+        return f"{tree} lends after a loss that the operator has not accepted"
     if (
         evidence.exposure(here, [tree.market]) > limits.market_exposure
         or evidence.exposure(live, case.markets) > limits.total_exposure
@@ -75,41 +77,13 @@ def is_oversold(case: Case, tree: Seen) -> bool:
     return tree.units(buy=False) > case.evidence.credit(tree.market)
 
 
-def is_mispriced(case: Case, tree: Seen, time: float) -> bool:
-    """Whether a ladder fits no rate that was true shortly before `time`.
-
-    A subclass of the Planner may quote around any rate that it likes.
-    """
-    if tree.strategy != "ladder" or "Planner" not in case.process.actors():
-        return False
-    ladder, venue = _ladder(case, tree.market), case.evidence.venue
-    if fixed := ladder.target_rate.hardcoded_rate_bps:
-        targets: Sequence[float] = [fixed]
-    else:
-        targets = [venue.average_rate_bps(time - age) for age in (0, 60, _RATE_AGE_SECONDS)]
-    slack = ladder.movement_tolerance_bps + _ROUNDING_BPS
-    lowest = min(targets) + ladder.quote_premium_bps - slack
-    highest = max(targets) + ladder.quote_premium_bps + slack
-    inner, outer = ladder.offset_bps(0), ladder.offset_bps(ladder.rung_count - 1)
-    for offer in (item.offer for item in tree.items):
-        if offer.buy:
-            least, most = lowest + inner, (highest + outer) * _TICK_STEP
-        else:
-            least, most = (lowest - outer) / _TICK_STEP, highest - inner
-        # Rates stop at the bound, and sells stay a tick or two clear of a bootstrap buy there.
-        least = min(least, ladder.maximum_rate_bps / _TICK_STEP ** (1 if offer.buy else 3))
-        if not least <= _rate_bps(offer) <= max(most, ladder.minimum_rate_bps * _TICK_STEP):
-            return True
-    return False
-
-
 def unquoted(case: Case, market: Market) -> str | None:
     """Why a market lacks a ladder that takers can find, if the maker could back one."""
     evidence = case.evidence
     ladders = [tree for tree in case.live if tree.strategy == "ladder" and tree.market == market]
     if any(map(evidence.on_chain, ladders)):
         return None
-    ladder = _ladder(case, market)
+    ladder = case.ladder(market)
     room = min(
         ladder.limits.market_exposure - evidence.exposure(case.own_in(market), [market]),
         ladder.limits.total_exposure - evidence.exposure(case.live, case.markets),
@@ -120,11 +94,14 @@ def unquoted(case: Case, market: Market) -> str | None:
     )
     # Markets share the cash in order. One whose buys a stranger keeps out still has first claim.
     earlier = case.markets[: case.markets.index(market)]
-    if any(not offer.buy for other in earlier for _, offer in _strangers(case, other)):
+    if any(not offer.buy for other in earlier for _, offer in strangers(case, other, now())):
         room -= ladder.higher_rate_budget_assets * len(earlier)
         can_buy = room >= 2 * ladder.minimum_offer_assets
-    for _, stranger in _strangers(case, market):
+    for _, stranger in strangers(case, market, now()):
         can_buy, can_sell = can_buy and stranger.buy, can_sell and not stranger.buy
+    state = evidence.venue.node.read(evidence.midnight.state(market.id))
+    can_buy = can_buy and state.continuous_fee <= case.config.setup.max_continuous_fee_cap
+    can_sell = can_sell and ladder.lower_rate_budget_assets > 0
     return f"{short(market.id)} is not quoted" if can_buy or can_sell else None
 
 
@@ -144,7 +121,7 @@ def _crosses_a_stranger(case: Case, new: Seen) -> bool:
         read_after -= _OLDEST_REPLY_SECONDS
     return any(
         _is_as_keen(offer, stranger.tick_at(start, TICK_SPACING))
-        for mined_at, stranger in _strangers(case, new.market)
+        for mined_at, stranger in strangers(case, new.market, now())
         if mined_at < read_after - 1
         for offer in (item.offer for item in new.items)
         if offer.buy != stranger.buy
@@ -153,30 +130,6 @@ def _crosses_a_stranger(case: Case, new: Seen) -> bool:
 
 def _is_as_keen(offer: Offer, tick: int) -> bool:
     return offer.tick >= tick if offer.buy else offer.tick <= tick
-
-
-def _strangers(case: Case, market: Market) -> Iterator[tuple[int, Offer]]:
-    """Others' unexpired offers, each with when it was mined. Nobody takes or cancels these."""
-    for mined_at, data in case.evidence.venue.posted_by_strangers():
-        offer = _first_offer(data)
-        theirs = offer.maker != case.evidence.midnight.maker
-        if theirs and offer.market.id == market.id and now() <= offer.expiry:
-            yield mined_at, offer
-
-
-@lru_cache(maxsize=256)
-def _first_offer(data: bytes) -> Offer:
-    return payload.decode(data)[0].offer
-
-
-def _rate_bps(offer: Offer) -> float:
-    if offer.rate is not None:
-        return offer.rate * YEAR / BPS
-    return apr(offer.tick, offer.market.maturity - offer.start) / BPS
-
-
-def _ladder(case: Case, market: Market) -> LadderSettings:
-    return next(entry for entry in case.config.ladder if entry.market_id == market.id)
 
 
 def _limits(case: Case, tree: Seen) -> Limits:
