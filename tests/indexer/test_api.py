@@ -6,12 +6,14 @@ import graphql
 import jsonschema_rs
 import pytest
 import sqlalchemy as sa
+import trio
 from attrs import evolve
 
 from botkit.abi import checksummed, to_hex
 from botkit.testing import simulated
 from bots.indexer.api import lanes
 from bots.indexer.api.schema import schema
+from bots.indexer.sandbox import venue
 from bots.indexer.sandbox.world import SAFE, USER
 from tests.support.cow import PAGE, PARTS, TWAPS, indexing, sandbox
 
@@ -340,3 +342,51 @@ async def test_odd_requests_get_errors_in_the_documented_shapes():
         preflight = await client.request("OPTIONS", "/graphql")
         assert preflight.status_code == 204
         assert "POST" in preflight.headers["access-control-allow-methods"]
+
+
+@simulated
+async def test_an_orders_trades_add_up_to_what_it_has_sold(database_url):
+    fields = "orderUid executedSellAmount trades { items { sellAmount txHash ordinal } }"
+    async with indexing(sandbox(database_url, history=True)) as client:
+        filled = await client.all("discreteOrders", fields, "where: {status: fulfilled}")
+        assert len(filled) > 4
+        for order in filled:
+            sold = sum(int(trade["sellAmount"]) for trade in order["trades"]["items"])
+            assert sold == int(order["executedSellAmount"])
+        query = """query($uid: String!, $txHash: String!, $ordinal: Int!) {
+          trade(orderUid: $uid txHash: $txHash ordinal: $ordinal chainId: 1) {
+            discreteOrder { orderUid } } }"""
+        found = await client.query(query, uid=order["orderUid"], **order["trades"]["items"][0])
+        assert found["trade"] == {"discreteOrder": {"orderUid": order["orderUid"]}}
+
+
+@simulated
+async def test_an_owner_whose_orders_are_kept_elsewhere_is_shown_its_root(database_url):
+    world, by_owner = sandbox(database_url), f"/api/orders/by-owner/{to_hex(SAFE)}"
+    world.market.set_root(SAFE, [venue.twap(1)], "ipfs")
+    async with indexing(world) as client:
+        shown = (await client.get(by_owner)).json()
+        (root,) = shown["merkleRoots"]
+        assert (shown["orders"], root["location"], root["proofs"]) == ([], "ipfs", "elsewhere")
+        assert "merkleRoots" not in (await client.get(f"{by_owner}?chainId=100")).json()
+        world.market.set_root(SAFE, [])
+        await trio.sleep(60)
+        assert "merkleRoots" not in (await client.get(by_owner)).json()
+        roots = await client.all("merkleRoots", "status txHash transaction { hash }")
+        assert [root["status"] for root in roots] == ["Replaced", "Empty"]
+        assert all(root["transaction"] == {"hash": root["txHash"]} for root in roots)
+
+
+@simulated
+async def test_the_summary_of_a_twap_that_was_created_again_covers_its_current_run():
+    world, params = sandbox(), venue.twap(1, n=3, t=60)
+    async with indexing(world) as client:
+        for _ in range(2):
+            world.market.create(SAFE, params)
+            await trio.sleep(1200)
+        (generator,) = await client.all(
+            "conditionalOrderGenerators", "eventId discreteOrders { totalCount }"
+        )
+        path = f"/api/generator/{generator['eventId']}/execution-summary?chainId=1"
+        summary = (await client.get(path)).json()
+        assert (generator["discreteOrders"]["totalCount"], summary["totalParts"]) == (6, 3)

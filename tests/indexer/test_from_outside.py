@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import httpx
 import pytest
@@ -54,6 +55,19 @@ def test_it_serves_what_it_indexed_and_shows_an_unavailable_orderbook(sandbox):
         listing = botkit("indexer", "orders", to_hex(USER), "--config", sandbox.settings).stdout
         assert all(words in listing for words in ("1 of 3 filled, 2 expired", "flash loan"))
         assert (bot.stop(), bot.named("bot.halted")) == (0, [])
+
+
+def test_schemathesis_finds_nothing_in_the_openapi_document(sandbox):
+    with started("indexer", "start", "--config", sandbox.settings, "--port", 0) as bot:
+        url = address_of(bot)
+        eventually(lambda: httpx.get(f"{url}/readyz").status_code == 200)
+        program = Path(BOTKIT).with_name("schemathesis")
+        options = ["--checks", "all", "--seed", "1", "--max-examples", "20", "--no-color"]
+        done = subprocess.run(
+            [program, "run", f"{url}/openapi.json", *options], capture_output=True, text=True
+        )
+        assert (done.returncode, "Tested: 9" in done.stdout) == (0, True), done.stdout
+        assert bot.named("http.failed") == []
 
 
 def test_a_node_on_another_chain_is_refused(sandbox):

@@ -88,7 +88,10 @@ _ORDERS = Entity(
     "discreteOrder",
     "One order that a generator yields, such as a TWAP's part, once it has a status.",
     tables.orders,
-    {_GENERATOR: _ITS_GENERATOR},
+    {
+        _GENERATOR: _ITS_GENERATOR,
+        "trades": Relation("trade", "orderUid", "orderUid", "Its fills on chain.", many=True),
+    },
     only=(tables.orders.c.status.is_not(None),),
     without=("possible_valid_after_timestamp",),
     then_by=("validTo",),  # a TWAP's parts share a creation date
@@ -134,6 +137,23 @@ _FLASH_LOAN_ORDERS = Entity(
         "ownerMapping": Relation("ownerMapping", "adapter", "address", "Its adapter's user."),
     },
 )
+_TRADES = Entity(
+    "trade",
+    "A fill of a known owner's order, as the settlement contract logged it.",
+    tables.trades,
+    {
+        "discreteOrder": Relation(
+            "discreteOrder", "orderUid", "orderUid", "Null until it is linked to a generator."
+        )
+    },
+    then_by=("logIndex",),
+)
+_MERKLE_ROOTS = Entity(
+    "merkleRoot",
+    "A root that stands for many conditional orders of one owner.",
+    tables.merkle_roots,
+    {"transaction": _ITS_TRANSACTION},
+)
 
 ENTITIES = {
     entity.name: entity
@@ -144,5 +164,7 @@ ENTITIES = {
         _TRANSACTIONS,
         _OWNER_MAPPINGS,
         _FLASH_LOAN_ORDERS,
+        _TRADES,
+        _MERKLE_ROOTS,
     )
 }

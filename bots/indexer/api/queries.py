@@ -12,8 +12,9 @@ from bots.indexer.api import replies
 from bots.indexer.api.entities import kind_of
 from bots.indexer.api.limits import HEAVY, Limits, OverLimit
 from bots.indexer.config import Config
+from bots.indexer.store.owners import owned_by
 from bots.indexer.store.progress import progress
-from bots.indexer.store.tables import flash_loan_orders, generators, orders
+from bots.indexer.store.tables import flash_loan_orders, generators, merkle_roots, orders
 
 R = TypeVar("R", bound=replies.Reply)
 
@@ -60,12 +61,13 @@ def _paged(query: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
 _ORDER = _Fields(replies.Order, orders)
 _GENERATOR = _Fields(replies.Generator, generators)
 _LOAN = _Fields(replies.FlashLoanOrder, flash_loan_orders)
+_ROOT = _Fields(replies.MerkleRoot, merkle_roots)
 _OWNER: Any = sa.bindparam("owner")
 _OWNERS_ORDERS = _paged(
     sa.select(*_ORDER.columns, *_GENERATOR.columns)
     .join_from(generators, orders, orders.c.conditional_order_generator_id == generators.c.event_id)
     .where(
-        sa.or_(generators.c.owner == _OWNER, generators.c.resolved_owner == _OWNER),
+        owned_by(_OWNER),
         orders.c.status.is_not(None),
         _unless_null(generators.c.chain_id, "chain_id"),
         _unless_null(generators.c.owner_address_type, "address_type"),
@@ -80,12 +82,22 @@ _OWNERS_LOANS = _paged(
     )
     .order_by(flash_loan_orders.c.block_timestamp, flash_loan_orders.c.order_uid)
 )
+_OWNERS_ROOTS = _paged(
+    sa.select(*_ROOT.columns)
+    .where(
+        owned_by(_OWNER, merkle_roots),
+        merkle_roots.c.status == "Active",
+        _unless_null(merkle_roots.c.chain_id, "chain_id"),
+    )
+    .order_by(merkle_roots.c.event_id)
+)
 _PARTS_BY_STATUS = (
     sa.select(orders.c.status, sa.func.count())
     .where(
         orders.c.conditional_order_generator_id == sa.bindparam("event_id"),
         orders.c.chain_id == sa.bindparam("chain_id"),
         orders.c.status.is_not(None),
+        orders.c.current_run,
     )
     .group_by(orders.c.status)
 )
@@ -117,7 +129,8 @@ def orders_by_owner(
         found.append(_ORDER.read(row[:split], generator.event_id, generator))
     with_loans = asked.status in (None, "fulfilled") and asked.address_type != "cowshed_proxy"
     loans = [_LOAN.read(row) for row in page(_OWNERS_LOANS)] if with_loans else []
-    return replies.OwnersOrders(found, loans)
+    roots = [_ROOT.read(row) for row in page(_OWNERS_ROOTS)]
+    return replies.OwnersOrders(found, loans, roots)
 
 
 def execution_summary(
@@ -144,7 +157,7 @@ def sync_progress(connection: Connection, config: Config) -> dict[str, replies.S
             processed_blocks=reached.done_blocks,
             historical_blocks_fetched_pct=reached.percent,
             is_realtime=reached.backfilled,
-            is_complete=reached.backfilled,
+            is_complete=reached.complete,
         )
         for reached in progress(connection, config)
     }

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from bots.indexer.store.tables import ENUMS
 
@@ -20,6 +20,7 @@ OrderStatus: TypeAlias = Literal[ENUMS["discreteOrderStatus"]]  # type: ignore
 LoanKind: TypeAlias = Literal[ENUMS["flashLoanOrderKind"]]  # type: ignore
 LoanSource: TypeAlias = Literal[ENUMS["flashLoanOrderSource"]]  # type: ignore
 LoanType: TypeAlias = Literal[ENUMS["flashLoanOrderType"]]  # type: ignore
+Proofs: TypeAlias = Literal[ENUMS["merkleProofs"]]  # type: ignore
 
 
 class Reply(Struct, rename="camel"):
@@ -74,9 +75,23 @@ class FlashLoanOrder(Reply):
     type: LoanType | None
 
 
-class OwnersOrders(Reply):
+class MerkleRoot(Reply):
+    event_id: str
+    chain_id: int
+    owner: Hex
+    resolved_owner: Hex
+    root: Hex
+    location: Annotated[str, Meta(description="Where the owner says that the proofs are.")]
+    proofs: Annotated[Proofs, Meta(description="Only orders with emitted proofs are indexed.")]
+    order_count: Annotated[int, Meta(description="How many generators its log proves.")]
+
+
+class OwnersOrders(Reply, omit_defaults=True):
     orders: list[Order]
     flash_loan_orders: list[FlashLoanOrder]
+    merkle_roots: Annotated[
+        list[MerkleRoot], Meta(description="The roots in force. Left out if there are none.")
+    ] = field(default_factory=list)
 
 
 class ExecutionSummary(Reply):

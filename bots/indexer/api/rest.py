@@ -12,17 +12,16 @@ from bots.indexer.store.tables import ENUMS
 
 
 def _whole_number(name: str) -> QueryParameter:
-    return QueryParameter(name=name, ge=0, lt=10**15, description="a whole number")
+    # Litestar would leave `ge=0` out of the document.
+    return QueryParameter(name=name, gt=-1, lt=10**15, description="a whole number")
 
 
 def _choice(name: str, enum: str) -> QueryParameter:
     return QueryParameter(name=name, description=f"one of: {', '.join(ENUMS[enum])}")
 
 
-def _response(reply: Any, description: str, media_type: str = MediaType.JSON) -> ResponseSpec:
-    return ResponseSpec(
-        reply, generate_examples=False, description=description, media_type=media_type
-    )
+def _response(reply: Any, description: str) -> ResponseSpec:
+    return ResponseSpec(reply, generate_examples=False, description=description)
 
 
 # `\Z` is unknown to JSON Schema, and Python's `$` lets a newline pass.
@@ -66,7 +65,7 @@ async def orders_by_owner(
 @get(
     "/api/generator/{eventId:str}/execution-summary",
     summary="A generator's parts by status.",
-    description="Candidates are not counted, and an unknown id has none.",
+    description="Of a TWAP's current run. Candidates are not counted; an unknown id has none.",
     responses=_REFUSED | _UNAVAILABLE,
 )
 async def execution_summary(
@@ -97,7 +96,7 @@ async def chain_status(state: ApiState) -> dict[str, replies.ChainStatus]:
     "/ready",
     summary="503 until every chain's backfill has ended, and then 200.",
     media_type=MediaType.TEXT,
-    responses={503: _response(str, "Backfilling, or without the database.", MediaType.TEXT)},
+    responses={503: _response(None, "Backfilling, or without the database.")},
 )
 async def ready(state: ApiState) -> Response[str]:
     if await state.lanes.probe(lambda connection: queries.is_backfilled(connection, state.config)):
