@@ -9,6 +9,7 @@ import trio
 
 from botkit import now
 from botkit.testing import simulated
+from bots.quoter.ledger import Ledger
 from bots.quoter.midnight.events import TAKE
 from bots.quoter.midnight.ticks import BPS
 from bots.quoter.sandbox.setting import ONE
@@ -53,7 +54,20 @@ async def test_watching_for_fills_costs_about_one_call_a_poll():
         before = world.providers["rpc"].calls.copy()
         await trio.sleep(300)
         calls = world.providers["rpc"].calls - before
-        assert (calls["eth_call"], calls["eth_getLogs"]) <= (300 // 2 + 12, 12)
+        assert calls["eth_getLogs"] <= 300 // 30 + 1
+        assert 300 // 2 <= calls.total() <= 300 // 2 + 5 * (300 // 30)
+
+
+@simulated
+async def test_ten_markets_and_their_fills_fit_fifteen_calls_a_second():
+    ladder = SLOW_LOOP | {"rungCount": 1, "maximumTotalExposureAssets": 10**11}
+    world = sandbox(ladder=ladder, block_seconds=0.2, markets=10, cash=10**11)
+    world.providers["rpc"].meter(15)
+    world.providers["rpc"].latency_seconds = 0.05
+    async with quoting(world, wait=120) as process:
+        assert world.fill(world.markets[0], buy=True)
+        await process.events.next("ladder.published", within=8)
+        assert not process.events.named("bot.halted", "accounts.stalled")
 
 
 @simulated
@@ -129,6 +143,28 @@ async def test_trouble_with_the_accounts_leaves_the_quoting_alone(trouble):
         began = now()
         assert await process.stop()
         assert now() - began < 10
+
+
+def garbled(world, process):
+    with closing(sqlite3.connect(process.folder.path / "accounts.db")) as database, database:
+        database.execute("UPDATE cursor SET trail = '{'")
+
+
+@pytest.mark.parametrize("trouble", [None, without_logs, garbled])
+@simulated
+async def test_the_bot_counts_each_fill_once_with_or_without_its_log(trouble, monkeypatch):
+    ledgers = []
+    monkeypatch.setattr(Ledger, "note_target", lambda ledger, *_: ledgers.append(ledger))
+    async with quoting(world := sandbox()) as process:
+        if trouble:
+            trouble(world, process)
+        taken = []
+        for buy in (True, False, True):
+            await trio.sleep(25)
+            taken.append((buy, world.fill(world.markets[0], buy=buy, percent=5)))
+        await trio.sleep(10)
+        assert [(fill.buy, fill.units) for fill in ledgers[0].fills_since(0)] == taken
+        assert len(ledgers[0].fills_since(int(now()) - 20)) == 1
 
 
 @simulated

@@ -95,7 +95,7 @@ class Database:
         try:
             self._connection = self._connection or self._open()
             yield self._connection
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OverflowError) as error:
             raise AccountsError(f"cannot use {self.path}: {error}") from None
 
     def _open(self) -> sqlite3.Connection:

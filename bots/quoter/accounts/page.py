@@ -60,7 +60,7 @@ class _Page:
             f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
             f"<title>Quoter report, {period}</title><style>{style}</style>",
             f"<main><h1>Quoter report</h1><p>Maker <code>{checksummed(self.accounts.maker)}</code>",
-            f"<p>{escape(' '.join(tables.summary(statement, amount)))}",
+            *(f"<p>{escape(text)}" for text in tables.summary(statement, amount)),
             *(f'<p class="warning">{escape(text)}' for text in tables.warnings(statement, amount)),
             *(
                 self._figures()
@@ -97,9 +97,9 @@ class _Page:
             valuations = [[history.before(time) for history in histories] for time in times]
             chart = self._profit_chart(times, valuations, "Profit, all markets")
             yield f"<section>{chart}</section>"
-        busiest = sorted((row for row, _ in markets), key=lambda row: -row.trades)
+        traded_first = sorted((row for row, _ in markets), key=lambda row: not row.trades)
         for row, history in markets:
-            yield self._market(row, history, unfolded=row in busiest[:_MARKETS_UNFOLDED])
+            yield self._market(row, history, unfolded=row in traded_first[:_MARKETS_UNFOLDED])
         yield from map(_table, tables.tables(statement, amount))
 
     def _market(self, row: Figures, history: MarketHistory, *, unfolded: bool) -> str:
@@ -148,7 +148,7 @@ class _Page:
         # Rounding gives a fill of dust any rate at all, which must not flatten the rest.
         largest = max((dot.volume.assets for dot in dots), default=0)
         rates += [_percent(dot.volume.rate) for dot in dots if dot.volume.assets * 100 > largest]
-        chart = self._chart("Quotes and fills against the target rate", times, rates, 0.2)
+        chart = self._chart("Quotes, fills and target rate", times, rates, 0.2)
         for buy, side in _SIDES.items():
             ranges = [(time, sides.get(buy)) for time, sides in zip(times, quotes, strict=True)]
             chart.band(f"{side}s quoted", f"band {side}", ranges)
@@ -245,4 +245,6 @@ def _compact(level: float, decimals: int) -> str:
     """Short enough for the margin of a phone's screen."""
     if abs(level) >= 10**9:
         return f"{level:.3g}"
-    return f"{level / 10**6:g}M" if abs(level) >= 10**6 else f"{level:,.{decimals}f}"
+    if abs(level) >= 10**6:
+        return f"{level / 10**6:g}M"
+    return f"{level / 1000:g}k" if abs(level) >= 1000 else f"{level:.{decimals}f}"

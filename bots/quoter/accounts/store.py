@@ -5,9 +5,9 @@ however many fills there are, and a reorg is undone by deleting entries.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import astuple, frozen
 
@@ -17,6 +17,8 @@ from bots.quoter.accounts.entries import Entry, MarketReading, Place, post_event
 from bots.quoter.accounts.holding import Holding, Volume, mark_price
 from bots.quoter.midnight.events import PositionEvent
 from bots.quoter.midnight.market import Market, Position
+
+T = TypeVar("T")
 
 END_OF_TIME = 2**62
 _ENTRY = "kind, market, time, block, hash, buy, units, assets, rate, settlement_fee, pending_fee"
@@ -44,7 +46,7 @@ class Accounts:
     def trail(self) -> Trail:
         """Its tip is the last block accounted for. It has none until the accounts are opened."""
         row = self.database.row("SELECT trail FROM cursor")
-        return Trail.from_json(json.loads(row[0])) if row else Trail()
+        return _trail(row[0]) if row else Trail()
 
     def opened_at(self) -> int | None:
         row = self.database.row("SELECT time FROM transfers ORDER BY id LIMIT 1")
@@ -208,6 +210,24 @@ def _row(entry: Entry) -> list[object]:
     return [*values[:6], *(None if amount is None else str(amount) for amount in values[6:])]
 
 
+def _decoder(decode: Callable[[Any], T]) -> Callable[[Any], T]:
+    """SQLite does not notice damage inside a value."""
+
+    def checked(stored: Any) -> T:
+        try:
+            return decode(stored)
+        except (ValueError, TypeError, LookupError):
+            raise AccountsError("the accounts have a damaged record") from None
+
+    return checked
+
+
+@_decoder
+def _trail(text: str) -> Trail:
+    return Trail.from_json(json.loads(text))
+
+
+@_decoder
 def _entry(row: Sequence[Any]) -> Entry:
     kind, market_id, time, block, hash_, buy, units, assets, rate, settlement_fee, pending_fee = row
     return Entry(
@@ -225,6 +245,7 @@ def _entry(row: Sequence[Any]) -> Entry:
     )
 
 
+@_decoder
 def _holding(text: str) -> Holding:
     position, bought, sold, *totals = json.loads(text)
     return Holding(Position(*position), Volume(*bought), Volume(*sold), *totals)

@@ -92,7 +92,8 @@ def warnings(statement: Statement, amount: Denomination) -> Iterator[str]:
     if statement.catch_up_failure:
         yield f"The accounts could not catch up with the chain: {statement.catch_up_failure}."
     for gap in statement.gaps:
-        yield f"Fills from {clock(gap.since)} to {clock(gap.until)} are unknown: {gap.reason}."
+        when = f" from {clock(gap.since)} to {clock(gap.until)}" if gap.since < gap.until else ""
+        yield f"Fills{when} are unknown: {gap.reason}."
     for row in statement.markets:
         if row.unexplained_units and row.market_id:
             change = "gained" if row.unexplained_units > 0 else "lost"
@@ -162,7 +163,7 @@ def entry_line(entry: Entry, amount: Denomination) -> str:
     """With fixed widths, so that a year of them can be printed as they are read."""
     units = f"{'+' if entry.buy else '-'}{amount(entry.units)}" if entry.block else "?"
     return (
-        f"{clock(entry.time)}  {short(entry.market_id)}  {entry.kind:<10} {units:>14} units for"
+        f"{iso_time(entry.time)}  {short(entry.market_id)}  {entry.kind:<10} {units:>14} units for"
         f" {amount(entry.assets):>13}  {percent(in_bps(entry.rate)):>7}"
         f"  {to_hex(entry.transaction) if entry.transaction else ''}"
     ).rstrip()

@@ -1,10 +1,10 @@
 """The accounts' figures, as people read them."""
 
-from datetime import UTC, datetime
+from time import gmtime, strftime
 
 from attrs import frozen
 
-from bots.quoter.display import Amounts
+from bots.quoter.midnight.deployments import DEPLOYMENTS
 
 
 @frozen
@@ -16,7 +16,8 @@ class Denomination:
 
     @classmethod
     def of(cls, token: bytes) -> "Denomination":
-        return cls("USDC", 6) if Amounts(token)(0).endswith("USDC") else cls("raw loan tokens", 0)
+        is_usdc = any(token == deployment.usdc for deployment in DEPLOYMENTS.values())
+        return cls("USDC", 6) if is_usdc else cls("raw loan tokens", 0)
 
     def __call__(self, raw: int, places: int = 2) -> str:
         places = min(places, self.decimals)
@@ -44,4 +45,4 @@ def duration(seconds: int) -> str:
 
 
 def iso_time(time: int) -> str:
-    return datetime.fromtimestamp(time, UTC).isoformat().replace("+00:00", "Z")
+    return strftime("%Y-%m-%dT%H:%M:%SZ", gmtime(time))
