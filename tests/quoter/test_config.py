@@ -207,12 +207,12 @@ def newer_reference(*, in_variables=False, **ladder):
 def test_a_config_of_the_newer_reference_loads_with_its_caps(in_variables):
     config = newer_reference(in_variables=in_variables, lowerRateBudgetAssets="0")
     assert config.caps == TransactionCaps(
-        spend_wei=10**17,
         publication_gas=5_000_000,
         publication_data_bytes=65_536,
         ratification_gas=90_000,
     )
     assert (config.fees.ceiling_wei, config.markets.lookback_seconds) == (250_000_000, 259_200)
+    assert config.fees.most_cost_wei == 10**17
     assert config.guards == Guards(
         accepted_loss_factors={from_hex(MARKET): 7}, max_continuous_fee=0
     )

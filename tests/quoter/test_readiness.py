@@ -90,6 +90,15 @@ def test_one_market_may_mature_but_not_the_last():
     assert "every market has matured" in market_problem(alone, unquoted_markets(alone, snapshot))
 
 
+def test_one_market_may_be_halted_but_not_the_last():
+    other = evolve(MARKET, maturity=MARKET.maturity + 1)
+    snapshot = changed(with_other_credit(other, 0), halted="news")
+    both, alone = [LADDER, evolve(LADDER, market_id=other.id)], [LADDER]
+    assert decide_ladder(LADDER, snapshot, MAKER, 400).plan is None
+    assert market_problem(both, unquoted_markets(both, snapshot)) is None
+    assert "every market is halted" in market_problem(alone, unquoted_markets(alone, snapshot))
+
+
 def judged(*snapshots):
     found = {}
     for snapshot in snapshots:

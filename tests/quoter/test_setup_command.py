@@ -121,6 +121,7 @@ async def test_its_calls_a_day_are_what_a_simulation_counts(setting):
         ({"ladder": {"minimumOfferAssets": ONE, "lowerRateBudgetAssets": 550 * ONE}}, "floor"),
         ({"ladder": {"minimumOfferAssets": ONE, "higherRateBudgetAssets": 50 * ONE}}, "floor"),
         ({"ladder": {"targetMarketExposureAssets": 100 * ONE}}, "no room"),
+        ({"setup": {"maxPublicationDataBytes": 500}}, "maxPublicationDataBytes"),
         ({"bootstrap": True, "bootstrap_entry": {"offerSize": 99 * ONE}}, "floor"),
         ({"variable_rate": True, "ladder": {"minimumRateBps": 540}}, "outside the rate bounds"),
     ],

@@ -65,7 +65,8 @@ class ReferenceRate:
 
 def reference_rate(config: Config, archive: Rpc | None) -> ReferenceRate | None:
     """The rate that a config follows, or None if every rate is hardcoded."""
-    if archive and (market_id := config.markets.reference_market_id):
+    market_id = config.markets.reference_market_id
+    if archive and market_id and config.variable_rate_markets:
         token, window_seconds = config.contracts.loan_asset_address, config.markets.lookback_seconds
         return ReferenceRate(archive, market_id, token, window_seconds)
     return None

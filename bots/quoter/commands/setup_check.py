@@ -15,9 +15,9 @@ from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.connections import Clients, open_clients
 from bots.quoter.clients.discovery import Discovery
 from bots.quoter.clients.endpoints import check_archive, check_node
+from bots.quoter.clients.quotes_check import quotes_checks
 from bots.quoter.clients.rate import WrongReference, reference_rate
 from bots.quoter.clients.signers import load_signer
-from bots.quoter.commands.quotes_check import quotes_checks
 from bots.quoter.config import Config
 from bots.quoter.config.differences import differences
 from bots.quoter.ledger import Ledger, open_ledger

@@ -10,6 +10,7 @@ from botkit import config, emit
 from botkit.chain import FeePolicy
 from botkit.config import ConfigError, rule, setting
 from botkit.ops import essentials
+from bots.quoter.config.caps import TransactionCaps
 from bots.quoter.config.chain import ChainSettings, Contracts, misplaced_contracts
 from bots.quoter.config.sections import (
     Apis,
@@ -54,19 +55,6 @@ _CHOOSES = {
     "KEYSTORE_PATH": "keystore",
     "AWS_KMS_KEY_ID": "aws",
 }
-
-
-@frozen(kw_only=True)
-class TransactionCaps:
-    """The most that a publish or a ratification may take. None is no cap. A cancel has none.
-
-    `spend_wei` bounds one transaction's gas times its greatest fee.
-    """
-
-    spend_wei: int | None = None
-    publication_gas: int | None = None
-    publication_data_bytes: int | None = None
-    ratification_gas: int | None = None
 
 
 @frozen(kw_only=True)
@@ -129,13 +117,13 @@ class Config(Essentials):
         return FeePolicy(
             ceiling_wei=self.setup.fee_ceiling_wei,
             reserve_wei=self.setup.native_reserve_wei,
+            most_cost_wei=self.setup.max_transaction_spend_wei,
             reserve_cancels=len(self.entries),
         )
 
     @property
     def caps(self) -> TransactionCaps:
         return TransactionCaps(
-            spend_wei=self.setup.max_transaction_spend_wei,
             publication_gas=self.setup.max_publication_gas,
             publication_data_bytes=self.setup.max_publication_data_bytes,
             ratification_gas=self.setup.max_ratification_gas,

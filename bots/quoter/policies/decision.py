@@ -23,6 +23,7 @@ from bots.quoter.policies.state import (
 )
 
 MATURED = "it has matured, or will within five minutes"
+HALTED = "the operator has halted it"
 
 
 @frozen(kw_only=True)
@@ -63,12 +64,19 @@ def obstacle(snapshot: Snapshot, market_id: bytes, limits: Limits) -> str | None
     view, seconds_left = snapshot.markets[market_id], snapshot.seconds_left(market_id)
     if seconds_left < SHORTEST_LIFETIME_SECONDS:
         return MATURED
+    if view.halted is not None:
+        return f"{HALTED}: {view.halted}"
     if trouble := view.troubles.get(limits.strategy):
         return trouble
     if snapshot.of("unknown", market_id):
         return "the maker has offers there that this bot did not make; wait, or `invalidate` them"
     allowed = window(limits, seconds_left, view.spacing)
     return "no tick lies within the rate bounds" if allowed.lowest > allowed.highest else None
+
+
+def is_intended(obstacle: str) -> bool:
+    """Whether an obstacle is no fault: the market has matured, or was halted by the operator."""
+    return obstacle.startswith((MATURED, HALTED))
 
 
 def fault(

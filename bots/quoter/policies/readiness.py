@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from attrs import frozen
 
 from botkit.abi import short
-from bots.quoter.policies.decision import MATURED, Outlook, obstacle
+from bots.quoter.policies.decision import MATURED, Outlook, is_intended, obstacle
 from bots.quoter.policies.settings import Entry, SlotId
 from bots.quoter.policies.state import Snapshot, side_name
 
@@ -31,12 +31,13 @@ def unquoted_markets(entries: Sequence[Entry], snapshot: Snapshot) -> dict[bytes
 
 
 def market_problem(entries: Sequence[Entry], unquoted: Mapping[bytes, str]) -> str | None:
-    """What is wrong, given `unquoted_markets`. A market may mature, so long as another is left."""
+    """What is wrong, given `unquoted_markets`. Markets may mature or be halted, but not all."""
     for market_id, reason in unquoted.items():
-        if reason != MATURED:
+        if not is_intended(reason):
             return f"cannot quote {short(market_id)}: {reason}"
     if all(entry.market_id in unquoted for entry in entries):
-        return "has nothing to quote: every market has matured"
+        fates = {"has matured" if why == MATURED else "is halted" for why in unquoted.values()}
+        return f"has nothing to quote: every market {' or '.join(sorted(fates))}"
     return None
 
 

@@ -230,6 +230,7 @@ class MarketView:
     pending_fee: int = 0
     loss_factor: int = 0
     bootstrap_rate_bps: int | None = None
+    halted: str | None = None  # the operator's reason
 
     @property
     def spacing(self) -> int:

@@ -1,6 +1,7 @@
 """How the sandbox's maker is set up, and the config that goes with it."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from random import Random
 from typing import Any, Self
 
@@ -133,7 +134,7 @@ class Setting:
             "movementToleranceBps": 10,
             "minimumRateBps": 200,
             "maximumRateBps": 800,
-            **self.ladder,
+            **deepcopy(self.ladder),  # or YAML would have aliases, which a config may not
         }
 
     def _bootstrap(self, market: Market) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from botkit.abi import from_hex, short
 from botkit.testing import Tx, decode_transaction
 from bots.quoter.midnight import payload
 from bots.quoter.midnight.contracts import Midnight, Ratifier
-from bots.quoter.midnight.market import Market
+from bots.quoter.midnight.market import Market, Position
 from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import WAD, price
 from bots.quoter.midnight.trees import Item, proven_root
@@ -93,6 +93,7 @@ class Evidence:
     unjudged: list[Seen | Signature] = field(factory=list, init=False)
     _raw_heard: set[str] = field(factory=set, init=False)
     _state: object = field(default=None, init=False)
+    _positions: dict[bytes, tuple[object, Position, int]] = field(factory=dict, init=False)
 
     def overhear(self, request: httpx.Request) -> None:
         """Called with each request as it is sent, so that even one that fails counts as a leak."""
@@ -133,10 +134,20 @@ class Evidence:
         ]
 
     def credit(self, market: Market) -> int:
-        node = self.venue.node
-        position = node.read(self.midnight.position(market.id))
-        loss_factor = node.read(self.midnight.state(market.id)).loss_factor
-        return position.accrued(loss_factor, market.maturity, node.head.timestamp).credit
+        position, loss_factor = self._position(market)
+        return position.accrued(loss_factor, market.maturity, self.venue.node.head.timestamp).credit
+
+    def loss_factor(self, market: Market) -> int:
+        return self._position(market)[1]
+
+    def _position(self, market: Market) -> tuple[Position, int]:
+        """With the market's loss factor. Checkers ask often, so each state is read once."""
+        node, known = self.venue.node, self._positions.get(market.id)
+        if not known or known[0] is not node.head.state:
+            position = node.read(self.midnight.position(market.id))
+            loss_factor = node.read(self.midnight.state(market.id)).loss_factor
+            known = self._positions[market.id] = node.head.state, position, loss_factor
+        return known[1:]
 
     def cash(self, token: bytes) -> int:
         return self.venue.node.read(self.midnight.balance(token))

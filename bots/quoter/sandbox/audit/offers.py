@@ -59,8 +59,8 @@ def unsoundness(case: Case, tree: Seen, live: Sequence[Seen]) -> str | None:
             return f"its own offers cross since {tree}"
     if not tree.assets(buy=True):
         return None
-    loss_factor = evidence.venue.node.read(evidence.midnight.state(tree.market.id)).loss_factor
-    if loss_factor != case.config.markets.accepted_loss_factor.get(tree.market.id, 0):
+    accepted = case.config.markets.accepted_loss_factor.get(tree.market.id, 0)
+    if evidence.loss_factor(tree.market) != accepted:
         return f"{tree} lends after a loss that the operator has not accepted"
     if (
         evidence.exposure(here, [tree.market]) > limits.market_exposure

@@ -6,7 +6,7 @@ from attrs import evolve
 
 from botkit.abi import short
 from bots.quoter.clients.api import MorphoApi
-from bots.quoter.config import Config
+from bots.quoter.config import Config, TransactionCaps
 from bots.quoter.policies import Snapshot
 from bots.quoter.policies.checks import Check, listing_problem
 from bots.quoter.policies.decision import MATURED, Decision, obstacle
@@ -26,7 +26,7 @@ async def quotes_checks(
     """One for each entry, but for those whose market or rate another check has objected to."""
     listings = await api.listings(config.quoted_markets)
     views = {
-        market_id: evolve(view, reference_rate_bps=rate_bps)
+        market_id: evolve(view, reference_rate_bps=rate_bps, halted=None)
         for market_id, view in snapshot.markets.items()
         if not view.stale and not listing_problem(view.market, listings.get(market_id))
     }
@@ -38,11 +38,13 @@ async def quotes_checks(
         if reason:
             checks.append(_failure(entry, reason))
         elif decisions := list(rehearse(entry, config.entries, known, config.maker)):
-            checks.append(await _check(entry, decisions, api))
+            checks.append(await _check(entry, decisions, api, config.caps))
     return checks
 
 
-async def _check(entry: Entry, decisions: Iterable[Decision], api: MorphoApi) -> Check:
+async def _check(
+    entry: Entry, decisions: Iterable[Decision], api: MorphoApi, caps: TransactionCaps
+) -> Check:
     offers, notices = 0, list[str]()
     for decision in decisions:
         plan, outlook = decision.plan, decision.outlook
@@ -52,6 +54,8 @@ async def _check(entry: Entry, decisions: Iterable[Decision], api: MorphoApi) ->
             reason = f"some of its offers are under the API's size floor of {api.floor.assets:,}"
             return _failure(entry, reason, _REMEDIES["min_offer_assets_usd"])
         if plan and plan.tree:
+            if breach := caps.breach(plan.tree):
+                return _failure(entry, breach, "raise that cap, or lower rungCount")
             if rules := await api.broken_rules(plan.tree):
                 remedies = (_REMEDIES[rule] for rule in rules if rule in _REMEDIES)
                 return _failure(entry, f"the API refuses it: {', '.join(rules)}", *remedies)
