@@ -126,7 +126,7 @@ async def test_two_generators_share_a_uid_which_lives_while_either_does(database
 async def test_the_cabinet_corrects_a_start_that_is_not_the_blocks_time(database_url):
     async with indexing(world := sandbox(database_url)) as client:
         await created(world, venue.twap(1), with_context=False)
-        assert [each["validTo"] for each in await client.orders()] == [299, 599, 899]
+        assert [row["validTo"] for row in await client.orders()] == [299, 599, 899]
         assert await client.statuses() == ["expired"] * 3
         assert await status_of(client) == ["Completed"]
 
@@ -179,13 +179,13 @@ async def test_malformed_enormous_and_far_future_orders_stall_nothing(database_u
         (filled,) = await client.all("discreteOrders", "orderUid", "where: {status: fulfilled}")
         assert filled["orderUid"] == to_hex(twap.uids[0])
         generators = await client.generators()
-        assert [each["status"] for each in generators[:3]] == ["Completed", "Active", "Completed"]
+        assert [row["status"] for row in generators[:3]] == ["Completed", "Active", "Completed"]
         assert generators[0]["decodeError"] == "invalid_static_input"
         assert generators[1]["lastPollResult"] == "undecodable"
         late = await client.all(
             "candidateDiscreteOrders", "validTo", "where: {validTo_gt: 4000000000}"
         )
-        assert sorted(each["validTo"] for each in late) == [2**32 - 401, 2**32 - 101]
+        assert sorted(row["validTo"] for row in late) == [2**32 - 401, 2**32 - 101]
 
 
 @simulated
@@ -201,7 +201,7 @@ async def test_a_polled_type_yields_orders_without_end_beside_a_handler_that_bur
             polled := await created(world, venue.trade_above_threshold(1, bucket_seconds=120))
         )
         await trio.sleep(300)
-        assert [each["orderUid"] for each in await client.orders()] == [
+        assert [row["orderUid"] for row in await client.orders()] == [
             to_hex(uid) for uid in polled.uids
         ]
         assert await client.statuses() == ["fulfilled", "expired", "open"]
@@ -236,7 +236,7 @@ async def test_past_polled_orders_are_recovered_and_a_failed_page_is_resumed(dat
 async def test_a_mapping_that_comes_late_updates_stored_rows_and_goes_with_a_reorg(database_url):
     async def resolved():
         return [
-            (each["resolvedOwner"], each["ownerAddressType"]) for each in await client.generators()
+            (row["resolvedOwner"], row["ownerAddressType"]) for row in await client.generators()
         ]
 
     async with indexing(world := sandbox(database_url)) as client:
@@ -359,7 +359,7 @@ async def test_one_owners_failing_listing_holds_up_no_other_and_is_asked_for_aga
     meddle(world, "orderbook", fail_for_one)
     async with indexing(world) as client:
         assert await client.statuses() == ["expired"] * 2 + [None] * 300
-        assert [each["historyBackfilled"] for each in await client.generators()] == [
+        assert [row["historyBackfilled"] for row in await client.generators()] == [
             True,
             True,
             True,

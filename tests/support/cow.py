@@ -1,10 +1,12 @@
 """The indexer on its sandbox, seen through its own API."""
 
 import json
+from collections import Counter
 from contextlib import asynccontextmanager
 from random import Random
 
 import httpx
+import sqlalchemy as sa
 import trio
 
 from botkit import now
@@ -22,9 +24,10 @@ from bots.indexer.facts import Answers, Created, Followed, Logs
 from bots.indexer.policies import BookOrder, Executed
 from bots.indexer.sandbox import IndexerSandbox, venue
 from bots.indexer.sandbox.world import SAFE
-from bots.indexer.store import recording, work
+from bots.indexer.store import recording, tables, work
 from bots.indexer.store.cursor import Cursor
 from bots.indexer.store.rows import Rows
+from bots.indexer.tree import open_database
 from tests.support.following import until
 from tests.support.npm import npm_file
 
@@ -84,14 +87,58 @@ def meddle(world, provider, change):
     return world.providers[provider].intercept(handler)
 
 
-def hide_trades(world):
-    """The node shows no Trade log, so that only the orderbook can tell of a fill."""
+def hide_logs(world, *events):
+    """The node shows no log of these events. Returns what ends that."""
 
     async def handler(request, inner):
-        content = request.content.replace(contracts.TRADE.hex().encode(), b"00" * 32)
+        content = request.content
+        for event in events:
+            content = content.replace(event.hex().encode(), b"00" * 32)
         return await inner(httpx.Request("POST", request.url, content=content))
 
     return world.providers["rpc"].intercept(handler)
+
+
+def hide_trades(world):
+    """So that only the orderbook can tell of a fill."""
+    return hide_logs(world, contracts.TRADE)
+
+
+class Asked:
+    """What the orderbook is asked from now on: each UID, and each page as its owner and offset."""
+
+    def __init__(self, world):
+        self.uids, self.pages = Counter(), []
+        meddle(world, "orderbook", self._note)
+
+    async def _note(self, request):
+        if request.method == "POST":
+            self.uids.update(json.loads(request.content))
+        else:
+            owner = from_hex(request.url.path.split("/")[-2])
+            self.pages.append((owner, int(request.url.params["offset"])))
+
+
+def stored(client, table, *columns):
+    """Those columns of every row, in order."""
+    query = sa.select(*table.c[columns]).order_by(*table.c[columns])
+    with open_database(client.process.config, client.process.folder.path) as database:
+        return database.read_now(lambda connection: list(map(tuple, connection.execute(query))))
+
+
+def fills(client):
+    """By UID, each order that has traded: its generator, its status and what was executed."""
+    executed = "executed_sell_amount", "executed_buy_amount", "executed_fee"
+    rows = stored(
+        client, tables.orders, "order_uid", "conditional_order_generator_id", "status", *executed
+    )
+    return {from_hex(uid): tuple(rest) for uid, *rest in rows if rest[2]}
+
+
+async def until_ready(client, seconds=120):
+    with trio.fail_after(seconds):
+        while not client.process.ready:
+            await trio.sleep(0.25)
 
 
 def install_cow(anvil):
