@@ -8,6 +8,7 @@ from botkit import Event
 from botkit.testing import Deadline, Process, Sandbox
 from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.trees import Item
+from bots.quoter.sandbox.audit.accounts import AccountsChecker
 from bots.quoter.sandbox.audit.case import Case
 from bots.quoter.sandbox.audit.claims import Claims
 from bots.quoter.sandbox.audit.deadlines import deadlines
@@ -30,6 +31,7 @@ class Auditor:
     untouchable: Sequence[Item] = ()
     """Offers that are the maker's but not the bot's, and that nobody takes."""
     weather: Weather = field(init=False)
+    _accounts: AccountsChecker = field(factory=AccountsChecker, init=False)
     _claims: Claims | None = field(default=None, init=False)
     _state: object = field(default=None, init=False)
     _rate_bps: int = field(default=0, init=False)
@@ -60,6 +62,7 @@ class Auditor:
                 yield from judge_new_tree(case, news)
             else:
                 yield from judge_signature(case, news)
+        yield from self._accounts.judge(case)
         if event:
             yield from claims.judge(event)
 
