@@ -6,6 +6,7 @@
 chain:
   rpcUrl: https://base-rpc.example/YOUR-KEY # or RPC_URL
   # fallbackRpcUrls: [https://another-provider.example/YOUR-KEY]
+  # wsUrl: wss://base-rpc.example/YOUR-KEY # to hear of fills at once
   # archiveRpcUrl: https://base-archive.example/YOUR-KEY # for variable_rate_avg
   # rpcCallsPerSecond: 15 # the provider's limits are learned; stating them saves the first refusals
 
@@ -29,6 +30,7 @@ setup:
   nativeReserveWei: 10000000000000000 # 0.01 ETH, which only a cancel may spend
   maximumLendExposureAssets: 10000000000 # the least allowance that Midnight must have
   offerLifetimeSeconds: 3600 # how long a dead bot's offers can still be taken
+  # dailyGasBudgetWei: 5000000000000000 # 0.005 ETH; then it publishes nothing more, but still cancels
 
 ladder:
   - marketId: "0x5555555555555555555555555555555555555555555555555555555555555555"
@@ -40,7 +42,7 @@ ladder:
     stepBps: 25 # between rungs
     rungCount: 5 # a side
     sizeSkewBps: 1500 # going outwards, each rung adds 15% of the first one's weight
-    lowerRateBudgetAssets: 2000000000 # sells, which only ever reduce credit
+    lowerRateBudgetAssets: 2000000000 # sells, which only ever reduce credit; 0 to only lend
     higherRateBudgetAssets: 2000000000 # buys
     targetMarketExposureAssets: 5000000000 # credit plus unfilled buys, here
     maximumTotalExposureAssets: 8000000000 # and in all markets
@@ -48,8 +50,12 @@ ladder:
     groupMode: shared-rung
     loopIntervalSeconds: 5
     movementToleranceBps: 10 # the centre stays put through smaller moves
-    minimumRateBps: 200
+    minimumRateBps: 200 # a rung outside these bounds is dropped
     maximumRateBps: 800
+    # Optional risk controls, which docs/quoter-strategy.md explains:
+    # inventorySkew: { unitsPerStep: 1000000000, neutralCredit: 2000000000, maxSkewBps: 100 }
+    # maturityPremium: { shape: linear, premiumPerYearBps: 120, maximumPremiumBps: 60 }
+    # fillBreaker: { periodSeconds: 600, maximumUnits: 3000000000 }
 
 # Optional: one keen buy until the maker has credit to sell.
 bootstrap:
