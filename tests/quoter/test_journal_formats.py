@@ -25,7 +25,9 @@ from tests.test_formats import FORMATS, restore
 @pytest.mark.parametrize("dump", sorted(FORMATS.glob("journal-*.sql")), ids=lambda path: path.stem)
 def test_journals(dump):
     with Journal(restore(dump, "journal.db")) as journal:
-        ledger = Ledger(journal, None, Accounts(Database(Path("none"), readonly=True), b"", b""))
+        ledger = Ledger(
+            journal, None, Accounts(Database(Path("none"), readonly=True), b"", b""), {}
+        )
         assert [(tree.kind, len(tree.groups)) for tree in ledger.open()] == [
             ("ladder", 2),
             ("bootstrap", 1),

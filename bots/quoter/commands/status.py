@@ -39,6 +39,8 @@ async def status(call: Invocation[Essentials]) -> int:
             lines = [f"The chain cannot be read: {outage}.", f"The journal has as live: {listed}."]
             offers = lines, {"chain_unavailable": str(outage), "journalled": roots}
         parts = [_process(folder), offers, _fills(ledger, Amounts(token)), _transactions(ledger)]
+        if ledger.halted_markets:
+            parts.insert(1, _halted_markets(ledger))
         if damage := ledger.journal.damage:
             parts.append(([f"Offers may be missing here: {damage}."], {"journal_damage": damage}))
     lines = [line for part, _ in parts for line in (*part, "")][:-1]
@@ -72,6 +74,15 @@ def _process(folder: StateFolder) -> Part:
         "latched": bool(latched),
         "data_age_seconds": age,
     }
+
+
+def _halted_markets(ledger: Ledger) -> Part:
+    reasons = dict(ledger.halted_markets)
+    lines = [
+        f"{f'Market {key}' if key.startswith('0x') else 'Every market'} is halted: {reason}."
+        for key, reason in reasons.items()
+    ]
+    return lines, {"halted_markets": reasons}
 
 
 def _offers(snapshot: Snapshot, token: bytes) -> Part:

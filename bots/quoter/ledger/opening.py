@@ -6,6 +6,7 @@ from pathlib import Path
 
 from botkit.abi import to_hex
 from botkit.chain import Journal
+from botkit.ops import Latches
 from bots.quoter.accounts.database import AccountsError, Database
 from bots.quoter.accounts.store import Accounts
 from bots.quoter.config import Essentials
@@ -33,7 +34,7 @@ def open_ledger(
         Journal(home / "journal.db", scratch=scratch) as journal,
         open_accounts(config, home, readonly=scratch) as accounts,
     ):
-        ledger = Ledger(journal, config.midnight, accounts)
+        ledger = Ledger(journal, config.midnight, accounts, open_halted_markets(folder))
         adopt(config, folder.parent.parent, ledger, emergency=emergency)
         try:
             yield ledger
@@ -47,3 +48,8 @@ def open_accounts(config: Essentials, folder: Path, *, readonly: bool) -> Iterat
     """The file is not touched until it is used, so this cannot fail."""
     with closing(Database(folder / "accounts.db", readonly=readonly)) as database:
         yield Accounts(database, config.maker.address, config.contracts.loan_asset_address)
+
+
+def open_halted_markets(folder: Path) -> Latches:
+    """The reason for each market's halt, by its id in hex. A damaged file halts them all."""
+    return Latches(folder / "halted-markets.json")

@@ -1,7 +1,7 @@
 """The journal's publications, and how the chain is asked about each."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MutableMapping
 
 from attrs import asdict, evolve, frozen
 
@@ -48,8 +48,16 @@ class Ledger:
     `newest_block` is the latest that any of them has acted on; no later read may be older.
     """
 
-    def __init__(self, journal: Journal, midnight: Midnight, accounts: Accounts) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        midnight: Midnight,
+        accounts: Accounts,
+        halted_markets: MutableMapping[str, str],
+    ) -> None:
         self.journal = journal
+        self.halted_markets = halted_markets
+        """The reason for each market that the operator has halted, by its id in hex."""
         self.accounts = accounts
         self.logs_are_followed = False
         """Whether the accounts are keeping up with the chain just now."""
