@@ -320,6 +320,7 @@ async def test_odd_requests_get_errors_in_the_documented_shapes():
         for path, name, expects in (
             (f"{by_owner}%0A", "owner", "an address"),
             (f"{by_owner}?chainId=null", "chainId", "a whole number"),
+            (f"{by_owner}?limit=x&limit=1", "limit", "a whole number"),
             (f"{by_owner}?offset={10**15}", "offset", "a whole number"),
             ("/api/generator/1/execution-summary", "chainId", "a whole number"),
             ("/api/generator/%00/execution-summary?chainId=1", "eventId", "an event id"),
@@ -333,7 +334,7 @@ async def test_odd_requests_get_errors_in_the_documented_shapes():
         for method, path, status in (
             ("GET", "/nowhere", 404),
             ("POST", "/status", 405),
-            ("GET", by_owner + "?" + "a&" * 100, 414),
+            ("GET", by_owner + "?" + "a&" * 100, 400),
         ):
             reply = await client.request(method, path)
             assert (reply.status_code, list(reply.json()["errors"][0])) == (status, ["message"])

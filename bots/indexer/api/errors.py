@@ -27,13 +27,12 @@ _MOST_PARAMETERS = 32
 
 
 async def refuse_odd_urls(request: HttpRequest) -> Response[bytes] | None:
-    """Litestar would cache any number of parameters, and take `null` for an absent value."""
+    """Litestar would cache any number of parameters, drop repeats, and take `null` for absent."""
     if request.scope["query_string"].count(b"&") >= _MOST_PARAMETERS:
-        return _failure(414, f"a URL may have {_MOST_PARAMETERS} parameters")
-    nulls = {name for name, value in request.query_params.items() if value.lower() == "null"}
-    refused = (
-        [error for _, error in _refusals(request) if error.parameter in nulls] if nulls else []
-    )
+        return _failure(400, f"a URL may have {_MOST_PARAMETERS} parameters")
+    given = request.query_params
+    odd = {name for name in given if len(given.getall(name)) > 1 or given[name].lower() == "null"}
+    refused = [error for _, error in _refusals(request) if error.parameter in odd] if odd else []
     return _issues(*refused) if refused else None
 
 

@@ -35,7 +35,8 @@ _REFUSED = {
     400: _response(
         replies.BadParameters | replies.Failure,
         "A bad parameter, named in error.issues, or a query that takes too long.",
-    )
+    ),
+    414: _response(None, "The URL is too long."),
 }
 
 
