@@ -141,6 +141,33 @@ async def _hidden_trade(stage: Stage) -> None:
     await evolve(stage, seconds=60).intercept(stage.sandbox.providers["rpc"], route)
 
 
+async def _late_calls(stage: Stage) -> None:
+    """The backend that runs calls is some blocks behind, just as there is a removal to see."""
+    world = _world(stage)
+    undo = world.delay_calls(max(2, world.node.blocks_in(stage.rng.choice([1, 10, 24]))))
+    try:
+        twap = world.new_twap(stage.rng.randbytes(20), n=2, t=900)
+        await trio.sleep(30)
+        world.market.remove(twap)
+        await trio.sleep(stage.seconds)
+    finally:
+        undo()
+
+
+async def _burst(stage: Stage) -> None:
+    """A node stands still for three busy blocks, and then shows them all at once."""
+    world = _world(stage)
+    world.rpc.frozen_at = world.node.sync().number
+    try:
+        with world.faults.during("frozen node"):
+            for _ in range(3):
+                world.traders.create()
+                world.trade()
+                await trio.sleep(max(2, world.node.block_seconds))
+    finally:
+        world.rpc.frozen_at = None
+
+
 async def _stamps_in_milliseconds(stage: Stage) -> None:
     async def restamp(request: httpx.Request, inner: Handler) -> httpx.Response:
         response = await inner(request)
@@ -152,7 +179,7 @@ async def _stamps_in_milliseconds(stage: Stage) -> None:
         return httpx.Response(response.status_code, content=content)
 
     undo = stage.sandbox.providers["rpc"].intercept(restamp)
-    _world(stage).new_twap(stage.rng.randbytes(20), n=2, t=120)
+    await _burst(stage)
     await trio.sleep(max(stage.seconds, 30))
     undo()
 
@@ -167,11 +194,12 @@ async def _last_moment_fill(stage: Stage) -> None:
 
 
 async def _removal_undone(stage: Stage) -> None:
-    """A reorg takes back removals, which have no log, just as a reply has shown them."""
+    """A reorg takes back removals and a balance, which have no logs, as a reply shows them."""
     world, overtaken = _world(stage), trio.Event()
     forked, delay_seconds = world.node.head.number, stage.rng.choice([0, 9])
     for generator in list(world.market.generators.values())[-8:]:
         world.market.remove(generator)
+    world.traders.change_a_balance()
     await trio.sleep(world.node.block_seconds)
 
     async def overtake(request: httpx.Request, inner: Handler) -> httpx.Response:
@@ -198,6 +226,8 @@ INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "trade undone": _trade_undone,
     "reorg under a read": _reorg_under_a_read,
     "hidden trade": _hidden_trade,
+    "late calls": _late_calls,
+    "burst": _burst,
     "stamps in milliseconds": _stamps_in_milliseconds,
     "last-moment fill": _last_moment_fill,
     "removal undone": _removal_undone,
@@ -208,7 +238,7 @@ BEARABLE = frozenset(
         *("hiccup", "flicker", "empty answer", "head from the future", "first node lost"),
         *("metered provider", "batch cap", "range cap", "shuffled replies"),
         *("reorg", "deep reorg", "trade undone", "reorg under a read", "removal undone"),
-        *("stamps in milliseconds", "last-moment fill"),
+        *("stamps in milliseconds", "last-moment fill", "late calls", "burst"),
         *("orderbook outage", "error items", "impatient operator"),
     }
 )

@@ -6,24 +6,24 @@ from math import inf
 from botkit import Event, now
 from botkit.testing import Deadline, Process, Sandbox
 from bots.indexer.sandbox import faults
-from bots.indexer.sandbox.auditor import Auditor, Difference
+from bots.indexer.sandbox.auditor import Auditor
+from bots.indexer.sandbox.differences import ALLOWED_SECONDS, Difference
 from bots.indexer.sandbox.manners import Manners
 from bots.indexer.sandbox.served import misserved
-from bots.indexer.sandbox.stored import Snapshot, read_snapshot
-
-CHAIN_SECONDS = 60
-"""For what the chain alone shows to be stored: a creation, a removal, a proxy, a rollback."""
-ORDERBOOK_SECONDS = 180
-"""For what takes the orderbook too: a fill, a status, a polled type's past order."""
+from bots.indexer.sandbox.stored import Cursor, Reader, Snapshot
 
 _ROLLBACKS = ("chain.reorg", "log.late")
-_AUDIT_SECONDS = 15
+_AUDIT_SECONDS = 30
+_LEVEL_SECONDS = 12
+_LATE_CALLS_SECONDS = 60  # how much longer anything may take while calls are served late
+_READY_GRACE_SECONDS = 120  # how much longer than its deadline something may take, and it be ready
 _IN_FLIGHT_SECONDS = 35  # a request that a fault has hung
 _COOLDOWN_SECONDS = 130  # the longest Retry-After that a fault gives
 _CATCH_UP_SECONDS = 3600  # a backfill ten blocks at a time, at five calls a second
 _STALL_SECONDS = 120
 _STALE_SECONDS = 300
 _CALM_SECONDS = 300
+_HIDDEN_SECONDS = 600
 
 
 class Referee:
@@ -33,6 +33,7 @@ class Referee:
         self._world = world
         self._auditor = auditor
         self._manners = manners
+        self._reader = Reader()
         self._stored = Snapshot()
         self._folders_lost = 0
         self._audited_at = -inf
@@ -40,17 +41,23 @@ class Referee:
         self._troubled_at = self._behind_at = self._book_troubled_at = self._moved_at = now()
         self._catching_up = True
         self._halted_since = inf
+        self._is_ready = False
+        self._gaps: list[Difference] = []
 
     def violations(self, process: Process, event: Event | None) -> Iterator[str]:
-        self._note_troubles(process)
+        self._note_troubles(process, event)
         if event and event.name == "bot.halted" and not self._manners.has_cause_to_halt():
             yield f"it halted for a fault that it should have borne: {event.message}"
         name = event.name if event else None
-        if (
-            name in ("orders.updated", "bot.stopped", *_ROLLBACKS)
-            or now() - self._audited_at >= _AUDIT_SECONDS
-        ):
+        is_due = now() - self._audited_at >= _AUDIT_SECONDS or name in ("bot.stopped", *_ROLLBACKS)
+        was_ready = self._is_ready and process.alive
+        self._is_ready = process.ready if is_due or not was_ready else True  # asking is costly
+        turned_ready = self._is_ready and not was_ready
+        if is_due or turned_ready:
+            is_afresh = process.folders_lost != self._folders_lost
+            earlier = Cursor() if is_afresh else self._stored.cursor
             yield from self._audit(process)
+            yield from self._gaps_while_ready(earlier, turned_ready=turned_ready)
             yield from self._missed_deadlines()
             last_trouble = max(self._behind_at, self._book_troubled_at, self._world.node.reorged_at)
             calm = now() - last_trouble > _CALM_SECONDS
@@ -63,11 +70,11 @@ class Referee:
     def shortfall(self, process: Process) -> str | None:
         """What has been wrong for longer than its deadline, whatever the faults."""
         if now() - self._audited_at > _AUDIT_SECONDS + 5:  # no drill is asking for `violations`
-            self._compare(read_snapshot(process.folder.path / "indexer.db"))
+            self._compare(self._reader.read(process.folder.path / "indexer.db"))
         overdue = (
             difference.what
             for difference, since in self._first_seen.items()
-            if now() - since > _allowance(difference)
+            if now() - since > self._allowance(difference)
         )
         return next(overdue, None)
 
@@ -101,11 +108,12 @@ class Referee:
         yield Deadline(
             "it resumes", lambda: self._halted_since == inf, 240, whenever=faults_are_over
         )
-        yield Deadline("it is ready", lambda: process.ready, 180, whenever=all_is_well)
+        yield Deadline("it is ready", lambda: self._is_ready, 180, whenever=all_is_well)
 
-    def _note_troubles(self, process: Process) -> None:
+    def _note_troubles(self, process: Process, event: Event | None) -> None:
         history, time = self._world.faults, now()
-        self._halted_since = min(self._halted_since, time) if process.halted else inf
+        if self._halted_since < inf or (event and event.name in ("bot.halted", "bot.started")):
+            self._halted_since = min(self._halted_since, time) if process.halted else inf
         if (
             self._halted_since < inf
             or history.seconds_since(but=faults.BEARABLE) < _IN_FLIGHT_SECONDS
@@ -121,17 +129,13 @@ class Referee:
 
     def _is_stale(self) -> bool:
         cursor = self._stored.cursor
-        if not cursor.backfilled or now() - cursor.time > _STALE_SECONDS:
-            return True
-        return any(
-            not generator.has_history and cursor.time - generator.origin[2] > _STALE_SECONDS
-            for generator in self._stored.generators.values()
-            if generator.owner not in self._auditor.market.created_again
-        )
+        return not cursor.backfilled or now() - cursor.time > _STALE_SECONDS
 
     def _audit(self, process: Process) -> Iterator[str]:
-        before = self._stored if process.folders_lost == self._folders_lost else Snapshot()
-        after = read_snapshot(process.folder.path / "indexer.db")
+        if process.folders_lost != self._folders_lost:
+            self._reader, self._stored = Reader(), Snapshot()
+        before = self._stored
+        after = self._reader.read(process.folder.path / "indexer.db")
         yield from self._auditor.violations(before, after)
         if after.cursor.rewinds > before.cursor.rewinds and not self._has_cause_to_rewind(before):
             yield "it rolled back, though there was no reorg and no node lagged"
@@ -141,7 +145,7 @@ class Referee:
                 yield "it went on indexing while it was halted"
         self._folders_lost = process.folders_lost
         self._compare(after)
-        level = self._world.node.head.timestamp - after.cursor.time <= CHAIN_SECONDS / 2
+        level = self._world.node.head.timestamp - after.cursor.time <= _LEVEL_SECONDS
         stalled = now() - max(self._moved_at, self._troubled_at) > _STALL_SECONDS
         if level or stalled or now() - self._troubled_at > _CATCH_UP_SECONDS:
             self._catching_up = False
@@ -162,10 +166,37 @@ class Referee:
         chain_since = max(self._behind_at, self._world.node.reorged_at)
         book_since = max(chain_since, self._book_troubled_at + _COOLDOWN_SECONDS)
         for difference, since in self._first_seen.items():
+            if difference.source == "trade":  # its deadline is no longer than the gap between looks
+                since = difference.since or since
             able_since = book_since if difference.needs_orderbook else chain_since
-            if now() - max(since, able_since) > (seconds := _allowance(difference)):
+            if now() - max(since, able_since) > (seconds := self._allowance(difference)):
                 yield f"after {seconds} s with nothing in its way, {difference.what}"
 
+    def _gaps_while_ready(self, earlier: Cursor, *, turned_ready: bool) -> Iterator[str]:
+        """Whatever the faults, ready means that nothing is missing up to the block it reports.
 
-def _allowance(difference: Difference) -> int:
-    return ORDERBOOK_SECONDS if difference.needs_orderbook else CHAIN_SECONDS
+        Its verdict may be some seconds older than its cursor. So a gap must last from one look to
+        the next or, as it turns ready, be one already at the `earlier` cursor, if it had one.
+        """
+        cursor, before = self._stored.cursor, self._gaps
+        self._gaps = [gap for gap in self._first_seen if self._is_gap(gap, cursor.time)]
+        for gap in self._gaps if self._is_ready else ():
+            is_old = not earlier.backfilled or self._is_gap(gap, earlier.time)
+            if gap in before or (turned_ready and is_old):
+                yield f"it is ready at block {cursor.block:,}, though {gap.what}"
+
+    def _is_gap(self, difference: Difference, reported: int) -> bool:
+        history = self._world.faults
+        if difference.since is None:
+            return False
+        age = reported - max(difference.since, self._world.node.reorged_at)
+        if difference.source in ("trade", "log"):
+            may_be_hidden = history.seconds_since(*faults.HIDING_LOGS) < _HIDDEN_SECONDS
+            return age > (_READY_GRACE_SECONDS if may_be_hidden else 0)
+        if difference.needs_orderbook and history.seconds_since("error items") < _HIDDEN_SECONDS:
+            return False
+        return age > self._allowance(difference) + _READY_GRACE_SECONDS
+
+    def _allowance(self, difference: Difference) -> int:
+        calls_are_late = self._world.faults.seconds_since("late calls") < _LATE_CALLS_SECONDS
+        return ALLOWED_SECONDS[difference.source] + calls_are_late * _LATE_CALLS_SECONDS

@@ -30,6 +30,8 @@ class Solver:
     offered: Counter[bytes] = field(factory=Counter)
     """By UID, all that it has tried to sell, whether or not that is on the chain now."""
     first_offered_at: dict[bytes, float] = field(factory=dict)
+    forgeries: list[bytes] = field(factory=list)
+    """The UIDs of the orders of adapters that no true factory made."""
     _serials: "count[int]" = field(factory=lambda: count(2**128), init=False)
 
     def fill(self, uid: bytes, poll: Call[bytes], percent: int, delay: float) -> None:
@@ -71,6 +73,8 @@ class Solver:
         signature = f"deploy(address,({adapters.TERMS_ABI}))"
         deploy = Contract(factory).call(signature, implementation, astuple(terms))
         self._settle(solver, [self._whole(uid := self._post(adapter))], deploy)
+        if factory not in ADAPTER_FACTORIES:
+            self.forgeries.append(uid)
         return uid
 
     def _new_order(self) -> Order:

@@ -1,22 +1,30 @@
 """What others do during a drill, by chance."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from random import Random
 
 from attrs import define, evolve, field
 
 from bots.indexer.cow import contracts
+from bots.indexer.cow.handlers import HANDLERS
+from bots.indexer.cow.orders import owner_of
+from bots.indexer.cow.params import Params
 from bots.indexer.sandbox import venue
 from bots.indexer.sandbox.market import Generator, Market
 
-USUAL_MIX = {"twap": 22, "polled": 4, "fill": 50, "removal": 10, "again": 5}
-USUAL_MIX |= {"shed": 4, "flash loan": 3, "decoy": 2}
+USUAL_MIX = {"create": 24, "fill": 36, "trade in passing": 5, "balance": 5, "removal": 8}
+USUAL_MIX |= {"again": 4, "root": 6, "shed": 3, "flash loan": 3, "forgery": 2, "decoy": 4}
 _LOAN_TAKERS = [bytes([0xAB] * 19 + [number]) for number in range(6)]
+_SELLING_A_BALANCE = (
+    HANDLERS["TradeAboveThreshold"],
+    HANDLERS["PerpetualSwap"],
+    venue.UNKNOWN_HANDLER,
+)
 
 
 @define
 class Traders:
-    """`mix` weighs their acts. Each generator has a new owner, so a removal is plainly its own."""
+    """`mix` weighs their acts. Each generator or root has a new owner, so its end is its own."""
 
     market: Market
     rng: Random
@@ -24,71 +32,136 @@ class Traders:
     mix: dict[str, int] = field(factory=USUAL_MIX.copy)
 
     def crowd_the_past(self) -> None:
-        """A log in each of many blocks, so that some are at the ends of ranges.
+        """A log in each of many blocks, so that some are at the ends of ranges, and some trading.
 
         Sometimes there is also a TWAP with more parts than one lookup may ask for.
         """
         rng, node = self.rng, self.market.node
         if rng.random() < 0.3:
             self.market.create(rng.randbytes(20), venue.twap(next(self.salts), n=135, t=60))
-        for _ in range(33):
+        for number in range(33):
+            if number % 3 == 0:
+                self.act()
             node.transact(rng.randbytes(20), venue.build_shed(rng.randbytes(20)))
 
     def act(self) -> None:
         acts: dict[str, Callable[[], object]] = {
-            "twap": self._create_twap,
-            "polled": self._create_polled,
+            "create": self.create,
             "fill": self._fill,
+            "trade in passing": self._trade_in_passing,
+            "balance": self.change_a_balance,
             "removal": lambda: self.market.remove(self._recent()),
             "again": self._create_again,
+            "root": self._set_root,
             "shed": self._build_shed,
-            "flash loan": lambda: self.market.solver.flash_loan(self.rng.choice(_LOAN_TAKERS)),
+            "flash loan": self._take_a_loan,
+            "forgery": self._forge_an_adapter,
             "decoy": self._decoy,
         }
         (name,) = self.rng.choices(list(self.mix), list(self.mix.values()))
-        acts[name if self.market.generators else "twap"]()
+        acts[name if self.market.generators else "create"]()
 
-    def _recent(self) -> Generator:
-        return self.rng.choice(list(self.market.generators.values())[-6:])
+    def create(self) -> None:
+        """One that depends on its owner's balance may have to wait for that."""
+        params, owner = self._params(), self.rng.randbytes(20)
+        if params.handler != HANDLERS["TWAP"] and self.rng.random() < 0.3:
+            self.market.hold(owner, 0)
+        self.market.create(owner, params)
 
-    def _create_twap(self) -> None:
-        rng = self.rng
-        start = rng.choice([0, 0, self.market.node.head.timestamp + rng.randint(-300, 300)])
-        count, seconds = rng.choice([2, 2, 2, 3, 3, 3, 4, 6, 18]), rng.choice([120, 300, 900])
-        params = venue.twap(next(self.salts), n=count, t=seconds, t0=start)
-        self.market.create(rng.randbytes(20), params)
+    def change_a_balance(self) -> None:
+        owner = self._recent((*_SELLING_A_BALANCE, HANDLERS["GoodAfterTime"])).owner
+        self.market.hold(owner, self.rng.choice([0, *self.rng.sample(range(500, 2000), 4)]))
 
-    def _create_polled(self) -> None:
-        """Of a known type or not. A few never yield, for want of a balance or of a handler."""
-        rng = self.rng
-        params = venue.trade_above_threshold(
-            next(self.salts),
-            bucket_seconds=rng.choice([300, 600, 1800]),
-            threshold=venue.BALANCE + 1 if rng.random() < 0.1 else 1,
-        )
-        handlers = [params.handler, venue.UNKNOWN_HANDLER, rng.randbytes(20)]
-        (handler,) = rng.choices(handlers, [6, 3, 1])
-        self.market.create(rng.randbytes(20), evolve(params, handler=handler))
+    def _recent(self, handlers: Container[bytes] = ()) -> Generator:
+        """With one of these handlers, if there is any."""
+        generators = list(self.market.generators.values())
+        suitable = [found for found in generators if found.params.handler in handlers]
+        return self.rng.choice(suitable[-3:] or generators[-6:])
+
+    def _params(self) -> Params:
+        rng, salt, time = self.rng, next(self.salts), self.market.node.head.timestamp
+        seconds = rng.choice([300, 600, 1800])
+        match rng.choices(["twap", "stop", "keeper", "perpetual", "threshold"], [10, 2, 3, 2, 3]):
+            case ["twap"]:
+                start = rng.choice([0, 0, time + rng.randint(-300, 300)])
+                count = rng.choice([2, 2, 2, 3, 3, 3, 4, 6, 18])
+                return venue.twap(salt, n=count, t=rng.choice([120, 300, 900]), t0=start)
+            case ["stop"]:
+                sells, triggered = rng.random() < 0.5, rng.random() < 0.8
+                end = time + seconds
+                return venue.stop_loss(salt, valid_to=end, sells=sells, triggered=triggered)
+            case ["keeper"]:
+                start = time + rng.choice([0, 100])
+                return venue.good_after_time(salt, start=start, end=start + 2 * seconds)
+            case ["perpetual"]:
+                return venue.perpetual_swap(salt, bucket_seconds=seconds)
+        params = venue.trade_above_threshold(salt, bucket_seconds=seconds)
+        handlers = [
+            params.handler,
+            venue.UNKNOWN_HANDLER,
+            rng.randbytes(20),
+        ]  # the last has no code
+        return evolve(params, handler=rng.choices(handlers, [6, 3, 1])[0])
 
     def _fill(self) -> None:
-        percent, delay = self.rng.choice([40, 100, 100]), self.rng.choice([0, 20, 60])
-        self.market.fill(self._recent(), percent, delay=delay)
+        rng = self.rng
+        percent, delay = rng.choice([40, 40, 100, 100, 100, 0]), rng.choice([0, 20, 60])
+        self.market.fill(self._recent(), percent, delay=delay, price=rng.choice([450, 460]))
+
+    def _trade_in_passing(self) -> None:
+        generator = self._recent(_SELLING_A_BALANCE)
+        self.market.fill_in_passing(generator, self.rng.randint(2000, 3000))
 
     def _create_again(self) -> None:
-        generator = self._recent()
-        self.market.create(generator.owner, generator.params)
+        if not (generator := self._recent()).proof:
+            self.market.create(generator.owner, generator.params)
+
+    def _set_root(self) -> None:
+        """A first root or the next, which may keep an order of the last, or have none."""
+        rng = self.rng
+        leaves = [found for found in self.market.generators.values() if found.proof]
+        location = rng.choice(["emitted", "emitted", "emitted", "private", "ipfs"])
+        owner, tree = rng.randbytes(20), [self._params() for _ in range(rng.randint(1, 3))]
+        if leaves and rng.random() < 0.6:
+            owner, kept = leaves[-1].owner, [leaves[-1].params] * (location == "emitted")
+            tree = rng.choice([tree, kept + tree[1:], []])
+        self.market.set_root(owner, tree, location)
 
     def _build_shed(self) -> None:
         """An owner that is already stored turns out to be a proxy."""
-        shed = self.rng.choice([self._recent().owner, self.rng.choice(_LOAN_TAKERS)])
-        self.market.node.queue(self.rng.randbytes(20), venue.build_shed(shed))
+        rng = self.rng
+        shed = rng.choice([self._recent().owner, rng.choice(_LOAN_TAKERS)])
+        build = venue.build_shed(shed, rng.choice(contracts.SHED_FACTORIES))
+        self.market.node.queue(rng.randbytes(20), build)
+
+    def _take_a_loan(self) -> None:
+        rng, which = self.rng, self.rng.randrange(len(contracts.ADAPTER_FACTORIES))
+        known = [addresses[which] for addresses in contracts.ADAPTER_TYPES.values()]
+        self.market.solver.flash_loan(
+            rng.choice(_LOAN_TAKERS),
+            factory=contracts.ADAPTER_FACTORIES[which],
+            implementation=rng.choice([*known, venue.UNKNOWN_ADAPTER]),
+        )
+
+    def _forge_an_adapter(self) -> None:
+        """It names a victim as its user, and creates an order that would show as the victim's."""
+        code = self.rng.choice([contracts.ADAPTER_TYPES["DebtSwap"][0], venue.IMPOSTOR_ADAPTER])
+        uid = self.market.solver.flash_loan(
+            self._recent().owner, factory=venue.IMPOSTOR_ADAPTER_FACTORY, implementation=code
+        )
+        self.market.create(owner_of(uid), venue.twap(next(self.salts), n=2))
 
     def _decoy(self) -> None:
         """Logs that look like those of interest, and are not."""
         market, stranger = self.market, self.rng.randbytes(20)
-        create = venue.create(venue.twap(next(self.salts)))
-        build = venue.build_shed(self._recent().owner)
-        market.node.queue(stranger, evolve(create, to=venue.IMPOSTOR_COW))
-        market.node.queue(stranger, evolve(build, to=venue.IMPOSTOR_FACTORY))
-        market.solver.swap(stranger, solver=contracts.FLASH_LOAN_ROUTER)
-        market.solver.flash_loan(stranger, solver=stranger)
+        match self.rng.randrange(3):
+            case 0:
+                create = venue.create(venue.twap(next(self.salts)))
+                market.node.queue(stranger, evolve(create, to=venue.IMPOSTOR_COW))
+                build = venue.build_shed(self._recent().owner, venue.IMPOSTOR_FACTORY)
+                market.node.queue(stranger, build)
+            case 1:
+                market.solver.swap(stranger, solver=contracts.FLASH_LOAN_ROUTER)
+                market.solver.flash_loan(stranger, solver=stranger)
+            case _:
+                market.solver.swap(self._recent().owner)

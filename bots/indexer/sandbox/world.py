@@ -20,7 +20,6 @@ from botkit.testing import (
     Scenario,
     rate_limited,
 )
-from bots.indexer.cow.contracts import COMPOSABLE_COW, ORDER_CREATED
 from bots.indexer.sandbox import faults, venue
 from bots.indexer.sandbox.auditor import Auditor
 from bots.indexer.sandbox.fills import Fills
@@ -61,7 +60,7 @@ class IndexerSandbox(Sandbox):
         self._start_block = 0
         self._node_seconds = self._orderbook_seconds = 0.0
         self._salts = iter(range(1, 2**63))
-        self._traders = Traders(self.market, rng, self._salts)
+        self.traders = Traders(self.market, rng, self._salts)
         self._manners = Manners(self)
         self._referee = Referee(self, self.auditor, self._manners)
         for address, code in venue.stand_ins().items():
@@ -69,7 +68,7 @@ class IndexerSandbox(Sandbox):
         if history:
             self._write_history()
         if history and scenario:
-            self._traders.crowd_the_past()
+            self.traders.crowd_the_past()
         self._catch_up()
         if scenario:
             self._draw_world()
@@ -89,7 +88,7 @@ class IndexerSandbox(Sandbox):
         self._start_block = rng.choice([0, 1])  # the first logs are in block 1
         self._node_seconds, self._orderbook_seconds = rng.choice([(0, 0), (0, 1.5), (0.2, 0.3)])
         self.orderbook.forgets_after_seconds = rng.choice([inf, 3600])
-        self._traders.mix = {act: usual * rng.choice([1, 1, 3]) for act, usual in USUAL_MIX.items()}
+        self.traders.mix = {act: usual * rng.choice([1, 1, 3]) for act, usual in USUAL_MIX.items()}
 
     def _write_history(self) -> None:
         node, market = self.node, self.market
@@ -139,7 +138,7 @@ class IndexerSandbox(Sandbox):
 
     def trade(self) -> None:
         self._catch_up()
-        self._traders.act()
+        self.traders.act()
 
     def stored(self, process: Process) -> Mapping[bytes, Stored]:
         """The orders in its database, by UID."""
@@ -167,17 +166,10 @@ class IndexerSandbox(Sandbox):
         return response
 
     def state(self) -> Any:
-        logged = {
-            (topics[1], data)
-            for block in self.node.busy_blocks(0, self.node.sync().number)
-            for included in block.transactions
-            for address, topics, data in included.result.logs
-            if (address, topics[0]) == (COMPOSABLE_COW, ORDER_CREATED)
-        }
         owners = {"safe": SAFE, "user": USER, "user's shed": SHED}
         return {
             **super().state(),
-            "generators": len(logged),
+            "generators": len(self.auditor.truth.lives),
             "owners": {name: to_hex(owner) for name, owner in owners.items()},
         }
 

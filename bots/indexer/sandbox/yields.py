@@ -43,3 +43,9 @@ def polled_order(params: Params, time: int, balance: int) -> Order | None:
         return None
     valid_to, app_data = (time // seconds + 1) * seconds, params.static_input[-32:]
     return Order(*_TOKENS, balance, 1, valid_to, app_data) if balance >= threshold else None
+
+
+def has_run_out(params: Params, time: int) -> bool:
+    """Whether it is a GoodAfterTime that can yield no more."""
+    is_good_after_time = params.handler == HANDLERS["GoodAfterTime"]
+    return is_good_after_time and time > number_at(params.static_input, 7 * 32)
