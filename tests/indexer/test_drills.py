@@ -1,18 +1,27 @@
 """The indexer's drill: that it passes, that its checkers can fail, and what it has found."""
 
+from random import Random
+
 import pytest
 import trio
 from attrs import evolve
 
 from botkit.chain import Rewind
 from botkit.reads import Absent, HttpClient, RetryPolicy, Unavailable
-from botkit.testing import RpcServer, Trouble, drill
+from botkit.testing import RpcServer, Trouble, drill, running, simulated
 from bots.indexer import tree
-from bots.indexer.actors import Confirmer, OrderFollower, Poller, Readiness
+from bots.indexer.actors import Confirmer, OrderFollower, Poller, Readiness, readiness
 from bots.indexer.cli import bot
+from bots.indexer.clients import adapters
 from bots.indexer.clients.orderbook import Orderbook
-from bots.indexer.sandbox import IndexerSandbox
-from bots.indexer.store import owners
+from bots.indexer.policies import polling
+from bots.indexer.sandbox import IndexerSandbox, venue
+from bots.indexer.sandbox.world import SAFE
+from bots.indexer.store import owners, roots
+from bots.indexer.store import trades as trade_logs
+
+OWNER = bytes([0x0E] * 20)
+TWAP = venue.twap(99, t=900)
 
 
 class Fixed(IndexerSandbox):
@@ -20,6 +29,44 @@ class Fixed(IndexerSandbox):
 
     def __init__(self, rng, scenario=None):
         super().__init__(rng)
+
+
+def where(*acts):
+    """The demo's world, in which each trade is the next of these acts."""
+
+    class Scripted(Fixed):
+        def __init__(self, rng, scenario=None):
+            super().__init__(rng)
+            self._acts = iter(acts)
+
+        def trade(self):
+            next(self._acts)(self.market)
+
+    return Scripted
+
+
+def create(params):
+    return lambda market: market.create(OWNER, params)
+
+
+def fill(percent=100, **how):
+    return lambda market: market.fill([*market.generators.values()][-1], percent, **how)
+
+
+def set_root(*tree):
+    return lambda market: market.set_root(OWNER, tree)
+
+
+def hold(balance):
+    return lambda market: market.hold(OWNER, balance)
+
+
+def forge(market):
+    market.solver.flash_loan(OWNER, factory=venue.IMPOSTOR_ADAPTER_FACTORY)
+
+
+def one_a_minute(acts):
+    return [Trouble(30 + 60 * number, "trade") for number in range(len(acts))]
 
 
 def trades(count, at=10):
@@ -71,11 +118,28 @@ def proxies_are_not_resolved(patch):
 
 
 def old_data_is_ready(patch):
-    patch.setattr(Readiness, "_unready", lambda *_: None)
+    patch.setattr(readiness, "now", lambda: 0)
+
+
+def a_backlog_is_ready(patch):
+    real = Readiness._unready
+    patch.setattr(
+        Readiness,
+        "_unready",
+        lambda self, indexed, backlog: real(self, evolve(indexed, complete=True), backlog),
+    )
 
 
 def a_lost_orderbook_is_ready(patch):
     patch.delattr(Confirmer, "health")
+    real, was_ready = Readiness._unready, False
+
+    def ready_for_good(self, *progress):
+        nonlocal was_ready
+        was_ready = was_ready or not real(self, *progress)
+        return None if was_ready else "it has yet to sync"
+
+    patch.setattr(Readiness, "_unready", ready_for_good)
 
 
 def reads_are_not_retried(patch):
@@ -98,7 +162,7 @@ def the_head_is_polled_without_pause(patch):
             [*trades(9), Trouble(80, "deep reorg"), until(200)],
             "no answer since a removal",
         ),
-        (nothing_is_polled, [Trouble(10, "trade", seed=4), until(250)], "is missing"),
+        (a_backlog_is_ready, [until(10)], "it is ready at block"),
         (proxies_are_not_resolved, [until(150)], "has not the user"),
         (old_data_is_ready, [Trouble(10, "frozen node", 400)], "while its data is old"),
         (
@@ -114,6 +178,95 @@ def test_a_planted_bug_is_caught(plant, script, words):
     with pytest.MonkeyPatch.context() as patch:
         plant(patch)
         assert words in (drill(bot, sandbox=Fixed, script=script).violation or "")
+
+
+def fills_wait_for_the_orderbook(patch):
+    patch.setattr(trade_logs, "add", lambda *_: None)
+    patch.setattr("bots.indexer.sandbox.order_audit.OrderAudit._trades", lambda *_: ())
+
+
+def forgeries_are_believed(patch):
+    async def credulous(rpc, general, clones, at_least):
+        genuine = await adapters.identify(rpc, general, clones, at_least)
+        return {
+            clone: adapters.Adapter(OWNER, None) if found == adapters.Forgery() else found
+            for clone, found in genuine.items()
+        }
+
+    patch.setattr("bots.indexer.clients.logs.identify", credulous)
+
+
+def a_root_is_never_replaced(patch):
+    patch.setattr(roots, "root_replaced", lambda creation, at: creation)
+
+
+def a_passing_refusal_is_final(patch):
+    patch.setattr(polling, "_FINAL_REASONS", ("not funded",))
+
+
+@pytest.mark.parametrize("planted", [False, True])
+@pytest.mark.parametrize(
+    ("plant", "acts", "faults", "words"),
+    [
+        (
+            nothing_is_polled,
+            [create(venue.trade_above_threshold(99, bucket_seconds=150))],
+            [],
+            "is missing",
+        ),
+        (
+            fills_wait_for_the_orderbook,
+            [create(TWAP), fill(40)],
+            [Trouble(60, "orderbook outage", 120)],
+            "after 20 s with nothing in its way",
+        ),
+        (forgeries_are_believed, [forge], [], "believes the forged adapter"),
+        (a_root_is_never_replaced, [set_root(TWAP), fill(), set_root()], [], "not Cancelled"),
+        (
+            a_passing_refusal_is_final,
+            [hold(0), create(venue.perpetual_swap(99)), hold(7), fill()],
+            [],
+            "is Completed, and not Active",
+        ),
+    ],
+)
+def test_a_scene_passes_unless_its_bug_is_planted(monkeypatch, plant, acts, faults, words, planted):
+    if planted:
+        plant(monkeypatch)
+    script = sorted([*one_a_minute(acts), *faults], key=lambda trouble: trouble.at)
+    script.append(until(script[-1].at + 120))
+    violation = drill(bot, sandbox=where(*acts), script=script).violation
+    assert words in (violation or "") if planted else violation is None, violation
+
+
+@simulated
+async def test_a_live_indexer_and_a_fresh_one_end_with_the_same_fills_for_every_type():
+    world = IndexerSandbox(Random(0), history=False)
+    market, end = world.market, world.node.head.timestamp + 3600
+
+    def fills_of(process):
+        orders = world.stored(process).items()
+        return {uid: (order.sold, order.bought, order.fee) for uid, order in orders if order.sold}
+
+    async with running(bot, world) as live:
+        generators = [
+            market.create(OWNER, TWAP),
+            market.create(OWNER, venue.stop_loss(1, valid_to=end, sells=False)),
+            market.create(OWNER, venue.perpetual_swap(2, bucket_seconds=10**9)),
+            keeper := market.create(SAFE, venue.good_after_time(3, end=end)),
+            threshold := market.create(SAFE, venue.trade_above_threshold(4, bucket_seconds=10**9)),
+            *market.set_root(OWNER, [venue.twap(5), venue.good_after_time(6, end=end)]),
+        ]
+        await trio.sleep(30)
+        traded = {market.fill(generator, 40, delay=20) for generator in generators}
+        await trio.sleep(36)
+        traded |= {market.fill(keeper, price=460), market.fill_in_passing(threshold, 77)}
+        market.solver.swap(SAFE)
+        await trio.sleep(120)
+        async with running(bot, world) as fresh:
+            await trio.sleep(30)
+            assert fills_of(live).keys() == traded
+            assert fills_of(live) == fills_of(fresh)
 
 
 class Forgetful(Fixed):

@@ -95,8 +95,3 @@ def poll(owner: bytes, params: Params, proof: Sequence[bytes] = ()) -> Call[byte
 
 def address_getter(contract: bytes, name: str) -> Call[bytes]:
     return Contract(contract).call(f"{name}()", returns="address", into=bytes)
-
-
-def clone_target(code: bytes) -> bytes | None:
-    """The implementation behind an EIP-1167 clone."""
-    return code[10:30] if code.startswith(bytes.fromhex("363d3d373d3d3d363d73")) else None

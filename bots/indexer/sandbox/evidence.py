@@ -1,6 +1,7 @@
 """Judges each change to the stored orders by what the indexer can have been told."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from math import inf
 
 from botkit.abi import short
@@ -41,7 +42,9 @@ def _unfounded_fill(market: Market, uid: bytes, order: Stored) -> str | None:
     if _may_have_lost_a_fill(market, uid):
         return "with more than was ever sold" if order.sold > market.solver.offered[uid] else None
     fills = book.fills.of(uid)
-    if executed not in (Executed.of(fills[:count]) for count in range(len(fills) + 1)):
+    # While it catches up, it may have a later fill before an earlier one.
+    subsets = (some for count in range(len(fills), -1, -1) for some in combinations(fills, count))
+    if executed not in map(Executed.of, subsets):
         return "with a fill that the chain never had"
     if order.status == "fulfilled" and (not fills or executed.left_of(book.posted[uid].order)):
         return "though it is not filled"

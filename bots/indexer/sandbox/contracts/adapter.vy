@@ -4,8 +4,6 @@
 
 import _adapters as adapters
 
-FACTORY: public(constant(address)) = 0xdeCC46a4b09162F5369c5C80383AAa9159bCf192
-
 getHookData: public(adapters.Terms)
 
 
@@ -13,9 +11,3 @@ getHookData: public(adapters.Terms)
 def set_terms(terms: adapters.Terms):
     assert self.getHookData.user == empty(address)
     self.getHookData = terms
-
-
-@external
-@view
-def owner() -> address:
-    return self.getHookData.user
