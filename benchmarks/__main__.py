@@ -3,7 +3,7 @@ import json
 import os
 import platform
 
-from benchmarks import actors, api, chain, drills, indexer, quoter, requote, trees
+from benchmarks import actors, api, chain, drills, indexer, indexer_idle, quoter, requote, trees
 from botkit.ops import table
 
 TARGETS = {
@@ -38,6 +38,7 @@ GROUPS = {
     "quoter": quoter,
     "requote": requote,
     "indexer": indexer,
+    "indexer_idle": indexer_idle,
 }
 
 

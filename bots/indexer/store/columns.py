@@ -1,5 +1,6 @@
 """Column types that behave alike on SQLite and PostgreSQL."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -19,12 +20,14 @@ class Uint256(TypeDecorator[int]):
     def load_dialect_impl(self, dialect: Dialect) -> Any:
         return Numeric(78, 0) if dialect.name == "postgresql" else LargeBinary()
 
-    def process_bind_param(self, value: int | None, dialect: Dialect) -> Any:
-        if value is None:
-            return None
-        return Decimal(value) if dialect.name == "postgresql" else value.to_bytes(32)
+    # In place of TypeDecorator's own hooks, which take three calls for each of millions of values.
 
-    def process_result_value(self, value: Any, dialect: Dialect) -> int | None:
-        if value is None:
-            return None
-        return int(value) if dialect.name == "postgresql" else int.from_bytes(value)
+    def bind_processor(self, dialect: Dialect) -> Callable[[int | None], object]:
+        if dialect.name == "postgresql":
+            return lambda value: None if value is None else Decimal(value)
+        return lambda value: None if value is None else value.to_bytes(32)
+
+    def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[Any], int | None]:
+        if dialect.name == "postgresql":
+            return lambda value: None if value is None else int(value)
+        return lambda value: None if value is None else int.from_bytes(value)
