@@ -8,7 +8,11 @@ import yaml
 from attrs import evolve
 
 from botkit.ops import problems
-from botkit.testing import simulated
+from botkit.testing import running, simulated
+from bots.quoter.cli import bot
+from bots.quoter.midnight.offers import grouped
+from bots.quoter.midnight.trees import Tree
+from bots.quoter.policies import decision
 from bots.quoter.sandbox.setting import ONE
 from bots.quoter.sandbox.venue import TAKER, Venue, take
 from tests.support import ROOT
@@ -207,3 +211,32 @@ async def test_each_alert_is_on_gauges_that_a_running_quoter_has():
     assert values["quoter_depth_assets", "buy"] == 2000 * ONE
     assert values["quoter_target_rate_bps", None] == 400
     assert 0 < values["quoter_gas_spent_wei", None] <= 10**18 - values["quoter_ether_wei", None]
+
+
+@simulated
+async def test_a_ladder_that_was_capped_in_assets_lives_through_an_upgrade(monkeypatch):
+    build_tree = decision.build_tree
+
+    def as_0_1_0_did(*args, **options):
+        tree, groups = build_tree(*args, **options)
+        offers = [
+            grouped([evolve(offer, max_units=0, max_assets=offer.max_units)])[0]
+            for offer in tree.offers
+        ]
+        pairs = zip(groups, offers, strict=True)
+        old = (evolve(group, id=offer.group, in_units=False) for group, offer in pairs)
+        return Tree.of(offers), tuple(old)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(decision, "build_tree", as_0_1_0_did)
+        async with running(bot, world := sandbox()) as process:
+            await process.events.next("ladder.published")
+            await process.kill()
+            patch.undo()
+            await process.start()
+            await trio.sleep(60)
+            assert (sent(world), process.ready) == (["publish"], True)
+            world.fill(world.markets[0], buy=True)
+            await trio.sleep(10)
+            assert sent(world) == ["publish", "cancel", "publish"]
+            assert depth(world, buy=True) == 2000 * ONE

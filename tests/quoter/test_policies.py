@@ -129,6 +129,18 @@ def test_no_sell_is_ever_cheaper_than_the_bootstrap_buys(premium, quote_premium,
     assert min(sell.tick for sell in sells) > buy.tick
 
 
+@given(st.integers(-100, 100))
+def test_a_renewal_never_outbids_the_sells_of_a_ladder_that_lagged_within_tolerance(move):
+    ladder = evolve(LADDER, movement_tolerance_bps=100)
+    first = plan_ladder(ladder, FUNDED, MAKER, 500)
+    live = done(FUNDED, first)
+    assert plan_ladder(ladder, live, MAKER, 500 + move) is None
+    renewal = plan_ladder(ladder, evolve(live, standings=()), MAKER, 500 + move)
+    buys, sells = (offers_of(first, renewal, buy=buy) for buy in (True, False))
+    assert max(offer.tick for offer in buys) <= min(offer.tick for offer in sells)
+    assert abs(move) > 60 or renewal.publication.centre_bps == 500 + move
+
+
 def test_a_live_ladder_gives_way_when_the_bootstrap_would_outbid_its_sells():
     live = done(FUNDED, plan_ladder(LADDER, FUNDED, MAKER, 400))
     assert plan_ladder(LADDER, changed(live, bootstrap_rate_bps=380), MAKER, 400) is None

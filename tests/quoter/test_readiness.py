@@ -115,6 +115,7 @@ def test_a_side_that_stays_empty_for_a_minute_is_a_shortfall():
     assert judged(FUNDED, later(FUNDED, 59)) is None
     assert "it has no" in judged(FUNDED, later(FUNDED, 60))
     assert judged(FUNDED, later(published(FUNDED), 60)) is None
+    assert judged(FUNDED, evolve(later(FUNDED, 60), readonly=True)) is None
     crossed = published(FUNDED, book=Book(None, 4000))
     assert "it has no buys" in judged(FUNDED, later(crossed, 60))
 

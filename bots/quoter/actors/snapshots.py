@@ -194,7 +194,11 @@ class SnapshotSource:
     def _complete(self, snapshot: Snapshot, cycle: _Cycle) -> Snapshot:
         """The chain's snapshot, with what the other providers and the settings add to it."""
         config, ledger = self.config, self.ledger
-        snapshot = evolve(self._with_troubles(snapshot, cycle), floor_assets=self.api.floor.assets)
+        snapshot = evolve(
+            self._with_troubles(snapshot, cycle),
+            floor_assets=self.api.floor.assets,
+            readonly=config.identity.readonly,
+        )
         for market_id, rate_bps in target_rates(config.entries, snapshot).items():
             ledger.note_target(market_id, rate_bps)
         reached = {

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 
 import trio
-from attrs import asdict
+from attrs import asdict, evolve
 
 from botkit import Outage
 from botkit.abi import checksummed
@@ -111,7 +111,8 @@ async def _run(config: Config, clients: Clients, ledger: Ledger) -> list[Check]:
     async def account() -> Iterable[Check]:
         reading = await chain.read()
         reading.snapshot()  # a check that was not answered must not be left out
-        return account_checks(reading.facts, expected)
+        # With no allowance at all it could never lend, whatever the settings ask for.
+        return account_checks(reading.facts, evolve(expected, allowance=expected.allowance or 1))
 
     async def books() -> Iterable[Check]:
         listings = await clients.api.listings(config.markets.allowlist)

@@ -111,7 +111,8 @@ def _decide_size(
         assets = min(assets, slot.live[0].assets(buy=True) if slot.live else 0)
     wanted = min(settings.offer_size, settings.credit_target - credit)
     crowded_out = is_crowded_out(snapshot, used, settings, wanted)
-    outlook = Outlook(problem=CROWDED_OUT if crowded_out else None)
+    sides = frozenset([True] if claim.is_due else [])
+    outlook = Outlook(sides=sides, problem=CROWDED_OUT if crowded_out else None)
     must = may = None
     if slot.live:
         live = slot.live[0].at(snapshot.time)

@@ -174,9 +174,10 @@ class Slot:
     ) -> Decision:
         """Publish the draft if there is a reason, and gas for it.
 
-        `must` is why the live tree cannot stay, and `may` is why the draft would be better.
+        `must` is why the live tree cannot stay, and `may` is why the draft would be better. Of
+        the outlook's sides, it keeps those that the draft has.
         """
-        outlook = evolve(outlook, sides=frozenset(level.buy for level in draft.levels))
+        outlook = evolve(outlook, sides=outlook.sides & {level.buy for level in draft.levels})
         if any(standing.publication.ratifier != maker.ratifier for standing in self.live):
             must = must or "the ratifier changed"
         reason = must or may if self.live else "nothing is live"

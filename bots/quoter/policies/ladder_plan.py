@@ -85,7 +85,7 @@ def decide_ladder(
         return Decision(slot.withdraw(reason))
     live = slot.live[-1] if slot.live else None
     target_bps += maturity_premium_bps(settings.maturity_premium, snapshot.seconds_left(market_id))
-    centre_bps = centre(settings, target_bps, live.publication.centre_bps if live else None)
+    centre_bps = _centre(slot, settings, target_bps)
     skew_bps = inventory_skew_bps(settings, snapshot.markets[market_id].credit)
     sells, buys = _sides(slot, settings, maker, design, centre_bps, skew_bps)
 
@@ -106,6 +106,20 @@ def decide_ladder(
     )
     outlook = _outlook(slot, settings, sells, buys)
     return slot.decide(draft, maker, outlook, must=must, may=more_sells or more_buys)
+
+
+def _centre(slot: Slot, settings: LadderSettings, target_bps: int) -> int:
+    """A live centre is kept within the tolerance, and a ladder that has ended starts afresh.
+
+    But if that would move the centre by more than the spread, what takers had from the last ladder
+    could be given back to this one at a sure profit. So there the tolerance applies too.
+    """
+    fresh_bps, last = centre(settings, target_bps, None), slot.snapshot.last(settings.slot)
+    if slot.live:
+        return centre(settings, target_bps, slot.live[-1].publication.centre_bps)
+    if last and abs(fresh_bps - last.publication.centre_bps) > settings.spread_bps:
+        return centre(settings, target_bps, last.publication.centre_bps)
+    return fresh_bps
 
 
 def _capacities(slot: Slot, settings: LadderSettings, centre_bps: int) -> Capacities:
@@ -173,7 +187,7 @@ def _sides(
         clear = uncrossed(placed, book)
         payable = units_payable(slot.used.cash, clear if buy else (), maker, allowed)
         backed = within_units(merged(clear), min(most_units[buy], payable), least)
-        offered = [level for level in backed if level.assets >= snapshot.floor_assets]
+        offered = [level for level in backed if level.assets >= max(1, snapshot.floor_assets)]
         omissions = Omissions(
             out_of_bounds=quote.dropped_buys if buy else quote.dropped_sells,
             under_floor=len(backed) - len(offered),
@@ -252,7 +266,9 @@ def _outlook(slot: Slot, settings: LadderSettings, sells: _Side, buys: _Side) ->
         problems.append(CROWDED_OUT)
     omissions = evolve(sells.omissions + buys.omissions, moved=0, left_out=0)
     return Outlook(
-        problem="; ".join(problems) or None, notice=buys.barred or str(omissions) or None
+        sides=frozenset(side.buy for side in (sells, buys) if side.claim.is_due),
+        problem="; ".join(problems) or None,
+        notice=buys.barred or str(omissions) or None,
     )
 
 

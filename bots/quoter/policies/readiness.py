@@ -45,6 +45,8 @@ def gaps(
     outlooks: Mapping[SlotId, Outlook], snapshot: Snapshot, before: Mapping[Gap, int]
 ) -> dict[Gap, int]:
     """Each gap with the time at which it was first seen, given the last answer as `before`."""
+    if snapshot.readonly:
+        return {}
     found = {}
     for slot, outlook in outlooks.items():
         published = [tree for tree in snapshot.of(*slot) if tree.publication.published_in]

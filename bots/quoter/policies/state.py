@@ -339,6 +339,7 @@ class Snapshot:
     guards: Guards = field(factory=Guards)
     fills: tuple[RecentFill, ...] = ()
     gas_spent_wei: int = 0
+    readonly: bool = False  # no plan is carried out
 
     def seconds_left(self, market_id: bytes) -> int:
         return self.markets[market_id].market.maturity - self.time
