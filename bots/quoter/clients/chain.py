@@ -6,6 +6,7 @@ from typing import TypeVar
 from attrs import define, evolve, field, frozen
 
 from botkit import Outage
+from botkit.abi import to_hex
 from botkit.chain import Answer, Block, Rpc
 from bots.quoter.config import Essentials
 from bots.quoter.ledger import Ledger
@@ -112,12 +113,16 @@ class ChainReader:
         return Reading(head, facts, outcome)
 
     def _with_records(self, snapshot: Snapshot) -> Snapshot:
-        """Adds the risk controls, and as much of the ledger's history as the policies need."""
+        """Adds the risk controls, and as much of the ledger as the policies need."""
         ledger, guards = self.ledger, self.config.guards
         latest = dict[SlotId, Publication]()
         for tree in sorted(ledger.all(), key=lambda tree: (tree.serial, tree.expiry)):
             if tree.kind in ("ladder", "bootstrap"):
                 latest[tree.kind, tree.markets[0]] = tree
+        views = {
+            market_id: evolve(view, halted=ledger.halted_markets.get(to_hex(market_id)))
+            for market_id, view in snapshot.markets.items()
+        }
         fills, gas_spent_wei = list[RecentFill](), 0
         if periods := [breaker.period_seconds for breaker in guards.fill_breakers.values()]:
             fills = [
@@ -129,6 +134,7 @@ class ChainReader:
             gas_spent_wei = sum(cost.fee_wei for cost in costs)
         return evolve(
             snapshot,
+            markets=views,
             latest_trees=latest,
             guards=guards,
             fills=tuple(fills),
