@@ -16,7 +16,7 @@ from bots.quoter.midnight.contracts import Midnight, Ratifier
 from bots.quoter.midnight.market import MAX_CAP
 from bots.quoter.midnight.ticks import units_bought
 from bots.quoter.policies import Group, Publication, Standing
-from bots.quoter.policies.state import Ending
+from bots.quoter.policies.publications import Ending
 
 FINAL_SECONDS = 1200  # until then a reorg could undo a cancel
 _MOST_SIGHTINGS = 10_000

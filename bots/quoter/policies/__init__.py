@@ -6,17 +6,9 @@ from bots.quoter.policies.decision import fault
 from bots.quoter.policies.ladder import Quote, Rung, centre, generate
 from bots.quoter.policies.ladder_plan import ladder_capacities, plan_ladder
 from bots.quoter.policies.pricing import Level, Window, levels, window
+from bots.quoter.policies.publications import Group, Publication, Standing
 from bots.quoter.policies.settings import BootstrapSettings, LadderSettings, Limits, TargetRate
-from bots.quoter.policies.state import (
-    Book,
-    Group,
-    Maker,
-    MarketView,
-    Plan,
-    Publication,
-    Snapshot,
-    Standing,
-)
+from bots.quoter.policies.state import Book, Maker, MarketView, Plan, Snapshot
 
 __all__ = [
     "Book",

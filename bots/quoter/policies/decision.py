@@ -7,6 +7,7 @@ from attrs import evolve, field, frozen
 
 from bots.quoter.policies.capacity import Exposure, exposure
 from bots.quoter.policies.pricing import Level, Window, build_tree, window
+from bots.quoter.policies.publications import Publication, SideHistory, Standing
 from bots.quoter.policies.risk import GAS_BUDGET_SPENT, gas_budget_is_spent, side_barred
 from bots.quoter.policies.settings import Entry, LadderSettings, Limits, SlotId, Strategy
 from bots.quoter.policies.spread import crosses, with_own
@@ -16,10 +17,7 @@ from bots.quoter.policies.state import (
     Maker,
     Omissions,
     Plan,
-    Publication,
-    SideHistory,
     Snapshot,
-    Standing,
 )
 
 MATURED = "it has matured, or will within five minutes"

@@ -9,6 +9,7 @@ from bots.quoter.policies.capacity import CROWDED_OUT, Capacities, capacities, i
 from bots.quoter.policies.decision import Decision, Draft, Outlook, Slot, obstacle
 from bots.quoter.policies.ladder import Quote, centre, generate, within_bounds
 from bots.quoter.policies.pricing import Level, levels, merged, units_payable, within_units
+from bots.quoter.policies.publications import SideHistory, Standing
 from bots.quoter.policies.refills import Refill, best_is_gone, refill, without_best
 from bots.quoter.policies.risk import (
     FEE_ABOVE_CAP,
@@ -19,15 +20,7 @@ from bots.quoter.policies.risk import (
 )
 from bots.quoter.policies.settings import LadderSettings
 from bots.quoter.policies.spread import nearest_clear, uncrossed
-from bots.quoter.policies.state import (
-    Maker,
-    Omissions,
-    Plan,
-    SideHistory,
-    Snapshot,
-    Standing,
-    side_name,
-)
+from bots.quoter.policies.state import Maker, Omissions, Plan, Snapshot, side_name
 
 Design = Callable[[LadderSettings, int, Capacities, int | None], Quote]
 

@@ -10,8 +10,9 @@ from bots.quoter.midnight.market import MAX_CAP
 from bots.quoter.midnight.offers import Offer, grouped
 from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies.ladder import Quote
+from bots.quoter.policies.publications import Group
 from bots.quoter.policies.settings import Limits
-from bots.quoter.policies.state import Group, Maker, MarketView
+from bots.quoter.policies.state import Maker, MarketView
 
 
 @frozen

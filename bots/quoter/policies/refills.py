@@ -13,8 +13,9 @@ from collections.abc import Sequence
 from attrs import evolve, frozen
 
 from bots.quoter.policies.pricing import Level
+from bots.quoter.policies.publications import SideHistory, Standing
 from bots.quoter.policies.settings import Entry
-from bots.quoter.policies.state import SideHistory, Snapshot, Standing
+from bots.quoter.policies.state import Snapshot
 
 
 @frozen

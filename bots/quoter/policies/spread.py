@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from bots.quoter.midnight.ticks import MAX_TICK
 from bots.quoter.policies.pricing import Level, Window
-from bots.quoter.policies.state import Book, Standing
+from bots.quoter.policies.publications import Standing
+from bots.quoter.policies.state import Book
 
 
 def with_own(book: Book, standings: Iterable[Standing], time: int) -> Book:
