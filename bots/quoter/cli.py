@@ -7,7 +7,7 @@ from typing import Any
 from botkit.abi import from_hex
 from botkit.ops import Bot, Command, Flag, add_start_options
 from bots.quoter import config
-from bots.quoter.commands import plan, report
+from bots.quoter.commands import live, plan, report
 from bots.quoter.commands.cycle import run_strategy
 from bots.quoter.commands.halt import confirm_halt
 from bots.quoter.commands.invalidate import invalidate
@@ -52,6 +52,7 @@ bot: Bot[Any] = Bot(
     load_essentials=config.load_essentials,
     build_cleanup=build_cleanup,
     confirm_halt=confirm_halt,
+    answer=live.answer,
     sandbox="bots.quoter.sandbox:QuoterSandbox",
     illustrate=illustrate,
     flags=[
@@ -68,6 +69,7 @@ bot: Bot[Any] = Bot(
         Flag("--aws", "sign with AWS KMS", sets=_method("aws")),
     ],
     commands=[
+        *live.COMMANDS,
         Command("status", "show the state, offers, fills and costs", status, emergency=True),
         Command(
             "report", "show volume, positions, profit and costs", report.report, report.add_options

@@ -72,3 +72,13 @@ async def test_trees_that_the_sender_refuses_together_cost_no_cancel():
         assert "fee ceiling" in process.events.named("bot.halted")[0].message
         assert process.events.named("cleanup.confirmed")
         assert not process.events.named("tx.sent")
+
+
+@pytest.mark.parametrize("seconds", [0, 0.7, 1.4])
+@simulated
+async def test_a_fill_is_answered_within_five_seconds_whatever_the_loop(seconds):
+    world = distant(sandbox(ladder={"loopIntervalSeconds": 3000}))
+    async with quoting(world, wait=30 + seconds) as process:
+        world.fill(world.markets[0], buy=True)
+        await process.events.next("ladder.published", within=5)
+        assert sent(world) == ["publish", "cancel", "publish"]

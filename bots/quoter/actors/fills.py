@@ -20,8 +20,8 @@ from bots.quoter.actors.bookkeeper import Bookkeeper
 from bots.quoter.config import Essentials
 from bots.quoter.display import Amounts
 from bots.quoter.ledger import Ledger
+from bots.quoter.policies.usage import LOGS_EVERY_SECONDS
 
-_LOGS_SECONDS = 30  # between two reads of the logs, when nothing hints at a fill
 _SAVE_SECONDS = 10
 _CHASE_SECONDS = 8  # a hint may come from a backend that is ahead of the one that has the logs
 _SHORTEST_PAUSE_SECONDS = 0.25
@@ -51,7 +51,7 @@ def add_fill_follower(
         ledger=ledger,
         reader=reader,
         watch_seconds=watch_seconds,
-        poll_seconds=max(_LOGS_SECONDS, watch_seconds),
+        poll_seconds=max(LOGS_EVERY_SECONDS, watch_seconds),
     )
 
 

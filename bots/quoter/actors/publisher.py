@@ -7,7 +7,7 @@ import trio
 from attrs import define, field, frozen
 
 from botkit import Actor, Address, Halt, NoReply, Outage, Reply, emit
-from botkit.abi import Call, short
+from botkit.abi import Call, short, to_hex
 from botkit.chain import JournalError, Receipt, Send, Signer, TransactionFailed
 from botkit.reads import Refresh
 from bots.quoter.actors.books import Books
@@ -17,6 +17,7 @@ from bots.quoter.actors.reader import Suspend
 from bots.quoter.actors.rounds import Rounds
 from bots.quoter.clients.api import MorphoApi
 from bots.quoter.clients.chain import ChainReader
+from bots.quoter.config.caps import TransactionCaps
 from bots.quoter.display import describe_tree
 from bots.quoter.ledger import Ledger
 from bots.quoter.midnight.contracts import Ratifier, publish, publish_gas
@@ -59,6 +60,7 @@ class Publisher(Actor[Plan | CarryOut]):
     canceller: Address[Cancel]
     reader: Address[Refresh] | None
     patience_seconds: float  # for one transaction
+    caps: TransactionCaps
     _books: Books = field(init=False)
     _rounds: Rounds = field(init=False)
     _queue: PlanQueue = field(init=False)
@@ -154,6 +156,8 @@ class Publisher(Actor[Plan | CarryOut]):
             # The same terms in the same second would be a root or group that is already spent.
             if not self.ledger.group_ids().isdisjoint(offer.group for offer in tree.offers):
                 return Refresh()
+            if breach := self.caps.breach(tree):
+                return Suspend.of(plan, f"its {plan.kind} cannot be sent: {breach}")
             if rules := await self.api.broken_rules(tree):
                 return Suspend.of(plan, f"the API refuses its {plan.kind}: {', '.join(rules)}")
         except Outage as outage:  # if the whole API is down, the next cycle will halt
@@ -165,6 +169,8 @@ class Publisher(Actor[Plan | CarryOut]):
         assert plan.tree
         assert plan.standing
         assert plan.limits
+        if to_hex(plan.market_id) in self.ledger.halted_markets:  # since `state` was read, too
+            return "the market is halted"
         if plan.market_id not in state.markets or state.markets[plan.market_id].stale:
             return "the market cannot be read"
         if any(any(standing.left) for standing in state.of(plan.kind, plan.market_id)):
@@ -196,7 +202,9 @@ class Publisher(Actor[Plan | CarryOut]):
             if ratifier.needs_signature:
                 signature = await self.signer.sign_digest(tree.digest)
             else:
-                ratified = bool(await self._send(ratifier.ratify(tree.root), None))
+                ratified = bool(
+                    await self._send(ratifier.ratify(tree.root), self.caps.gas_to_ratify)
+                )
             call = publish(tree.items(signature))
             receipt = await self._send(call, publish_gas(call))
         except NoReply as error:  # the halt's clean-up will find out what became of it

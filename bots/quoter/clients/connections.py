@@ -16,7 +16,7 @@ from bots.quoter.policies.usage import API_BURST, API_REQUESTS_PER_SECOND
 
 @frozen
 class Clients:
-    """The providers that a config names. There is an `archive` only if some rate is variable."""
+    """The providers that a config names. The `archive` is for variable rates."""
 
     rpc: Rpc
     api: MorphoApi
@@ -30,7 +30,7 @@ async def open_clients(config: Config, retry: RetryPolicy | None = None) -> Asyn
         rpc = await stack.enter_async_context(open_node(config, retry))
         api = await stack.enter_async_context(open_api(config, config.apis, retry))
         archive = None
-        if config.variable_rate_markets and chain.archive_rpc_url:
+        if chain.archive_rpc_url:
             history = _client(config, retry)("archive-rpc", chain.archive_rpc_url)
             archive = Rpc(await stack.enter_async_context(history), chain.id)
         yield Clients(rpc, api, archive)

@@ -18,10 +18,12 @@ from bots.quoter.clients.connections import open_clients
 from bots.quoter.config import Config
 from bots.quoter.ledger import Ledger, open_ledger
 from bots.quoter.policies import Plan
-from bots.quoter.policies.decision import MATURED, obstacle
+from bots.quoter.policies.decision import is_intended, obstacle
 from bots.quoter.policies.settings import Strategy
 from bots.quoter.policies.state import SlotId
-from bots.quoter.tree import add_publisher, build, build_trunk
+from bots.quoter.tree import build
+from bots.quoter.tree.quoting import place_publisher
+from bots.quoter.tree.trunk import build_trunk
 
 _MOST_SETBACKS = 5  # strays, a plan that a fill outdates, and then the plan that rests
 
@@ -37,7 +39,9 @@ async def run_strategy(strategy: Strategy, call: Invocation[Config]) -> int:
     with call.folder.lock(), open_ledger(config, call.folder.path) as ledger:
         async with open_clients(config) as clients:
             trunk = await build_trunk(config, clients.rpc, ledger)
-            publisher = add_publisher(trunk, config, clients, ledger, reader=None)
+            publisher = place_publisher(
+                trunk.quoting.add, trunk, config, clients, ledger, reader=None
+            )
             source = SnapshotSource.of(config, clients, ledger)
             cycle = _OneCycle(config, strategy, ledger, source, publisher)
             await supervise(call, trunk.root, partial(cycle.run, trunk.root))
@@ -97,12 +101,14 @@ class _OneCycle:
             raise CommandFailed(str(failure)) from None
         entries = getattr(config, self.strategy)
         reasons = (obstacle(snapshot, entry.market_id, entry.limits) for entry in entries)
-        self.problems = [reason for reason in reasons if reason and reason != MATURED]
+        self.problems = [reason for reason in reasons if reason and not is_intended(reason)]
         kind = (
             Planner if self.strategy == "ladder" else partial(BootstrapPlanner, ledger=self.ledger)
         )
         planner = kind(entries=entries, maker=config.maker, configured=config.slots)
-        return [plan for plan in planner.plans(snapshot) if not plan.rests]
+        plans = [plan for plan in planner.plans(snapshot) if not plan.rests]
+        self.problems += filter(None, (outlook.problem for outlook in planner.outlooks.values()))
+        return plans
 
 
 def _report(strategy: Strategy, problems: Sequence[str]) -> int:

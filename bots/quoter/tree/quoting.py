@@ -1,0 +1,135 @@
+"""The actors under `quoting`, which are made from the strategy and made anew by `reload`."""
+
+from collections.abc import Callable, Collection
+from typing import ParamSpec, Protocol, TypeVar
+
+from attrs import define, evolve, field
+
+from botkit import Actor, Address
+from botkit.config import ConfigError
+from botkit.reads import Refresh
+from bots.quoter.actors import (
+    BootstrapPlanner,
+    CarryOut,
+    DryRunPublisher,
+    MarketReader,
+    Planner,
+    Publisher,
+)
+from bots.quoter.actors.snapshots import SnapshotSource
+from bots.quoter.clients.chain import ChainReader
+from bots.quoter.clients.connections import Clients
+from bots.quoter.clients.discovery import Discovery
+from bots.quoter.clients.trial import try_strategy
+from bots.quoter.config import Config
+from bots.quoter.config.edits import edited_settings
+from bots.quoter.ledger import Ledger
+from bots.quoter.policies import Plan
+from bots.quoter.tree.trunk import Trunk
+
+M = TypeVar("M")
+P = ParamSpec("P")
+
+
+class _Place(Protocol):
+    """A supervisor's `add`, or its `replace`."""
+
+    def __call__(
+        self, actor: Callable[P, Actor[M]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Address[M]: ...
+
+
+@define
+class QuotingBranch:
+    """All that those actors are built from. `config` is the one that they go by now."""
+
+    trunk: Trunk
+    clients: Clients
+    ledger: Ledger
+    discovery: Discovery
+    planner: type[Planner]
+    strategies: Collection[str]
+    config: Config
+    _reader: Address[Refresh] = field(init=False)
+
+    def add_actors(self) -> Address[Refresh]:
+        """Returns the MarketReader's address."""
+        self._require_an_entry(self.config)
+        self._reader = self.trunk.quoting.reserve(MarketReader)
+        self._place_actors(self.trunk.quoting.add)
+        return self._reader
+
+    async def reload(self, config: Config) -> list[str]:
+        """Go by `config` from now on, and return the names of the settings that it changes.
+
+        Raises `ConfigError` if it changes what only a restart can, or would fail a setup check,
+        and an `Outage` if that cannot be told. Then nothing has changed.
+        """
+        if not (edited := edited_settings(self.config, config)):
+            return []
+        self._require_an_entry(config)
+        await try_strategy(config, self.config, self.clients, self.ledger)
+        # Nothing is awaited from here on, so the actors all change at once or not at all.
+        before, self.config = self.config, config
+        self._place_actors(self.trunk.quoting.replace)
+        if self.trunk.keepers and config.fees != before.fees:  # it keeps ether for each cancel
+            self.trunk.keepers.change_fees(config.fees)
+        return edited
+
+    def _require_an_entry(self, config: Config) -> None:
+        if not any(entry.limits.strategy in self.strategies for entry in config.entries):
+            raise ConfigError(f"{' or '.join(self.strategies)}: must have an entry for some market")
+
+    def _place_actors(self, place: _Place) -> None:
+        """Both planners are always there, since a `reload` may give either its first entry."""
+        config, ledger = self.config, self.ledger
+        publisher = place_publisher(place, self.trunk, config, self.clients, ledger, self._reader)
+        ladder_planner = place(
+            self.planner,
+            entries=config.ladder if "ladder" in self.strategies else (),
+            maker=config.maker,
+            configured=config.slots,
+            publisher=publisher,
+        )
+        bootstrap_planner = place(
+            BootstrapPlanner,
+            entries=config.bootstrap if "bootstrap" in self.strategies else (),
+            maker=config.maker,
+            configured=config.slots,
+            ledger=ledger,
+            publisher=publisher,
+            following=ladder_planner,
+        )
+        source = SnapshotSource.of(config, self.clients, ledger)
+        place(
+            MarketReader,
+            source=evolve(source, discovery=self.discovery),
+            subscriber=bootstrap_planner,
+            interval_seconds=config.cycle_seconds(self.strategies),
+            stale_after_seconds=config.setup.stale_after_seconds,
+        )
+
+
+def place_publisher(
+    place: _Place,
+    trunk: Trunk,
+    config: Config,
+    clients: Clients,
+    ledger: Ledger,
+    reader: Address[Refresh] | None,
+) -> Address[Plan | CarryOut]:
+    """The Publisher or, in a read-only run, the actor that only says what that would do."""
+    if not trunk.keepers:
+        return place(DryRunPublisher, api=clients.api, ledger=ledger, reader=reader)
+    return place(
+        Publisher,
+        chain=ChainReader(config, clients.rpc, ledger),
+        api=clients.api,
+        ledger=ledger,
+        signer=trunk.keepers.signer,
+        sender=trunk.keepers.sender,
+        canceller=trunk.keepers.canceller,
+        reader=reader,
+        patience_seconds=config.setup.receipt_timeout_seconds,
+        caps=config.caps,
+    )
