@@ -3,7 +3,6 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from math import inf
-from typing import TYPE_CHECKING, cast
 
 import httpx
 import trio
@@ -11,9 +10,8 @@ from attrs import evolve
 
 from botkit import Event
 from botkit.testing import KINDS, SUPERVISION_PATHS, Fault, Handler, RpcServer, Stage, rate_limited
-
-if TYPE_CHECKING:
-    from bots.indexer.sandbox.world import IndexerSandbox
+from bots.indexer.sandbox import reorgs
+from bots.indexer.sandbox.reorgs import world_of
 
 _PASSING: tuple[Fault, ...] = (408, 429, 500, 503, "reset", "cut", "html", "rate_limit")
 _LASTING: tuple[Fault, ...] = (*_PASSING, 401, 404, "hang", "drip", rate_limited(120))
@@ -29,10 +27,6 @@ _NEED_A_SENDER = (
     "stranger with the key",
     "halt in trouble",
 )
-
-
-def _world(stage: Stage) -> "IndexerSandbox":
-    return cast("IndexerSandbox", stage.sandbox)
 
 
 async def _hiccup(stage: Stage) -> None:
@@ -83,54 +77,10 @@ async def _orderbook_outage(stage: Stage) -> None:
 
 
 async def _error_items(stage: Stage) -> None:
-    book = _world(stage).orderbook
+    book = world_of(stage).orderbook
     broken = {uid for uid in book.posted if stage.rng.random() < 0.5}
     book.names_what_is_broken = stage.rng.random() < 0.7
     await stage.hold(book, "broken", broken, set())
-
-
-async def _deep_reorg(stage: Stage) -> None:
-    """Past the overlap, and within the time for which a final status is checked again."""
-    node = stage.sandbox.node
-    forked = node.block_at(node.head.timestamp - stage.rng.randint(30, 600))
-    stage.tell(f"it undoes {(depth := node.head.number - forked.number)} blocks")
-    node.reorg(depth, requeue=stage.rng.random() < 0.5)
-
-
-async def _trade_undone(stage: Stage) -> None:
-    """A reorg takes back a few trades, soon after the indexer could have stored them."""
-    node = stage.sandbox.node
-    forked = node.head.number
-    for _ in range(3):
-        stage.sandbox.trade()
-    await trio.sleep(node.block_seconds + stage.rng.uniform(0, 30))
-    node.reorg(node.sync().number - forked + 1, requeue=stage.rng.random() < 0.5)
-
-
-async def _reorg_under_a_read(stage: Stage) -> None:
-    """A reorg takes back a few trades while an answer that shows them is on its way."""
-    node, providers = stage.sandbox.node, stage.sandbox.providers
-    forked, requeue = node.head.number, stage.rng.random() < 0.5
-    for _ in range(4):
-        stage.sandbox.trade()
-    await trio.sleep(node.block_seconds)
-    wanted = stage.rng.choice([b"eth_getLogs", b"eth_getBlock", b"eth_call", b""])
-    skipped, delay_seconds = stage.rng.randint(0, 2), stage.rng.choice([0, 9])
-
-    async def overtake(request: httpx.Request, inner: Handler) -> httpx.Response:
-        nonlocal skipped
-        response = await inner(request)
-        skipped -= (hit := wanted in request.content)
-        if hit and skipped == -1:
-            node.reorg(node.sync().number - forked + 1, requeue=requeue)
-            await trio.sleep(delay_seconds)
-        return response
-
-    undo = providers["rpc" if wanted else "orderbook"].intercept(overtake)
-    try:
-        await trio.sleep(60)
-    finally:
-        undo()
 
 
 async def _hidden_trade(stage: Stage) -> None:
@@ -143,13 +93,13 @@ async def _hidden_trade(stage: Stage) -> None:
 
     for _ in range(3):
         stage.sandbox.trade()
-    _world(stage).new_twap(stage.rng.randbytes(20), n=2, t=120)
+    world_of(stage).new_twap(stage.rng.randbytes(20), n=2, t=120)
     await evolve(stage, seconds=60).intercept(stage.sandbox.providers["rpc"], route)
 
 
 async def _late_calls(stage: Stage) -> None:
     """The backend that runs calls is some blocks behind, just as there is a removal to see."""
-    world = _world(stage)
+    world = world_of(stage)
     undo = world.delay_calls(max(2, world.node.blocks_in(stage.rng.choice([1, 10, 24]))))
     try:
         twap = world.new_twap(stage.rng.randbytes(20), n=2, t=900)
@@ -162,7 +112,7 @@ async def _late_calls(stage: Stage) -> None:
 
 async def _burst(stage: Stage) -> None:
     """A node stands still for three busy blocks, and then shows them all at once."""
-    world = _world(stage)
+    world = world_of(stage)
     world.rpc.frozen_at = world.node.sync().number
     try:
         with world.faults.during("frozen node"):
@@ -184,41 +134,21 @@ async def _stamps_in_milliseconds(stage: Stage) -> None:
         )
         return httpx.Response(response.status_code, content=content)
 
-    undo = stage.sandbox.providers["rpc"].intercept(restamp)
+    server, undo = stage.sandbox.rpc, stage.sandbox.providers["rpc"].intercept(restamp)
+    usual, server.log_timestamps = server.log_timestamps, True
     await _burst(stage)
     await trio.sleep(max(stage.seconds, 30))
+    server.log_timestamps = usual
     undo()
 
 
 async def _last_moment_fill(stage: Stage) -> None:
     """A part is filled just before it expires, and the orderbook shows that only afterwards."""
-    world = _world(stage)
+    world = world_of(stage)
     twap = world.new_twap(stage.rng.randbytes(20), n=2, t=120)
     await trio.sleep(100)
     world.node.sync()
     world.market.fill(twap, 100, delay=stage.rng.choice([60, 150]))
-
-
-async def _removal_undone(stage: Stage) -> None:
-    """A reorg takes back removals and a balance, which have no logs, as a reply shows them."""
-    world, overtaken = _world(stage), trio.Event()
-    forked, delay_seconds = world.node.head.number, stage.rng.choice([0, 9])
-    for generator in list(world.market.generators.values())[-8:]:
-        world.market.remove(generator)
-    world.traders.change_a_balance()
-    await trio.sleep(world.node.block_seconds)
-
-    async def overtake(request: httpx.Request, inner: Handler) -> httpx.Response:
-        response = await inner(request)
-        if b"eth_call" in request.content and not overtaken.is_set():
-            overtaken.set()
-            world.node.reorg(world.node.sync().number - forked, requeue=False)
-            await trio.sleep(delay_seconds)
-        return response
-
-    undo = world.providers["rpc"].intercept(overtake)
-    await trio.sleep(60)
-    undo()
 
 
 INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
@@ -229,15 +159,16 @@ INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "first node lost": _first_node_lost,
     "orderbook outage": _orderbook_outage,
     "error items": _error_items,
-    "deep reorg": _deep_reorg,
-    "trade undone": _trade_undone,
-    "reorg under a read": _reorg_under_a_read,
+    "deep reorg": reorgs.deep_reorg,
+    "trade undone": reorgs.trade_undone,
+    "reorg under a read": reorgs.reorg_under_a_read,
     "hidden trade": _hidden_trade,
     "late calls": _late_calls,
     "burst": _burst,
     "stamps in milliseconds": _stamps_in_milliseconds,
     "last-moment fill": _last_moment_fill,
-    "removal undone": _removal_undone,
+    "removal undone": reorgs.removal_undone,
+    "deposit undone": reorgs.deposit_undone,
 }
 
 BEARABLE = frozenset(
@@ -246,7 +177,7 @@ BEARABLE = frozenset(
         *("metered provider", "batch cap", "range cap", "shuffled replies"),
         *("reorg", "deep reorg", "trade undone", "reorg under a read", "removal undone"),
         *("stamps in milliseconds", "last-moment fill", "late calls", "burst"),
-        *("orderbook outage", "error items", "impatient operator"),
+        *("orderbook outage", "error items", "impatient operator", "deposit undone"),
     }
 )
 """These may neither halt the indexer nor keep it from following the chain."""

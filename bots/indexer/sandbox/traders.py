@@ -49,7 +49,7 @@ class Traders:
             "create": self.create,
             "fill": self._fill,
             "trade in passing": self._trade_in_passing,
-            "balance": self.change_a_balance,
+            "balance": self._change_a_balance,
             "removal": lambda: self.market.remove(self._recent()),
             "again": self._create_again,
             "root": self._set_root,
@@ -68,7 +68,7 @@ class Traders:
             self.market.hold(owner, 0)
         self.market.create(owner, params)
 
-    def change_a_balance(self) -> None:
+    def _change_a_balance(self) -> None:
         owner = self._recent((*_SELLING_A_BALANCE, HANDLERS["GoodAfterTime"])).owner
         self.market.hold(owner, self.rng.choice([0, *self.rng.sample(range(500, 2000), 4)]))
 
