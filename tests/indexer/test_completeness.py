@@ -1,7 +1,11 @@
 """Ready means complete, and getting there asks for each thing once."""
 
+import sqlite3
+from contextlib import closing
+
 import httpx
 import pytest
+import sqlalchemy as sa
 import trio
 from attrs import evolve
 
@@ -218,3 +222,53 @@ async def test_a_failing_listing_keeps_it_unready_and_is_asked_for_ever_more_rar
     async with indexing(world, wait=400) as client:
         assert "listings to read" in " ".join(problems(client.process.root))
     assert len(asked.pages) == 8  # after 5, 10, 20, 40, 80, 120 and 120 s
+
+
+@simulated
+async def test_a_stream_of_corrected_starts_and_past_parts_does_not_make_it_unready():
+    async with indexing(world := sandbox()) as client:
+        for salt in range(20):
+            world.node.sync()
+            world.market.create(SAFE, venue.twap(salt), with_context=False)
+            await trio.sleep(12)
+            assert client.process.ready
+        assert (await status_of(client))[:15] == ["Completed"] * 15
+
+
+@simulated
+async def test_no_statement_of_a_step_reads_a_whole_table():
+    asked = {}
+
+    def note(_connection, _cursor, sql, values, _context, many):
+        if sql.startswith(("SELECT", "UPDATE", "DELETE")):
+            asked[sql] = values[0] if many else values
+
+    async with indexing(world := sandbox(history=True)) as client:
+        sa.event.listen(sa.Engine, "before_cursor_execute", note)
+        try:
+            fork = world.node.sync().number
+            world.market.set_root(SAFE, [venue.twap(101, n=20), venue.trade_above_threshold(102)])
+            world.market.fill(await created(world, venue.good_after_time(103, end=2**32 - 1)))
+            world.market.remove(await created(world, params := venue.twap(104), with_context=False))
+            await created(world, params)
+            world.market.set_root(SAFE, [])
+            world.market.solver.flash_loan(SAFE)
+            await trio.sleep(60)
+            world.node.reorg(world.node.sync().number - fork - 1, requeue=False)
+            await trio.sleep(30)
+        finally:
+            sa.event.remove(sa.Engine, "before_cursor_execute", note)
+        with closing(sqlite3.connect(client.process.folder.path / "indexer.db")) as db:
+            plans = {
+                sql: db.execute(f"EXPLAIN QUERY PLAN {sql}", v).fetchall()
+                for sql, v in asked.items()
+            }
+    small = ("cursors", "scans", "rechecks", "CONSTANT", "anon_1")
+    scanning = {
+        step[3]: sql
+        for sql, plan in plans.items()
+        for step in plan
+        if step[3].startswith("SCAN") and step[3].split()[1] not in small
+    }
+    assert len(plans) > 70
+    assert scanning == {}

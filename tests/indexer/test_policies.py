@@ -152,7 +152,7 @@ def test_a_rollback_leaves_a_creation_with_just_the_facts_before_it(polled, orde
     states = [creations.begun(Creation("1", "1", 10, 120, 0, 10, runs_until=None if polled else 9))]
     for at, name in enumerate(order, 11):
         states.append(steps[name](states[-1], at))
-    rewound = creations.rewound(states[-1], block)
+    rewound = creations.rewound(states[-1], Moment(block, 12 * block))
     if block < 10:
         assert rewound is None
     else:

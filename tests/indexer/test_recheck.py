@@ -165,3 +165,15 @@ async def test_a_request_that_makes_no_sense_is_refused_and_one_that_does_waits_
         await client.process.start()
         await trio.sleep(10)
         assert "blocks 5 to 5" in client.events.named("recheck.started")[0].message
+
+
+@simulated
+async def test_one_whose_logs_the_node_no_longer_has_is_given_up_and_harms_nothing(url):
+    async with indexing(world := sandbox(url, history=True)) as client:
+        before = fills(client)
+        world.providers["rpc"].prune(world.node.head.number - 64, headers=True)
+        assert recheck(url, "--blocks", "0-3000") == 0
+        await client.events.next("scan.abandoned")
+        await trio.sleep(1)
+        assert (fills(client), stored(client, tables.scans, "id")) == (before, [])
+        assert (client.process.ready, client.events.named("bot.halted")) == (True, [])

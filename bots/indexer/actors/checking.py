@@ -46,14 +46,20 @@ class Checking:
     async def round(self, at: Mark) -> bool:
         """Do what is due at this block. Returns whether that was a sweep."""
         await self._look_again(at)
+        await self._report_sweep()
         if is_sweep := self._is_sweep_due(at):
             await self._sweep(at)
+            await self._report_sweep()
         if self.store.agenda.checks_at is not None:
             await self._check_new(at)
-        if self._unreported_sweep is not None and not self._surprises:
-            await self.store.record(Checked(self.rewinds, [], self._unreported_sweep))
-            self._unreported_sweep = None
         return is_sweep
+
+    async def _report_sweep(self) -> None:
+        """It counts once all that surprised it has had its second look."""
+        time = self._unreported_sweep
+        if time is not None and all(first.at.time > time for _, first in self._surprises.values()):
+            await self.store.record(Checked(self.rewinds, [], swept_at=time))
+            self._unreported_sweep = None
 
     def _is_sweep_due(self, at: Mark) -> bool:
         last, caught_up_at = self._swept, self.store.cursor.caught_up_at or 0

@@ -15,6 +15,7 @@ from bots.indexer.config import Config
 from bots.indexer.store.database import Database
 from bots.indexer.store.progress import Backlog, Progress, backlogs, progress
 
+_OUT_OF_DATE = "has yet to read the database"
 _READY_SECONDS = 10
 _UNREADY_SECONDS = 1
 _ROWS_COUNTED_PER_SECOND = 20_000  # so that counting a backlog takes little from working it off
@@ -23,21 +24,25 @@ _SCANNED_BLOCKS_PER_SECOND = 20_000
 
 @define
 class Readiness(Actor[Refresh]):
-    """It is ready while every chain is fresh and complete. A `Refresh` has it look at once."""
+    """It is ready while every chain is fresh and complete.
+
+    A `Refresh` says that what it last read no longer holds, and has it look again at once.
+    """
 
     mailbox = Mailbox(1, overflow="drop_oldest")
 
     database: Database
     config: Config
     _chains: list[tuple[Progress, Backlog]] = field(factory=list, init=False)
-    _failure: str | None = field(default="has yet to read the database", init=False)
+    _failure: str | None = field(default=_OUT_OF_DATE, init=False)
     _refresh: trio.Event = field(factory=trio.Event, init=False)
 
     async def run(self) -> None:
         while True:
             self._refresh = trio.Event()
             try:
-                self._chains, self._failure = await self.database.read(self._look), None
+                self._chains = await self.database.read(self._look)
+                self._failure = _OUT_OF_DATE if self._refresh.is_set() else None
             except Outage as outage:
                 self._failure = f"finds that {outage}"
             counted = sum(backlog.lookups + backlog.checks for _, backlog in self._chains)
@@ -46,6 +51,7 @@ class Readiness(Actor[Refresh]):
                 await self._refresh.wait()
 
     async def receive(self, message: Refresh) -> None:
+        self._failure = self._failure or _OUT_OF_DATE
         self._refresh.set()
 
     def health(self) -> Health:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import trio
 from attrs import define, field, frozen
 
-from botkit import Actor, Address, Gauge, Reply, emit, in_thread
+from botkit import Actor, Address, Gauge, Health, Reply, emit, in_thread
 from botkit.reads import Refresh
 from bots.indexer.config import ChainConfig
 from bots.indexer.facts import Fact
@@ -67,18 +67,19 @@ class Recorder(Actor[Lead | Record]):
     readiness: Address[Refresh]
     _writer: Writer | None = field(default=None, init=False)
     _leading: trio.Event = field(factory=trio.Event, init=False)
+    _has_waited: bool = field(default=False, init=False)
     _in_use: trio.Lock = field(factory=trio.Lock, init=False)
     _waiting_to_lead: list[Lead] = field(factory=list, init=False)  # one for each other actor
 
     async def run(self) -> None:
-        name, waited = self.config.chain.name, False
+        name = self.config.chain.name
         try:
             while not await in_thread(self._try_to_lead):
-                if not waited:
+                if not self._has_waited:
                     emit("writer.standby", f"another process writes {name}; waiting", chain=name)
-                waited = True
+                self._has_waited = True
                 await trio.sleep(_STANDBY_POLL_SECONDS)
-            if waited:
+            if self._has_waited:
                 emit("writer.leading", f"this process now writes {name}", chain=name)
             await self._take_over()
             self._leading.set()
@@ -103,6 +104,11 @@ class Recorder(Actor[Lead | Record]):
     async def probe(self) -> None:
         await self.database.read(lambda connection: None)
 
+    def health(self) -> Health:
+        """Taking over may show that the database lacks something, such as a new factory's logs."""
+        is_settled = self._leading.is_set() or self._has_waited
+        return Health(None if is_settled else "has yet to take over the database")
+
     def gauges(self) -> Iterator[Gauge]:
         where = {"chain": self.config.chain.name}
         yield Gauge(
@@ -117,7 +123,8 @@ class Recorder(Actor[Lead | Record]):
         name = self.config.chain.name
         cursor, agenda = await self._write(change)
         self.bulletin.post(cursor, agenda)
-        await self.readiness.send(Refresh())
+        if agenda.has_scans:
+            await self.readiness.send(Refresh())
         if cursor.start_block != self.config.start_block:
             text = f"{name} is indexed from block {cursor.start_block:,}"
             text += "; to start elsewhere, use an empty database"

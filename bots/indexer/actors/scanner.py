@@ -23,6 +23,7 @@ from bots.indexer.store import rechecks, scanning
 from bots.indexer.store.cursor import Cursor
 
 _LOOK_FOR_RECHECKS_SECONDS = 5
+_TRIES_OF_A_RECHECK = 10
 _CALLS_PER_TURN = 16
 _LEAST_BLOCKS_PER_TURN = 10_000
 _MOST_OWNERS_PER_FILTER = 500  # nodes take a thousand choices for a topic
@@ -34,7 +35,8 @@ _REFUSALS = ("rejected", "rpc", "log_range", "batch_size", "too_large")
 class Scanner(Actor[Never]):
     """A scan that fails halts nothing, since the head can be followed without it.
 
-    It shows in readiness if the database is incomplete without it, and is tried again.
+    If the database is incomplete without it, it shows in readiness and is tried for as long as it
+    takes. A recheck's is given up after ten tries.
     """
 
     store: Store
@@ -55,9 +57,8 @@ class Scanner(Actor[Never]):
             try:
                 await self._take_turn(scan)
             except Outage as outage:
-                self._note_failure(scan, outage)
-                await trio.sleep(doubled(2, failures, 60))
                 failures += 1
+                await self._bear(scan, outage, failures)
             else:
                 self._problem, failures = None, 0
 
@@ -72,11 +73,19 @@ class Scanner(Actor[Never]):
             while not self._can_scan():
                 await self.store.next_change.wait()
 
-    def _note_failure(self, scan: Scan, outage: Outage) -> None:
+    async def _bear(self, scan: Scan, outage: Outage, failures: int) -> None:
         name = self.store.config.chain.name
         problem = f"cannot read {name}'s logs from block {scan.next_block:,} on: {outage}"
-        emit("scan.failed", problem, "warning", chain=name, block=scan.next_block)
+        fields = {"chain": name, "block": scan.next_block}
         self._problem = problem if scan.id == OWED else None
+        if scan.id != OWED and failures % _TRIES_OF_A_RECHECK == 0:
+            emit("scan.abandoned", f"a recheck is given up, as it {problem}", "error", **fields)
+            await self.store.record(
+                Scanned(self.store.cursor.rewinds, scan, through=scan.last_block)
+            )
+        else:
+            emit("scan.failed", problem, "warning", **fields)
+            await trio.sleep(doubled(2, failures - 1, 60))
 
     async def _work_off_rechecks(self) -> None:
         name = self.store.config.chain.name

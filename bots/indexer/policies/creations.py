@@ -90,7 +90,7 @@ def renewed(creation: Creation, block: int) -> Creation:
 def ended(creation: Creation, at: Moment, by: Ending) -> Creation:
     """The earliest end stands, in whichever order they are learned."""
     if creation.ended_block is not None and creation.ended_block <= at.block:
-        return creation
+        return evolve(creation, check_at=None)
     return evolve(
         creation,
         ended_block=at.block,
@@ -134,15 +134,16 @@ def restarted(creation: Creation, start: int, at: Moment) -> tuple[Creation, End
     return successor, "correction" if creation.verified_block is None else "recreation"
 
 
-def reopened(creation: Creation) -> Creation:
+def reopened(creation: Creation, time: int) -> Creation:
     """Its end is undone. That may have cut its parts short, so they are written again."""
-    return scheduled_afresh(evolve(creation, ended_block=None, ended_time=None, ended_by=None))
+    endless = evolve(creation, ended_block=None, ended_time=None, ended_by=None)
+    return scheduled_afresh(endless, time)
 
 
-def scheduled_afresh(creation: Creation) -> Creation:
-    """All of its parts are to be written or, if it can still yield, it is polled at once."""
+def scheduled_afresh(creation: Creation, time: int) -> Creation:
+    """At `time` all its parts are to be written or, if it can still yield, it is polled."""
     if not creation.is_polled:
-        return evolve(creation, next_part=0, more_at=creation.time)
+        return evolve(creation, next_part=0, more_at=time)
     can_yield = creation.is_open and creation.finished_block is None
     return evolve(creation, poll_at=0 if can_yield else None)
 
@@ -153,26 +154,26 @@ def rechecked(creation: Creation, time: int) -> Creation:
         creation = evolve(creation, finished_block=None, check_at=time)
     elif creation.is_open and (creation.runs_until or 0) >= time:  # its root is the present one
         creation = evolve(creation, check_at=time)
-    return scheduled_afresh(creation)
+    return scheduled_afresh(creation, time)
 
 
-def rewound(creation: Creation, block: int) -> Creation | None:
-    """As it was at `block`, or None if it came later."""
+def rewound(creation: Creation, to: Moment) -> Creation | None:
+    """As it was at that block, or None if it came later."""
 
     def is_undone(fact_block: int | None) -> bool:
-        return fact_block is not None and fact_block > block
+        return fact_block is not None and fact_block > to.block
 
     if is_undone(creation.block_number):
         return None
-    creation = evolve(creation, renewed_block=min(creation.renewed_block, block))
+    creation = evolve(creation, renewed_block=min(creation.renewed_block, to.block))
     if is_undone(creation.verified_block):
         creation = evolve(creation, verified_block=None)
     if is_undone(creation.finished_block):
-        creation = scheduled_afresh(evolve(creation, finished_block=None))
+        creation = scheduled_afresh(evolve(creation, finished_block=None), to.time)
     if is_undone(creation.ended_block):
-        creation = reopened(creation)
+        creation = reopened(creation, to.time)
     if creation.is_open and creation.verified_block is None:
-        creation = evolve(creation, check_at=creation.time)
+        creation = evolve(creation, check_at=to.time)
     return creation
 
 

@@ -80,7 +80,7 @@ def add(
     requests.for_listings(
         rows,
         [
-            requests.ListingRequest(generator.owner, creation.time)
+            requests.ListingRequest(generator.owner, owed_at=creation.time, back_to=creation.time)
             for generator, creation in zip(new_generators, first_creations, strict=True)
             if creation.is_polled
         ],

@@ -102,7 +102,7 @@ def with_more_parts(
     creation = evolve(
         creation,
         next_part=schedule.next_index,
-        more_at=None if due_at is None else max(due_at, creation.time),
+        more_at=None if due_at is None else max(due_at, creation.more_at or creation.time),
         runs_until=last_valid_to(twap),
     )
     return creation, [

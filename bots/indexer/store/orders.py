@@ -28,6 +28,7 @@ from bots.indexer.store.rows import BLOCK, CHAIN, KEYS, Rows, on, select
 from bots.indexer.store.tables import creations, generators, orders, trades, yields
 
 RETRY_SECONDS = 7
+_MOST_AMOUNT = 2**256 - 1  # a token of the owner's making can be bought for more, in all
 
 
 @frozen
@@ -148,7 +149,8 @@ def count_trades(changes: Changes, uids: Collection[str], undone_at: int | None 
     stored = rows.among(StoredOrder, orders.c.order_uid, uids)
     for trade in rows.among(_Amounts, trades.c.order_uid, [order.order_uid for order in stored]):
         sold, bought = sums.get(trade.order_uid, (0, 0))
-        sums[trade.order_uid] = sold + trade.sell_amount, bought + trade.buy_amount
+        sold, bought = sold + trade.sell_amount, bought + trade.buy_amount
+        sums[trade.order_uid] = min(sold, _MOST_AMOUNT), min(bought, _MOST_AMOUNT)
     rows.set(trades.c.order_uid, sums, retry_at=None)  # they are no strays
 
     def traded(order: StoredOrder) -> Traded:

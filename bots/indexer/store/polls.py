@@ -47,16 +47,18 @@ def record_checks(changes: Changes, checks: Sequence[Check]) -> None:
     confirmed, turned = list[Creation](), list[Creation]()
     for creation in rows.fetch_for(Creation, _NEWEST, by_id):
         check = by_id[creation.id]
-        if creation.renewed_block > check.at.block or creation.ended_by == "replacement":
+        if creation.renewed_block > check.at.block:
+            continue
+        if creation.root_id and creation.check_at is None:  # the cabinet is now another root's
             continue
         if not check.authorised:
-            turned.append(evolve(rules.ended(creation, check.at, "removal"), check_at=None))
+            turned.append(rules.ended(creation, check.at, "removal"))
         elif check.cabinet is not None and check.cabinet != creation.start:
             creations.restart(changes, creation, check.cabinet, check.at)
         elif creation.is_open:
             confirmed.append(rules.verified(creation, check.at.block))
         else:  # a recheck has found it alive
-            turned.append(rules.verified(rules.reopened(creation), check.at.block))
+            turned.append(rules.verified(rules.reopened(creation, check.at.time), check.at.block))
     rows.update(tables.creations, confirmed)
     changes.touched.update(creation.generator_id for creation in confirmed)
     creations.save(changes, turned)

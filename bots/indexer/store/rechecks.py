@@ -132,7 +132,7 @@ def _recheck(changes: Changes, some: list[Generator]) -> None:
     rows.update(
         creations,
         [
-            rechecked(creation, time) if creation.id in newest else scheduled_afresh(creation)
+            rechecked(creation, time) if creation.id in newest else scheduled_afresh(creation, time)
             for creation in history
             if creation.ended_by != "correction"  # whose parts never were
         ],

@@ -46,7 +46,7 @@ def _rewind_creations(changes: Changes) -> None:
     affected = {
         c.id: c for query in _CHANGED_AFTER for c in rows.fetch(Creation, query, block=block)
     }
-    rewound = {id_: rules.rewound(creation, block) for id_, creation in affected.items()}
+    rewound = {id_: rules.rewound(creation, changes.head) for id_, creation in affected.items()}
     rows.update(creations, [creation for creation in rewound.values() if creation])
     lost_generators = set(rows.values(_GENERATORS_AFTER, block=block))
     generator_ids = {creation.generator_id for creation in affected.values()}
@@ -61,7 +61,7 @@ def _rewind_creations(changes: Changes) -> None:
     for newest in {creation.generator_id: creation for creation in kept}.values():
         make_newest(rows, newest)
     polled = rows.fetch(Creation, _POLLED_AFTER, block=block)
-    rows.update(creations, [rules.scheduled_afresh(creation) for creation in polled])
+    rows.update(creations, [rules.scheduled_afresh(c, changes.head.time) for c in polled])
     rows.set(_G.event_id, [c.generator_id for c in polled], consecutive_try_next_block=0)
     orders.relink(changes, uids | {lost.order_uid for lost in lost_yields})
     changes.touched.update(generator_ids)

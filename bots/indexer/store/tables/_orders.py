@@ -3,7 +3,13 @@
 from sqlalchemy import BigInteger, Boolean, Column, Index, PrimaryKeyConstraint, Table
 
 from bots.indexer.store.columns import PlainText, Uint256
-from bots.indexer.store.tables._schema import chain_id, metadata, public, sparse_index
+from bots.indexer.store.tables._schema import (
+    chain_id,
+    metadata,
+    partial_index,
+    public,
+    sparse_index,
+)
 
 # Which creation yields which order. Two generators can yield one order.
 yields = Table(
@@ -120,6 +126,8 @@ orders = Table(
     sparse_index("orders_by_awaited_listing", "awaited_listing"),
     Index("orders_by_updated_at_block", "updated_at_block"),
     Index("orders_by_creation_date", "creation_date"),
+    partial_index("orders_candidates", "order_uid", "chain_id", where="status IS NULL"),
+    partial_index("orders_open", "order_uid", "chain_id", where="status = 'open'"),
 )
 
 # The Trade logs of known owners. One whose order is not stored is a stray.

@@ -43,5 +43,9 @@ def chain_id() -> Column[int]:
 
 def sparse_index(name: str, column: str) -> Index:
     """An index of only the rows that have a value, for a column that nearly all leave null."""
-    has_value = text(f"{column} IS NOT NULL")
-    return Index(name, column, sqlite_where=has_value, postgresql_where=has_value)
+    return partial_index(name, column, where=f"{column} IS NOT NULL")
+
+
+def partial_index(name: str, *columns: str, where: str) -> Index:
+    """An index of only the rows that meet a condition in SQL."""
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))

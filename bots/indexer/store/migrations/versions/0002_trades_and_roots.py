@@ -189,6 +189,8 @@ def _extend_orders() -> None:
     _index("orders", "awaited_listing", sparse=True)
     _index("orders", "updated_at_block")
     _index("orders", "creation_date")
+    _partial_index("orders_candidates", "orders", ["order_uid", "chain_id"], "status IS NULL")
+    _partial_index("orders_open", "orders", ["order_uid", "chain_id"], "status = 'open'")
     # The totals of a TWAP that was created again counted every run. A recheck mends them.
     op.execute(
         """INSERT INTO rechecks (chain_id, id, generator_id)
@@ -198,6 +200,12 @@ def _extend_orders() -> None:
 
 
 def _index(table: str, column: str, *, sparse: bool = False) -> None:
-    where = text(f"{column} IS NOT NULL") if sparse else None
     name = f"{table}_by_{column}"
-    op.create_index(name, table, [column], sqlite_where=where, postgresql_where=where)
+    if sparse:
+        _partial_index(name, table, [column], f"{column} IS NOT NULL")
+    else:
+        op.create_index(name, table, [column])
+
+
+def _partial_index(name: str, table: str, columns: list[str], where: str) -> None:
+    op.create_index(name, table, columns, sqlite_where=text(where), postgresql_where=text(where))
