@@ -7,15 +7,16 @@ from attrs import evolve
 from botkit import Outage, emit
 from botkit.chain import FeePolicy
 from botkit.reads import RetryPolicy
-from botkit.testing import Trouble
+from botkit.testing import Trouble, simulated
 from bots.quoter.actors import Cancel, Canceller, Publisher, snapshots
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.api import MorphoApi
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.rate import ReferenceRate
 from bots.quoter.ledger import Ledger
-from bots.quoter.policies import Book, decision
+from bots.quoter.policies import Book, decision, ladder_plan
 from bots.quoter.sandbox.setting import ONE
+from tests.support.quoter import quoting, sandbox
 from tests.support.quoter_drills import scripted
 
 
@@ -192,3 +193,21 @@ def test_a_script_fails_only_once_its_bug_is_planted(
     assert scripted(*script, **setting).violation is None
     plant(monkeypatch)
     assert objection in (scripted(*script, **setting).violation or "it passed")
+
+
+@pytest.mark.parametrize(
+    ("cause", "objection"), [("loss", "after a loss"), ("fee", "fee above the cap")]
+)
+@simulated
+async def test_lending_that_a_risk_control_forbids_is_caught(cause, objection, monkeypatch):
+    for module in (decision, ladder_plan):
+        monkeypatch.setattr(module, "side_barred", lambda *_, buy: None)
+    world = sandbox(setup={"maxContinuousFeeCap": 0})
+    if cause == "loss":
+        world.inflict_loss(world.markets[0])
+    else:
+        world.venue.set_fee(world.markets[0], 1)
+    await trio.sleep(30)
+    async with quoting(world, wait=2) as process:
+        (found,) = world.auditor.violations(process, None)
+    assert objection in found
