@@ -51,6 +51,17 @@ async def test_it_quotes_answers_fills_and_halts(ratifier, block_seconds):
 
 
 @simulated
+async def test_on_ethereum_a_stuck_cancel_is_bid_up_at_each_block():
+    world = sandbox(ratifier=ETHEREUM.ecrecover, block_seconds=12)
+    async with quoting(world, wait=40) as process:
+        world.node.least_tip_wei = 2 * 10**6
+        process.halt("operator")
+        await process.events.next("cleanup.confirmed", within=150)
+        assert len(process.events.named("tx.sent")) > 5
+        assert not world.takeable()
+
+
+@simulated
 async def test_a_rate_ladder_keeps_its_rates_and_is_not_replaced_as_its_ticks_rise():
     world = sandbox(**DRIFTING, ladder=SLOW, bootstrap=True)
     async with quoting(world):

@@ -79,7 +79,7 @@ class Essentials:
 
     @property
     def fees(self) -> FeePolicy:
-        return FeePolicy(ceiling_wei=self.setup.fee_ceiling_wei)
+        return evolve(self.chain.fees, ceiling_wei=self.setup.fee_ceiling_wei)
 
     @property
     def caps(self) -> TransactionCaps:
@@ -114,7 +114,8 @@ class Config(Essentials):
 
     @property
     def fees(self) -> FeePolicy:
-        return FeePolicy(
+        return evolve(
+            self.chain.fees,
             ceiling_wei=self.setup.fee_ceiling_wei,
             reserve_wei=self.setup.native_reserve_wei,
             most_cost_wei=self.setup.max_transaction_spend_wei,

@@ -1,8 +1,9 @@
 """The settings that say which chain the quoter is on, and which contracts it uses there."""
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from botkit.abi import checksummed
+from botkit.chain import FeePolicy
 from botkit.config import EthAddress, Url, WebsocketUrl, rule, setting
 from bots.quoter.midnight.deployments import BASE, DEPLOYMENTS, RATIFIERS, Deployment
 from bots.quoter.policies.settings import Problems
@@ -22,6 +23,13 @@ class ChainSettings:
     @property
     def deployment(self) -> Deployment:
         return DEPLOYMENTS[self.id]
+
+    @property
+    def fees(self) -> FeePolicy:
+        """Slow chains bid more after each missed block, lest a stuck cancel wait for minutes."""
+        usual = FeePolicy()
+        slow = self.deployment.block_seconds > usual.bump_after_seconds
+        return evolve(usual, bump_after_blocks=1) if slow else usual
 
     @rule
     def _has_midnight(self) -> Problems:

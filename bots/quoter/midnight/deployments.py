@@ -23,11 +23,11 @@ class RatifierKind(StrEnum):
 
 @frozen(kw_only=True)
 class Deployment:
-    """One chain's addresses. `first_block` is Midnight's."""
+    """One chain's addresses, and the usual time between its blocks."""
 
     name: str
     chain_id: int
-    first_block: int
+    block_seconds: float
     midnight: bytes
     mempool: bytes
     blue: bytes
@@ -50,7 +50,7 @@ class Deployment:
 ETHEREUM = Deployment(
     name="Ethereum",
     chain_id=1,
-    first_block=25_798_183,
+    block_seconds=12,
     midnight=from_hex("0x471686c42792F93528B000beF54bC10E3aa2045f"),
     mempool=from_hex("0xde2d62449301a09A51EbF9326EA60d2e8BF4A8F7"),
     blue=from_hex("0xBBBBBbbBBb9cC5e90e3b3Af64bdAF62C37EEFFCb"),
@@ -63,7 +63,7 @@ ETHEREUM = Deployment(
 BASE = Deployment(
     name="Base",
     chain_id=8453,
-    first_block=48_286_884,
+    block_seconds=0.2,
     midnight=from_hex("0xAdedD8ab6dE832766Fedf0FaC4992E5C4D3EA18A"),
     mempool=from_hex("0xdD6DCE32e21f7b020898a8258dA37355b4017993"),
     blue=from_hex("0xBBBBBbbBBb9cC5e90e3b3Af64bdAF62C37EEFFCb"),
