@@ -14,7 +14,8 @@ from benchmarks.timing import interleaved, one_core
 from botkit.abi import ZERO_ADDRESS, to_hex
 from botkit.chain import LocalSigner
 from botkit.config import Secret
-from bots.quoter.midnight.contracts import ECRECOVER, publish
+from bots.quoter.midnight.contracts import publish
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.policies import Level, Maker, MarketView
 from bots.quoter.policies.pricing import build_tree
 from bots.quoter.sandbox.venue import usdc_market
@@ -27,7 +28,7 @@ MARKET = usdc_market(1_785_510_000)
 async def ours(signer, levels, start):
     began = time.perf_counter()
     view = MarketView(market=evolve(MARKET), credit=0, tick_spacing=4, continuous_fee=0)  # unhashed
-    tree, _ = build_tree(levels, Maker(signer.address, ECRECOVER, 3600), view, start)
+    tree, _ = build_tree(levels, Maker(signer.address, BASE.ecrecover, 3600), view, start)
     publish(tree.items(await signer.sign_digest(tree.digest)))
     return to_hex(tree.root), time.perf_counter() - began
 
@@ -45,7 +46,7 @@ def job(signer, levels, start):
         "rcfThreshold": str(MARKET.rcf_threshold),
         **dict.fromkeys(("enterGate", "liquidatorGate"), to_hex(ZERO_ADDRESS)),
     }
-    common = {"market": market, "maker": to_hex(signer.address), "ratifier": to_hex(ECRECOVER)}
+    common = {"market": market, "maker": to_hex(signer.address), "ratifier": to_hex(BASE.ecrecover)}
     common |= {"start": start, "expiry": start + 3600, "continuousFeeCap": 0}
     each = [
         {"buy": x.buy, "reduceOnly": not x.buy, "tick": x.tick, "maxAssets": x.assets}

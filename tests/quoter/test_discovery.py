@@ -11,7 +11,8 @@ from botkit.ops import CommandFailed, problems
 from botkit.testing import network, running, simulated
 from bots.quoter.cli import bot
 from bots.quoter.midnight import contracts
-from bots.quoter.midnight.contracts import MIDNIGHT, USDC, Midnight
+from bots.quoter.midnight.contracts import Midnight
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.ticks import units_bought
 from bots.quoter.midnight.trees import Item
 from bots.quoter.sandbox.setting import ONE
@@ -36,7 +37,7 @@ async def test_an_unknown_group_keeps_its_market_unquoted_and_is_left_alone():
     world.node.transact(TAKER, contracts.publish([theirs]))
     async with quoting(world) as process:
         assert markets_quoted(world) == {world.markets[1]}
-        cash = world.node.read(Midnight(MIDNIGHT, world.maker).balance(USDC))
+        cash = world.node.read(Midnight(BASE.midnight, world.maker).balance(BASE.usdc))
         assert depth(world, buy=True) == cash - theirs.offer.max_assets
         assert not await process.stop()
         (leftover,) = process.events[-1].fields["leftovers"]
@@ -95,7 +96,7 @@ async def test_the_references_groups_are_adopted_and_cancelled_in_one_multicall(
     for item in old:
         world.node.transact(TAKER, contracts.publish([item]))
     world.node.transact(
-        world.maker, Midnight(MIDNIGHT, world.maker).cancel_group(old[2].offer.group)
+        world.maker, Midnight(BASE.midnight, world.maker).cancel_group(old[2].offer.group)
     )
     async with running(bot, world) as process:
         await process.kill()

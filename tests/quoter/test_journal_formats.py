@@ -16,7 +16,7 @@ from botkit.testing import simulated
 from bots.quoter.accounts.database import Database
 from bots.quoter.accounts.store import Accounts
 from bots.quoter.ledger import Ledger, Reached
-from bots.quoter.midnight.contracts import ECRECOVER
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.sandbox import QuoterSandbox
 from tests.support.sending import Rig
 from tests.test_formats import FORMATS, restore
@@ -47,7 +47,7 @@ async def test_a_cancel_in_a_journal_of_format_1_is_seen_through_by_its_own_acco
     with Journal(restore(FORMATS / "journal-1.sql", "journal.db")) as journal:
         stranger = Rig(sandbox.node, LocalSigner(Secret("22" * 32)), journal)
         maker = Rig(sandbox.node, LocalSigner(Secret(sandbox.key.secret.hex())), journal)
-        stranger.permits = maker.permits = [Permit(ECRECOVER, b"")]
+        stranger.permits = maker.permits = [Permit(BASE.ecrecover, b"")]
         async with stranger.running(), maker.running():
             await trio.sleep(1500)
         assert (stranger.broadcasts, [tx.nonce for tx in maker.broadcasts]) == ([], [6])

@@ -6,7 +6,7 @@ import trio
 
 from botkit.ops import problems
 from botkit.testing import rate_limited, simulated
-from bots.quoter.midnight.contracts import ECRECOVER, SETTER
+from bots.quoter.midnight.deployments import BASE
 from tests.support.meddling import per_call, rewrite
 from tests.support.quoter import failing, quoting, sandbox, sent
 from tests.support.quotes import NO_POLLING
@@ -22,7 +22,7 @@ async def test_a_blip_costs_nothing(provider):
         assert len(process.events.named("read.retry")) == 2
 
 
-@pytest.mark.parametrize("ratifier", [ECRECOVER, SETTER], ids=["ecrecover", "setter"])
+@pytest.mark.parametrize("ratifier", [BASE.ecrecover, BASE.setter], ids=["ecrecover", "setter"])
 @pytest.mark.parametrize("fault", [503, 403, "hang", "html", rate_limited(600)])
 @simulated
 async def test_an_api_outage_costs_one_cancel_and_it_quotes_again(ratifier, fault):

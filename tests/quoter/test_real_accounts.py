@@ -3,7 +3,8 @@
 import pytest
 
 from botkit.abi import ZERO_ADDRESS, Contract, decode, to_hex, words
-from bots.quoter.midnight.contracts import MIDNIGHT, Midnight
+from bots.quoter.midnight.contracts import Midnight
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.market import MARKET_ABI
 from bots.quoter.sandbox import Setting
 from bots.quoter.sandbox.setting import ONE
@@ -13,7 +14,7 @@ from tests.support.processes import botkit, events_of, started
 
 pytestmark = pytest.mark.anvil
 
-CONTRACT = Contract(MIDNIGHT)
+CONTRACT = Contract(BASE.midnight)
 (STRUCT,) = decode(MARKET_ABI, words(32) + MARKET.encoded)
 
 
@@ -24,7 +25,7 @@ def chain_has(anvil, block):
     )
     answers = [
         anvil("eth_call", {"to": to_hex(call.to), "data": to_hex(call.data)}, hex(block))
-        for call in (Midnight(MIDNIGHT, MAKER).balance(MARKET.loan_token), view)
+        for call in (Midnight(BASE.midnight, MAKER).balance(MARKET.loan_token), view)
     ]
     return [int(answer[:66], 16) for answer in answers]
 
@@ -45,7 +46,7 @@ def balanced_report(anvil):
 def write_off_debt(anvil):
     """The collateral's price falls so far that a liquidation finds bad debt."""
     (collateral,) = MARKET.collaterals
-    debt = anvil.read(Midnight(MIDNIGHT, TAKER).position(MARKET.id)).debt
+    debt = anvil.read(Midnight(BASE.midnight, TAKER).position(MARKET.id)).debt
     price = debt * 10**36 // 10**12
     anvil("anvil_setCode", to_hex(collateral.oracle), f"0x7f{price:064x}5f5260205ff3")
     signature = (
@@ -87,7 +88,7 @@ def test_the_reports_cash_and_credit_are_the_chains_to_the_unit(base):  # noqa: 
     matured = balanced_report(anvil)
     assert matured["losses"] > ONE
     repay = f"repay({MARKET_ABI},uint256,address,address,bytes)"
-    debt = anvil.read(Midnight(MIDNIGHT, TAKER).position(MARKET.id)).debt
+    debt = anvil.read(Midnight(BASE.midnight, TAKER).position(MARKET.id)).debt
     anvil.transact(TAKER, CONTRACT.call(repay, STRUCT, debt, TAKER, ZERO_ADDRESS, b""))
     anvil.transact(MAKER, withdraw(MARKET, matured["credit"], MAKER))
     closed = balanced_report(anvil)

@@ -12,7 +12,8 @@ from eth_account import Account
 from botkit.abi import Contract, decode, from_hex, selector, to_hex, words
 from botkit.testing import Provider
 from bots.quoter.midnight import payload
-from bots.quoter.midnight.contracts import CHAIN_ID, ECRECOVER, MIDNIGHT, SETTER, Midnight
+from bots.quoter.midnight.contracts import Midnight
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.market import MARKET_ABI
 from bots.quoter.sandbox import Setting
 from bots.quoter.sandbox.api import Api
@@ -68,7 +69,7 @@ class Base:
 @pytest.fixture
 def base():
     # Midnight uses CLZ.
-    with running_anvil(CHAIN_ID, "--block-time", "0.2", hardfork="osaka") as anvil:
+    with running_anvil(BASE.chain_id, "--block-time", "0.2", hardfork="osaka") as anvil:
         install_midnight(anvil, MARKET, MAKER, 10_000 * ONE)
         with serving(Api(Index(AnvilChain(anvil), [MARKET]))) as api:
             yield Base(anvil, api)
@@ -79,7 +80,9 @@ def gas_since(bot, count):
 
 
 def test_a_makers_day(base, record_property):
-    fee = Contract(MIDNIGHT).call("setMarketContinuousFee(bytes32,uint256)", MARKET.id, 317_097_919)
+    fee = Contract(BASE.midnight).call(
+        "setMarketContinuousFee(bytes32,uint256)", MARKET.id, 317_097_919
+    )
     base.anvil.transact(TAKER, fee)
     base.configure(Setting(bootstrap=True, ladder={"loopIntervalSeconds": 1}))
     with started("quoter", "start", "--verbose") as bot:
@@ -121,13 +124,13 @@ def test_a_makers_day(base, record_property):
 def accrued_credit(base):
     """As the contract has it, which must be what the quoter works out for itself."""
     block = base.anvil("eth_getBlockByNumber", "latest", False)
-    midnight = Midnight(MIDNIGHT, MAKER)
+    midnight = Midnight(BASE.midnight, MAKER)
     (struct,) = decode(MARKET_ABI, words(32) + MARKET.encoded)
-    view = Contract(MIDNIGHT).call(
+    view = Contract(BASE.midnight).call(
         f"updatePositionView({MARKET_ABI},bytes32,address)", struct, MARKET.id, MAKER
     )
     raw = base.anvil(
-        "eth_call", {"to": to_hex(MIDNIGHT), "data": to_hex(view.data)}, block["number"]
+        "eth_call", {"to": to_hex(BASE.midnight), "data": to_hex(view.data)}, block["number"]
     )
     ours = base.anvil.read(midnight.position(MARKET.id)).accrued(
         0, MARKET.maturity, int(block["timestamp"], 16)
@@ -136,7 +139,7 @@ def accrued_credit(base):
     return ours.credit
 
 
-@pytest.mark.parametrize("ratifier", [ECRECOVER, SETTER], ids=["ecrecover", "setter"])
+@pytest.mark.parametrize("ratifier", [BASE.ecrecover, BASE.setter], ids=["ecrecover", "setter"])
 def test_one_cycle_a_fill_and_invalidate(base, ratifier):
     base.configure(Setting(ratifier=ratifier))
     assert botkit("quoter", "ladder").returncode == 0

@@ -18,7 +18,7 @@ from botkit.testing import simulated
 from bots.quoter.commands.report import add_options
 from bots.quoter.ledger import open_halted_markets
 from bots.quoter.ledger.store import _EarlyFill
-from bots.quoter.midnight.contracts import USDC
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.sandbox.setting import ONE
 from bots.quoter.sandbox.venue import TAKER, take
 from tests.support.quoter import command, quoting, sandbox
@@ -45,7 +45,7 @@ def chain_has(world, market, block):
     credit = position.accrued(
         loss_factor, market.maturity, world.node.block(block).timestamp
     ).credit
-    return read(midnight.balance(USDC), block=block), credit
+    return read(midnight.balance(BASE.usdc), block=block), credit
 
 
 def trading(**setting):
@@ -103,7 +103,7 @@ async def test_periods_add_up_and_a_deposit_is_no_profit():
         await buy_and_sell(world, world.markets[0])
         cut = int(now())
         world.node.queue(
-            TAKER, Contract(USDC).call("mint(address,uint256)", world.maker, 500 * ONE)
+            TAKER, Contract(BASE.usdc).call("mint(address,uint256)", world.maker, 500 * ONE)
         )
         await buy_and_sell(world, world.markets[1])
         whole = await report(process, world)

@@ -8,7 +8,7 @@ from botkit.abi import MULTICALL3, Contract, selector, to_hex, words
 from botkit.testing import running, simulated
 from bots.quoter.cli import bot
 from bots.quoter.midnight import blue
-from bots.quoter.midnight.contracts import ECRECOVER, MIDNIGHT, USDC
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.policies.checks import Check, Objection, confirms
 from bots.quoter.sandbox.setting import ONE
 from tests.support.meddling import per_call, rewrite
@@ -22,15 +22,15 @@ from tests.support.quoter import answering, quoting, sandbox, sent
         (
             "loan-allowance",
             lambda w: w.node.queue(
-                w.maker, Contract(USDC).call("approve(address,uint256)", MIDNIGHT, 5)
+                w.maker, Contract(BASE.usdc).call("approve(address,uint256)", BASE.midnight, 5)
             ),
         ),
         (
             "ratifier",
             lambda w: w.node.queue(
                 w.maker,
-                Contract(MIDNIGHT).call(
-                    "setIsAuthorized(address,bool,address)", ECRECOVER, False, w.maker
+                Contract(BASE.midnight).call(
+                    "setIsAuthorized(address,bool,address)", BASE.ecrecover, False, w.maker
                 ),
             ),
         ),
@@ -49,7 +49,8 @@ async def test_a_setup_check_that_fails_while_running_latches_and_cancels(check,
 async def test_fills_that_use_up_an_exact_allowance_do_not_latch():
     world = sandbox()
     world.node.transact(
-        world.maker, Contract(USDC).call("approve(address,uint256)", MIDNIGHT, 10_000 * ONE)
+        world.maker,
+        Contract(BASE.usdc).call("approve(address,uint256)", BASE.midnight, 10_000 * ONE),
     )
     async with quoting(world) as process:
         world.fill(world.markets[0], buy=True)
@@ -172,7 +173,7 @@ async def test_a_wrong_reference_stands_it_down_and_latches_if_it_lasts(lasting,
     async with quoting(world) as process:
         world.providers["archive"].latency_seconds = 0.1
         world.providers["api"].fail(api_fault, seconds=75)
-        totals = blue.totals(process.config.markets.reference_market_id).data
+        totals = blue.totals(BASE.blue, process.config.markets.reference_market_id).data
         undo = answering(world, lambda data: data == totals, words(*[0] * 6), "archive")
         assert "`reference`" in (await process.events.next("bot.halted", within=75)).message
         if not lasting:

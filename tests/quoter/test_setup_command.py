@@ -5,7 +5,7 @@ import trio
 
 from botkit.testing import running, simulated
 from bots.quoter.cli import bot
-from bots.quoter.midnight.contracts import ECRECOVER, SETTER
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.sandbox.setting import ONE
 from tests.support.meddling import per_call
 from tests.support.quoter import command, quoting, sandbox, sent
@@ -21,7 +21,7 @@ async def setup_check(world):
 
 
 def three_providers():
-    return sandbox(fallback_rpc=True, variable_rate=True, ratifier=SETTER)
+    return sandbox(fallback_rpc=True, variable_rate=True, ratifier=BASE.setter)
 
 
 @simulated
@@ -86,8 +86,8 @@ async def test_it_fails_on_a_market_that_is_not_listed():
     "setting",
     [
         {"ladder": {"loopIntervalSeconds": 10}},
-        {"markets": 2, "variable_rate": True, "ratifier": SETTER},
-        {"markets": 4, "ratifier": ECRECOVER, "cash": 10**12, "credit": 0},
+        {"markets": 2, "variable_rate": True, "ratifier": BASE.setter},
+        {"markets": 4, "ratifier": BASE.ecrecover, "cash": 10**12, "credit": 0},
     ],
     ids=["one market", "variable rate", "four markets"],
 )

@@ -7,7 +7,8 @@ from botkit.abi import to_hex
 from botkit.testing import running, simulated
 from bots.quoter.cli import bot
 from bots.quoter.ledger.store import FINAL_SECONDS
-from bots.quoter.midnight.contracts import ECRECOVER, SETTER, Ratifier
+from bots.quoter.midnight.contracts import Ratifier
+from bots.quoter.midnight.deployments import BASE
 from tests.support.quoter import failing, quoting, sandbox, sent
 
 SMALL = {"rungCount": 1, "loopIntervalSeconds": 60}
@@ -29,7 +30,7 @@ def leftovers(process):
     return process.events.named("bot.stopped")[-1].fields["leftovers"]
 
 
-@pytest.mark.parametrize("ratifier", [ECRECOVER, SETTER], ids=["ecrecover", "setter"])
+@pytest.mark.parametrize("ratifier", [BASE.ecrecover, BASE.setter], ids=["ecrecover", "setter"])
 @simulated
 async def test_a_reorg_that_undoes_a_halts_cancel_sends_it_back_to_cleaning(ratifier):
     async with quoting(world := sandbox(ratifier=ratifier, ladder=SMALL), wait=5) as process:
@@ -124,7 +125,7 @@ async def test_with_its_journal_lost_a_stop_names_its_old_offers_while_they_are_
         await process.events.next("cycle.read")
         await halt(process)
         if since == "a cancel":
-            world.node.transact(world.maker, Ratifier(ECRECOVER, world.maker).revoke(root))
+            world.node.transact(world.maker, Ratifier(BASE.ecrecover, world.maker).revoke(root))
         await trio.sleep(300 if since == "their expiry" else 0)
         clean = await process.stop()
         named = [f"tree {to_hex(root)}, which this bot did not make"] if since == "nothing" else []

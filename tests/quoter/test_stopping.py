@@ -8,20 +8,20 @@ import trio
 from botkit.abi import to_hex
 from botkit.testing import running, simulated
 from bots.quoter.cli import bot
-from bots.quoter.midnight.contracts import ECRECOVER, SETTER
+from bots.quoter.midnight.deployments import BASE
 from tests.support.quoter import failing, quoting, sandbox, sent
 
 
 @simulated
 async def test_a_halt_cancels_from_the_journal_when_no_contract_can_be_read():
     async with quoting(world := sandbox()):
-        ratifier = ECRECOVER.hex().encode()
+        ratifier = BASE.ecrecover.hex().encode()
         failing(world, "rpc", lambda r: b"eth_call" in r.content and ratifier in r.content)
         await trio.sleep(30)
         assert (sent(world), world.takeable()) == (["publish", "cancel"], [])
 
 
-@pytest.mark.parametrize("ratifier", [ECRECOVER, SETTER], ids=["ecrecover", "setter"])
+@pytest.mark.parametrize("ratifier", [BASE.ecrecover, BASE.setter], ids=["ecrecover", "setter"])
 @simulated
 async def test_a_stop_in_the_middle_of_a_publish_leaves_nothing_that_can_come_alive(ratifier):
     world = sandbox(ratifier=ratifier)
@@ -32,7 +32,7 @@ async def test_a_stop_in_the_middle_of_a_publish_leaves_nothing_that_can_come_al
         world.node.least_tip_wei = 0
         await trio.sleep(30)
         assert (world.takeable(), world.node.pool) == ([], {})
-        assert sent(world) == (["cancel"] if ratifier == ECRECOVER else ["void"])
+        assert sent(world) == (["cancel"] if ratifier == BASE.ecrecover else ["void"])
 
 
 @simulated

@@ -11,7 +11,7 @@ from botkit.ops import problems
 from botkit.testing import running, simulated
 from bots.quoter.actors import Planner
 from bots.quoter.cli import bot
-from bots.quoter.midnight.contracts import ECRECOVER, SETTER
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.sandbox.setting import ONE
 from tests.support.quoter import (
     command,
@@ -176,7 +176,7 @@ async def test_the_ladder_follows_the_six_hour_average_with_few_archive_requests
         assert world.providers["archive"].requests - before <= 6 * 41
 
 
-@pytest.mark.parametrize("ratifier", [ECRECOVER, SETTER], ids=["ecrecover", "setter"])
+@pytest.mark.parametrize("ratifier", [BASE.ecrecover, BASE.setter], ids=["ecrecover", "setter"])
 @simulated
 async def test_a_publish_that_is_too_dear_costs_no_cancel(ratifier):
     world = sandbox(ratifier=ratifier)

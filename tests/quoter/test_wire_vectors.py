@@ -10,8 +10,8 @@ from botkit.chain import LocalSigner
 from botkit.config import Secret
 from botkit.testing import Reverted, simulate
 from bots.quoter.midnight import contracts, payload, ticks
-from bots.quoter.midnight.contracts import MIDNIGHT, Midnight, Ratifier
-from bots.quoter.midnight.deployments import RatifierKind
+from bots.quoter.midnight.contracts import Midnight, Ratifier
+from bots.quoter.midnight.deployments import BASE, RatifierKind
 from bots.quoter.midnight.events import position_event
 from bots.quoter.midnight.market import MAX_CAP, Position
 from bots.quoter.midnight.offers import NO_GROUP, group_id
@@ -109,7 +109,7 @@ def test_payloads():
 def test_calldata_of_every_call_that_the_quoter_makes():
     def cancelled(calls):
         maker = decode("bytes32,uint128,address", calls[0][4:])[2]
-        return Midnight(MIDNIGHT, maker).cancel_groups([call[4:36] for call in calls])
+        return Midnight(BASE.midnight, maker).cancel_groups([call[4:36] for call in calls])
 
     builders = {
         "setConsumed": lambda to, g, n, m: (
@@ -167,7 +167,7 @@ def test_the_stand_in_charges_the_settlement_fee():
     for c in cases["settlementFee"]:
         set_settlement_fees(node, market, c["cbps"])
         signature, ttm = "settlementFee(bytes32,uint256)", int(c["ttm"])
-        fee = Contract(MIDNIGHT).call(signature, market.id, ttm, returns="uint256", into=str)
+        fee = Contract(BASE.midnight).call(signature, market.id, ttm, returns="uint256", into=str)
         assert node.read(fee) == c["fee"]
 
 
@@ -177,20 +177,20 @@ def test_the_stand_in_replays_what_the_real_contracts_did():
     maker = from_hex(run["maker"])
     taker = from_hex(run["taker"])
     node = stand_in(market, int(run["steps"][0]["now"]) - 100)
-    Venue(node).fund(maker, int(run["startCash"]), [contracts.ECRECOVER, contracts.SETTER])
+    Venue(node).fund(maker, int(run["startCash"]), [BASE.ecrecover, BASE.setter])
     Venue(node).fund(taker, int(run["startCash"]))
     Venue(node).set_fee(market, int(run["continuousFee"]))
     set_settlement_fees(node, market, run["cbps"])
     targets = {
-        "setConsumed": (MIDNIGHT, contracts.SET_CONSUMED),
-        "setIsAuthorized": (MIDNIGHT, "setIsAuthorized(address,bool,address)"),
-        "cancelRoot": (contracts.ECRECOVER, contracts.CANCEL_ROOT),
-        "setIsRootRatified": (contracts.SETTER, contracts.SET_RATIFIED),
+        "setConsumed": (BASE.midnight, contracts.SET_CONSUMED),
+        "setIsAuthorized": (BASE.midnight, "setIsAuthorized(address,bool,address)"),
+        "cancelRoot": (BASE.ecrecover, contracts.CANCEL_ROOT),
+        "setIsRootRatified": (BASE.setter, contracts.SET_RATIFIED),
     }
 
     def holdings(account):
-        held = node.read(Midnight(MIDNIGHT, account).position(market.id))
-        cash = node.read(Midnight(MIDNIGHT, account).balance(market.loan_token))
+        held = node.read(Midnight(BASE.midnight, account).position(market.id))
+        cash = node.read(Midnight(BASE.midnight, account).balance(market.loan_token))
         found = {
             "credit": held.credit,
             "pendingFee": held.pending_fee,
@@ -220,7 +220,7 @@ def test_the_stand_in_replays_what_the_real_contracts_did():
                 int(step["buyerAssets"]),
                 int(step["sellerAssets"]),
             )
-            consumed = node.read(Midnight(MIDNIGHT, maker).consumed(item.offer.group))
+            consumed = node.read(Midnight(BASE.midnight, maker).consumed(item.offer.group))
             assert str(consumed) == step["consumed"]
             assert (holdings(maker), holdings(taker)) == (step["makerAfter"], step["takerAfter"])
         if number == run["sampleLog"]["step"]:

@@ -4,8 +4,8 @@ import re
 
 from botkit.abi import MULTICALL3, Call, Contract, decode, from_hex, keccak, selector, to_hex, words
 from botkit.testing import Node
-from bots.quoter.midnight import contracts
-from bots.quoter.midnight.contracts import MEMPOOL, MIDNIGHT, SET_CONSUMED
+from bots.quoter.midnight.contracts import SET_CONSUMED
+from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.market import COLLATERAL_TYPE, MARKET_ABI, MARKET_TYPE, Collateral, Market
 from bots.quoter.midnight.offers import OFFER_ABI, OFFER_TYPE, Offer
 from bots.quoter.sandbox.venue import TAKER, Venue, touch
@@ -84,13 +84,15 @@ def _install(anvil, name, address, arguments=b""):
 
 def install_midnight(anvil, market, maker, cash):
     """Morpho's own Midnight, Mempool and ratifiers, and Multicall3, with stand-in tokens."""
-    _install(anvil, "morpho", MIDNIGHT)
-    anvil("anvil_setStorageAt", to_hex(MIDNIGHT), "0x9", to_hex(words(TAKER)))  # the configurator
-    _install(anvil, "mempool", MEMPOOL)
+    _install(anvil, "morpho", BASE.midnight)
+    anvil(
+        "anvil_setStorageAt", to_hex(BASE.midnight), "0x9", to_hex(words(TAKER))
+    )  # the configurator
+    _install(anvil, "mempool", BASE.mempool)
     _install(anvil, "multicall3", MULTICALL3)
-    _install(anvil, "ecrecoverRatifier", contracts.ECRECOVER, words(MIDNIGHT))
-    _install(anvil, "setterRatifier", contracts.SETTER, words(MIDNIGHT))
-    (collateral,), midnight = market.collaterals, Contract(MIDNIGHT)
+    _install(anvil, "ecrecoverRatifier", BASE.ecrecover, words(BASE.midnight))
+    _install(anvil, "setterRatifier", BASE.setter, words(BASE.midnight))
+    (collateral,), midnight = market.collaterals, Contract(BASE.midnight)
     token = (ROOT / "bots/quoter/sandbox/contracts/token.hex").read_text().strip()
     anvil("anvil_setCode", to_hex(collateral.oracle), f"0x7f{10**39:064x}5f5260205ff3")
     for address, owner, amount in [
@@ -100,7 +102,9 @@ def install_midnight(anvil, market, maker, cash):
     ]:
         anvil("anvil_setCode", to_hex(address), token)
         anvil.transact(owner, Contract(address).call("mint(address,uint256)", owner, amount))
-        anvil.transact(owner, Contract(address).call("approve(address,uint256)", MIDNIGHT, 2**255))
+        anvil.transact(
+            owner, Contract(address).call("approve(address,uint256)", BASE.midnight, 2**255)
+        )
     (struct,) = decode(MARKET_ABI, words(32) + market.encoded)
     for call in [
         midnight.call("enableLltv(uint256)", collateral.lltv),
@@ -112,7 +116,7 @@ def install_midnight(anvil, market, maker, cash):
         ),
     ]:
         anvil.transact(TAKER, call)
-    for ratifier in (contracts.ECRECOVER, contracts.SETTER):
+    for ratifier in (BASE.ecrecover, BASE.setter):
         anvil.transact(
             maker, midnight.call("setIsAuthorized(address,bool,address)", ratifier, True, maker)
         )
@@ -129,7 +133,7 @@ class AnvilChain:
         return int(self.anvil("eth_getBlockByNumber", "latest", False)["timestamp"], 16)
 
     def published(self):
-        logs = self.anvil("eth_getLogs", {"fromBlock": "0x0", "address": to_hex(MEMPOOL)})
+        logs = self.anvil("eth_getLogs", {"fromBlock": "0x0", "address": to_hex(BASE.mempool)})
         return [
             (int(log["blockTimestamp"], 16), decode("bytes", from_hex(log["data"]))[0])
             for log in logs

@@ -54,7 +54,8 @@ async def check_node(rpc: Rpc, config: Config) -> Check:
 async def check_archive(rpc: Rpc, market_id: bytes, window_seconds: int) -> Check:
     async def old_state(head: Block) -> None:
         then = await rpc.block_at(head.timestamp - window_seconds)
-        await _read(rpc, lambda batch: batch.try_call(blue.totals(market_id)))(then)
+        totals = blue.totals(DEPLOYMENTS[rpc.chain_id].blue, market_id)
+        await _read(rpc, lambda batch: batch.try_call(totals))(then)
 
     return await _check(
         rpc, {f"eth_call at a block {window_seconds / 3600:g} hours old": old_state}

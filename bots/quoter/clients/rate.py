@@ -6,6 +6,7 @@ from botkit import Outage, now
 from botkit.chain import Block, Rpc
 from bots.quoter.config import Config
 from bots.quoter.midnight import blue
+from bots.quoter.midnight.deployments import DEPLOYMENTS
 from bots.quoter.policies.usage import RATE_EVERY_SECONDS
 
 
@@ -48,9 +49,9 @@ class ReferenceRate:
         return self._last[1]
 
     async def _checkpoint(self, block: Block, head: Block) -> blue.Checkpoint:
-        batch = self.rpc.batch(block, multicall=True)
-        params = batch.try_call(blue.params(self.market_id))
-        totals = batch.try_call(blue.totals(self.market_id))
+        batch, address = self.rpc.batch(block, multicall=True), DEPLOYMENTS[self.rpc.chain_id].blue
+        params = batch.try_call(blue.params(address, self.market_id))
+        totals = batch.try_call(blue.totals(address, self.market_id))
         await batch.send()
         if not (params.value and totals.value and totals.value.supply_shares):
             raise WrongReference("the Blue market is empty, or was when the window began", head)

@@ -4,10 +4,9 @@ from typing import Any
 
 from attrs import astuple, frozen
 
-from botkit.abi import Call, Contract, from_hex
+from botkit.abi import Call, Contract
 from bots.quoter.midnight.ticks import WAD, YEAR
 
-BLUE = from_hex("0xBBBBBbbBBb9cC5e90e3b3Af64bdAF62C37EEFFCb")
 WINDOW_SECONDS = 21_600
 _OLDEST_SECONDS = 300
 _CLOCK_SKEW_SECONDS = 30
@@ -47,16 +46,16 @@ class Checkpoint:
     value: int
 
 
-def params(market_id: bytes) -> Call[Params]:
-    return _read("idToMarketParams(bytes32)", market_id, _PARAMS, Params)
+def params(blue: bytes, market_id: bytes) -> Call[Params]:
+    return _read(blue, "idToMarketParams(bytes32)", market_id, _PARAMS, Params)
 
 
-def totals(market_id: bytes) -> Call[Totals]:
-    return _read("market(bytes32)", market_id, _TOTALS, Totals)
+def totals(blue: bytes, market_id: bytes) -> Call[Totals]:
+    return _read(blue, "market(bytes32)", market_id, _TOTALS, Totals)
 
 
-def _read(signature: str, market_id: bytes, struct: str, into: Any) -> Call[Any]:
-    return Contract(BLUE).call(signature, market_id, returns=struct[1:-1], into=into)
+def _read(blue: bytes, signature: str, market_id: bytes, struct: str, into: Any) -> Call[Any]:
+    return Contract(blue).call(signature, market_id, returns=struct[1:-1], into=into)
 
 
 def borrow_rate(market: Params, state: Totals) -> Call[int]:

@@ -7,16 +7,9 @@ from attrs import frozen
 
 from botkit.abi import Call, Contract, keccak, selector
 from bots.quoter.midnight import payload
-from bots.quoter.midnight.deployments import BASE, DEPLOYMENTS, RATIFIERS, Deployment, RatifierKind
+from bots.quoter.midnight.deployments import DEPLOYMENTS, RATIFIERS, Deployment, RatifierKind
 from bots.quoter.midnight.market import MARKET_ABI, MAX_CAP, Market, MarketState, Position
 from bots.quoter.midnight.trees import Item
-
-CHAIN_ID = BASE.chain_id
-MIDNIGHT = BASE.midnight
-MEMPOOL = BASE.mempool
-ECRECOVER = BASE.ecrecover
-SETTER = BASE.setter
-USDC = BASE.usdc
 
 MEMPOOL_TOPICS = (keccak(b"Event(bytes)"), keccak(b"Data(bytes)"))  # its makers use both names
 ROOT_TOPICS = (
@@ -40,9 +33,6 @@ def signable(deployment: Deployment) -> list[tuple[bytes, bytes]]:
     ]
     multicall = deployment.midnight, selector(MULTICALL)
     return [(deployment.mempool, payload.VERSION), multicall, *ratifiers]
-
-
-SIGNABLE = signable(BASE)
 
 
 @frozen
