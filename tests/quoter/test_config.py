@@ -6,13 +6,14 @@ import pytest
 import yaml
 from eth_account import Account
 
-from botkit.abi import from_hex
+from botkit.abi import checksummed, from_hex
 from botkit.config import ConfigError
 from botkit.ops import run_command
 from botkit.testing import simulate
 from bots.quoter.cli import bot
 from bots.quoter.clients.signers import load_signer
 from bots.quoter.config import TransactionCaps, load
+from bots.quoter.midnight.deployments import ETHEREUM
 from bots.quoter.policies.controls import Guards
 from tests.support import ROOT
 
@@ -93,6 +94,18 @@ def test_a_bad_config_exits_2_naming_file_and_field_and_no_secret(capsys, old, n
     assert message in shown
     assert "bad.yaml" in shown
     assert not any(word in shown for word in ("4c4c4c", "YOUR-KEY", "Traceback"))
+
+
+def test_another_chains_contracts_are_refused_with_the_right_addresses():
+    with pytest.raises(ConfigError) as raised:
+        loaded(KEYED, CHAIN_ID="1")
+    right = {
+        "MIDNIGHT_ADDRESS": checksummed(ETHEREUM.midnight),
+        "RATIFIER_ADDRESS": checksummed(ETHEREUM.ecrecover),
+    }
+    for problem, address in zip(raised.value.problems, right.values(), strict=True):
+        assert address in problem
+    assert loaded(KEYED, CHAIN_ID="1", **right).chain.deployment is ETHEREUM
 
 
 def test_every_bad_field_is_named_at_once():
