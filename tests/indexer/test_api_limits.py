@@ -1,5 +1,6 @@
 """What a request may cost, and who waits for whom."""
 
+import gc
 import tracemalloc
 from contextlib import closing
 
@@ -79,12 +80,14 @@ async def test_an_oversized_reply_is_refused_before_it_takes_the_memory(database
     assert len(await client.all("conditionalOrderGenerators", "eventId")) == 40
     for kind, query in OVERSIZED.items():
         await client.post(query)  # so that its parsing is not traced, which is slow
+        gc.disable()  # a few large objects would not set it off, so none may wait for it
         tracemalloc.start()
         reply = await client.post(query)
-        _, peak = tracemalloc.get_traced_memory()
+        kept, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
+        gc.enable()
         assert (reply.status_code, "may return 2 MiB" in reply.text) == (400, True), kind
-        assert peak < 8 * MIB, kind
+        assert (peak < 8 * MIB, kept < MIB) == (True, True), (kind, peak, kept)
 
 
 @simulated
@@ -124,11 +127,12 @@ async def test_a_search_of_long_values_is_cut_off_at_the_time_limit(tmp_path, mo
     with closing(Database(None, tmp_path)) as database:
         fill_database(database, 40, 1)
         lengthen_inputs(database, 500_000)
-        monkeypatch.setattr(lanes, "HEAVY", evolve(HEAVY, seconds=0.2))
+        monkeypatch.setattr(lanes, "HEAVY", evolve(HEAVY, seconds=0.5))
         query = """query($text: String) {
-          conditionalOrderGenerators(where: {staticInput_contains: $text}) { totalCount } }"""
+          conditionalOrderGenerators(where: {OR: [SEARCHES]}) { totalCount } }"""
+        query = query.replace("SEARCHES", "{staticInput_contains: $text} " * 8)
         client = client_of(database)
-        await client.query("{ __typename }")  # the first request builds the schema
+        await client.query(query, text="f")  # so that the time goes on nothing but the search
         reply = await client.post(query, text="f" * 3999 + "0")
         assert (reply.status_code, "takes too long" in reply.text) == (400, True)
 
@@ -141,7 +145,7 @@ class SlowDatabase:
     database: Database
 
     async def read(self, query, seconds=None):
-        await trio.sleep(self.heavy_seconds if seconds == HEAVY.seconds else 0)
+        await trio.sleep(self.heavy_seconds if seconds == HEAVY.database_seconds else 0)
         return self.database.read_now(query)
 
 

@@ -17,8 +17,8 @@ from bots.indexer.store.database import Database, DatabaseUnavailable
 
 T = TypeVar("T")
 
-_LIGHT_AT_ONCE = 2
-_MOST_REQUESTS = 100  # below the server's 128 connections, which leaves room for probes
+_LIGHT_AT_ONCE = 4
+_MOST_REQUESTS = 120  # below the server's 128 connections, which leaves room for probes
 _MOST_HEAVY_REQUESTS = 64
 _LONGEST_WAIT_SECONDS = 30
 _REST_PER_SECOND = 3
@@ -84,7 +84,7 @@ class Lanes:
     async def _read(self, work: Callable[[Connection, Meter], T], limits: Limits) -> T:
         try:
             return await self._database.read(
-                lambda connection: work(connection, Meter(limits)), seconds=limits.seconds
+                lambda connection: work(connection, Meter(limits)), seconds=limits.database_seconds
             )
         except DatabaseUnavailable as error:
             if error.too_slow:

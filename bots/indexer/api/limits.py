@@ -26,6 +26,7 @@ class Limits:
     values: int
     schema_values: int
     reply_bytes: int
+    database_seconds: float
     seconds: float
 
 
@@ -40,7 +41,8 @@ LIGHT = Limits(
     values=5000,
     schema_values=100,
     reply_bytes=MIB // 4,
-    seconds=0.2,
+    database_seconds=0.2,
+    seconds=3,  # a distant database takes a while over the smallest request
 )
 """A request within these is answered at once. Any other starts again, as a heavy one."""
 
@@ -55,6 +57,7 @@ HEAVY = Limits(
     values=200_000,
     schema_values=40_000,
     reply_bytes=16 * MIB,
+    database_seconds=10,
     seconds=10,
 )
 """A request beyond these is refused."""
