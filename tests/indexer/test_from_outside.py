@@ -43,7 +43,7 @@ def test_it_serves_what_it_indexed_and_shows_an_unavailable_orderbook(sandbox):
         assert (
             'indexer_orderbook_available{chain="mainnet"} 0.0' in httpx.get(f"{url}/metrics").text
         )
-        assert counts(url)[1] == 0
+        eventually(lambda: counts(url)[1] == 5)  # those that Trade logs show to be filled
         sandbox.post("recover")
         eventually(lambda: httpx.get(f"{url}/readyz").status_code == 200)
 
