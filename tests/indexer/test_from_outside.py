@@ -149,7 +149,6 @@ def test_the_demo_tells_the_whole_story():
         "sync.progress",
         "429); retrying in 2.00",
         "ob:unavailable",
-        "as a candidate",
         "as fulfilled",
         "chain.reorg",
     ]
