@@ -76,6 +76,14 @@ async def _orderbook_outage(stage: Stage) -> None:
     await trio.sleep(stage.seconds)
 
 
+async def _slow_cold_sync(stage: Stage) -> None:
+    """It starts afresh on an orderbook so slow that the chain is read long before it."""
+    async with trio.open_nursery() as nursery:
+        orderbook = stage.sandbox.providers["orderbook"]
+        nursery.start_soon(evolve(stage, seconds=90).hold, orderbook, "latency_seconds", 4, 0)
+        await stage.inflict("death without state", KINDS["death without state"], 5)
+
+
 async def _error_items(stage: Stage) -> None:
     book = world_of(stage).orderbook
     broken = {uid for uid in book.posted if stage.rng.random() < 0.5}
@@ -158,6 +166,7 @@ INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "flicker": _flicker,
     "first node lost": _first_node_lost,
     "orderbook outage": _orderbook_outage,
+    "slow cold sync": _slow_cold_sync,
     "error items": _error_items,
     "deep reorg": reorgs.deep_reorg,
     "trade undone": reorgs.trade_undone,

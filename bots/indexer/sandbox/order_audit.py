@@ -124,9 +124,10 @@ class OrderAudit:
         order, ends = real.order, [span.ended_at for span in real.spans]
         source: Source = "lookup"
         right: list[str | None]
-        since = None
+        since: int | None = None
         if not Executed(stored.sold, stored.bought).left_of(order):
             right, source = ["fulfilled"], "trade"
+            since = self._market.orderbook.fills.of(uid)[-1].block.timestamp
         elif order.valid_to < time:  # a removal may have been seen only after it expired
             ended_in_time = any(end is not None and end <= order.valid_to for end in ends)
             right = ["expired", "cancelled"] if ended_in_time else ["expired"]

@@ -1,5 +1,6 @@
 """The indexer's sandbox: Ethereum with a day of history, and an orderbook."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from random import Random
@@ -9,7 +10,7 @@ import httpx
 import trio
 
 from botkit import Event
-from botkit.abi import short, to_hex
+from botkit.abi import to_hex
 from botkit.testing import (
     Deadline,
     Handler,
@@ -176,9 +177,15 @@ class IndexerSandbox(Sandbox):
     async def demo(self, process: Process) -> None:
         events, book, market = process.events, self.providers["orderbook"], self.market
 
-        def show(uid: bytes | None) -> str:
-            assert uid
-            return f"{short(uid)} as {self.stored(process)[uid].status or 'a candidate'}"
+        def parts_of(twap: Generator) -> str:
+            first, *_ = twap.uids
+            orders = self.stored(process)
+            statuses = Counter(
+                order.status or "undecided"
+                for order in orders.values()
+                if order.generator_id == orders[first].generator_id
+            )
+            return ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
 
         self.rpc.max_log_blocks, self.providers["rpc"].latency_seconds = 1000, 1.5
         await events.next("sync.done")
@@ -190,18 +197,18 @@ class IndexerSandbox(Sandbox):
         book.fail_next(rate_limited(2))
         await events.next("orders.updated")
         await trio.sleep(5)
-        self.narrate("an outage: the orderbook goes down; a TWAP is created, filled once, removed")
-        book.fail(503)
+        self.narrate("an outage: the orderbook refuses all; a TWAP is created, filled once, removed")
+        book.fail(rate_limited(30))
         generator = self.new_twap(SAFE, t=3600)
         await events.next("generators.created")
-        uid = market.fill(generator)
+        market.fill(generator)
         market.remove(generator)
-        await trio.sleep(20)
-        self.narrate(f"the database still has {show(uid)}, not cancelled; the orderbook comes back")
+        await trio.sleep(50)
+        self.narrate(f"its parts: {parts_of(generator)}; the fill is from the chain's own log")
+        self.narrate("nothing is cancelled without an answer; the orderbook comes back")
         book.recover()
         await events.next("orders.updated")
-        self.narrate(f"the database has {show(uid)}")
-        await trio.sleep(20)
+        self.narrate(f"its parts: {parts_of(generator)}")
         before = len(self.stored(process))
         self.new_twap(SAFE)
         await events.next("orders.updated")
