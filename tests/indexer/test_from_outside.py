@@ -149,7 +149,8 @@ def test_the_demo_tells_the_whole_story():
         "sync.progress",
         "429); retrying in 2.00",
         "ob:unavailable",
-        "as fulfilled",
+        "1 fulfilled, 2 undecided",
+        "2 cancelled, 1 fulfilled",
         "chain.reorg",
     ]
     assert done.returncode == 0
