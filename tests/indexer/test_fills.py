@@ -232,3 +232,35 @@ async def test_an_order_that_is_listed_from_a_lost_branch_is_not_stored():
         assert len(lost) > 2
         assert kept
         assert not kept & set(map(to_hex, lost))
+
+
+@simulated
+async def test_a_filled_part_that_is_yet_to_be_written_is_not_taken_for_a_stray(monkeypatch):
+    monkeypatch.setattr("bots.indexer.store.parts._PARTS_PER_TURN", 2)
+    world = sandbox()
+    twap = await created(world, venue.twap(1, n=60, t=60))
+    await trio.sleep(3410)
+    world.node.sync()
+    uid = world.market.fill(twap)
+    await trio.sleep(24)
+    async with indexing(world) as client:
+        assert list(fills(client)) == [uid]
+        assert len(set(stored(client, tables.orders, "creation_date"))) == 1
+
+
+@simulated
+async def test_a_twap_whose_start_could_not_be_checked_still_has_its_fill():
+    """Its root keeps an earlier root's start, and is replaced before the indexer first runs."""
+    world = sandbox()
+    world.market.set_root(SAFE, [venue.twap(1, t=3600)])
+    await trio.sleep(120)
+    world.node.sync()
+    (leaf,) = world.market.set_root(SAFE, [venue.twap(2, t=3600)], with_context=False)
+    world.node.mine()
+    uid = world.market.fill(leaf)
+    world.market.set_root(SAFE, [])
+    await trio.sleep(20_000)
+    async with indexing(world) as client:
+        _, generator = await client.generators()
+        assert fills(client)[uid][:2] == (generator["eventId"], "fulfilled")
+        assert generator["additionalData"]["executedSellAmount"] == str(10**18)

@@ -93,3 +93,13 @@ async def test_a_factory_that_is_added_later_is_backfilled_once(database_url, lo
 def load_without(client, variable):
     lines = client.process._sandbox.settings("http://sandbox.invalid").splitlines()
     return load(None, {k: v for k, v in (line.split("=", 1) for line in lines) if k != variable})
+
+
+@simulated
+async def test_a_flash_loan_is_stored_though_calls_are_served_late():
+    (world := sandbox(history=True)).delay_calls(2)
+    async with indexing(world, wait=60) as client:
+        world.market.solver.flash_loan(USER)
+        await trio.sleep(90)
+        assert len(await client.all("flashLoanOrders", "orderUid")) == 2
+        assert (client.process.ready, client.events.named("bot.halted")) == (True, [])

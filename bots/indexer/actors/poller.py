@@ -14,8 +14,8 @@ from botkit.chain import Mark, Rpc
 from botkit.reads import ProviderError
 from bots.indexer.actors.checking import Checking, block_of
 from bots.indexer.actors.recorder import Store
-from bots.indexer.actors.vantage import FARTHEST_BACK_SECONDS, Vantage
-from bots.indexer.clients import authorisations, handlers
+from bots.indexer.actors.vantage import Vantage
+from bots.indexer.clients import LATEST_CALLS_SECONDS, authorisations, handlers
 from bots.indexer.cow import contracts
 from bots.indexer.facts import Polled
 from bots.indexer.policies import Moment, PollVerdict, judge_poll
@@ -72,7 +72,7 @@ class Poller(Actor[Never]):
         except ProviderError as error:
             if error.kind != "lagging":
                 raise
-            older = await self.rpc.block_at(head.timestamp - FARTHEST_BACK_SECONDS)
+            older = await self.rpc.block_at(head.timestamp - LATEST_CALLS_SECONDS)
             await authorisations.probe(self.rpc, older)
 
     async def _poll(self, at: Mark, rewinds: int) -> None:

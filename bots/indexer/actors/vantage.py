@@ -9,9 +9,9 @@ from botkit import Outage, emit
 from botkit.actors.policies import doubled
 from botkit.chain import Mark, Rpc
 from botkit.reads import ProviderError
+from bots.indexer.clients import LATEST_CALLS_SECONDS
 from bots.indexer.store.cursor import Cursor
 
-FARTHEST_BACK_SECONDS = 48
 _FIRST_BACK_SECONDS = 12
 _TURN_SECONDS = 30
 _PATIENCE_SECONDS = 120
@@ -58,7 +58,7 @@ class Vantage:
         if time - self._failing_since >= _PATIENCE_SECONDS:
             awaited = f"a node that has the state of block {at.number:,}"
             raise Outage(f"{self.chain_name} is waiting for {awaited}: {error}")
-        could_go_further = self._chose_newest or self._back_seconds < FARTHEST_BACK_SECONDS
+        could_go_further = self._chose_newest or self._back_seconds < LATEST_CALLS_SECONDS
         if error.kind == "pruned" or not could_go_further:
             self._back_seconds, self._try_newest_at = 0, -inf
             return False

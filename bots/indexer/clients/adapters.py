@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Mapping
 
-from attrs import frozen
+from attrs import define, field, frozen
 
 from botkit.chain import Block, Rpc
+from botkit.reads import ProviderError
+from bots.indexer.clients import LATEST_CALLS_SECONDS
 from bots.indexer.config import General
 from bots.indexer.cow import adapters
 
-_OWNERS_PER_HEAD = 100  # a node may keep only seconds of a fast chain's state
+_OWNERS_PER_BLOCK = 100  # a node may keep only seconds of a fast chain's state
 
 
 @frozen
@@ -22,27 +24,51 @@ class Forgery:
     """A clone that a known factory has said is not of its making."""
 
 
-async def identify(
-    rpc: Rpc, general: General, owners: Collection[bytes], at_least: int
-) -> dict[bytes, Adapter | Forgery]:
-    """Those of `owners` that are adapters or forgeries, and which exist by block `at_least`.
+@define
+class AdapterReader:
+    """An adapter never changes, so it is read near the head, and no archive node is needed."""
 
-    An adapter never changes, so it is read at the head and no archive node is needed.
-    """
-    ordered, found = sorted(owners), dict[bytes, Adapter | Forgery]()
-    for first in range(0, len(ordered), _OWNERS_PER_HEAD):
-        head = await rpc.head(at_least=at_least)
-        clones = await _clones(rpc, head, ordered[first : first + _OWNERS_PER_HEAD])
-        listed = await _listed(rpc, head, general, set(clones.values()))
-        found |= {clone: Forgery() for clone, code in clones.items() if listed.get(code) is False}
+    rpc: Rpc
+    general: General
+    _calls_are_late: bool = field(default=False, init=False)
+
+    async def identify(
+        self, owners: Collection[bytes], at_least: int
+    ) -> dict[bytes, Adapter | Forgery]:
+        """Those of `owners` that are adapters or forgeries. All exist by block `at_least`."""
+        ordered, found = sorted(owners), dict[bytes, Adapter | Forgery]()
+        for first in range(0, len(ordered), _OWNERS_PER_BLOCK):
+            block = await self._block(at_least)
+            try:
+                found |= await self._identify(ordered[first : first + _OWNERS_PER_BLOCK], block)
+            except ProviderError as error:
+                if error.kind in ("lagging", "pruned"):  # the caller tries again
+                    self._calls_are_late = error.kind == "lagging"
+                raise
+        return found
+
+    async def _block(self, at_least: int) -> Block:
+        head = await self.rpc.head(at_least=at_least)
+        if not self._calls_are_late:
+            return head
+        blocks_back = int(LATEST_CALLS_SECONDS / await self.rpc.block_seconds())
+        batch = self.rpc.batch()
+        older = batch.header(max(at_least, head.number - blocks_back))
+        await batch.send()
+        return older.value
+
+    async def _identify(self, owners: list[bytes], block: Block) -> dict[bytes, Adapter | Forgery]:
+        clones = await _clones(self.rpc, block, owners)
+        listed = await _listed(self.rpc, block, self.general, set(clones.values()))
+        unlisted = [clone for clone, code in clones.items() if listed.get(code) is False]
         safe_to_run = {clone: code for clone, code in clones.items() if listed.get(code)}
-        found |= await _proven(rpc, head, general, safe_to_run)
-    return found
+        proven = await _proven(self.rpc, block, self.general, safe_to_run)
+        return proven | dict.fromkeys(unlisted, Forgery())
 
 
-async def _clones(rpc: Rpc, head: Block, owners: Collection[bytes]) -> dict[bytes, bytes]:
+async def _clones(rpc: Rpc, block: Block, owners: Collection[bytes]) -> dict[bytes, bytes]:
     """The implementation of each owner that is a clone."""
-    batch = rpc.batch(head)
+    batch = rpc.batch(block)
     codes = {owner: batch.code(owner) for owner in owners}
     await batch.send()
     return {
@@ -53,10 +79,10 @@ async def _clones(rpc: Rpc, head: Block, owners: Collection[bytes]) -> dict[byte
 
 
 async def _listed(
-    rpc: Rpc, head: Block, general: General, implementations: set[bytes]
+    rpc: Rpc, block: Block, general: General, implementations: set[bytes]
 ) -> dict[bytes, bool]:
     """Whether each is an adapter's. One of which no factory answers is left out."""
-    batch, known = rpc.batch(head, multicall=True), general.adapter_types
+    batch, known = rpc.batch(block, multicall=True), general.adapter_types
     questions = {
         code: [
             batch.try_call(adapters.lists(factory, code)) for factory in general.adapter_factories
@@ -72,13 +98,13 @@ async def _listed(
 
 
 async def _proven(
-    rpc: Rpc, head: Block, general: General, clones: Mapping[bytes, bytes]
+    rpc: Rpc, block: Block, general: General, clones: Mapping[bytes, bytes]
 ) -> dict[bytes, Adapter | Forgery]:
-    batch = rpc.batch(head, multicall=True)
+    batch = rpc.batch(block, multicall=True)
     claims = {clone: batch.try_call(adapters.terms(clone)) for clone in clones}
     await batch.send()
     terms = {clone: claim.value for clone, claim in claims.items() if claim.value}
-    batch = rpc.batch(head, multicall=True)
+    batch = rpc.batch(block, multicall=True)
     derivations = {
         clone: [
             batch.try_call(adapters.address_for(factory, clones[clone], claimed))

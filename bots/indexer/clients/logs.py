@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from attrs import define, evolve, field
+from attrs import Factory, define, evolve, field
 
 from botkit import emit
 from botkit.abi import Contract, decode, short, to_hex, words
 from botkit.chain import Block, Log, LogFilter, Rpc
-from bots.indexer.clients.adapters import Adapter, Forgery, identify
+from bots.indexer.clients.adapters import Adapter, AdapterReader, Forgery
 from bots.indexer.config import General
 from bots.indexer.cow import contracts
 from bots.indexer.cow.chains import Chain
@@ -38,6 +38,10 @@ class LogReader:
     rpc: Rpc
     general: General
     chain: Chain
+    _adapters: AdapterReader = field(
+        default=Factory(lambda self: AdapterReader(self.rpc, self.general), takes_self=True),
+        init=False,
+    )
     _constants: dict[bytes, Mapping[str, object]] = field(factory=dict, init=False)
 
     @property
@@ -152,7 +156,7 @@ class LogReader:
     ) -> Logs:
         owners = {owner_of(fill.trade.uid) for fill in routed}
         newest = max((fill.log.block_number for fill in routed), default=0)
-        identities, loans = await identify(self.rpc, self.general, owners, newest), []
+        identities, loans = await self._adapters.identify(owners, newest), []
         for fill in routed:
             owner, time = owner_of(fill.trade.uid), times[fill.log.block_number]
             if isinstance(adapter := identities.get(owner), Adapter):

@@ -186,7 +186,11 @@ def source_of(
     is `logged` as traded, and a polled type only if it was `filled`, or valid after a creation.
     """
     earlier = [creation for creation in history if creation.time < valid_to]
-    if not (logged or (history[0].is_polled and (filled or earlier))):
+    if history[0].is_polled:
+        is_theirs = logged or filled or bool(earlier)
+    else:  # one of the parts that are still to be written will find its log then
+        is_theirs = logged and all(creation.more_at is None for creation in history)
+    if not is_theirs:
         return None
     if not earlier:
         return min(history, key=lambda creation: creation.age)

@@ -153,7 +153,8 @@ def transition(order: Tracked, fact: OrderFact, window_seconds: int) -> Tracked:
         case Withdrawal(seen, now):
             if seen == order.withdrawn or (seen and order.due_at is None):
                 return order
-            return _restated(_due_by(evolve(order, withdrawn=seen), now.time), now.time)
+            due_at = min(seen.time, now.time) if seen else now.time
+            return _restated(_due_by(evolve(order, withdrawn=seen), due_at), now.time)
         case Traded(proven, time, undone):
             known = evolve(order, proven=proven)
             if undone:
