@@ -3,7 +3,7 @@
 from botkit.ops.bot import Bot, Command, Flag, Invocation
 from botkit.ops.cli import run_command
 from botkit.ops.commands import HALT, RESUME, add_start_options
-from botkit.ops.errors import CommandFailed
+from botkit.ops.errors import AlreadyRunning, CommandFailed
 from botkit.ops.essentials import essentials
 from botkit.ops.health import Heartbeat, problems
 from botkit.ops.latches import Latches
@@ -15,6 +15,7 @@ from botkit.ops.supervising import supervise
 __all__ = [
     "HALT",
     "RESUME",
+    "AlreadyRunning",
     "Bot",
     "Command",
     "CommandFailed",

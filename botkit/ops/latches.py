@@ -1,6 +1,6 @@
 """Latched halts, stored so that they outlive the process."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from pathlib import Path
 
 from botkit.events import emit
@@ -37,15 +37,15 @@ class Latches(MutableMapping[str, str]):
         return len(self._reasons)
 
     def __setitem__(self, name: str, reason: str) -> None:
-        self._change({**self._reasons, name: reason})
+        self.replace({**self._reasons, name: reason})
 
     def __delitem__(self, name: str) -> None:
         if name not in self:
             raise KeyError(name)
-        self._change({key: self[key] for key in self if key not in (name, WHOLE_BOT)})
+        self.replace({key: self[key] for key in self if key not in (name, WHOLE_BOT)})
 
     def clear(self) -> None:
-        self._change({})
+        self.replace({})
 
     def save(self) -> None:
         """Store any change that is not stored yet, or raise `OSError`."""
@@ -55,12 +55,13 @@ class Latches(MutableMapping[str, str]):
             self._path.unlink(missing_ok=True)  # which a full disk allows
         self._unsaved = False
 
-    def _key(self, name: str) -> str:
-        return WHOLE_BOT if name not in self._reasons and WHOLE_BOT in self._reasons else name
-
-    def _change(self, reasons: dict[str, str]) -> None:
-        self._reasons, self._unsaved = reasons, True
+    def replace(self, reasons: Mapping[str, str]) -> None:
+        """Hold these latches and no others, with one write. If that fails it only logs an error."""
+        self._reasons, self._unsaved = dict(reasons), True
         try:
             self.save()
         except OSError as error:  # the halt itself must go ahead
             emit("latch.unwritable", f"a restart may forget this: {error.strerror}", "error")
+
+    def _key(self, name: str) -> str:
+        return WHOLE_BOT if name not in self._reasons and WHOLE_BOT in self._reasons else name

@@ -7,9 +7,9 @@ from math import inf
 import trio
 from attrs import define, field
 
-from botkit import Address, Gauge, Health, Outage, Supervisor, emit, now
+from botkit import Address, Gauge, Health, Outage, emit, now
 from botkit.abi import short
-from botkit.chain import Advance, Block, Rewind, Rpc
+from botkit.chain import Advance, Block, Rewind
 from botkit.reads import ProviderError, Refresh
 from bots.quoter.accounts.database import AccountsError
 from bots.quoter.accounts.entries import Entry
@@ -17,10 +17,8 @@ from bots.quoter.accounts.holding import in_bps
 from bots.quoter.accounts.store import Reading
 from bots.quoter.accounts.wording import percent
 from bots.quoter.actors.bookkeeper import Bookkeeper
-from bots.quoter.config import Essentials
 from bots.quoter.display import Amounts
 from bots.quoter.ledger import Ledger
-from bots.quoter.policies.usage import LOGS_EVERY_SECONDS
 
 _SAVE_SECONDS = 10
 _CHASE_SECONDS = 8  # a hint may come from a backend that is ahead of the one that has the logs
@@ -32,29 +30,6 @@ _GAP_AFTER_SECONDS = 600
 _REFUSALS = ("pruned", "rejected", "rpc", "lagging")
 
 
-def add_fill_follower(
-    root: Supervisor,
-    config: Essentials,
-    rpc: Rpc,
-    ledger: Ledger,
-    reader: Address[Refresh],
-    *,
-    watch_seconds: float = 2,
-) -> Address[Refresh]:
-    """`root` must outlive halts. A `Refresh` to the result has it read the logs at once."""
-    return root.add(
-        FillFollower,
-        rpc=rpc.background(),
-        accounts=ledger.accounts,
-        midnight=config.midnight,
-        market_ids=config.allowlist,
-        ledger=ledger,
-        reader=reader,
-        watch_seconds=watch_seconds,
-        poll_seconds=max(LOGS_EVERY_SECONDS, watch_seconds),
-    )
-
-
 @define(kw_only=True)
 class FillFollower(Bookkeeper):
     """Enters fills in the accounts, reports them, and has the `reader` look at once.
@@ -63,6 +38,7 @@ class FillFollower(Bookkeeper):
     it asks only for the cash every `watch_seconds`, and reads the logs when that changes. If they
     cannot be read or stored, it wakes the reader all the same.
 
+    It belongs under a permanent supervisor, and a `Refresh` has it read the logs at once.
     Nothing that goes wrong here is raised, since that would halt quoting or count as a crash.
     """
 

@@ -1,26 +1,28 @@
 """Halting one market while the others go on."""
 
+import re
 from collections.abc import Callable, Iterable
 
 import trio
-from attrs import define, frozen
+from attrs import define, field, frozen
 
-from botkit import Actor, Address, Reply, emit, now
-from botkit.abi import short, to_hex
+from botkit import Actor, Address, Reply, emit
+from botkit.abi import from_hex, short, to_hex
 from botkit.config import ConfigError
 from botkit.reads import Refresh
 from bots.quoter.ledger import Ledger
+from bots.quoter.policies import Publication
 
-_SHORTEST_PREFIX = len("0x1234")
+_FEWEST_DIGITS = 4
+_SAVE_AGAIN_SECONDS = 1
 
 
 @frozen
 class MarketStatus:
-    """A market's id, and how many trees may be takeable there: the bot's, and others'."""
+    """A market's id in hex, and how many of the bot's publications may be takeable there."""
 
     market: str
-    own: int
-    foreign: int
+    live: int
 
 
 @frozen
@@ -37,11 +39,15 @@ class SwitchMarket:
 
 @define
 class MarketSwitch(Actor[SwitchMarket]):
-    """Notes a market's halt in the ledger, and has the reader look, so that plans follow."""
+    """Notes a market's halt in the ledger, and wakes the reader, so that its offers are withdrawn.
+
+    A change that the disk refuses holds in memory, and is stored as soon as it can be.
+    """
 
     ledger: Ledger
     reader: Address[Refresh]
     allowlist: Callable[[], Iterable[bytes]]
+    _switched: trio.Event = field(factory=trio.Event, init=False)
 
     async def receive(self, request: SwitchMarket) -> None:
         try:
@@ -49,39 +55,63 @@ class MarketSwitch(Actor[SwitchMarket]):
         except ConfigError as error:
             request.reply.fail(error)
             return
-        if switch_market(self.ledger, market_id, request.reason):
+        if switch_market(self.ledger, market_id, request.reason, self.allowlist()):
+            self._switched.set()
             with trio.move_on_after(1):  # a full mailbox has `Refresh`es enough
                 await self.reader.send(Refresh())
         request.reply.send(market_status(self.ledger, market_id))
 
+    async def run(self) -> None:
+        while True:
+            self._switched = trio.Event()
+            try:
+                self.ledger.halted_markets.save()
+            except OSError:
+                await trio.sleep(_SAVE_AGAIN_SECONDS)
+            else:
+                await self._switched.wait()
+
 
 def find_market(text: str, allowlist: Iterable[bytes], ledger: Ledger) -> bytes:
     """Raises `ConfigError` unless `text` names one known market: no typo may pass for a halt."""
-    known = {to_hex(market_id) for market_id in allowlist} | set(ledger.halted_markets)
-    known |= {to_hex(market_id) for tree in ledger.all() for market_id in tree.markets}
-    prefix = text.strip().lower().rstrip(".…")  # as the log shortens it
-    found = [market for market in known if market.startswith(prefix)]
-    if len(prefix) < _SHORTEST_PREFIX or len(found) != 1:
+    prefix = text.strip().lower().removeprefix("0x").rstrip(".…")  # as the log shortens it
+    known = _known_markets(allowlist, ledger)
+    found = [market_id for market_id in known if market_id.hex().startswith(prefix)]
+    if len(prefix) < _FEWEST_DIGITS or len(found) != 1:
         raise ConfigError("--market: must be the id of one allowed market, or the start of it")
-    return bytes.fromhex(found[0].removeprefix("0x"))
+    return found[0]
 
 
-def switch_market(ledger: Ledger, market_id: bytes, reason: str | None) -> bool:
+def switch_market(
+    ledger: Ledger, market_id: bytes, reason: str | None, allowlist: Iterable[bytes]
+) -> bool:
     """Halt a market for `reason`, or with None resume it. Returns whether that changed anything."""
-    key, name = to_hex(market_id), short(market_id)
-    if ledger.halted_markets.get(key) == reason:
+    key, name, halted = to_hex(market_id), short(market_id), ledger.halted_markets
+    if halted.get(key) == reason:
         return False
     if reason is None:
-        del ledger.halted_markets[key]
+        # A damaged file halts every market with one latch, and the others must stay halted.
+        others = map(to_hex, _known_markets(allowlist, ledger) - {market_id})
+        halted.replace({other: halted[other] for other in others if other in halted})
         emit("market.resumed", f"{name} may be quoted again", market=market_id)
     else:
-        ledger.halted_markets[key] = reason
+        halted[key] = reason
         message = f"{name} is halted until `resume --market`: {reason}"
         emit("market.halted", message, "warning", market=market_id, reason=reason)
     return True
 
 
 def market_status(ledger: Ledger, market_id: bytes) -> MarketStatus:
-    own = [tree for tree in ledger.open(market_id=market_id) if any(tree.left)]
-    foreign = [tree for tree in ledger.foreign(now()) if market_id in tree.markets]
-    return MarketStatus(to_hex(market_id), len(own), len(foreign))
+    live = [known for known in ledger.open() if may_be_in(known, market_id) and any(known.left)]
+    return MarketStatus(to_hex(market_id), len(live))
+
+
+def may_be_in(publication: Publication, market_id: bytes) -> bool:
+    """Whether it may have offers in that market. Adopted groups name none, so may be in any."""
+    return market_id in publication.markets or not publication.markets
+
+
+def _known_markets(allowlist: Iterable[bytes], ledger: Ledger) -> set[bytes]:
+    journalled = (market_id for known in ledger.all() for market_id in known.markets)
+    halted = (key for key in ledger.halted_markets if re.fullmatch("0x[0-9a-f]{64}", key))
+    return {*allowlist, *journalled, *map(from_hex, halted)}

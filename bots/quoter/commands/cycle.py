@@ -23,7 +23,7 @@ from bots.quoter.policies.settings import Strategy
 from bots.quoter.policies.state import SlotId
 from bots.quoter.tree import build
 from bots.quoter.tree.quoting import place_publisher
-from bots.quoter.tree.trunk import build_trunk
+from bots.quoter.tree.supervisors import build_supervisors
 
 _MOST_SETBACKS = 5  # strays, a plan that a fill outdates, and then the plan that rests
 
@@ -38,13 +38,13 @@ async def run_strategy(strategy: Strategy, call: Invocation[Config]) -> int:
         return await start(evolve(call, bot=bot))
     with call.folder.lock(), open_ledger(config, call.folder.path) as ledger:
         async with open_clients(config) as clients:
-            trunk = await build_trunk(config, clients.rpc, ledger)
+            supervisors = await build_supervisors(config, clients.rpc, ledger)
             publisher = place_publisher(
-                trunk.quoting.add, trunk, config, clients, ledger, reader=None
+                supervisors.quoting.add, supervisors, config, clients, ledger, reader=None
             )
             source = SnapshotSource.of(config, clients, ledger)
             cycle = _OneCycle(config, strategy, ledger, source, publisher)
-            await supervise(call, trunk.root, partial(cycle.run, trunk.root))
+            await supervise(call, supervisors.root, partial(cycle.run, supervisors.root))
     return _report(strategy, cycle.problems)
 
 

@@ -7,6 +7,7 @@ import trio
 from botkit import emit, now
 from botkit.chain import Rpc
 from botkit.ops import CommandFailed, Invocation
+from bots.quoter.actors.market_switch import may_be_in
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.connections import open_node
 from bots.quoter.clients.discovery import Discovery, IncompleteScan
@@ -16,8 +17,8 @@ from bots.quoter.ledger import Ledger, open_ledger
 _SEARCH_SECONDS = 5
 
 
-async def confirm_halt(call: Invocation[Essentials]) -> None:
-    """As at a stop, the maker must have no live offer that the bot did not make.
+async def confirm_halt(call: Invocation[Essentials], market_id: bytes | None = None) -> None:
+    """Raise `CommandFailed` if the maker has a live offer, in one market or with None in any.
 
     Under `sudo` or another `XDG_STATE_HOME`, `halt` reaches a folder that no bot has used. And a
     journal may be an older copy, such as a backup, that lacks the newest trees.
@@ -27,11 +28,16 @@ async def confirm_halt(call: Invocation[Essentials]) -> None:
             "with --readonly only a read-only copy is halted, and nothing cancelled"
         )
     with open_ledger(call.config, call.folder.path, scratch=True) as ledger:
+        if ledger.journal.damage:
+            raise CommandFailed(f"only what could be read is cancelled: {ledger.journal.damage}")
         async with open_node(call.config) as rpc:
             gap = await _search_the_logs(call.config, rpc, ledger)
             if ledger.foreign(now()) or not ledger.has_published:
                 snapshot = await ChainReader(call.config, rpc, ledger).snapshot()
-                if any(standing.takeable for standing in snapshot.standings):
+                live = [
+                    standing.publication for standing in snapshot.standings if standing.takeable
+                ]
+                if any(market_id is None or may_be_in(found, market_id) for found in live):
                     raise CommandFailed(
                         f"the maker has live offers that the bot of {call.folder.path} did not"
                         " make; run `halt` with the user and XDG_STATE_HOME of the bot that did,"

@@ -17,7 +17,7 @@ from bots.quoter.midnight.contracts import Ratifier
 from bots.quoter.midnight.market import MAX_CAP
 from bots.quoter.midnight.ticks import MAX_TICK
 from bots.quoter.policies import Group, Publication
-from bots.quoter.tree import add_keepers
+from bots.quoter.tree.supervisors import add_transaction_actors
 
 _GROUPS_KEY = b"\0"  # starts the key of a record that is there only to have its groups spent
 _CancelAll = Callable[[Sequence[bytes]], Awaitable[None]]
@@ -67,12 +67,12 @@ async def _carry_out(
     work: _Work, call: Invocation[Essentials], rpc: Rpc, ledger: Ledger
 ) -> IncompleteScan | None:
     root = Supervisor("quoter", permanent=True)
-    keepers = await add_keepers(root, call.config, rpc, ledger)
+    canceller = (await add_transaction_actors(root, call.config, rpc, ledger)).canceller
 
     async def cancel(keys: Sequence[bytes]) -> None:
         timeout = call.config.setup.receipt_timeout_seconds
         try:
-            await keepers.canceller.ask(Cancel, keys, "the operator asked", timeout=timeout)
+            await canceller.ask(Cancel, keys, "the operator asked", timeout=timeout)
         except NoReply as error:
             raise Outage(f"the cancel is not confirmed: {error}") from None
 

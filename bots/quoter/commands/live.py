@@ -8,16 +8,23 @@ from typing import Any
 import trio
 from attrs import asdict, evolve
 
-from botkit import Supervisor, emit
+from botkit import Supervisor, emit, now
 from botkit.abi import from_hex, short
-from botkit.ops import HALT, RESUME, Command, CommandFailed, Invocation, supervise
+from botkit.ops import HALT, RESUME, AlreadyRunning, Command, CommandFailed, Invocation, supervise
 from bots.quoter.actors import Cancel, MarketSwitch, Reload, Reloader, SwitchMarket
-from bots.quoter.actors.market_switch import MarketStatus, find_market, market_status, switch_market
+from bots.quoter.actors.market_switch import (
+    MarketStatus,
+    find_market,
+    market_status,
+    may_be_in,
+    switch_market,
+)
 from bots.quoter.actors.reloader import TRIAL_SECONDS
 from bots.quoter.clients.connections import open_node
+from bots.quoter.commands.halt import confirm_halt
 from bots.quoter.config import Config, Essentials
 from bots.quoter.ledger import Ledger, open_halted_markets, open_ledger
-from bots.quoter.tree.trunk import add_keepers
+from bots.quoter.tree.supervisors import add_transaction_actors
 
 _POLL_SECONDS = 0.2
 _RESUME_SECONDS = 10
@@ -43,31 +50,24 @@ async def reload(call: Invocation[Essentials]) -> int:
     message = (
         f"the quoter now goes by the edited {', '.join(edited)}"
         if edited
-        else "nothing has changed in the settings that the quoter was started with"
+        else "nothing has changed in the running quoter's own --config and --env-file"
     )
     emit("reload.confirmed", message, settings=edited)
     return 0
 
 
 async def _halt_market(call: Invocation[Essentials]) -> int:
-    status = None
+    status, cancels = None, not call.config.identity.readonly
     with trio.move_on_after(call.args.timeout):
-        while (status := await _switch(call, call.args.reason)).own:
+        while (status := await _switch(call, call.args.reason)).live and cancels:
             await trio.sleep(_POLL_SECONDS)
-    if status is None or status.own:
+    if status is None or (status.live and cancels):
         message = "the market's cancel is not confirmed; run this again, or `halt` all markets"
         emit("halt.unconfirmed", message, "error")
         return 1
-    name = short(from_hex(status.market))
-    if call.config.identity.readonly:
-        raise CommandFailed("with --readonly only a read-only copy halts, and nothing is cancelled")
-    if status.foreign:
-        raise CommandFailed(
-            f"{name} is halted, but the maker has live offers there that this bot did not make;"
-            " only `invalidate` cancels those"
-        )
-    message = f"{name} is halted and its offers are dead, until `resume --market`"
-    emit("halt.confirmed", message, market=status.market)
+    await confirm_halt(call, market_id := from_hex(status.market))
+    message = f"{short(market_id)} is halted and its offers are dead, until `resume --market`"
+    emit("halt.confirmed", message, market=market_id)
     return 0
 
 
@@ -87,21 +87,27 @@ async def _resume_all(call: Invocation[Essentials]) -> int:
     """A market that was halted by itself stays so: its reason may have outlived the other halt."""
     code = await _run(RESUME, call)
     for market, reason in open_halted_markets(call.folder.path).items():
-        message = f"{market} stays halted until `resume --market`: {reason}"
+        name = market if market.startswith("0x") else "every market"
+        message = f"{name} stays halted until `resume --market`: {reason}"
         emit("market.halted", message, "warning", market=market, reason=reason)
     return code
 
 
 async def _switch(call: Invocation[Essentials], reason: str | None) -> MarketStatus:
-    """Through the running quoter, or else here. The caller sets the deadline."""
+    """Halt or resume the market through the running quoter, or else here. It has no deadline."""
     request = {"market": call.args.market, "reason": reason}
-    while call.folder.running() is not None:
+    while True:
+        with suppress(AlreadyRunning), call.folder.lock(wait_seconds=0):
+            return await _switch_here(call, reason)
         with suppress(CommandFailed):  # it is starting or stopping, or runs a single cycle
             return MarketStatus(**await call.folder.request(request))
         await trio.sleep(_POLL_SECONDS)
-    with call.folder.lock(), open_ledger(call.config, call.folder.path, emergency=True) as ledger:
+
+
+async def _switch_here(call: Invocation[Essentials], reason: str | None) -> MarketStatus:
+    with open_ledger(call.config, call.folder.path, emergency=True) as ledger:
         market_id = find_market(call.args.market, call.config.allowlist, ledger)
-        switch_market(ledger, market_id, reason)
+        switch_market(ledger, market_id, reason, call.config.allowlist)
         if reason is not None and not call.config.identity.readonly:
             await _cancel(call, ledger, market_id, reason)
         return market_status(ledger, market_id)
@@ -110,10 +116,14 @@ async def _switch(call: Invocation[Essentials], reason: str | None) -> MarketSta
 async def _cancel(
     call: Invocation[Essentials], ledger: Ledger, market_id: bytes, reason: str
 ) -> None:
-    keys = [tree.key for tree in ledger.open(market_id=market_id)]
+    keys = [
+        publication.key
+        for publication in ledger.watched(now())  # a reorg may have undone an earlier cancel
+        if publication.kind != "unknown" and may_be_in(publication, market_id)
+    ]
     async with open_node(call.config) as rpc:
         root = Supervisor("quoter", permanent=True)
-        canceller = (await add_keepers(root, call.config, rpc, ledger)).canceller
+        canceller = (await add_transaction_actors(root, call.config, rpc, ledger)).canceller
         await supervise(call, root, lambda: canceller.ask(Cancel, keys, reason, timeout=inf))
 
 

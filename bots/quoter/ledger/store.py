@@ -1,13 +1,14 @@
 """The journal's publications, and how the chain is asked about each."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable
 
 from attrs import asdict, evolve, frozen
 
 from botkit import emit
 from botkit.abi import short, to_hex
 from botkit.chain import Batch, Block, Journal, Receipt, lost_transactions
+from botkit.ops import Latches
 from bots.quoter.accounts.database import AccountsError
 from bots.quoter.accounts.entries import Entry, Place
 from bots.quoter.accounts.recorder import GasCost, Recorder
@@ -53,7 +54,7 @@ class Ledger:
         journal: Journal,
         midnight: Midnight,
         accounts: Accounts,
-        halted_markets: MutableMapping[str, str],
+        halted_markets: Latches,
     ) -> None:
         self.journal = journal
         self.halted_markets = halted_markets

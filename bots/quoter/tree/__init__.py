@@ -20,20 +20,17 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from botkit import Supervisor, emit
-from botkit.chain import Waker
 from botkit.ops import Heartbeat
 from botkit.reads import RetryPolicy
 from bots.quoter.actors import MarketSwitch, Planner, Reloader
-from bots.quoter.actors.bookkeeper import position_filter
-from bots.quoter.actors.fills import add_fill_follower
 from bots.quoter.clients.connections import open_clients, open_node
 from bots.quoter.clients.discovery import Discovery
 from bots.quoter.config import STRATEGIES, Config, Essentials
 from bots.quoter.ledger import open_ledger
-from bots.quoter.tree.quoting import QuotingBranch
-from bots.quoter.tree.trunk import add_keepers, build_trunk
+from bots.quoter.tree.quoting import StrategyActors
+from bots.quoter.tree.supervisors import build_supervisors
 
-__all__ = ["add_keepers", "build", "build_cleanup"]
+__all__ = ["build", "build_cleanup"]
 
 
 @asynccontextmanager
@@ -57,21 +54,15 @@ async def build(
     with open_ledger(config, folder) as ledger:
         async with open_clients(config, retry) as clients:
             discovery = Discovery(config, clients.rpc, ledger)
-            trunk = await build_trunk(config, clients.rpc, ledger, discovery=discovery)
-            branch = QuotingBranch(trunk, clients, ledger, discovery, planner, strategies, config)
-            root, reader = trunk.root, branch.add_actors()
-            if trunk.keepers:
-                seconds = config.setup.fill_poll_seconds
-                fills = add_fill_follower(
-                    root, config, clients.rpc, ledger, reader, watch_seconds=seconds
-                )
-                if config.chain.ws_url:
-                    logs = [position_filter(config.midnight)]
-                    root.add(Waker, config.chain.ws_url, [fills], logs=logs)
-            root.add(MarketSwitch, ledger, reader, lambda: branch.config.allowlist)
-            root.add(Reloader, branch.reload)
+            supervisors = await build_supervisors(config, clients.rpc, ledger, discovery=discovery)
+            actors = StrategyActors(
+                supervisors, clients, ledger, discovery, planner, strategies, config
+            )
+            root, reader = supervisors.root, actors.add()
+            root.add(MarketSwitch, ledger, reader, lambda: actors.config.allowlist)
+            root.add(Reloader, actors.reload)
             url = config.monitoring.heartbeat_url or config.monitoring.betterstack_heartbeat_url
-            if url and trunk.keepers:
+            if url and supervisors.transactions:
                 root.add(Heartbeat, url, root)
             yield root
 
@@ -81,4 +72,4 @@ async def build_cleanup(config: Essentials, folder: Path) -> AsyncIterator[Super
     """Only what `halt` needs when no quoter is running."""
     with open_ledger(config, folder, emergency=True) as ledger:
         async with open_node(config) as rpc:
-            yield (await build_trunk(config, rpc, ledger)).root
+            yield (await build_supervisors(config, rpc, ledger)).root

@@ -1,4 +1,4 @@
-"""The actors under `quoting`, which are made from the strategy and made anew by `reload`."""
+"""The actors that are built from the strategy's settings, and built anew by `reload`."""
 
 from collections.abc import Callable, Collection
 from typing import ParamSpec, Protocol, TypeVar
@@ -6,6 +6,7 @@ from typing import ParamSpec, Protocol, TypeVar
 from attrs import define, evolve, field
 
 from botkit import Actor, Address
+from botkit.chain import Waker
 from botkit.config import ConfigError
 from botkit.reads import Refresh
 from bots.quoter.actors import (
@@ -16,6 +17,8 @@ from bots.quoter.actors import (
     Planner,
     Publisher,
 )
+from bots.quoter.actors.bookkeeper import position_filter
+from bots.quoter.actors.fills import FillFollower
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.connections import Clients
@@ -25,13 +28,14 @@ from bots.quoter.config import Config
 from bots.quoter.config.edits import edited_settings
 from bots.quoter.ledger import Ledger
 from bots.quoter.policies import Plan
-from bots.quoter.tree.trunk import Trunk
+from bots.quoter.policies.usage import LOGS_EVERY_SECONDS
+from bots.quoter.tree.supervisors import Supervisors
 
 M = TypeVar("M")
 P = ParamSpec("P")
 
 
-class _Place(Protocol):
+class _AddOrReplace(Protocol):
     """A supervisor's `add`, or its `replace`."""
 
     def __call__(
@@ -40,10 +44,13 @@ class _Place(Protocol):
 
 
 @define
-class QuotingBranch:
-    """All that those actors are built from. `config` is the one that they go by now."""
+class StrategyActors:
+    """Adds the reader, the planners, the Publisher and the FillFollower, and can replace them.
 
-    trunk: Trunk
+    `config` is the one that they go by now.
+    """
+
+    supervisors: Supervisors
     clients: Clients
     ledger: Ledger
     discovery: Discovery
@@ -52,11 +59,16 @@ class QuotingBranch:
     config: Config
     _reader: Address[Refresh] = field(init=False)
 
-    def add_actors(self) -> Address[Refresh]:
-        """Returns the MarketReader's address."""
+    def add(self) -> Address[Refresh]:
+        """Add them all to their supervisors, and return the MarketReader's address."""
         self._require_an_entry(self.config)
-        self._reader = self.trunk.quoting.reserve(MarketReader)
-        self._place_actors(self.trunk.quoting.add)
+        self._reader = self.supervisors.quoting.reserve(MarketReader)
+        self._place_quoting_actors(self.supervisors.quoting.add)
+        if self.supervisors.transactions:
+            follower = self._place_fill_follower(self.supervisors.root.add)
+            if url := self.config.chain.ws_url:
+                logs = [position_filter(self.config.midnight)]
+                self.supervisors.root.add(Waker, url, [follower], logs=logs)
         return self._reader
 
     async def reload(self, config: Config) -> list[str]:
@@ -71,19 +83,40 @@ class QuotingBranch:
         await try_strategy(config, self.config, self.clients, self.ledger)
         # Nothing is awaited from here on, so the actors all change at once or not at all.
         before, self.config = self.config, config
-        self._place_actors(self.trunk.quoting.replace)
-        if self.trunk.keepers and config.fees != before.fees:  # it keeps ether for each cancel
-            self.trunk.keepers.change_fees(config.fees)
+        self._place_quoting_actors(self.supervisors.quoting.replace)
+        if (
+            self.supervisors.transactions and config.fees != before.fees
+        ):  # it keeps ether for each cancel
+            self.supervisors.transactions.change_fees(config.fees)
+        if self.supervisors.transactions and config.allowlist != before.allowlist:
+            # Credit in a new market must be in the accounts before a fill sells any of it.
+            self._place_fill_follower(self.supervisors.root.replace)
         return edited
 
     def _require_an_entry(self, config: Config) -> None:
         if not any(entry.limits.strategy in self.strategies for entry in config.entries):
             raise ConfigError(f"{' or '.join(self.strategies)}: must have an entry for some market")
 
-    def _place_actors(self, place: _Place) -> None:
+    def _place_fill_follower(self, place: _AddOrReplace) -> Address[Refresh]:
+        seconds = self.config.setup.fill_poll_seconds
+        return place(
+            FillFollower,
+            rpc=self.clients.rpc.background(),
+            accounts=self.ledger.accounts,
+            midnight=self.config.midnight,
+            market_ids=self.config.allowlist,
+            ledger=self.ledger,
+            reader=self._reader,
+            watch_seconds=seconds,
+            poll_seconds=max(LOGS_EVERY_SECONDS, seconds),
+        )
+
+    def _place_quoting_actors(self, place: _AddOrReplace) -> None:
         """Both planners are always there, since a `reload` may give either its first entry."""
         config, ledger = self.config, self.ledger
-        publisher = place_publisher(place, self.trunk, config, self.clients, ledger, self._reader)
+        publisher = place_publisher(
+            place, self.supervisors, config, self.clients, ledger, self._reader
+        )
         ladder_planner = place(
             self.planner,
             entries=config.ladder if "ladder" in self.strategies else (),
@@ -111,24 +144,24 @@ class QuotingBranch:
 
 
 def place_publisher(
-    place: _Place,
-    trunk: Trunk,
+    place: _AddOrReplace,
+    supervisors: Supervisors,
     config: Config,
     clients: Clients,
     ledger: Ledger,
     reader: Address[Refresh] | None,
 ) -> Address[Plan | CarryOut]:
     """The Publisher or, in a read-only run, the actor that only says what that would do."""
-    if not trunk.keepers:
+    if not supervisors.transactions:
         return place(DryRunPublisher, api=clients.api, ledger=ledger, reader=reader)
     return place(
         Publisher,
         chain=ChainReader(config, clients.rpc, ledger),
         api=clients.api,
         ledger=ledger,
-        signer=trunk.keepers.signer,
-        sender=trunk.keepers.sender,
-        canceller=trunk.keepers.canceller,
+        signer=supervisors.transactions.signer,
+        sender=supervisors.transactions.sender,
+        canceller=supervisors.transactions.canceller,
         reader=reader,
         patience_seconds=config.setup.receipt_timeout_seconds,
         caps=config.caps,

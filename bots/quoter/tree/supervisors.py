@@ -1,4 +1,4 @@
-"""The part of the quoter's tree that cancels: the key, and the clean-up of `quoting`."""
+"""The quoter's two supervisors, with all that a clean-up needs: the Sender and the Canceller."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,8 +37,8 @@ _DISCOVERY_SECONDS = 5
 
 
 @frozen
-class Keepers:
-    """The actors that hold the key."""
+class TransactionActors:
+    """The signer, and the actors that send and cancel with it. They outlive every halt."""
 
     signer: Signer
     sender: Address[Send | Settle]
@@ -47,45 +47,48 @@ class Keepers:
 
 
 @frozen
-class Trunk:
-    """The two supervisors, before `quoting` has any actors. A read-only run has no `keepers`."""
+class Supervisors:
+    """The root and `quoting`, which has no actors yet. A read-only run has no `transactions`."""
 
     root: Supervisor
     quoting: Supervisor
-    keepers: Keepers | None
+    transactions: TransactionActors | None
 
 
-async def build_trunk(
+async def build_supervisors(
     config: Essentials,
     rpc: Rpc,
     ledger: Ledger,
     *,
     discovery: Discovery | None = None,
-) -> Trunk:
-    """With a `discovery`, a stop is not clean while offers that the bot did not make are live."""
+) -> Supervisors:
+    """The root, and `quoting` with its clean-up.
+
+    With a `discovery`, a stop is not clean while offers that the bot did not make are live.
+    """
     root = Supervisor("quoter", permanent=True)
     if config.identity.readonly:
-        return Trunk(root, root.nest(Supervisor("quoting")), None)
-    keepers = await add_keepers(root, config, rpc, ledger)
+        return Supervisors(root, root.nest(Supervisor("quoting")), None)
+    transactions = await add_transaction_actors(root, config, rpc, ledger)
 
     async def search_for_lost_offers() -> None:
         """A journal may be lost, and the reader, which has ended, may not have got to look."""
         if discovery and not ledger.has_published:
             with trio.move_on_after(_DISCOVERY_SECONDS), suppress(Outage):
                 await discovery.catch_up()
-                await keepers.canceller.ask(Recheck)
+                await transactions.canceller.ask(Recheck)
 
     async def cleanup() -> None:
         # No deadline: a halt's cancel is wanted for as long as the process lives.
-        await keepers.canceller.ask(Cancel, None, "quoting has stopped", timeout=inf)
+        await transactions.canceller.ask(Cancel, None, "quoting has stopped", timeout=inf)
         await search_for_lost_offers()
 
     async def still_clean() -> bool:
         if discovery and discovery.may_have_missed_offers:
             await search_for_lost_offers()
-        return await keepers.canceller.ask(Recheck, timeout=inf)
+        return await transactions.canceller.ask(Recheck, timeout=inf)
 
-    def foreign() -> list[str]:
+    def foreign_offers() -> list[str]:
         found = ledger.foreign(now()) if discovery else []
         names = [f"{_name(offers)}, which this bot did not make" for offers in found]
         if discovery and discovery.may_have_missed_offers:
@@ -98,13 +101,15 @@ async def build_trunk(
         leftovers=lambda: _leftovers(ledger),
         still_clean=still_clean,
         recheck_seconds=_RECHECK_SECONDS,
-        foreign=foreign,
+        foreign=foreign_offers,
     )
-    return Trunk(root, root.nest(quoting), keepers)
+    return Supervisors(root, root.nest(quoting), transactions)
 
 
-async def add_keepers(root: Supervisor, config: Essentials, rpc: Rpc, ledger: Ledger) -> Keepers:
-    """Both have first claim on the budget that they share with the reads of `rpc`."""
+async def add_transaction_actors(
+    root: Supervisor, config: Essentials, rpc: Rpc, ledger: Ledger
+) -> TransactionActors:
+    """Load the signer, and add the Sender and the Canceller, whose calls go ahead of any read."""
     signer, midnight, urgent = await load_signer(config.identity), config.midnight, rpc.urgent()
     permits = [
         Permit(contract, function) for contract, function in signable(config.chain.deployment)
@@ -127,7 +132,7 @@ async def add_keepers(root: Supervisor, config: Essentials, rpc: Rpc, ledger: Le
             Sender, urgent, signer, ledger.journal, permits, fees, in_flight=MOST_TREES_AT_ONCE
         )
 
-    return Keepers(signer, sender, canceller, change_fees)
+    return TransactionActors(signer, sender, canceller, change_fees)
 
 
 def _leftovers(ledger: Ledger) -> list[str]:
@@ -136,7 +141,7 @@ def _leftovers(ledger: Ledger) -> list[str]:
     return [
         *map(_name, ledger.open()),
         *(f"{name} with nonce {nonce}" for nonce, name in pending),
-    ] or [f"{_name(tree)}, if a reorg has undone its cancel" for tree in cancelled]
+    ] or [f"{_name(publication)}, if a reorg has undone its cancel" for publication in cancelled]
 
 
 def _name(publication: Publication) -> str:

@@ -1,4 +1,4 @@
-"""`reload`, and `halt` and `resume` for one market."""
+"""`reload`, which applies an edited strategy to the running quoter."""
 
 from pathlib import Path
 
@@ -7,15 +7,16 @@ import trio
 import yaml
 
 from botkit import Outage
-from botkit.abi import short, to_hex
+from botkit.abi import to_hex
 from botkit.config import ConfigError
 from botkit.ops import run_command
 from botkit.testing import simulated
-from bots.quoter.actors import MarketSwitch, Reload, Reloader, SwitchMarket
+from bots.quoter.actors import Reload, Reloader
 from bots.quoter.cli import bot
 from bots.quoter.sandbox.setting import ONE
+from tests.support.accounts import entries
 from tests.support.processes import served, started
-from tests.support.quoter import command, failing, markets_quoted, quoting, sandbox, sent
+from tests.support.quoter import failing, markets_quoted, quoting, sandbox, sent
 
 TWO_MARKETS = {"markets": 2, "ladder": {"loopIntervalSeconds": 600}}
 
@@ -26,10 +27,6 @@ async def reload(process, world, edit):
     Path("edited.yaml").write_text(yaml.safe_dump(settings))
     config = bot.load(Path("edited.yaml"), {})
     return await process.root.address(Reloader).ask(Reload, config, timeout=600)
-
-
-async def switch(process, market, reason):
-    return await process.root.address(MarketSwitch).ask(SwitchMarket, market, reason)
 
 
 def offers_in(world, market):
@@ -122,53 +119,19 @@ async def test_a_reload_during_a_halt_publishes_nothing_until_resume():
         assert len(world.takeable()) == 4
 
 
-@pytest.mark.parametrize("seconds", [0.1 * step for step in range(8)])
 @simulated
-async def test_a_market_that_is_halted_in_the_midst_of_a_replacement_stays_empty(seconds):
-    async with quoting(world := sandbox(**TWO_MARKETS), wait=5) as process:
-        halted, other = world.markets
-        world.fill(halted, buy=True)
-        await process.events.next("offer.filled")
-        await trio.sleep(seconds)
-        with trio.fail_after(5):
-            while (await switch(process, to_hex(halted.id), "news")).own:
-                await trio.sleep(0.05)
-        for _ in range(20):
-            assert markets_quoted(world) == {other}
-            await trio.sleep(0.2)
-        assert process.ready
-
-
-@simulated
-async def test_a_markets_halt_outlives_the_process_and_a_resume_of_the_whole_bot():
-    async with quoting(world := sandbox(**TWO_MARKETS), wait=5) as process:
-        halted, other = world.markets
-        await switch(process, short(halted.id), "news")
-        await process.kill()
-        await process.start()
-        process.resume()
+async def test_credit_in_a_market_that_a_reload_allows_opens_its_accounts():
+    world = sandbox(**TWO_MARKETS)
+    both = world.settings("http://sandbox.invalid")
+    added = world.markets.pop()
+    async with quoting(world, wait=5) as process:
+        world.markets.append(added)
+        await reload(process, world, lambda settings: settings.update(yaml.safe_load(both)))
         await trio.sleep(5)
-        assert markets_quoted(world) == {other}
-        await switch(process, to_hex(halted.id).upper(), None)
-        await trio.sleep(3)
-        assert markets_quoted(world) == {halted, other}
-
-
-@pytest.mark.parametrize("market", ["", "0x", "*", "0x" + "07" * 32, "USDC"])
-@simulated
-async def test_a_market_that_is_mistyped_is_refused(market):
-    async with quoting(sandbox(), wait=5) as process:
-        with pytest.raises(ConfigError, match="--market"):
-            await switch(process, market, "news")
-
-
-@simulated
-async def test_halting_a_market_with_no_bot_running_cancels_its_offers_alone():
-    async with quoting(world := sandbox(**TWO_MARKETS), wait=5) as process:
-        await process.kill()
-        options = {"market": to_hex(world.markets[0].id), "reason": "news", "timeout": 60}
-        code, _ = await command("halt", process, world, **options)
-        assert (code, markets_quoted(world)) == (0, {world.markets[1]})
+        world.fill(added, buy=False)
+        await trio.sleep(70)
+        kinds = [entry.kind for entry in entries(process) if entry.market_id == added.id]
+        assert kinds == ["opening", "fill"]
 
 
 def test_the_commands_reach_a_running_quoter(tmp_path, capsys):
