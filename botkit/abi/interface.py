@@ -8,7 +8,7 @@ from botkit.abi.artifacts import Source, read_artifact
 from botkit.abi.codec import function_for
 from botkit.abi.entries import Function, encode_arguments, name_of
 from botkit.abi.events import ContractEvent
-from botkit.abi.parsing import Json, parse_signature, struct_of
+from botkit.abi.parsing import Json, has_library_type, parse_signature, struct_of
 from botkit.abi.primitives import from_hex
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ class Abi:
         self._code_digits = code_digits
         self._constructor = struct_of(())
         self._functions: dict[str, dict[str, Function]] = {}
+        self._library_functions: set[str] = set()  # those that cannot be encoded
         self._events: dict[str, dict[str, Json]] = {}
         self.errors: dict[bytes, Function] = {}
         for position, entry in enumerate(entries):
@@ -53,7 +54,15 @@ class Abi:
         return from_hex(f"0x{self._code_digits}") + arguments
 
     def function(self, name: str) -> Function:
-        """The function with that name or, if it is overloaded, that signature."""
+        """The function with that name or, if it is overloaded, that signature.
+
+        Raises:
+            ValueError: If there is not exactly one, or only Solidity code can call it.
+        """
+        if name in self._library_functions and name not in self._functions:
+            raise ValueError(
+                f"{name} has a type that only a library has, such as a storage pointer"
+            )
         return _find("function", self._functions, name)
 
     @overload
@@ -72,6 +81,8 @@ class Abi:
 
     def _add(self, entry: Json) -> None:
         match entry.get("type", "function"):
+            case "function" if has_library_type(entry):
+                self._library_functions.add(name_of(entry))
             case "function":
                 function = Function.from_json(entry)
                 self._functions.setdefault(function.name, {})[function.signature] = function

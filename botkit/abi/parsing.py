@@ -65,6 +65,17 @@ def struct_of(parameters: Sequence[Json], title: str = "Struct", *, pads: bool =
     return Struct(members, names, title if any(names) else None)
 
 
+def has_library_type(entry: Json) -> bool:
+    """Whether a function, or a parameter, has a type that solc writes only in a library's ABI.
+
+    Those are storage pointers, and enums and contracts that go by their own names.
+    """
+    kind = entry.get("type", "")
+    by_own_name = entry.get("internalType") in (f"enum {kind}", f"contract {kind}")
+    parts = [part for key in ("inputs", "outputs", "components") for part in entry.get(key) or ()]
+    return kind.endswith(" storage") or by_own_name or any(map(has_library_type, parts))
+
+
 def _type_of(name: str, parameter: Json, pads: bool) -> AbiType:
     if array := re.fullmatch(r"(.+)\[([1-9][0-9]*)?\]", name):
         return Array(_type_of(array[1], parameter, pads), int(array[2]) if array[2] else None)

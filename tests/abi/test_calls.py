@@ -229,3 +229,21 @@ def test_any_reason_prints_as_one_short_plain_line(reason):
         assert text.isascii()
         assert text.isprintable()
         assert len(text) < 200
+
+
+@pytest.mark.parametrize(
+    "parameter",
+    [
+        {"type": "Set.Data storage"},
+        {"type": "mapping(address => uint256) storage"},
+        {"type": "Set.Kind[]", "internalType": "enum Set.Kind[]"},
+        {"type": "tuple", "components": [{"type": "IERC20", "internalType": "contract IERC20"}]},
+    ],
+    ids=lambda parameter: parameter["type"],
+)
+def test_a_librarys_abi_loads_and_only_what_cannot_be_encoded_is_refused(parameter):
+    insert = {"type": "function", "name": "insert", "inputs": [parameter]}
+    library = Contract(bytes(20), Abi.load([insert, "function size() returns (uint256)"]))
+    assert library.call("size").data == selector("size()")
+    with pytest.raises(ValueError, match="insert has a type that only a library"):
+        library.call("insert", 1)
