@@ -192,14 +192,14 @@ class Supervision:
             case "end actors":
                 self.children.wake()
             case "clean up":
-                life.begin(partial(self._then, caretaker.clean_up, "clean"))
+                life.begin(partial(self._then, partial(self._clean_up, life), "clean"))
             case "wait":
                 probing = [partial(self._then, caretaker.until_recovered, "recovered")]
                 watching = partial(self._then, caretaker.until_undone, "not clean")
                 life.begin(watching, *(probing if halt and not halt.latched else []))
             case "look once more":
                 last_lives = [branch._stop_again(life) for branch in self.branches()]
-                life.begin(partial(self._look_once_more, last_lives))
+                life.begin(partial(self._look_once_more, life, last_lives))
             case "finish":
                 life.finish()
             case "report resume":
@@ -228,10 +228,31 @@ class Supervision:
         self._start(life := parent.nested())
         return life
 
-    async def _look_once_more(self, branch_lives: Sequence[Life]) -> None:
-        for life in branch_lives:
-            await life.finished.wait()
+    async def _clean_up(self, life: Life) -> None:
+        await self.caretaker.clean_up()
+        await self._stop_latecomers(life)
+
+    async def _stop_latecomers(self, life: Life) -> None:
+        """Have each branch clean up that was added, here or below, after its siblings had ended."""
+        while lives := [latecomer._stop_again(life) for latecomer in self._latecomers()]:
+            for last_life in lives:
+                await last_life.finished.wait()
+
+    def _latecomers(self) -> list["Supervision"]:
+        """The outermost branches that have never been started, and have something to clean up."""
+        found = []
+        for branch in self.branches():
+            if branch.state.phase != "new":
+                found += branch._latecomers()
+            elif not branch.state.started and branch.unclean():
+                found.append(branch)
+        return found
+
+    async def _look_once_more(self, life: Life, branch_lives: Sequence[Life]) -> None:
+        for branch_life in branch_lives:
+            await branch_life.finished.wait()
         clean = await self.caretaker.look_once_more()
+        await self._stop_latecomers(life)
         await trio.lowlevel.checkpoint_if_cancelled()
         self._signal("clean" if clean else "not clean")
 

@@ -179,3 +179,26 @@ async def test_what_cannot_be_keyed_is_refused():
                 markets.nest_keyed(Supervisor(name))
         with pytest.raises(ValueError, match="another kind of child"):
             markets.add_keyed("a", Watcher, [])
+
+
+@pytest.mark.parametrize("halted_first", [False, True])
+@pytest.mark.parametrize("seconds", [0, 1, 3, 5], ids=lambda seconds: f"after {seconds} s")
+@simulated
+async def test_a_branch_that_is_added_during_a_stop_is_cleaned_up(seconds, halted_first):
+    async def take_two_seconds():
+        await trio.sleep(2)
+        return True
+
+    slow = {"cleanup": take_two_seconds, "still_clean": take_two_seconds, "recheck_seconds": 100}
+    root, log = Supervisor("root", **slow), []
+    markets = root.nest(Supervisor("markets", **slow))
+    markets.nest_keyed(Supervisor("early", **slow))
+    async with trio.open_nursery() as nursery:
+        await nursery.start(root.run)
+        if halted_first:
+            root.halt("a test")
+            await trio.sleep(10)
+        root.stop()
+        await trio.sleep(seconds)
+        markets.nest_keyed(market("late", log, seconds=1)[0])
+    assert log == ["late is clean"]
