@@ -1,11 +1,8 @@
 """The actor that hears of new blocks and logs by websocket, and wakes those who read them."""
 
 import json
-import logging
-from base64 import b64encode
 from collections.abc import Sequence
 from typing import Never
-from urllib.parse import unquote_to_bytes, urlsplit
 
 import trio
 from attrs import define, field
@@ -14,12 +11,12 @@ from botkit import runtime
 from botkit.actors import Actor, Address
 from botkit.actors.policies import doubled
 from botkit.chain.values import LogFilter
+from botkit.config import ConfigError
 from botkit.events import emit
 from botkit.reads import Refresh
+from botkit.reads.websockets import OPEN_SECONDS, TunnelRefused, open_websocket
 from botkit.secrets import Secret
 
-_OPEN_SECONDS = 10
-_MOST_MESSAGE_BYTES = 2**20
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 60
 
@@ -34,6 +31,8 @@ class Waker(Actor[Never]):
 
     It gives only a hint: nothing that the socket says is passed on, and its subscribers go on
     polling at their own intervals. So a socket that is closed or silent costs time, never a halt.
+    It honours the proxy and certificate variables as `HttpClient` does, but takes no SOCKS proxy:
+    with one, it says so in `websocket.lost` and connects to nothing.
 
     Args:
         url: Begins with ws:// or wss://. With None, this does nothing.
@@ -53,13 +52,16 @@ class Waker(Actor[Never]):
             return
         if not self.url.reveal().lower().startswith(("ws://", "wss://")):
             raise ValueError("a Waker's URL must begin with ws:// or wss://")
-        logging.getLogger("trio-websocket").setLevel(logging.WARNING)  # it logs the URL
         while True:
             opened_at, why = trio.current_time(), "fell silent"
             try:
                 await self._listen(self.url)
             except* _Refused:
                 why = "refused the subscription"
+            except* TunnelRefused as refusals:
+                why = f"was refused by the proxy ({refusals.exceptions[0]})"
+            except* ConfigError as problems:
+                why = f"cannot be opened ({problems.exceptions[0]})"
             except* Exception:  # the library lets its parsers' errors out, and no hint may halt
                 why = "is closed"
             if trio.current_time() > opened_at + _LONGEST_WAIT_SECONDS:
@@ -71,17 +73,8 @@ class Waker(Actor[Never]):
 
     async def _listen(self, url: Secret) -> None:
         """Return once the socket has been silent for too long."""
-        # Imported here, so that a bot with no websocket does not wait for it at start-up.
-        from trio_websocket import open_websocket_url
-
         wanted = [["logs", logs.to_json()] for logs in self.logs] or [["newHeads"]]
-        async with open_websocket_url(
-            url.reveal(),
-            extra_headers=_credentials(url),
-            max_message_size=_MOST_MESSAGE_BYTES,
-            connect_timeout=_OPEN_SECONDS,
-            disconnect_timeout=0.1,
-        ) as socket:
+        async with open_websocket(url) as socket:
             for number, params in enumerate(wanted):
                 call = {"jsonrpc": "2.0", "id": number, "method": "eth_subscribe", "params": params}
                 await socket.send_message(json.dumps(call))
@@ -92,7 +85,7 @@ class Waker(Actor[Never]):
                     if not self.logs:
                         return
                     # Logs may be rare, so silence says nothing until a ping goes unanswered.
-                    with trio.move_on_after(_OPEN_SECONDS) as unanswered:
+                    with trio.move_on_after(OPEN_SECONDS) as unanswered:
                         await socket.ping()
                     if unanswered.cancelled_caught:
                         return
@@ -107,12 +100,3 @@ class Waker(Actor[Never]):
         # The answer to a subscription wakes them too, for whatever came while it was closed.
         for subscriber in self.subscribers:
             await subscriber.send(Refresh())
-
-
-def _credentials(url: Secret) -> list[tuple[bytes, bytes]]:
-    """The header for a URL's user and password, which the library would drop."""
-    parts = urlsplit(url.reveal())
-    if not (parts.username or parts.password):
-        return []
-    pair = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
-    return [(b"authorization", b"Basic " + b64encode(pair))]

@@ -16,7 +16,7 @@ import httpx
 
 from botkit.config import ConfigError
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def transport_to(url: httpx.URL, connections: int, *, roams: bool) -> httpx.AsyncHTTPTransport:
@@ -26,14 +26,15 @@ def transport_to(url: httpx.URL, connections: int, *, roams: bool) -> httpx.Asyn
     """
     needs_tls = url.scheme == "https" or roams
     return httpx.AsyncHTTPTransport(
-        proxy=_proxy_for(url),
+        proxy=proxy_for(url),
         # Loading certificates is slow, so plain HTTP gets a context that trusts none.
-        verify=_certificates() if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        verify=certificates() if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         limits=httpx.Limits(max_connections=connections, max_keepalive_connections=connections),
     )
 
 
-def _certificates() -> ssl.SSLContext:
+def certificates() -> ssl.SSLContext:
+    """What `SSL_CERT_FILE` or `SSL_CERT_DIR` has, or else certifi. Raises `ConfigError`."""
     file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
     if folder and not file and not any(Path(part).is_dir() for part in folder.split(os.pathsep)):
         raise ConfigError("SSL_CERT_DIR: is not a folder")
@@ -46,7 +47,8 @@ def _certificates() -> ssl.SSLContext:
     raise ConfigError(f"SSL_CERT_FILE: {problem}")
 
 
-def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+    """The proxy that the process's variables give an HTTP URL, if any. Raises `ConfigError`."""
     proxies = getproxies()
     scheme = next((scheme for scheme in (url.scheme, "all") if proxies.get(scheme)), None)
     exemptions = proxies.get("no", "").replace(",", " ").split()
@@ -63,7 +65,7 @@ def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
     if proxy.url.scheme.startswith("socks") and not find_spec("socksio"):
         raise ConfigError(f"{variable}: is a SOCKS proxy, which needs the package `socksio`")
     if proxy.url.scheme == "https":
-        proxy.ssl_context = _certificates()
+        proxy.ssl_context = certificates()
     return proxy
 
 
@@ -72,7 +74,7 @@ def _exempts(entry: str, url: httpx.URL) -> bool:
     scheme, _, entry = entry.lower().rpartition("://")
     if scheme not in ("", "all", url.scheme):
         return False
-    entry = entry.removesuffix(f":{url.port or _DEFAULT_PORTS.get(url.scheme)}")
+    entry = entry.removesuffix(f":{url.port or DEFAULT_PORTS.get(url.scheme)}")
     with suppress(ValueError):
         host = ip_address(url.host)
         return entry == "*" or host in ip_network(entry.strip("[]"), strict=False)

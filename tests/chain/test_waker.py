@@ -129,3 +129,60 @@ async def test_a_broken_handshake_is_no_crash(reply):
 async def test_it_takes_any_url_that_settings_do():
     async with answered_with(b"", "WS://:p%40ss@127.0.0.1:{}") as (requests, _):
         assert b"Basic " + b64encode(b":p@ss") in await requests.receive()
+
+
+async def tunnelling(nursery, requests):
+    """The port of a proxy that notes each request, and joins it to that port on loopback."""
+
+    async def pump(source, sink):
+        with suppress(trio.BrokenResourceError):
+            async for data in source:
+                await sink.send_all(data)
+
+    async def serve(client):
+        requests.append(request := await client.receive_some())
+        port = int(request.split()[1].rpartition(b":")[2])
+        async with await trio.open_tcp_stream("127.0.0.1", port) as node:
+            await client.send_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            async with trio.open_nursery() as pumps:
+                pumps.start_soon(pump, client, node)
+                pumps.start_soon(pump, node, client)
+
+    (server,) = await nursery.start(partial(trio.serve_tcp, serve, 0, host="127.0.0.1"))
+    return server.socket.getsockname()[1]
+
+
+@pytest.mark.parametrize("exempt", [False, True])
+async def test_it_goes_through_the_operators_proxy(nursery, monkeypatch, exempt):
+    async def node(socket):
+        await socket.send_message(await socket.get_message())
+        await socket.get_message()
+
+    port = await tunnelling(nursery, requests := [])
+    monkeypatch.setenv("HTTP_PROXY", f"http://me:pw@127.0.0.1:{port}")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1" if exempt else "")
+    async with woken_by(node) as (readings, _):
+        await readings.receive()
+    assert len(requests) == (0 if exempt else 1)
+    assert all(b64encode(b"me:pw") in sent and KEY.encode() not in sent for sent in requests)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "said", "asked"), [("http", "status 407", 1), ("socks5", "cannot be opened", 0)]
+)
+async def test_a_proxy_that_cannot_be_used_is_named_and_never_passed_by(
+    nursery, monkeypatch, scheme, said, asked
+):
+    async def refuse(client):
+        requests.append(await client.receive_some())
+        await client.send_all(b"HTTP/1.1 407 No\r\ncontent-length: 0\r\n\r\n")
+
+    requests = []
+    (proxy,) = await nursery.start(partial(trio.serve_tcp, refuse, 0, host="127.0.0.1"))
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://127.0.0.1:{proxy.socket.getsockname()[1]}")
+    async with answered_with(b"", "wss://127.0.0.1:{}") as (direct, events):
+        while not (lost := events.named("websocket.lost")):
+            await trio.sleep(0.01)
+        assert said in lost[0].message
+        assert direct.statistics().current_buffer_used == 0
+    assert len(requests) == asked
