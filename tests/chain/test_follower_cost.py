@@ -7,7 +7,8 @@ import trio
 from attrs import define
 
 from botkit.chain import LogFilter
-from botkit.testing import bystander, simulated
+from botkit.testing import simulated
+from botkit.testing.node import bystander
 from tests.support.following import LOGGER, Chain, Collector, until
 
 TWO_FILTERS = [LogFilter([LOGGER]), LogFilter([bytes([0x20] * 20)])]

@@ -2,10 +2,14 @@
 
 import httpx
 
-from botkit.chain import Rpc
+from botkit.abi import Call, words
+from botkit.chain import LogFilter, Rpc
 from botkit.config import Secret
 from botkit.reads import HttpClient
 from botkit.testing import network
+
+LOGGER = bytes([0x10] * 20)
+WANTED = LogFilter([LOGGER])
 
 
 def connect(*handlers, chain_id=31337, limits=None):
@@ -38,3 +42,15 @@ async def balances(rpc, node, count=5):
     answers = [batch.balance(account) for account in accounts]
     await batch.send()
     assert [answer.value for answer in answers] == [n * (n <= 50) for n in range(1, count + 1)]
+
+
+def write_logs(node, count, gap):
+    node.edit(LOGGER, code=bytes.fromhex("365f5f37365fa0"))
+    for number in range(count):
+        node.transact(LOGGER, Call(LOGGER, words(number), "log", bytes))
+        node.mine(gap)
+
+
+async def logged_numbers(rpc, node, first=1):
+    logs = await rpc.logs_between(first, node.head.number, [WANTED, WANTED])
+    return [int.from_bytes(log.data) for log in logs]

@@ -219,7 +219,7 @@ class Follower(Actor[Refresh]):
             if ripe >= self._next:
                 if ripe != anchor.number:
                     anchor = (await read_headers(self.rpc, [ripe]))[ripe]
-                return Plan((range(self._overlap.first, ripe + 1),), anchor, ripe)
+                return Plan((range(self._overlap.first, ripe + 1),), anchor, ripe, backfill=True)
         return plan_poll(
             self._trail,
             self._overlap,

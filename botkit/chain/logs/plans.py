@@ -14,11 +14,19 @@ _POLLS_PER_REREAD = 3
 
 @frozen
 class Plan:
-    """Read `ranges` on the branch of `anchor`, where they end. Blocks up to `ripe` then settle."""
+    """The blocks to read in one pass.
+
+    Attributes:
+        anchor: The header at which `ranges` end. Only logs on its branch are handed over.
+        ripe: Blocks up to this one are old enough for every backend to have. Once read, they are
+            settled, and are not read again.
+        backfill: The blocks are old, so that a node may have pruned their logs.
+    """
 
     ranges: tuple[range, ...]
     anchor: Block
     ripe: int
+    backfill: bool = False
 
 
 def plan_poll(

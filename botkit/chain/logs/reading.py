@@ -137,7 +137,8 @@ class Reading:
         """The logs of a stretch or, if it proves to be crowded, of its first part."""
         first, last = stretch[0], stretch[-1]
         if len(stretch) <= FIRST_STRETCH_BLOCKS or last > self.plan.ripe:
-            return stretch, await self.rpc.logs_between(first, last, self.filters)
+            recent = not self.plan.backfill
+            return stretch, await self.rpc.logs_between(first, last, self.filters, recent=recent)
         found = list[Log]()
         for wanted in self.filters:
             crowded = len(found) + LOGS_PER_STRETCH

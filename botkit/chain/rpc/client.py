@@ -12,6 +12,7 @@ from attrs import define, evolve, field
 from botkit.actors import Outage
 from botkit.chain.rpc import clock
 from botkit.chain.rpc.batch import Batch
+from botkit.chain.rpc.budget import Priority
 from botkit.chain.rpc.contracts import ContractMemory, ContractReader
 from botkit.chain.rpc.endpoint import RpcEndpoint
 from botkit.chain.rpc.history import History
@@ -74,7 +75,7 @@ class Rpc:
         self.name = http.name
         self.chain_id = chain_id
         self._failover = self._preference = http.failover
-        self._urgent = False
+        self._priority: Priority = "ordinary"
         self._learned = _Learned()
         urls = http.failover.endpoints
         self._nodes = {
@@ -95,17 +96,19 @@ class Rpc:
     def urgent(self) -> Self:
         """A view for the cancel path: no read holds it up, and it ignores cooldowns."""
         view = copy(self)
-        view._urgent, view._failover = True, evolve(self._failover, cooldowns=False)
+        view._priority, view._failover = "urgent", evolve(self._failover, cooldowns=False)
         return view
 
     def background(self) -> Self:
         """A view for reads that nothing else may suffer from, such as those of a report.
 
-        It shares the budget and obeys cooldowns, but its failures start none, and change only its
-        own order of URLs. They are reported as `read.background`, at debug level.
+        Under a rate limit it gives way to other reads, and uses at most half of what they may. Its
+        failures slow down, cool down and reorder the URLs only for itself. They are reported as
+        `read.background`, at debug level.
         """
         view, urls = copy(self), list(self._failover.endpoints)
         view._failover = view._preference = evolve(self._failover, endpoints=urls, background=True)
+        view._priority = "background"
         return view
 
     def rotate(self) -> None:
@@ -136,7 +139,7 @@ class Rpc:
 
     async def check_chain(self) -> None:
         """Raise `ProviderError` unless some URL serves this chain. Every read checks that too."""
-        await self._attempt(lambda node: node.check_chain(urgent=self._urgent))
+        await self._attempt(lambda node: node.check_chain(priority=self._priority))
 
     def batch(self, block: Block | None = None, *, multicall: bool = False) -> Batch:
         """Start gathering reads, pinned to `block` if one is given.
@@ -222,15 +225,25 @@ class Rpc:
         """The widest range of logs that the preferred endpoint takes in one call just now."""
         return self._nodes[self._failover.endpoints[0]].budget.log_blocks
 
-    async def logs_between(self, first: int, last: int, filters: Sequence[LogFilter]) -> list[Log]:
+    async def logs_between(
+        self, first: int, last: int, filters: Sequence[LogFilter], *, recent: bool = False
+    ) -> list[Log]:
         """The logs of blocks `first` to `last` that match any filter, in order.
 
-        A node that lacks the newest of them is `lagging`, and one that has dropped the oldest is
-        `pruned`. Behind a load balancer, one backend may still lack blocks that another has shown.
+        Behind a load balancer, one backend may lack new blocks that another has shown, and leave
+        their logs out. A `Follower` makes up for that by reading them again.
+
+        Args:
+            recent: The blocks are minutes old at most, so that no node has pruned them. That saves
+                the call in each request that would prove it.
+
+        Raises:
+            ProviderError: Of kind `lagging` if no node has the newest of the blocks, and `pruned`
+                if none has kept the logs of the oldest.
         """
         found: list[Log] = []
         while first <= last:
-            end, logs = await self._some_logs(first, last, filters, guarded=False)
+            end, logs = await self._some_logs(first, last, filters, recent=recent)
             found, first = found + logs, end + 1
         return found
 
@@ -244,7 +257,7 @@ class Rpc:
         while first <= last:
             end = min(last, first + blocks - 1)
             near_the_end = last - min(end, first + self.log_blocks) < _MEASURED_BLOCKS
-            end, logs = await self._some_logs(first, end, [wanted], guarded=near_the_end)
+            end, logs = await self._some_logs(first, end, [wanted], check_last=near_the_end)
             yield logs
             first = end + 1
 
@@ -255,7 +268,7 @@ class Rpc:
         """
         await offer_to_all(
             self._failover.endpoints,
-            lambda url: self._nodes[url].broadcast(raw, urgent=self._urgent),
+            lambda url: self._nodes[url].broadcast(raw, priority=self._priority),
         )
 
     async def _attempt(self, attempt: Callable[[RpcEndpoint], Awaitable[T]]) -> T:
@@ -267,18 +280,26 @@ class Rpc:
     async def _send(self, queries: Sequence[Query[Any]]) -> None:
         """Each answer that comes renews the retry policy's attempts for the rest."""
         while queries := [query for query in queries if not query.known]:
-            await self._attempt(partial(RpcEndpoint.advance, queries=queries, urgent=self._urgent))
+            await self._attempt(
+                partial(RpcEndpoint.advance, queries=queries, priority=self._priority)
+            )
 
     async def _header(self, number: int) -> Block:
         await self._send([query := header_query(number)])
         return query.value
 
     async def _some_logs(
-        self, first: int, last: int, filters: Sequence[LogFilter], *, guarded: bool
+        self,
+        first: int,
+        last: int,
+        filters: Sequence[LogFilter],
+        *,
+        check_last: bool = False,
+        recent: bool = False,
     ) -> tuple[int, list[Log]]:
         end, logs = await self._attempt(
             lambda node: self._histories[node].read(
-                first, last, filters, guarded=guarded, urgent=self._urgent
+                first, last, filters, self._priority, check_last=check_last, recent=recent
             )
         )
         return end, in_order(logs)
@@ -286,7 +307,7 @@ class Rpc:
     async def _plausible_head(self, node: RpcEndpoint) -> Block:
         """A surprising head is believed only if it is there by number too, and its peers agree."""
         latest = Query("eth_getBlockByNumber", ["latest", False], Block.from_json)
-        learned, head = self._learned, await node.ask(latest, urgent=self._urgent)
+        learned, head = self._learned, await node.ask(latest, priority=self._priority)
         surprising = clock.is_surprising(learned.sighting, head, now())
         if surprising and len(self._nodes) > 1:
             doubt = learned.doubt
@@ -295,7 +316,7 @@ class Rpc:
                     learned.doubt = clock.Doubt(node.name, clock.Sighting(head, now(), head))
                 raise ProviderError(node.name, "implausible")
         if surprising or learned.sighting is None:
-            again = await node.ask(header_query(head.number), urgent=self._urgent)
+            again = await node.ask(header_query(head.number), priority=self._priority)
             if again.timestamp != head.timestamp:
                 raise ProviderError(node.name, "implausible")
         last = learned.sighting

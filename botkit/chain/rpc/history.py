@@ -1,13 +1,13 @@
-"""Ranges of logs from one endpoint. A node says `[]` both for no logs and for blocks it lacks."""
+"""Ranges of logs from one endpoint, whose `[]` may also mean that it lacks those blocks."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from math import inf
-from typing import Any
 
 import trio
-from attrs import frozen
 
-from botkit.abi import to_hex
+from botkit.chain.rpc.budget import PRIORITIES, Priority
+from botkit.chain.rpc.canaries import Canary, canary_in, first_sample
 from botkit.chain.rpc.endpoint import (
     LAG_PATIENCE_SECONDS,
     LAG_PAUSE_SECONDS,
@@ -15,49 +15,82 @@ from botkit.chain.rpc.endpoint import (
     TooLarge,
 )
 from botkit.chain.rpc.queries import Query, header_query, logs_query
-from botkit.chain.values import Block, Log, LogFilter
+from botkit.chain.values import Log, LogFilter
 from botkit.reads.errors import ProviderError
 
-_PROOF_SECONDS = 600  # a node that prunes goes on pruning
+_SEARCH_AGAIN_SECONDS = 600
+_BACKEND_TRIES = 5  # behind a load balancer, the next request may reach a backend with the logs
+_REPLACEMENT_BLOCKS = 32
 _NEVER_ABOUT_WIDTH = ("lagging", "pruned", "wrong_chain", "unsupported")
 _RESULT_CAPS = (1000, 10_000)  # some providers cut a list at these, and say nothing
 
 
-@frozen
-class _Sample:
-    """A header. `has_logs` is what its bloom filter says, or None if it has none."""
-
-    block: Block
-    has_logs: bool | None
-    transactions: Sequence[str]
-
-
 class History:
-    """Asks an endpoint only for logs that it has proved itself to have."""
+    """Reads ranges of logs, and believes an answer only if the node still has a `Canary`."""
 
     def __init__(self, endpoint: RpcEndpoint) -> None:
         self._endpoint = endpoint
-        self._proven_from = inf
-        self._proven_at = -inf
-        self._proving = trio.Lock()
+        self._canary: Canary | None = None
+        self._covered_from = inf  # the canary vouches for ranges that begin here or later
+        self._searched_at = -inf
+        self._searching = {priority: trio.Lock() for priority in PRIORITIES}
         self._widest_served = 1
 
     async def read(
-        self, first: int, last: int, filters: Sequence[LogFilter], *, guarded: bool, urgent: bool
+        self,
+        first: int,
+        last: int,
+        filters: Sequence[LogFilter],
+        priority: Priority,
+        *,
+        check_last: bool,
+        recent: bool,
     ) -> tuple[int, list[Log]]:
         """Logs from `first` on, as far towards `last` as one call may go, and where they end.
 
-        If `guarded`, the last header is asked for in the same request, which a load balancer
-        gives to the same backend.
+        Args:
+            check_last: Ask for the last header in the same request, which a load balancer gives
+                to the same backend.
+            recent: The blocks are too new for any node to have pruned, so send no canary.
         """
-        await self._prove(first, last, urgent)
+        tries = 0
+        while True:
+            try:
+                canary = None if recent else await self._canary_for(first, last, priority)
+                end, logs = await self._read(first, last, filters, priority, check_last, canary)
+            except ProviderError as error:
+                tries += 1
+                if error.kind != "pruned" or tries == _BACKEND_TRIES:
+                    raise
+            else:
+                if logs and not recent:
+                    self._adopt_if_older(min(logs, key=lambda log: log.block_number), first)
+                return end, logs
+            if tries == 1:
+                with suppress(ProviderError):  # the next try shows whether that matters
+                    if empty_until := await self._replace_canary(first, priority):
+                        return min(last, empty_until), []
+            await trio.sleep(LAG_PAUSE_SECONDS)
+
+    async def _read(
+        self,
+        first: int,
+        last: int,
+        filters: Sequence[LogFilter],
+        priority: Priority,
+        check_last: bool,
+        canary: Canary | None,
+    ) -> tuple[int, list[Log]]:
+        """As `read`, narrowing the range until the node serves it."""
         budget = self._endpoint.budget
         blocks = min(last - first + 1, budget.log_blocks)
         while True:
             try:
-                lists = await self._ask(range(first, first + blocks), filters, guarded, urgent)
+                asked = range(first, first + blocks)
+                lists = await self._ask(asked, filters, priority, check_last, canary)
             except TooLarge as refused:
-                suggested = refused.failure.refusal and refused.failure.refusal.suggested_blocks
+                rpc_error = refused.failure.rpc_error
+                suggested = rpc_error.suggested_blocks if rpc_error else None
             except ProviderError as error:
                 # Whatever it was called, the refusal of a new width may be about the width.
                 new_width, self._widest_served = blocks > 1.2 * self._widest_served, 1
@@ -73,23 +106,30 @@ class History:
             if suggested and 0 < suggested < blocks:
                 blocks = suggested
             else:  # if one block is refused too, the width is not to blame, and this raises
-                await self._ask(range(first, first + 1), filters[:1], False, urgent)
+                await self._ask(range(first, first + 1), filters[:1], priority)
                 blocks //= 2
             budget.lower_log_blocks(blocks)
 
     async def _ask(
-        self, blocks: range, filters: Sequence[LogFilter], guarded: bool, urgent: bool
+        self,
+        blocks: range,
+        filters: Sequence[LogFilter],
+        priority: Priority,
+        check_last: bool = False,
+        canary: Canary | None = None,
     ) -> list[list[Log]]:
+        """One list of logs for each filter, from a node that has the last of the blocks."""
         endpoint, last = self._endpoint, blocks[-1]
         give_up_at = trio.current_time() + LAG_PATIENCE_SECONDS
         while True:
             queries = [logs_query(wanted.to_json(), blocks) for wanted in filters]
             for query in queries:
                 query.divisible = len(blocks) > 1
+                query.canary = canary.query() if canary else None
             has_last = Query("eth_getBlockByNumber", [hex(last), False], bool)
-            if not guarded and last <= endpoint.highest_block:
+            if not check_last and last <= endpoint.highest_block:
                 has_last.set(True)
-            await endpoint.ask_all([has_last, *queries], urgent=urgent)
+            await endpoint.ask_all([has_last, *queries], priority)
             if has_last.value:
                 endpoint.highest_block = max(endpoint.highest_block, last)
                 return [query.value for query in queries]
@@ -97,54 +137,39 @@ class History:
                 raise ProviderError(endpoint.name, "lagging")
             await trio.sleep(LAG_PAUSE_SECONDS)
 
-    async def _prove(self, first: int, last: int, urgent: bool) -> None:
-        """Raise unless it has the logs of the first block from `first` on that is seen to have any.
+    async def _canary_for(self, first: int, last: int, priority: Priority) -> Canary | None:
+        """None if no block is seen to have logs. Raises if the first that is has been pruned."""
+        async with self._searching[priority]:
+            fresh = trio.current_time() < self._searched_at + _SEARCH_AGAIN_SECONDS
+            if first >= self._covered_from and (self._canary or fresh):
+                return self._canary
+            reach = max(last, self._endpoint.highest_block) - first
+            later = [first + 2**power for power in range(reach.bit_length())]
+            sample = await first_sample(self._endpoint, first, later, priority)
+            canary = await canary_in(self._endpoint, sample, priority) if sample.has_logs else None
+            self._canary, self._covered_from, self._searched_at = canary, first, trio.current_time()
+            return canary
 
-        Nodes prune from the oldest block up, and keep the headers, whose bloom filters tell which
-        blocks had logs. On a real chain nearly every block has.
+    def _adopt_if_older(self, log: Log, first: int) -> None:
+        """A log that was served is a canary too, which is all there is without bloom filters."""
+        if self._canary is None or log.block_number < self._canary.block_number:
+            self._canary, self._covered_from = Canary.of(log), first
+
+    async def _replace_canary(self, first: int, priority: Priority) -> int | None:
+        """The canary is gone, though the logs from `first` on may not be. Look for another.
+
+        If the next blocks have no logs to choose one from, this returns the last of those blocks.
         """
-        async with self._proving:
-            if (
-                first >= self._proven_from
-                and trio.current_time() < self._proven_at + _PROOF_SECONDS
-            ):
-                return
-            sample = await self._sample_with_logs(first, last, urgent)
-            if sample and not await self._has_logs(sample, urgent):
-                raise ProviderError(self._endpoint.name, "pruned")
-            self._proven_from, self._proven_at = first, trio.current_time()
-
-    async def _sample_with_logs(self, first: int, last: int, urgent: bool) -> _Sample | None:
-        sample = await self._endpoint.ask(_sample_query(first), urgent=urgent)
-        if sample.has_logs is not False:
-            return sample if sample.has_logs else None
-        reach = max(last, self._endpoint.highest_block) - first
-        queries = [_sample_query(first + 2**power) for power in range(reach.bit_length())]
-        await self._endpoint.ask_all(queries, urgent=urgent)
-        return next((query.value for query in queries if query.value.has_logs), None)
-
-    async def _has_logs(self, sample: _Sample, urgent: bool) -> bool:
-        def any_log(result: Any) -> bool:
-            return result != [] and "topics" in result[0]
-
-        where = {"blockHash": to_hex(sample.block.hash)}
-        try:
-            logs = Query("eth_getLogs", [where], any_log, divisible=True)
-            return await self._endpoint.ask(logs, urgent=urgent)
-        except TooLarge:
-            pass  # some providers want an address; a receipt is kept for as long as its logs are
-        if not sample.transactions:
-            return False
-        receipt = Query("eth_getTransactionReceipt", [sample.transactions[0]], bool)
-        return await self._endpoint.ask(receipt, urgent=urgent)
-
-
-def _sample_query(number: int) -> Query[_Sample]:
-    header = header_query(number)
-
-    def parse(result: Any) -> _Sample:
-        block, bloom = header.parse(result), result.get("logsBloom")
-        has_logs = bool(bloom[2:].strip("0")) if isinstance(bloom, str) else None
-        return _Sample(block, has_logs, result.get("transactions") or ())
-
-    return Query(header.method, header.params, parse)
+        endpoint, lost = self._endpoint, self._canary
+        if lost is None or first < self._covered_from:
+            return None
+        # The node is now known to prune, so no block may be passed over between `first` and it.
+        later = range(first + 1, min(first + _REPLACEMENT_BLOCKS, endpoint.highest_block) + 1)
+        sample = await first_sample(endpoint, first, later, priority)
+        if sample.has_logs:
+            self._canary, self._covered_from = await canary_in(endpoint, sample, priority), first
+            return None
+        header = await endpoint.ask(header_query(lost.block_number), priority)
+        if header.hash != lost.block_hash:  # a reorg took it, and nothing was pruned
+            self._canary, self._covered_from = None, inf
+        return sample.block.number if sample.has_logs is False else None

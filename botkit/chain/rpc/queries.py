@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from attrs import define, field, frozen
 
 from botkit.abi import to_hex
-from botkit.chain.rpc.refusals import Refusal, Refused, classify
+from botkit.chain.rpc.refusals import Refused, RpcError, classify
 from botkit.chain.values import Block, Log
 from botkit.reads.endpoint import Request, Response
 from botkit.reads.errors import WRONG_SHAPE, ProviderError
@@ -46,10 +46,14 @@ class Answer(Generic[T]):
 class Query(Answer[T]):
     """One call to a node.
 
-    `reverted` makes an answer of a contract's failure, from its revert data. A `divisible` query
-    is one whose asker will split it, and so wants no retry of a refusal that may be about its size.
-    `plainly_reverted` replaces `reverted` for a call that Multicall3 cannot repeat to explain a
-    vague error, so that only a node's plain word counts as a revert.
+    Attributes:
+        parse: Makes the answer from the call's result.
+        reverted: Makes an answer of a contract's failure, from its revert data.
+        divisible: Its asker will split it, and so wants no retry of a refusal that may be about
+            its size.
+        plainly_reverted: Replaces `reverted` for a call that Multicall3 cannot repeat to explain a
+            vague error, so that only a node's plain word counts as a revert.
+        canary: Asked for anew along with it. If that fails, its own answer is not believed.
     """
 
     method: str
@@ -58,14 +62,15 @@ class Query(Answer[T]):
     reverted: Callable[[bytes], T] | None = None
     divisible: bool = False
     plainly_reverted: Callable[[bytes], T] | None = None
+    canary: "Query[None] | None" = None
 
 
 @frozen
-class Failure:
-    """Why a query has no answer. `refusal` is None if the node gave no JSON-RPC error."""
+class QueryFailure:
+    """Why a query has no answer. `rpc_error` is None if the node gave no JSON-RPC error."""
 
     error: ProviderError
-    refusal: Refusal | None = None
+    rpc_error: RpcError | None = None
 
 
 def request_for(queries: Sequence[Query[Any]]) -> Request:
@@ -76,7 +81,7 @@ def request_for(queries: Sequence[Query[Any]]) -> Request:
     return Request(body=calls if len(calls) > 1 else calls[0])
 
 
-def fill(queries: Sequence[Query[Any]], response: Response) -> dict[Query[Any], Failure]:
+def fill(queries: Sequence[Query[Any]], response: Response) -> dict[Query[Any], QueryFailure]:
     """Give each query its answer, matched by id, and return why the others have none.
 
     The body is read at any status, since providers put JSON-RPC errors under many.
@@ -84,7 +89,8 @@ def fill(queries: Sequence[Query[Any]], response: Response) -> dict[Query[Any], 
     replies: list[dict[str, Any]] = []
     with suppress(*WRONG_SHAPE):
         body = json.loads(response.content)
-        replies = [r for r in (body if isinstance(body, list) else [body]) if isinstance(r, dict)]
+        listed = body if isinstance(body, list) else [body]
+        replies = [reply for reply in listed if isinstance(reply, dict)]
     by_id = {str(reply.get("id")): reply for reply in replies}
     # An error about a whole request comes with no id, or with that of its first call.
     general = replies[0] if len(replies) == 1 and replies[0].get("error") is not None else {}
@@ -99,24 +105,27 @@ def fill(queries: Sequence[Query[Any]], response: Response) -> dict[Query[Any], 
 
 def _fill_one(
     query: Query[Any], reply: dict[str, Any], response: Response, about_it: bool
-) -> Failure | None:
+) -> QueryFailure | None:
     if reply.get("error") is None:
         try:
             query.set(query.parse(reply["result"]))
         except Refused as refused:
-            return Failure(response.error(refused.kind))
+            return QueryFailure(response.error(refused.kind))
         except WRONG_SHAPE:
-            return Failure(response.error())
+            return QueryFailure(response.error())
         return None
-    refusal = classify(reply["error"], query.method if about_it else "")
-    if refusal.kind == "reverted" and not about_it:
-        return Failure(response.error())
-    if refusal.kind == "reverted" and (reverted := query.reverted or query.plainly_reverted):
-        query.set(reverted(refusal.revert_data))
+    rpc_error = classify(reply["error"], query.method if about_it else "")
+    if rpc_error.kind == "reverted" and not about_it:
+        return QueryFailure(response.error())
+    if rpc_error.kind == "reverted" and (reverted := query.reverted or query.plainly_reverted):
+        query.set(reverted(rpc_error.revert_data))
         return None
     # A failed status already says whether to retry; a vague error in its body must not undo that.
-    vague = refusal.kind in ("rpc", "rejected", "internal") and not response.succeeded
-    return Failure(response.error("status" if vague else refusal.kind, refusal.code), refusal)
+    vague = rpc_error.kind in ("rpc", "rejected", "internal") and not response.succeeded
+    vague = vague or (rpc_error.kind, response.status) == ("unsupported", 429)
+    return QueryFailure(
+        response.error("status" if vague else rpc_error.kind, rpc_error.code), rpc_error
+    )
 
 
 def header_query(number: int) -> Query[Block]:

@@ -35,7 +35,7 @@ _WORDINGS: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
     ("reverted", _EVM_FAILURE, ("eth_call", "eth_estimateGas")),
     ("underpriced", _LOW_BID, ("eth_sendRawTransaction",)),
     ("nonce_used", r"nonce.{0,12}(too low|used)|oldnonce", ("eth_sendRawTransaction",)),
-    ("rate_limit", r"per (second|minute)|/sec|/min", ()),
+    ("rate_limit", r"per (\d+ )?(second|minute)|/sec|/min|throughput|\b[qr]ps\b", ()),
     ("quota", r"monthly|quota", ()),
     ("rate_limit", r"rate.?limit|request limit|too many requests|request count", ()),
     ("batch_size", r"batch", ()),
@@ -52,7 +52,7 @@ _CODES: dict[int | None, Kind] = {
 
 
 @frozen
-class Refusal:
+class RpcError:
     """A JSON-RPC error, without its words.
 
     `suggested_blocks` is a range of logs that the node says it would serve. `already_known` is a
@@ -73,7 +73,7 @@ class Refused(Exception):
         self.kind = kind
 
 
-def classify(error: Any, method: str) -> Refusal:
+def classify(error: Any, method: str) -> RpcError:
     """What a JSON-RPC `error` means, in answer to `method`. Some nodes send only a string."""
     error = error if isinstance(error, dict) else {"message": error}
     code, data = error.get("code"), error.get("data")
@@ -81,7 +81,7 @@ def classify(error: Any, method: str) -> Refusal:
     words = f"{str(error.get('message'))[:500]} {str(data or '')[:500]}".lower()
     has_revert_data = code == 3 and bool(_revert_data(data))
     kind = "reverted" if has_revert_data else _kind(code, words, method)
-    return Refusal(
+    return RpcError(
         kind,
         code,
         revert_data=_revert_data(data) if kind == "reverted" else b"",

@@ -152,3 +152,37 @@ def test_a_limit_stays_within_its_bounds_and_always_grows_back(refusals, later):
         assert 1 <= limit.at(now) <= min(before, max(1, lesson))
     assert limit.at(now) <= limit.at(now + later) <= limit.at(now + 140) or later > 140
     assert limit.at(now + 140) == 500
+
+
+@pytest.mark.parametrize("refuse", ["call", "request"])
+@pytest.mark.parametrize(
+    "wording",
+    [
+        "throughput quota exceeded",
+        "you are over your quota",
+        {"code": -32601, "message": "computer says no"},
+        {"code": -32601, "message": "this method is not available just now"},
+    ],
+    ids=str,
+)
+@simulated
+async def test_a_meter_is_learned_though_it_sounds_final(node, provider, rpc, wording, refuse):
+    provider.meter(15, refuse=refuse, wording=wording)
+    with capture_events() as events:
+        await balances(rpc, node, 300)
+    assert complaints(events) == []
+    assert trio.current_time() < 2.5 * 20
+
+
+@pytest.mark.parametrize("refuse", ["call", "request"])
+@pytest.mark.parametrize(("calls", "seconds"), [(40, 10), (150, 10), (100, 5), (300, 60)])
+@simulated
+async def test_most_of_a_meter_with_a_long_window_is_used(
+    node, provider, rpc, calls, seconds, refuse
+):
+    provider.meter(calls, seconds=seconds, refuse=refuse)
+    provider.latency_seconds = 0.05
+    with capture_events() as events:
+        await balances(rpc, node, 8 * calls)
+    assert complaints(events) == []
+    assert trio.current_time() < 2 * 8 * seconds
