@@ -62,8 +62,9 @@ class Inspector:
             self._judge_chain_id(rpc, error)
             raise
         facts, expected = reading.facts, self.expected
-        if self._passed_before:  # fills use up an allowance, so the credit that they bought counts
-            expected = evolve(expected, allowance=expected.allowance - facts.credit)
+        if self._passed_before or self.chain.ledger.has_published:
+            # Fills use up an allowance, but only its owner can take it below the live buys.
+            expected = evolve(expected, allowance=min(expected.allowance, facts.cash_on_offer))
         checks = *account_checks(facts, expected), *market_checks(facts, expected)
         self._judge(rpc, checks, reading.head.number)
         if isinstance(reading.outcome, ProviderError):

@@ -24,17 +24,20 @@ def trees_at_once(api: MorphoApi) -> int:
 class PlanQueue:
     """Keeps the newest plan of each strategy and market, in the order that they began to wait.
 
-    Each slot has one plan in hand at a time. A withdrawal waits for nothing else.
+    Each slot has one plan in hand at a time. One that withdraws or shrinks waits for nothing else.
     """
 
     api: MorphoApi
     _waiting: dict[SlotId, tuple[Plan, float]] = field(factory=dict, init=False)
     _in_hand: dict[SlotId, Plan] = field(factory=dict, init=False)
+    _overtaken: set[SlotId] = field(factory=set, init=False)
     _changed: trio.Event = field(factory=trio.Event, init=False)
 
     def put(self, plan: Plan) -> None:
         if plan.rests:
             self.drop(plan.slot)
+            if plan.slot in self._in_hand:
+                self._overtaken.add(plan.slot)
         else:
             self._waiting[plan.slot] = plan, trio.current_time()
             self._changed.set()
@@ -50,13 +53,17 @@ class PlanQueue:
         self._in_hand[plan.slot], received_at = self._waiting.pop(plan.slot)
         return plan, trio.current_time() - received_at
 
+    def is_overtaken(self, plan: Plan) -> bool:
+        """Whether a later reading, made while this plan was in hand, called for nothing new."""
+        return plan.slot in self._overtaken
+
     def done(self, plan: Plan) -> None:
         del self._in_hand[plan.slot]
+        self._overtaken.discard(plan.slot)
         self._changed.set()
 
     def _next_due(self) -> Plan | None:
-        room = sum(plan.tree is not None for plan in self._in_hand.values()) < trees_at_once(
-            self.api
-        )
+        trees_in_hand = sum(plan.tree is not None for plan in self._in_hand.values())
+        has_room = trees_in_hand < trees_at_once(self.api)
         free = (plan for plan, _ in self._waiting.values() if plan.slot not in self._in_hand)
-        return next((plan for plan in free if room or not plan.tree), None)
+        return next((plan for plan in free if has_room or plan.shrinks or not plan.tree), None)

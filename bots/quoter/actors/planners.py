@@ -22,7 +22,7 @@ from bots.quoter.policies import (
     generate,
 )
 from bots.quoter.policies.bootstrap import decide_bootstrap, reached
-from bots.quoter.policies.decision import Decision, Outlook, Slot, obstacle, plan_strays
+from bots.quoter.policies.decision import HALTED, Decision, Outlook, Slot, obstacle, plan_strays
 from bots.quoter.policies.ladder_plan import decide_ladder
 from bots.quoter.policies.readiness import Gap, gaps, shortfalls
 from bots.quoter.policies.state import SlotId
@@ -47,6 +47,8 @@ class _Planner(Actor[Snapshot], Generic[S]):
     message_deadline_seconds = 60  # it waits for no provider
 
     entries: Sequence[S]
+    idle_entries: Sequence[S] = ()
+    """Entries that this process does not quote. Their offers go only if their market is halted."""
     maker: Maker
     configured: Collection[SlotId]
     publisher: Address[Plan] | None = None
@@ -90,6 +92,9 @@ class _Planner(Actor[Snapshot], Generic[S]):
             plan = decision.plan or Slot(settings, snapshot).rest()
             yield plan
             snapshot = snapshot.after(plan)
+        for settings in self.idle_entries:
+            if (reason := snapshot.markets[settings.market_id].halted) is not None:
+                yield from filter(None, [Slot(settings, snapshot).withdraw(f"{HALTED}: {reason}")])
 
     def target_bps(self, settings: S, view: MarketView) -> int:
         """The rate to quote around, before any premium. Override it to lean with inventory.

@@ -27,6 +27,7 @@ from bots.quoter.policies.state import SlotId
 
 _LONGEST_WAIT_SECONDS = 30  # for a plan's turn; after that it is made again before it costs gas
 _OLDEST_PLAN_SECONDS = 120  # after a slow cancel, the rate that it was made for may be long gone
+_SLOW_VALIDATION_SECONDS = 2  # after that, offers that must shrink are cancelled meanwhile
 _MOST_DROPPED_IN_A_ROW = 3
 _OTHER_REFUSALS_SECONDS = 0.5  # for other trees to be refused too, before a halt cancels them
 _GATHER_REFRESHES_SECONDS = 0.2
@@ -98,7 +99,7 @@ class Publisher(Actor[Plan | CarryOut]):
             assert self.reader
             self._queue.drop(plan.slot)
             await self.reader.send(setback)
-        if setback:
+        if setback or (plan.tree and self._queue.is_overtaken(plan)):
             self._refresh_wanted.set()
         self._queue.done(plan)
 
@@ -125,7 +126,11 @@ class Publisher(Actor[Plan | CarryOut]):
     async def carry_out(self, plan: Plan) -> Refresh | None:
         """None if that is all. Otherwise there is more to plan, and this tells the reader why."""
         self._rounds.expect()
-        validated = await self._validate(plan)
+        async with trio.open_nursery() as validation:
+            if plan.shrinks:
+                validation.start_soon(self._withdraw_if_slow, plan)
+            validated = await self._validate(plan)
+            validation.cancel_scope.cancel()
         if not isinstance(validated, tuple):
             self._rounds.do_without()
             return validated
@@ -145,6 +150,11 @@ class Publisher(Actor[Plan | CarryOut]):
         del self._dropped_in_a_row[plan.slot]
         await self._publish(plan, plan.tree)
         return None
+
+    async def _withdraw_if_slow(self, plan: Plan) -> None:
+        await trio.sleep(_SLOW_VALIDATION_SECONDS)
+        self._rounds.expect()
+        self._rounds.join(plan.withdrawal)
 
     async def _validate(self, plan: Plan) -> tuple[Plan, Book] | Refresh | None:
         """The plan as the order book allows it, with that book; or else as `carry_out` answers."""

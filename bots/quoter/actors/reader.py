@@ -14,8 +14,10 @@ from bots.quoter.actors.gauges import gauges
 from bots.quoter.actors.inspector import SetupFailed
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.policies import Plan, Snapshot
+from bots.quoter.policies.lifetimes import least_lifetime_seconds
 from bots.quoter.policies.readiness import market_problem, unquoted_markets
 from bots.quoter.policies.refills import next_refill_at
+from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS
 
 _SHORTEST_PAUSE_SECONDS = 1  # so that nothing that stays due can make the reader spin
 _EARLY_SECONDS = 0.01  # a sleep may end a rounding error short of its deadline
@@ -96,12 +98,19 @@ class MarketReader(Reader[Snapshot]):
 
     def pause(self, reading: Snapshot) -> float:
         due = [standing.publication.expiry + 1 - reading.time for standing in reading.standings]
-        due.append(self.source.config.maker.lifetime_seconds + 1)  # a tree planned from this one
-        if refill_at := next_refill_at(self.source.config.entries, reading):
+        config = self.source.config
+        due += (  # for a tree that is planned from this reading
+            least_lifetime_seconds(config.maker, reading.seconds_left(market_id)) + 1
+            for market_id in config.quoted_markets
+            if reading.seconds_left(market_id) >= SHORTEST_LIFETIME_SECONDS
+        )
+        if refill_at := next_refill_at(config.entries, reading):
             due.append(refill_at - reading.time)
         now = trio.current_time()
         probe = self.source.suspensions.next_probe_at() - now
-        return max(0, min(self._cycle_due_at - now, max(_SHORTEST_PAUSE_SECONDS, min(probe, *due))))
+        return max(
+            0, min(self._cycle_due_at - now, max(_SHORTEST_PAUSE_SECONDS, min([probe, *due])))
+        )
 
     def health(self) -> Health:
         health = super().health()

@@ -80,7 +80,7 @@ class ChainReader:
             await batch.send()
         except Outage as outage:
             outcome, markets = outage, self._markets(terms)
-            credit = sum(view.last_exposure for view in self._if_unread.values())
+            cash_on_offer = 0
         else:
             ledger.saw_block(head.number)
             markets, counted = self._markets(terms), tuple(filter(_counts, standings()))
@@ -91,7 +91,11 @@ class ChainReader:
                 for market_id, market in markets.items()
                 if market
             }
-            credit = sum(max(view.credit, view.last_exposure) for view in views.values())
+            cash_on_offer = sum(
+                standing.assets_to_spend
+                for standing in counted
+                if standing.publication.kind in ("ladder", "bootstrap") and not standing.stale
+            )
             wallet = Wallet(ether.value, balance.value or 0, allowance.value or 0)
             outcome = Snapshot(
                 block_number=head.number,
@@ -108,7 +112,7 @@ class ChainReader:
             authorised=_answered(authorised),
             ratifier_midnight=_answered(serves),
             markets=markets,
-            credit=credit,
+            cash_on_offer=cash_on_offer,
         )
         return Reading(head, facts, outcome)
 

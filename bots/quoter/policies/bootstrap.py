@@ -95,11 +95,17 @@ def decide_bootstrap(
         return stand_down("every rate within the bounds would cross a sell")
     if settings.offer_size < snapshot.floor_assets:
         return stand_down(f"offerSize is under the API's size floor of {snapshot.floor_assets:,}")
-    return _decide_size(slot, settings, maker, *priced)
+    return _decide_size(slot, settings, maker, *priced, reached_before=reached_before)
 
 
 def _decide_size(
-    slot: Slot, settings: BootstrapSettings, maker: Maker, rate_bps: int, tick: int
+    slot: Slot,
+    settings: BootstrapSettings,
+    maker: Maker,
+    rate_bps: int,
+    tick: int,
+    *,
+    reached_before: bool,
 ) -> Decision:
     snapshot, used = slot.snapshot, slot.used
     credit = snapshot.markets[settings.market_id].credit
@@ -107,7 +113,12 @@ def _decide_size(
     payable = units_payable(used.cash, [Level(True, tick, 0, rate_bps)], maker, slot.allowed)
     cash = min(used.cash, affordable(min(used.room(settings.limits), payable), tick, 1))
     assets = bootstrap_assets(settings, credit, evolve(used, cash=cash))
-    if claim.withheld_assets:
+    # A taker can move the credit to and fro across the target with one unit, so coming back after
+    # a withdrawal counts as a refill.
+    last = snapshot.last(settings.slot)
+    was_withdrawn = not slot.live and last is not None and snapshot.time <= last.publication.expiry
+    comes_back = reached_before and was_withdrawn
+    if claim.withheld_assets or (comes_back and not claim.is_due):
         assets = min(assets, slot.live[0].assets(buy=True) if slot.live else 0)
     wanted = min(settings.offer_size, settings.credit_target - credit)
     crowded_out = is_crowded_out(snapshot, used, settings, wanted)
@@ -127,6 +138,6 @@ def _decide_size(
     draft = Draft(
         levels=[Level(True, tick, assets, rate_bps)] if fundable else [],
         centre_bps=rate_bps,
-        buys=claim.history_after(grows=bool(may)),
+        buys=claim.history_after(grows=bool(may) or comes_back),
     )
     return slot.decide(draft, maker, outlook, must=must, may=may)

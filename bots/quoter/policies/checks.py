@@ -74,7 +74,7 @@ class Facts:
     authorised: bool | Unanswered | None
     ratifier_midnight: bytes | Unanswered | None
     markets: Mapping[bytes, Market | None]
-    credit: int  # in all markets; where it could not be read, the most that it may be
+    cash_on_offer: int  # what the bot's live buys would spend, as far as they could be read
 
 
 @frozen

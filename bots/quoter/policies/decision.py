@@ -181,9 +181,21 @@ class Slot:
         reason = must or may if self.live else "nothing is live"
         if reason and draft.levels:
             if not gas_budget_is_spent(self.snapshot):
-                return Decision(self._publish(reason, draft, maker), outlook)
+                plan = self._publish(reason, draft, maker)
+                return Decision(evolve(plan, shrinks=bool(must) and self._shrinks(draft)), outlook)
             outlook = evolve(outlook, problem=GAS_BUDGET_SPENT)
         return Decision(self.withdraw(must) if must else None, outlook)
+
+    def _shrinks(self, draft: Draft) -> bool:
+        """Whether the draft does away with a live side, or with more than dust of one."""
+        for buy in (False, True):
+            live_assets = sum(standing.assets(buy=buy) for standing in self.live)
+            new_assets = sum(level.assets for level in draft.levels if level.buy == buy)
+            if live_assets and live_assets - new_assets >= min(
+                live_assets, self.settings.dust_assets
+            ):
+                return True
+        return False
 
     def _publish(self, reason: str, draft: Draft, maker: Maker) -> Plan:
         settings, snapshot = self.settings, self.snapshot

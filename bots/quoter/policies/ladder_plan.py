@@ -8,6 +8,7 @@ from bots.quoter.midnight.ticks import MAX_TICK, WAD, price
 from bots.quoter.policies.capacity import CROWDED_OUT, Capacities, capacities, is_crowded_out
 from bots.quoter.policies.decision import Decision, Draft, Outlook, Slot, obstacle
 from bots.quoter.policies.ladder import Quote, centre, generate, within_bounds
+from bots.quoter.policies.lifetimes import ladder_lifetime_seconds
 from bots.quoter.policies.pricing import Level, levels, merged, units_payable, within_units
 from bots.quoter.policies.publications import SideHistory, Standing
 from bots.quoter.policies.refills import Refill, best_is_gone, refill, without_best
@@ -86,7 +87,7 @@ def decide_ladder(
     if live:
         must = slot.stale(centre_bps) or _unsound(slot, settings, live, skew_bps, (sells, buys))
         more_sells, more_buys = (
-            _growth(live.at(snapshot.time), side, settings) for side in (sells, buys)
+            _growth(live.at(snapshot.time), side, settings, skew_bps) for side in (sells, buys)
         )
     offered = uncrossed([*sells.levels, *buys.levels], slot.book)
     draft = Draft(
@@ -97,6 +98,9 @@ def decide_ladder(
         buys=_history(buys, grows=bool(more_buys)),
         omissions=sells.omissions + buys.omissions,
     )
+    best_buy_bps = _best_buy_bps(slot, settings, draft)
+    lifetime_seconds = ladder_lifetime_seconds(maker, offered, best_buy_bps, slot.allowed)
+    maker = evolve(maker, lifetime_seconds=lifetime_seconds)
     outlook = _outlook(slot, settings, sells, buys)
     return slot.decide(draft, maker, outlook, must=must, may=more_sells or more_buys)
 
@@ -138,6 +142,14 @@ def _bootstrap(slot: Slot) -> tuple[int | None, int | None]:
         rates.append(rate_bps)
         ticks.append(evolve(slot.allowed, lowest=0, highest=MAX_TICK).tick(rate_bps, buy=True))
     return min(rates, default=None), max(ticks, default=None)
+
+
+def _best_buy_bps(slot: Slot, settings: LadderSettings, draft: Draft) -> int:
+    """The lowest rate at which the maker buys in this market, or would if it had the room."""
+    rates = [level.rate_bps for level in draft.levels if level.buy]
+    rates.append(draft.centre_bps + settings.offset_bps(0))
+    bootstrap_bps, _ = _bootstrap(slot)
+    return min(rates if bootstrap_bps is None else [*rates, bootstrap_bps])
 
 
 def _sides(
@@ -203,8 +215,9 @@ def _unsound(
     slot: Slot, settings: LadderSettings, live: Standing, skew_bps: int, sides: Sequence[_Side]
 ) -> str | None:
     """Why the live ladder offers too much, or too keenly. Nothing delays this."""
-    if abs(skew_bps - live.publication.skew_bps) > settings.movement_tolerance_bps:
-        return f"the inventory skew moved from {live.publication.skew_bps} to {skew_bps} bps"
+    rise_bps = skew_bps - live.publication.skew_bps
+    if rise_bps > settings.movement_tolerance_bps and live.open_groups(buy=True):
+        return _skew_moved(live, skew_bps)
     _, bootstrap_tick = _bootstrap(slot)
     if any(tick < (bootstrap_tick or 0) for tick in live.at(slot.snapshot.time).ticks(buy=False)):
         return "a sell is cheaper than the bootstrap would buy"
@@ -215,12 +228,18 @@ def _unsound(
     return None
 
 
-def _growth(live: Standing, side: _Side, settings: LadderSettings) -> str | None:
+def _skew_moved(live: Standing, skew_bps: int) -> str:
+    return f"the inventory skew moved from {live.publication.skew_bps} to {skew_bps} bps"
+
+
+def _growth(live: Standing, side: _Side, settings: LadderSettings, skew_bps: int) -> str | None:
     """Why one side would be better for a replacement, if it may have one now."""
     if not (side.claim.is_due and side.levels):
         return None
     if side.assets - live.assets(buy=side.buy) >= settings.dust_assets:
         return f"there is room for more {side.name}"
+    if side.buy and live.publication.skew_bps - skew_bps > settings.movement_tolerance_bps:
+        return _skew_moved(live, skew_bps)
     if not (best := live.best_group(buy=side.buy)):
         return None
     group, left = best

@@ -122,6 +122,7 @@ class Plan:
     tree: Tree | None = field(default=None, repr=False)
     limits: Limits | None = None
     omissions: Omissions = Omissions()
+    shrinks: bool = False  # the live offers are too large to stay until `tree` is validated
     dust_assets: int = 0  # smaller offers are left out of the book that it is fitted to
     revise: "Callable[[Book], Plan | None] | None" = field(default=None, eq=False, repr=False)
 
@@ -129,6 +130,11 @@ class Plan:
     def rests(self) -> bool:
         """Whether there is nothing to do, which overrides any earlier plan for its slot."""
         return not (self.replaces or self.tree)
+
+    @property
+    def withdrawal(self) -> "Plan":
+        """Its cancel alone."""
+        return Plan(self.kind, self.market_id, self.reason, self.assumed, self.replaces)
 
     @property
     def slot(self) -> SlotId:
