@@ -106,13 +106,14 @@ async def _hidden_trade(stage: Stage) -> None:
 
 
 async def _late_calls(stage: Stage) -> None:
-    """The backend that runs calls is some blocks behind, just as there is a removal to see."""
+    """The backend that runs calls is some blocks behind, just as there are things to ask it."""
     world = world_of(stage)
     undo = world.delay_calls(max(2, world.node.blocks_in(stage.rng.choice([1, 10, 24]))))
     try:
         twap = world.new_twap(stage.rng.randbytes(20), n=2, t=900)
         await trio.sleep(30)
         world.market.remove(twap)
+        world.market.solver.flash_loan(stage.rng.randbytes(20))
         await trio.sleep(stage.seconds)
     finally:
         undo()

@@ -173,6 +173,8 @@ class Market:
         if not succeeded:
             return None
         order, head = Order.from_abi(data), self.node.head
+        if order.valid_to < head.timestamp:  # the orderbook refuses it
+            return None
         uid = order.uid(self.node.chain_id, generator.owner)
         signature = bytes_at(data, 12 * 32)
         self.orderbook.posted.setdefault(uid, Posted(order, signature, head.timestamp))

@@ -30,6 +30,8 @@ class Traders:
     rng: Random
     salts: Iterator[int]
     mix: dict[str, int] = field(factory=USUAL_MIX.copy)
+    _last_root: tuple[bytes, list[Params]] | None = field(default=None, init=False)
+    """Its owner, and what it emitted."""
 
     def crowd_the_past(self) -> None:
         """A log in each of many blocks, so that some are at the ends of ranges, and some trading.
@@ -117,14 +119,15 @@ class Traders:
             self.market.create(generator.owner, generator.params)
 
     def _set_root(self) -> None:
-        """A first root or the next, which may keep an order of the last, or have none."""
+        """A first root or the next, which may keep an order that the last emitted, or have none."""
         rng = self.rng
-        leaves = [found for found in self.market.generators.values() if found.proof]
         location = rng.choice(["emitted", "emitted", "emitted", "private", "ipfs"])
         owner, tree = rng.randbytes(20), [self._params() for _ in range(rng.randint(1, 3))]
-        if leaves and rng.random() < 0.6:
-            owner, kept = leaves[-1].owner, [leaves[-1].params] * (location == "emitted")
+        if self._last_root and rng.random() < 0.6:
+            owner, emitted = self._last_root
+            kept = emitted[-1:] if location == "emitted" else []
             tree = rng.choice([tree, kept + tree[1:], []])
+        self._last_root = owner, tree if location == "emitted" else []
         self.market.set_root(owner, tree, location)
 
     def _build_shed(self) -> None:
