@@ -135,9 +135,7 @@ async def test_trouble_with_the_accounts_leaves_the_quoting_alone(trouble):
         trouble(world, process)
         await process.events.next("accounts.stalled", within=300)
         world.fill(world.markets[0], buy=True)
-        # A 429 rightly slows all that is asked of the provider.
-        within = 20 if trouble is told_to_stay_away else 5
-        await process.events.next("ladder.published", within=within)
+        await process.events.next("ladder.published", within=5)
         assert process.ready
         assert not process.events.named("bot.halted")
         began = now()

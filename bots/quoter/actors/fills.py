@@ -100,11 +100,12 @@ class FillFollower(Bookkeeper):
 
     async def _watch_cash(self) -> None:
         cash, looked_at = None, -inf
+        rpc = self.rpc.background()  # its own view, so that a cooldown of the logs does not bind it
         while True:
             began_at = trio.current_time()
             with suppress(Outage):
                 if cash is None or self.ledger.open():
-                    batch = self.rpc.batch()
+                    batch = rpc.batch()
                     balance = batch.call(self.midnight.balance(self.accounts.loan_token))
                     await batch.send()
                     if cash not in (None, balance.value):
