@@ -33,12 +33,18 @@ _damage: ContextVar[list[str] | None] = ContextVar("botkit.journal.damage", defa
 
 
 class JournalError(Exception):
-    """The journal cannot be opened or written."""
+    """The journal cannot be opened, read or written.
+
+    After a failed `commit`, do not act on the record: a crash would leave no trace of the action.
+    """
 
 
 @contextmanager
 def salvaging() -> Iterator[list[str]]:
-    """In this block a journal opens whatever its state. The list gathers each one's `damage`."""
+    """In this block a `Journal` opens whatever its file's state, with the records that can be read.
+
+    `halt` and other emergency commands run in it. The list gathers the `damage` of each journal.
+    """
     damage: list[str] = []
     token = _damage.set(damage)
     try:
@@ -48,13 +54,16 @@ def salvaging() -> Iterator[list[str]]:
 
 
 class Journal:
-    """Durable records, mirrored in memory so that a failing disk cannot stop a cancel.
+    """A bot's durable notes of what it may have left on the chain, in the SQLite file at `path`.
 
-    A `scratch` journal starts as a copy of the file, if there is one, and never writes to it.
+    Use it as a context manager, and reach its records through `section`. They are mirrored in
+    memory, so that a failing disk cannot stop a cancel. So keep it small, and let only the process
+    that holds the state folder's lock write to it. Any other opens it as `scratch`: a copy of the
+    file, if there is one, whose changes are never stored.
 
-    A damaged file is never changed, and raises `JournalError`. In `halt` and other emergency
-    commands it opens instead with the records that can be read, as does one that cannot be written;
-    `commit` then raises.
+    Raises `JournalError` if the file cannot be opened, is damaged, or is from a newer botkit. A
+    damaged file is never changed. In `halt` and other emergency commands it opens instead with the
+    records that can be read, as does one that cannot be written; `commit` then raises.
     """
 
     def __init__(self, path: Path, *, scratch: bool = False) -> None:
@@ -81,7 +90,11 @@ class Journal:
         self._db.close()
 
     def section(self, name: str, record: type[T]) -> "Section[T]":
-        """The records of one attrs class. Asking again gives the same object."""
+        """The records stored under `name`, each an instance of the attrs class `record`.
+
+        Asking again gives the same object, so use one class for a name. The class may later gain
+        fields with defaults. Raises `JournalError` if a stored record does not fit it.
+        """
         if name not in self._sections:
             self._sections[name] = Section(self, name, dict(self._read(name, record)))
         return self._sections[name]
@@ -194,7 +207,12 @@ def _upgrade(db: sqlite3.Connection) -> None:
 
 
 class Section(Mapping[str, T], Generic[T]):
-    """Records by key. Reading never touches the disk."""
+    """One kind of a `Journal`'s records, as a mapping by key. Get it from `Journal.section`.
+
+    Reading never touches the disk. Use `commit` before an action that a crash must not forget, and
+    `note` for what the chain could tell you again. Make records frozen: a change in place is never
+    stored.
+    """
 
     def __init__(self, journal: Journal, name: str, records: dict[str, T]) -> None:
         self._journal = journal
@@ -211,7 +229,10 @@ class Section(Mapping[str, T], Generic[T]):
         return len(self._records)
 
     def commit(self, key: str, record: T) -> None:
-        """Put a record on disk before acting on it, or raise `JournalError` and change nothing."""
+        """Store a record, and wait until the disk has it. Call it before acting on the record.
+
+        Raises `JournalError` if it cannot, and then nothing has changed.
+        """
         self.commit_all({key: record})
 
     def commit_all(self, records: Mapping[str, T | None]) -> None:
@@ -224,12 +245,16 @@ class Section(Mapping[str, T], Generic[T]):
                 self._records[key] = record
 
     def note(self, key: str, record: T) -> None:
-        """Remember a record, on disk if possible. For what the chain could tell us again."""
+        """Store a record without waiting for the disk. It is for what the chain could tell you
+        again.
+
+        It never raises: a failed write logs `journal.unwritable`, and the record holds in memory.
+        """
         self._records[key] = record
         self._try_write(key, record)
 
     def forget(self, key: str) -> None:
-        """Drop a record, from disk too if possible."""
+        """Drop a record, if there is one. As with `note`, a failed write is only logged."""
         self._records.pop(key, None)
         self._try_write(key, None)
 

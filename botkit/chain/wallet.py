@@ -43,7 +43,14 @@ class WalletSettings(SignerSettings):
 
 @frozen(kw_only=True)
 class Wallet:
-    """What `open_wallet` has opened. In a dry run, `signer` is a `WatchOnly`."""
+    """What `open_wallet` has opened. It is usable only inside that block.
+
+    - `rpc`: the node, with its fallbacks.
+    - `signer`: the account's key; in a dry run, a `WatchOnly`.
+    - `journal`: shared by the `Sender` and the bot's own sections.
+    - `fees`: the default `FeePolicy`, with the ceiling from the settings.
+    - `private`: the endpoint for private submission, if the settings have one.
+    """
 
     rpc: Rpc
     signer: Signer
@@ -54,7 +61,12 @@ class Wallet:
     def add_sender(
         self, supervisor: Supervisor, permits: Sequence[Permit], *, in_flight: int = 1
     ) -> Address[Send | Settle]:
-        """Add the account's one `Sender` to `supervisor`, which should be permanent."""
+        """Add the account's `Sender` to `supervisor`, and return its address.
+
+        It signs only the calls that `permits` allow, with up to `in_flight` pending at once. Add
+        just one, since it owns the nonce, and to a permanent supervisor, so that it can still
+        cancel during a halt.
+        """
         return supervisor.add(
             Sender,
             self.rpc,
@@ -69,9 +81,10 @@ class Wallet:
 
 @asynccontextmanager
 async def open_wallet(settings: WalletSettings, folder: Path) -> AsyncIterator[Wallet]:
-    """Load the signer, and open the nodes' clients and the journal in the state folder.
+    """Load the signer, and open the nodes' clients and the journal in the state folder `folder`.
 
-    It asks no node anything, so a bot can start while they are down. A dry run opens no key.
+    It asks no node anything, so a bot can start while they are down. A dry run opens no key. Raises
+    `ConfigError` if the key cannot be loaded, and `JournalError` if the journal cannot.
     """
     signer = WatchOnly(settings.address) if settings.dry_run else await load_signer(settings)
     async with AsyncExitStack() as stack:

@@ -22,9 +22,14 @@ C = TypeVar("C")
 
 @frozen
 class Flag:
-    """An option, allowed before or after any command, that stands for environment variables.
+    """A command-line option that stands for environment variables, before or after any command.
 
-    It sets those in `sets`, and if it `takes` a value, puts that in the variable so named.
+    - `name`: the option, such as `--readonly`.
+    - `help`: its line in `--help`.
+    - `takes`: the variable that gets the option's value. Without one, the option takes no value.
+    - `sets`: more variables that it sets, with their values.
+
+    A flag outranks a real variable. Other users of the machine can see its value.
     """
 
     name: str
@@ -35,13 +40,17 @@ class Flag:
 
 @frozen
 class Command:
-    """One of a bot's own commands. `run` may be async, and returns the exit code.
+    """A subcommand of a bot's, as in `botkit BOT NAME`. List it in `Bot.commands`.
 
-    An `emergency` command must work when things are broken. Its `config` comes from the bot's
-    `load_essentials`, a damaged `Journal` opens with what can be read, and its output never blocks.
-
-    A command that `publishes` refuses to run if an unread `.env` in the working folder would change
-    a setting. Any other only warns.
+    - `name`, `summary`: what is typed, and its line in `--help`.
+    - `run`: takes the `Invocation` and returns the exit code. It may be async. Raise
+      `CommandFailed` to exit 1 with a message, or `ConfigError` to exit 2.
+    - `add_options`: adds the command's own options to its `ArgumentParser`.
+    - `emergency`: for a command that must work when things are broken. Its `config` comes from the
+      bot's `load_essentials`, a damaged `Journal` opens with what can be read, and its output never
+      blocks. It is not stopped by a halt, so it must only ever cancel.
+    - `publishes`: for a command that can put money at risk. It refuses to run if an unread `.env`
+      in the working folder would change a setting, where others only warn.
     """
 
     name: str
@@ -54,29 +63,40 @@ class Command:
 
 @frozen(kw_only=True)
 class Bot(Generic[C]):
-    """Name one in the entry-point group `botkit.bots`, and it has `start`, `halt` and `resume`.
+    """Describes a bot to the command line, which then gives it `start`, `halt` and `resume`.
 
-    `load` turns `--config` and the environment into settings, or raises `ConfigError`. `identity`
-    names the state folder, which one process at a time may use unless it is `shared`. `build` opens
-    what the bot needs, given that folder, and yields its root supervisor. `confirm_halt` may raise
-    to keep `halt` from reporting success.
+    Name the instance in the entry-point group `botkit.bots`, or pass it to `run_command`. These are
+    required:
 
-    `api` serves every path under `--port` but `/healthz`, `/readyz` and `/metrics`. It is an ASGI
-    app that runs on trio, as Starlette's and Litestar's do, or a function like `build` that yields
-    one. Its lifespan starts before the bot and ends after it. It shares the bot's event loop, so it
-    must not block.
+    - `name`, `summary`: the word after `botkit`, and its line in `--help`.
+    - `load`: turns the `--config` path and the environment into settings, or raises `ConfigError`.
+    - `identity`: turns settings into the name of the state folder. Include the chain and the
+      account, so that two copies cannot share a nonce.
+    - `build`: an async context manager. Given the settings and the state folder, it opens what the
+      bot needs and yields the root supervisor, without running it.
 
-    `load_essentials` loads only the settings that `halt`, `resume` and emergency commands need, so
-    that a fault in any other cannot defeat them. `identity`, `confirm_halt` and `build_cleanup`
-    must accept what it returns. `build_cleanup` yields a supervisor with only the clean-up and the
-    actors that it needs. Without these, `load` and `build` are used.
+    These make `halt` work whatever else is wrong. Without the first two, `load` and `build` are
+    used:
 
-    `answer` runs inside `start` for each `StateFolder.request` that one of the bot's `commands`
-    makes, with the running bot's own invocation and root. A command with a standard one's name
-    takes its place.
+    - `load_essentials`: loads only the settings that `halt`, `resume` and emergency commands need.
+      `identity`, `build_cleanup` and `confirm_halt` must accept what it returns.
+    - `build_cleanup`: like `build`, but with only the clean-up and the actors that it needs.
+    - `confirm_halt`: runs after the clean-up, and may raise to keep `halt` from reporting success.
 
-    `sandbox` is the `module:Class` of a `botkit.testing.Sandbox`, which brings `demo`, `sandbox`
-    and `drill`. It is a name so that `start` never imports it.
+    The rest are optional:
+
+    - `shared`: whether, with these settings, several processes may use the state folder at once.
+      Never say so for a process that signs.
+    - `api`: serves every path under `--port` but `/healthz`, `/readyz` and `/metrics`. It is an
+      ASGI app that runs on trio, as Starlette's and Litestar's do, or a function like `build` that
+      yields one. Its lifespan starts before the bot and ends after it. It shares the bot's event
+      loop, so it must not block.
+    - `answer`: runs inside `start` for each `StateFolder.request`. It gets the running bot's own
+      invocation, its root supervisor and the request, and returns a JSON value.
+    - `sandbox`: the `module:Class` of a `botkit.testing.Sandbox`, which adds `demo`, `sandbox` and
+      `drill`. It is a name so that `start` never imports it.
+    - `flags`, `commands`: the bot's own. A command with a standard one's name takes its place.
+    - `illustrate`: gives lines to print under an event, in output for people.
     """
 
     name: str
@@ -98,7 +118,17 @@ class Bot(Generic[C]):
 
 @frozen
 class Invocation(Generic[C]):
-    """One use of a command. `environ` includes `--env-file` and what the bot's flags stand for."""
+    """One run of a command: what `run_command` passes to `Command.run`.
+
+    - `args`: the parsed options.
+    - `environ`: the real variables, with those of `--env-file` and of the bot's flags. Read this,
+      and not `os.environ`.
+    - `printer`: prints results, as text or as JSON.
+    - `emergency`: whether the command is an emergency one.
+
+    `config` and `folder` are loaded at first use, so a command that needs neither works without
+    settings.
+    """
 
     bot: Bot[C]
     args: Namespace = field(repr=False)
@@ -110,7 +140,11 @@ class Invocation(Generic[C]):
     )
 
     def load_again(self) -> C:
-        """The settings that a restart would load, from the files as they are now."""
+        """Read `--config` and `--env-file` again, and return the settings that a restart would
+        load.
+
+        Raises `ConfigError`. It blocks while it reads, and leaves `config` as it was.
+        """
         environ = self._read_environ() if self._read_environ else self.environ
         return self.bot.load(self.args.config, environ)
 
@@ -123,5 +157,5 @@ class Invocation(Generic[C]):
 
     @cached_property
     def folder(self) -> StateFolder:
-        """The state folder that those settings name."""
+        """The state folder that `Bot.identity` names for `config`. Raises `ConfigError`."""
         return StateFolder(self.bot.identity(self.config), self.environ)

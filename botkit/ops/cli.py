@@ -39,6 +39,7 @@ class _Parser(ArgumentParser):
 
 
 def main() -> NoReturn:
+    """The `botkit` program: load the bot that the first argument names, and run its command."""
     if sys.stdout:  # None if it was closed
         sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     bots = entry_points(group="botkit.bots")
@@ -65,7 +66,15 @@ def main() -> NoReturn:
 def run_command(
     bot: Bot[Any], arguments: Sequence[str], environ: Mapping[str, str] = os.environ
 ) -> int:
-    """Run one of a bot's commands. Returns 0 if done, 1 if it failed, 2 for bad settings."""
+    """Run one of a bot's commands, as `botkit BOT ...` does, and return the exit code.
+
+    `arguments` are those after the bot's name, and `environ` stands in for the process's variables.
+    The code is 0 for success, 1 for a failure and 2 for bad settings. Errors are printed without
+    secrets, and not raised; only `--help` and bad arguments raise `SystemExit`.
+
+    It starts its own event loop and takes over signals, so call it from the main thread, outside
+    trio.
+    """
     defaults = Namespace(config=None, env_file=None, json=False, verbose=False)
     args = _parser(bot).parse_args(arguments, defaults)
     printer = Printer(as_json=args.json, verbose=args.verbose, illustrate=bot.illustrate)

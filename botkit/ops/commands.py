@@ -15,6 +15,8 @@ REHEARSALS = ("demo", "sandbox", "drill")
 
 
 def standard_commands(bot: Bot[Any]) -> list[Command]:
+    """`start`, `halt` and `resume`; and for a bot with a sandbox, `demo`, `sandbox` and `drill`."""
+
     def rehearsal(name: str) -> Callable[[Invocation[Any]], int]:
         return lambda call: int(resolve_name(f"botkit.testing.commands:{name}")(call))
 
@@ -50,7 +52,10 @@ _PORT = _number(int, 0, 65535)
 
 
 def add_start_options(parser: ArgumentParser) -> None:
-    """Give a command that calls `start` the options which that reads."""
+    """Add `--port`, `--host` and `--stop-timeout` to a command's parser.
+
+    A command of your own that calls `start` needs them, since `start` reads all three.
+    """
     add = parser.add_argument
     add("--port", type=_PORT, help="serve /healthz, /readyz and /metrics; 0 picks a free port")
     add("--host", default="127.0.0.1", help="the address to serve on (default: 127.0.0.1)")
@@ -67,10 +72,10 @@ def _halt_options(parser: ArgumentParser) -> None:
 HALT = Command(
     "halt", "clean up, and stay halted until `resume`", halt, _halt_options, emergency=True
 )
-"""The standard `halt`, for a bot whose own command of that name adds to it."""
+"""The standard `halt` command. To add to it, list `attrs.evolve(HALT, ...)` in `Bot.commands`."""
 
 RESUME = Command("resume", "end a halt", resume, emergency=True)
-"""The standard `resume`, likewise."""
+"""The standard `resume` command, which a bot can add to as it can to `HALT`."""
 
 
 def _sandbox_options(parser: ArgumentParser) -> None:

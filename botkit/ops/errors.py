@@ -2,11 +2,14 @@
 
 
 class CommandFailed(Exception):
-    """The command cannot go on. It prints this message, with no traceback, and exits 1."""
+    """Raise it when a command cannot go on: its message is printed, and the process exits 1.
+
+    There is no traceback. For a fault in the settings raise `ConfigError`, which exits 2.
+    """
 
 
 class AlreadyRunning(CommandFailed):
-    """Another process holds the state folder's lock."""
+    """Raised by `StateFolder.lock` when another process holds the lock."""
 
 
 class Unlockable(CommandFailed):

@@ -10,7 +10,12 @@ E = TypeVar("E")
 
 
 def essentials(kind: type[E]) -> Callable[[Path | None, Mapping[str, str]], E]:
-    """A `Bot.load_essentials` that fills the attrs class `kind`, and ignores every other key."""
+    """Make a `Bot.load_essentials` that fills the attrs class `kind`, and ignores every other key.
+
+    The loader raises `ConfigError` for YAML that does not parse, or a fault in one of `kind`'s own
+    fields. So give `kind` only what a clean-up needs: each field is one more way for `halt` to
+    fail.
+    """
 
     def load(path: Path | None, environ: Mapping[str, str]) -> E:
         # Imported late, so that `--help` stays quick.

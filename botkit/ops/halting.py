@@ -21,6 +21,7 @@ _UNCONFIRMED = "its clean-up is not confirmed"
 
 
 async def halt(call: Invocation[Any]) -> int:
+    """The `halt` command. Returns 0 only once the clean-up is confirmed."""
     name, folder = call.bot.name, call.folder
     order = Order("halt", call.args.reason)
     file_order(folder.path, order)
@@ -35,6 +36,7 @@ async def halt(call: Invocation[Any]) -> int:
 
 
 async def resume(call: Invocation[Any]) -> int:
+    """The `resume` command. Returns 0 once the running bot has obeyed, or no halt is stored."""
     name, folder = call.bot.name, call.folder
     order = Order("resume")
     file_order(folder.path, order)
@@ -67,13 +69,13 @@ async def _carry_out(call: Invocation[Any], order: Order) -> str | None:
             doubt = await _clean_up(call, order, seconds_left)
             return doubt or f"a running copy may not have heard: {error}"
         except AlreadyRunning:
-            if _confirm_a_halt(await _states_after(call.folder, order) or []):
+            if _are_halted_and_clean(await _states_after(call.folder, order) or []):
                 return None
         await trio.sleep(POLL_SECONDS)
     return _UNCONFIRMED
 
 
-def _confirm_a_halt(states: list[dict[str, Any]]) -> bool:
+def _are_halted_and_clean(states: list[dict[str, Any]]) -> bool:
     # A supervisor that is nested in a halted one has cleaned up and stopped.
     awake = [state for state in states if state["phase"] != "stopped"]
     return bool(awake) and all(state["phase"] == "halted" and state["latched"] for state in awake)

@@ -11,7 +11,11 @@ from botkit.secrets import Secret
 
 
 def problems(root: Supervisor) -> list[str]:
-    """Why the bot is not ready; empty if it is."""
+    """The reasons why a bot is not ready, which `/readyz` shows. Empty if it is ready.
+
+    There is one for each supervisor under `root` that is not running, and for each actor whose
+    `health` names a problem.
+    """
     found = []
     for supervisor in root.statistics():
         if supervisor.reason:
@@ -32,7 +36,11 @@ def data_time(actor: ActorStatistics) -> float | None:
 
 @define
 class Heartbeat(Actor[Never]):
-    """GETs `url` once a minute while `root` is ready. It belongs under a permanent supervisor."""
+    """An actor that GETs `url` every `interval_seconds` while `root` has no `problems`.
+
+    It is for a monitor that alerts on silence. A failed request logs `heartbeat.failed`, and never
+    halts the bot. Add it to a permanent supervisor, so that it outlives halts.
+    """
 
     url: Secret
     root: Supervisor

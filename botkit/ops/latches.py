@@ -10,10 +10,14 @@ WHOLE_BOT = "*"
 
 
 class Latches(MutableMapping[str, str]):
-    """The reason for each latched halt, by supervisor.
+    """Halts that last until `resume`, kept in a JSON file: a mapping from a name to the reason.
 
-    The latch `WHOLE_BOT` answers to every name, and goes when any is deleted. A damaged file reads
-    as that latch. A change that cannot be stored holds in memory, and `save` tries it again.
+    Pass it to `Supervisor.run`, where the names are those of supervisors. The file at `path` is
+    read once, so only the process that holds the state folder's lock should change it.
+
+    The name `"*"` halts everything: it answers to any name, and is deleted along with any. A
+    damaged file reads as that latch. A change that cannot be stored logs `latch.unwritable` and
+    holds in memory, and `save` tries it again.
     """
 
     def __init__(self, path: Path) -> None:
@@ -45,6 +49,7 @@ class Latches(MutableMapping[str, str]):
         self.replace({key: self[key] for key in self if key not in (name, WHOLE_BOT)})
 
     def clear(self) -> None:
+        """End every halt. It deletes the file, which works on a full disk."""
         self.replace({})
 
     def save(self) -> None:

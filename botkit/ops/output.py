@@ -20,7 +20,9 @@ _SAFE_INTEGER = 2**53  # above this, a JSON reader that uses doubles would round
 
 def plain(text: str) -> str:
     """Text that cannot move a terminal's cursor or forge a second line."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(
+        char if char.isprintable() else char.encode("unicode_escape").decode() for char in text
+    )
 
 
 def jsonable(value: object) -> object:
@@ -37,23 +39,32 @@ def jsonable(value: object) -> object:
 
 
 def table(rows: Sequence[Sequence[object]], right: Container[int] = ()) -> list[str]:
-    """Rows as lines with their columns aligned, those numbered in `right` to the right."""
+    """Lay out rows as lines of text with aligned columns.
+
+    `right` has the numbers, from 0, of the columns to align to the right. Control characters in a
+    cell are escaped. Raises `ValueError` if the rows differ in length.
+    """
     cells = [[plain(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
         "  ".join(
-            cell.rjust(widths[i]) if i in right else cell.ljust(widths[i])
-            for i, cell in enumerate(row)
+            cell.rjust(widths[column]) if column in right else cell.ljust(widths[column])
+            for column, cell in enumerate(row)
         ).rstrip()
         for row in cells
     ]
 
 
 class Printer:
-    """A listener that prints events. For people, `illustrate` may add lines under one.
+    """A listener that prints events on standard output. A command has one as `call.printer`.
+
+    - `as_json`: print one JSON object a line, and not text for people.
+    - `verbose`: print debug events too.
+    - `illustrate`: gives lines to print under an event, in text for people.
 
     An event with a `progress` field from 0 to 1 is a bar on a terminal, and elsewhere a line at
-    most every ten seconds.
+    most every ten seconds. Use `say` and `result` in place of `print`, which would spoil the JSON
+    and can block the event loop.
     """
 
     def __init__(
@@ -91,14 +102,18 @@ class Printer:
         self._write("\n".join([f"{time:%H:%M:%S}  {name} {plain(event.message)}", *extra]))
 
     def say(self, *lines: str) -> None:
-        """Print lines that are for people only."""
+        """Print lines for people, with control characters escaped. In JSON it prints nothing."""
         if not self.as_json:
             self._write("\n".join(map(plain, lines)))
 
     def result(
         self, name: str, lines: Sequence[str], /, level: Level = "info", **fields: Any
     ) -> None:
-        """Print what a command found: `lines` for people, or one event with `fields`."""
+        """Print what a command found: `lines` for people, or in JSON the event `name` with
+        `fields`.
+
+        The first line is the event's message, so there must be one. Other listeners do not get it.
+        """
         self.say(*lines)
         if self.as_json:
             self(Event(now(), level, name, lines[0], fields))
@@ -117,7 +132,7 @@ class Printer:
         return due
 
     def detached(self) -> AbstractContextManager[None]:
-        """Write from a thread, so that a stuck pipe or a paused terminal cannot hold up a cancel.
+        """In this block a thread does the writing, so a stuck pipe cannot hold up a cancel.
 
         If ten thousand lines are waiting, later ones are dropped.
         """

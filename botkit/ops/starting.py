@@ -16,7 +16,12 @@ _LAST_REQUESTS_SECONDS = 0.5
 
 
 async def start(call: Invocation[Any]) -> int:
-    """The `start` command: run the bot, alone in its state folder, until a signal."""
+    """The `start` command: build the bot, and run it until SIGTERM, SIGINT or SIGHUP.
+
+    Returns 0 if the clean-up was confirmed, and otherwise 1. Raises `AlreadyRunning` if another
+    copy holds the state folder, and `ConfigError` for bad settings. A command of your own that
+    calls it must have the options of `add_start_options`.
+    """
     bot, config, folder = call.bot, call.config, call.folder
     async with AsyncExitStack() as stack:
         stack.enter_context(call.printer.detached())
@@ -34,16 +39,16 @@ async def start(call: Invocation[Any]) -> int:
 
 @asynccontextmanager
 async def serving(call: Invocation[Any], root: Supervisor) -> AsyncIterator[None]:
-    """Serve `--port` from a tree beside the bot's, so that neither's failure reaches the other."""
+    """Serve `--port` under a supervisor of its own, so that no failure passes to or from the bot."""
     # Imported late, so that `--help` stays quick.
     from botkit.ops.monitor import Monitor
     from botkit.ops.web import HttpServer, bind, opened
 
-    async def run(tree: Supervisor) -> None:
+    async def run(server: Supervisor) -> None:
         # Shielded, so that it answers during the clean-up even when that is due to a cancellation.
         # A request that will not end leaves nothing live.
         with trio.CancelScope(shield=True), suppress(CleanupUnconfirmed):
-            await tree.run(quiet=True)
+            await server.run(quiet=True)
 
     async with AsyncExitStack() as stack:
         api = None
@@ -54,11 +59,11 @@ async def serving(call: Invocation[Any], root: Supervisor) -> AsyncIterator[None
         monitor = Monitor(root, api)
         stack.enter_context(listen(monitor.count))
         listener = stack.enter_context(bind(call.args.host, call.args.port))
-        tree = Supervisor("http", permanent=True)
-        tree.add(HttpServer, listener, monitor)
+        server = Supervisor("http", permanent=True)
+        server.add(HttpServer, listener, monitor)
         nursery = await stack.enter_async_context(trio.open_nursery())
-        nursery.start_soon(run, tree)
-        stack.callback(tree.stop, _LAST_REQUESTS_SECONDS)
+        nursery.start_soon(run, server)
+        stack.callback(server.stop, _LAST_REQUESTS_SECONDS)
         port = listener.getsockname()[1]
         emit("http.serving", f"serving on {call.args.host} port {port}", port=port)
         yield

@@ -17,7 +17,11 @@ from botkit.ops.sockets import ask_all, remove_sockets
 
 
 class StateFolder:
-    """`$XDG_STATE_HOME/botkit/NAME`, readable by its owner alone."""
+    """The folder where a bot keeps its state, and through which commands reach it while it runs.
+
+    Its `path` is `$XDG_STATE_HOME/botkit/NAME`, with that variable taken from `environ`. It is made
+    if it is missing, readable by its owner alone. A command has its own as `call.folder`.
+    """
 
     def __init__(self, name: str, environ: Mapping[str, str]) -> None:
         home = Path(environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
@@ -29,9 +33,12 @@ class StateFolder:
 
     @contextmanager
     def lock(self, *, shared: bool = False, wait_seconds: float = 1) -> Iterator[None]:
-        """Be the only process that acts for this bot. The kernel lets go if the process dies.
+        """Be the only process that acts for this bot, during the block or until the process dies.
 
-        It waits a little, since commands take the lock for an instant to see whether a bot runs.
+        With `shared`, others that ask the same may hold it too. It blocks for up to `wait_seconds`,
+        since commands take the lock for an instant to see whether a bot runs. Then it raises
+        `AlreadyRunning`, even if the holder is this very process. Raises `CommandFailed` if the
+        folder cannot be locked at all.
         """
         give_up_at = time.monotonic() + wait_seconds
         while not (locks := self._try_lock(fcntl.LOCK_SH if shared else fcntl.LOCK_EX)):
@@ -50,7 +57,11 @@ class StateFolder:
                 self.locked = False
 
     def running(self) -> list[dict[str, Any]] | None:
-        """Each supervisor's phase and why, as the running bot tells it; None if none runs."""
+        """The state of each supervisor that can halt, or None if no process holds the lock.
+
+        Each has `name`, `phase`, `reason`, `latched` and `data_time`. Compare the result with None:
+        a process that is starting may give an empty list. It blocks for up to 2 s on a silent one.
+        """
         try:
             with self.lock(wait_seconds=0):
                 return None
@@ -67,9 +78,10 @@ class StateFolder:
         return ask_all(self.path, order) or [filed_status(self.path)]
 
     async def request(self, request: object, *, timeout: float = 60) -> Any:
-        """Have the running bot's `Bot.answer` take some JSON value, and return what that returns.
+        """Send a JSON value to the running bot's `Bot.answer`, and return what that returns.
 
-        Raises `ConfigError` if that did, and `CommandFailed` for any other failure or no answer.
+        Raises `ConfigError` if that did, and `CommandFailed` for any other failure, or for no
+        answer in `timeout` seconds. The bot may still act on a request that has timed out.
         """
         return await send_request(self.path, request, timeout)
 
@@ -80,15 +92,18 @@ class StateFolder:
         return "no reason was given" if reason == "" else reason
 
     def latches(self) -> Latches:
-        """The reason for each latched halt, by supervisor."""
+        """The halts that wait for `resume`, read afresh. Change them only while holding the lock."""
         return Latches(self.path / "latches.json")
 
     def read(self, name: str) -> Any:
-        """The JSON in a file, or None if there is no such file. Raises `OSError` if damaged."""
+        """The JSON in the file `name`, or None if there is none. Raises `OSError` if it is damaged."""
         return read_json(self.path / name)
 
     def write(self, name: str, value: object) -> None:
-        """Replace a file whole, so that neither a reader nor a crash sees half of it."""
+        """Store `value` as JSON in the file `name`, or raise `OSError`.
+
+        The file is replaced whole, so that neither a reader nor a crash sees half of it.
+        """
         replace(self.path / name, value)
 
     def _try_lock(self, mode: int) -> ExitStack | None:

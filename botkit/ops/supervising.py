@@ -115,8 +115,8 @@ async def _until_done(
         stoppable(call, root, stop_seconds, lambda: interrupt("interrupted")),
         listen(notice_halts),
     ):
-        async with trio.open_nursery() as tree:
-            await tree.start(root.run, latches)
+        async with trio.open_nursery() as nursery:
+            await nursery.start(root.run, latches)
             try:
                 with working:
                     # Orders end with the work. A finished command may leave its offers up, so

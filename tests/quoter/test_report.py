@@ -15,6 +15,7 @@ from botkit.abi import Contract, to_hex
 from botkit.chain import Journal
 from botkit.ops import CommandFailed
 from botkit.testing import simulated
+from bots.quoter.accounts import store
 from bots.quoter.commands.report import add_options
 from bots.quoter.ledger import open_halted_markets
 from bots.quoter.ledger.store import _EarlyFill
@@ -156,6 +157,26 @@ async def test_a_time_without_logs_is_never_passed_off_as_one_without_fills(caps
         before = await report(process, world, "--since", "7d", "--until", "1d")
         assert before["cash"] is None
         assert "the accounts had not been opened" in before["text"]
+
+
+@simulated
+async def test_a_period_that_ends_before_the_accounts_begin_is_said_to_be_unknown():
+    async with quoting(world := sandbox(), wait=5) as process:
+        early = await report(process, world, "--until", int(now()) - 3600)
+        assert "are unknown: the accounts had not been opened" in early["text"]
+
+
+@simulated
+async def test_the_fills_of_one_market_are_listed_without_reading_the_others(capsys, monkeypatch):
+    async with quoting(world := sandbox(markets=2, ladder=SLOW_LOOP), wait=5) as process:
+        for market in world.markets:
+            await buy_and_sell(world, market)
+        read, entry = [], store._entry
+        monkeypatch.setattr(store, "_entry", lambda row: read.append(row[0]) or entry(row))
+        await report(process, world, "--fills", "--csv", "--market", world.markets[1].id.hex())
+        rows = list(csv.DictReader(capsys.readouterr().out.splitlines()))
+        assert [row["kind"] for row in rows] == ["opening", "fill", "fill"]
+        assert read.count("fill") == 2
 
 
 @simulated

@@ -113,7 +113,8 @@ class _Page:
             self._inventory_chart(times, valuations),
             self._profit_chart(times, [[valuation] for valuation in valuations], "Profit"),
         ]
-        about = f"maturity {clock(history.maturity)[:10]} · {row.trades:,} trades"
+        about = f"maturity {clock(history.maturity)[:10]} · {row.trades:,} trade"
+        about += "" if row.trades == 1 else "s"
         about += f" · profit {self.amount(row.marked_profit)}"
         return (
             f"<details{' open' * unfolded}><summary><b>{short(history.market_id)}</b>"

@@ -230,6 +230,8 @@ def _gaps(accounts: Accounts, since: int, until: int) -> list[Gap]:
     opened_at, tip = accounts.opened_at(), accounts.trail().tip
     if opened_at is None or tip is None:
         return [Gap(since, until, "the accounts have not been opened")]
+    if until <= opened_at:  # even if the period is empty, its zeros must not pass for facts
+        return [Gap(since, until, "the accounts had not been opened")]
     gaps = [Gap(*times, "no node had the logs") for times in accounts.gaps()]
     gaps.insert(0, Gap(0, opened_at, "the accounts had not been opened"))
     if until > tip.timestamp + _USUAL_LAG_SECONDS:

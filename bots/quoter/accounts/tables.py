@@ -102,7 +102,7 @@ def warnings(statement: Statement, amount: Denomination) -> Iterator[str]:
     if count := statement.total.early_fills:
         yield (
             f"Version 0.1.0 noted {count} earlier fill{'s' * (count > 1)}, for"
-            f" {amount(statement.total.early_assets)}. They have no rate, and are in no total."
+            f" {amount(statement.total.early_assets)}. Those have no rate, and are in no total."
         )
 
 

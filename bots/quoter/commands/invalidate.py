@@ -25,6 +25,7 @@ _Work = Callable[[_CancelAll], Awaitable[IncompleteScan | None]]
 
 
 async def invalidate(call: Invocation[Essentials]) -> int:
+    """Returns 1 if some logs could not be searched, after cancelling all that was found."""
     if call.folder.running() is not None:
         raise CommandFailed("the quoter is running, and owns the key's nonce; stop it first")
     config, group = call.config, call.args.group

@@ -47,6 +47,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 async def report(call: Invocation[Essentials]) -> int:
+    """Print the figures or the fills of a period, after catching up if no bot is running."""
     args = call.args
     if args.csv and call.printer.as_json:
         raise ConfigError("--csv and --json cannot both be given")
@@ -77,7 +78,8 @@ async def report(call: Invocation[Essentials]) -> int:
                 f"warning: {text}\n" for text in tables.warnings(statement, amount)
             )
         if args.fills:
-            entries = chain(early, accounts.entries(statement.since, statement.until))
+            only = statement.markets[0].market_id if len(statement.markets) == 1 else None
+            entries = chain(early, accounts.entries(statement.since, statement.until, only))
             _print_entries(_listed(entries, statement), amount, call.printer, as_csv=args.csv)
         elif args.csv:
             rows = tables.figure_rows(statement)

@@ -24,6 +24,7 @@ _FILLS = 10
 
 
 async def status(call: Invocation[Essentials]) -> int:
+    """Returns 1 if the chain cannot be read or the journal is damaged, after printing the rest."""
     config = evolve(call, environ={**call.environ, **NO_KEY}).config
     folder = StateFolder(folder_name(config), call.environ)
     token = config.contracts.loan_asset_address

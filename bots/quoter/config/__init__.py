@@ -105,6 +105,8 @@ class Essentials:
 
 @frozen(kw_only=True)
 class Config(Essentials):
+    """All of the quoter's settings. docs/settings.md lists each key."""
+
     apis: Apis
     markets: Markets
     setup: Setup

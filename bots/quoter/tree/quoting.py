@@ -84,11 +84,10 @@ class StrategyActors:
         # Nothing is awaited from here on, so the actors all change at once or not at all.
         before, self.config = self.config, config
         self._place_quoting_actors(self.supervisors.quoting.replace)
-        if (
-            self.supervisors.transactions and config.fees != before.fees
-        ):  # it keeps ether for each cancel
-            self.supervisors.transactions.change_fees(config.fees)
-        if self.supervisors.transactions and config.allowlist != before.allowlist:
+        transactions = self.supervisors.transactions
+        if transactions and config.fees != before.fees:  # ether is kept back for each cancel
+            transactions.change_fees(config.fees)
+        if transactions and config.allowlist != before.allowlist:
             # Credit in a new market must be in the accounts before a fill sells any of it.
             self._place_fill_follower(self.supervisors.root.replace)
         return edited
