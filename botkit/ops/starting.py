@@ -39,7 +39,7 @@ async def start(call: Invocation[Any]) -> int:
 
 @asynccontextmanager
 async def serving(call: Invocation[Any], root: Supervisor) -> AsyncIterator[None]:
-    """Serve `--port` under a supervisor of its own, so that no failure passes to or from the bot."""
+    """Serve `--port` under a supervisor of its own, so that its failures leave the bot alone."""
     # Imported late, so that `--help` stays quick.
     from botkit.ops.monitor import Monitor
     from botkit.ops.web import HttpServer, bind, opened

@@ -92,11 +92,11 @@ class StateFolder:
         return "no reason was given" if reason == "" else reason
 
     def latches(self) -> Latches:
-        """The halts that wait for `resume`, read afresh. Change them only while holding the lock."""
+        """The halts that wait for `resume`, read afresh. Change them only under the lock."""
         return Latches(self.path / "latches.json")
 
     def read(self, name: str) -> Any:
-        """The JSON in the file `name`, or None if there is none. Raises `OSError` if it is damaged."""
+        """The JSON in the file `name`, or None if there is none. Raises `OSError` if damaged."""
         return read_json(self.path / name)
 
     def write(self, name: str, value: object) -> None:

@@ -1,6 +1,7 @@
 """`halt --market` and `resume --market`."""
 
 import errno
+from functools import partial
 
 import pytest
 import trio
@@ -10,10 +11,12 @@ from botkit.abi import short, to_hex
 from botkit.chain.journal import salvaging
 from botkit.config import ConfigError
 from botkit.ops import CommandFailed, latches
-from botkit.testing import simulated
+from botkit.testing import running, simulated
 from bots.quoter.actors import MarketSwitch, SwitchMarket
+from bots.quoter.cli import bot
 from bots.quoter.ledger import open_halted_markets
 from bots.quoter.sandbox.setting import ONE
+from bots.quoter.tree import build
 from tests.support.quoter import command, markets_quoted, quoting, sandbox
 
 TWO_MARKETS = {"markets": 2, "ladder": {"loopIntervalSeconds": 600}}
@@ -145,3 +148,19 @@ async def test_a_halt_that_the_disk_refused_is_stored_when_it_can_be(monkeypatch
             await trio.sleep(3)
         await trio.sleep(3)
         assert open_halted_markets(process.folder.path) == {market: "news"}
+
+
+@simulated
+async def test_a_quoter_of_one_strategy_withdraws_the_others_offer_from_a_halted_market():
+    world = sandbox(bootstrap=True)
+    strategies = ["ladder", "bootstrap"]
+    async with running(evolve(bot, build=partial(build, strategies=strategies)), world) as process:
+        await trio.sleep(5)
+        await process.kill()
+        strategies.remove("bootstrap")
+        await process.start()
+        await trio.sleep(5)
+        assert len(world.takeable()) == 11
+        await switch(process, to_hex(world.markets[0].id), "news")
+        await trio.sleep(3)
+        assert world.takeable() == []

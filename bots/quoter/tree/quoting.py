@@ -119,6 +119,7 @@ class StrategyActors:
         ladder_planner = place(
             self.planner,
             entries=config.ladder if "ladder" in self.strategies else (),
+            idle_entries=() if "ladder" in self.strategies else config.ladder,
             maker=config.maker,
             configured=config.slots,
             publisher=publisher,
@@ -126,6 +127,7 @@ class StrategyActors:
         bootstrap_planner = place(
             BootstrapPlanner,
             entries=config.bootstrap if "bootstrap" in self.strategies else (),
+            idle_entries=() if "bootstrap" in self.strategies else config.bootstrap,
             maker=config.maker,
             configured=config.slots,
             ledger=ledger,
