@@ -19,13 +19,17 @@ from botkit.testing.simulation import simulate
 
 
 def _kind(call: Invocation[Any]) -> type[Sandbox]:
+    if call.args.config:
+        raise ConfigError("--config: this command makes its own settings, and reads no file")
     kind: type[Sandbox] = resolve_name(call.bot.sandbox or "")
     return kind
 
 
 def demo(call: Invocation[Any]) -> int:
+    kind = _kind(call)
+
     async def main() -> bool:
-        scene = _kind(call)(Random(0))
+        scene = kind(Random(0))
         async with running(call.bot, scene) as process:
             await scene.demo(process)
             scene.narrate("the operator sends SIGTERM")
@@ -47,10 +51,12 @@ def demo(call: Invocation[Any]) -> int:
 
 
 def sandbox(call: Invocation[Any]) -> int:
+    kind = _kind(call)
+
     async def main() -> None:
         stopped = trio.Event()
         with stop_on_signals(stopped.set):
-            scene = _kind(call)(SystemRandom())
+            scene = kind(SystemRandom())
             async with trio.open_nursery() as nursery:
                 port = await nursery.start(serve, scene, "127.0.0.1", call.args.port)
                 _write_settings(call, scene, f"http://127.0.0.1:{port}")

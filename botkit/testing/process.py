@@ -98,7 +98,8 @@ class Process:
     def resume_after_planted_crashes(self) -> None:
         """As an operator would, who knew that the crashes were no fault of the bot's."""
         if self.root and self._planted and not self.ordered_to_halt:
-            reasons = (found.reason or "" for found in self.root.statistics() if found.latched)
+            halts = (supervision.state.halt for supervision in self.root._supervision.subtree())
+            reasons = (halt.reason for halt in halts if halt and halt.latched)
             if any(re.search("crashing: (PlantedCrash|Stuck)", reason) for reason in reasons):
                 self.root.resume()
 
@@ -127,8 +128,7 @@ class Process:
 
     def actors(self) -> list[str]:
         """The names of the running actors."""
-        statistics = self.root.statistics() if self.root else []
-        return [actor.name for found in statistics for actor in found.actors if actor.running]
+        return [worker.inbox.name for worker in self._workers() if worker.actor is not None]
 
     def crash(self, actor: str) -> None:
         """End an actor wherever it is waiting, as an exception there would."""

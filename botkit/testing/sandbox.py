@@ -1,12 +1,14 @@
 """Everything outside a bot: its chain, its providers, its market, and what must hold there."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from random import Random
 from typing import Any, ClassVar
 
 import httpx
 import trio
 
+from botkit.config import ConfigError
 from botkit.events import Event, emit
 from botkit.ops.web import Handler
 from botkit.testing.drills.deadlines import Deadline
@@ -35,7 +37,7 @@ class Sandbox:
     settings_file: ClassVar[str] = "settings.yaml"
     """The file that `--config` names."""
     scenarios: ClassVar[Mapping[str, Scenario]] = {"mixed": Scenario()}
-    recovery_seconds: ClassVar[float] = 1200
+    recovery_seconds: float = 1200
     """How soon after the last fault a drill expects no `shortfall`. Resuming may take 15 min."""
     rare_paths: ClassVar[Paths] = {**SUPERVISION_PATHS, **TRANSACTION_PATHS}
     """What a drill's coverage counts: for each name, an event's name or a test of an event."""
@@ -54,6 +56,17 @@ class Sandbox:
         """The bot's own, whose nonces must have no gap."""
         self.faults = FaultHistory()
         self._prefixes: dict[str, str] = {}
+
+    @classmethod
+    def configured(cls, path: Path, environ: Mapping[str, str]) -> type["Sandbox"]:
+        """A subclass whose bot goes by the strategy in an operator's file, for `drill --config`.
+
+        It must use none of the file's URLs or keys, and need none of its variables. Raises
+        `ConfigError` if the strategy is at fault, or, by default, to refuse the option.
+        """
+        raise ConfigError(
+            f"--config: {cls.__name__} drills only its own settings, as it has no `configured`"
+        )
 
     def add_provider(self, name: str, prefix: str, handler: Handler) -> Provider:
         """Send requests whose path starts with `prefix` to `handler`. The rest go to the node."""

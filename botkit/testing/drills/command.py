@@ -33,6 +33,8 @@ _work: Callable[[Job], Report]  # in a forked worker. A bot has lambdas, and can
 def run_drills(call: Invocation[Any]) -> int:
     args = call.args
     world: type[Sandbox] = resolve_name(call.bot.sandbox or "")
+    if args.config:
+        world = world.configured(args.config, call.environ)
     if args.scenario not in world.scenarios:
         raise ConfigError(f"--scenario: must be one of: {', '.join(world.scenarios)}")
     scenario = world.scenarios[args.scenario]
@@ -40,7 +42,7 @@ def run_drills(call: Invocation[Any]) -> int:
     def work(job: Job) -> Report:
         with muted(lambda: True):
             bot = scenario.variants[job[1]](call.bot)
-            return drill(bot, job[0], args.scenario, shrink=not args.no_shrink)
+            return drill(bot, job[0], args.scenario, sandbox=world, shrink=not args.no_shrink)
 
     seeds = range(args.seed, args.seed + args.seeds)
     jobs = [(seed, variant) for seed in seeds for variant in scenario.variants]
@@ -96,7 +98,14 @@ async def _print_one(call: Invocation[Any], variant: str, report: Report, progre
     for event in highlights(report.timeline):
         one_line_each(event)
     replay = f"{program(call.bot)} drill --scenario {scenario} --seed {seed}"
-    test = f"assert not drill(bot, {seed}, {scenario!r}, script={list(report.script)}).violation"
+    arguments = f"bot, {seed}, {scenario!r}, script={list(report.script)}"
+    if path := call.args.config:
+        replay += f" --config {shlex.quote(str(path))}"
+        if call.args.env_file:
+            replay += f" --env-file {shlex.quote(str(call.args.env_file))}"
+        world = resolve_name(call.bot.sandbox or "").__name__
+        arguments += f", sandbox={world}.configured(Path({str(path)!r}), os.environ)"
+    test = f"assert not drill({arguments}).violation"
     lines = [f"VIOLATION: {report.violation}", f"Replay it with: {replay}", f"In a test: {test}"]
     call.printer.result("drill.failed", lines, "error", replay=replay, test=test, **fields)
 

@@ -1,6 +1,8 @@
 """The function that runs a drill."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pkgutil import resolve_name
 from random import Random
 from typing import Any
@@ -14,6 +16,8 @@ from botkit.testing.drills.run import Run
 from botkit.testing.drills.schedule import Scenario, Trouble, draw_schedule, draw_solos
 from botkit.testing.sandbox import Sandbox
 from botkit.testing.simulation import simulate
+
+_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 def drill(
@@ -52,7 +56,8 @@ def drill(
             run = Run(bot, world(Random(world_seed), name), kinds, schedule, solos, seconds)
             return await run.play(seed)
 
-        return simulate(main, seed=seed)
+        with _collecting_seldom():
+            return simulate(main, seed=seed)
 
     if script is None:
         schedule = draw_schedule(plan, list(kinds), rng)
@@ -63,3 +68,14 @@ def drill(
         return report
     with muted(lambda: True):
         return shrinking.shrink(report, play)
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A drill makes millions of short-lived objects, which Python's default keeps looking over."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

@@ -13,22 +13,27 @@ class FaultHistory:
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
-        self._active: Counter[str] = Counter()
+        self._active: list[str] = []
         self._ended_at: dict[str, float] = {}
 
     @contextmanager
     def during(self, kind: str) -> Iterator[None]:
         self.counts[kind] += 1
-        self._active[kind] += 1
+        self._active.append(kind)
         try:
             yield
         finally:
-            self._active[kind] -= 1
+            self._active.remove(kind)
+            self._ended_at.pop(kind, None)
             self._ended_at[kind] = now()
 
     def seconds_since(self, *kinds: str, but: Container[str] = ()) -> float:
         """Since a fault of these kinds, or else of any kind `but` those, was last going on."""
-        wanted = [kind for kind in kinds or self.counts if kind not in but]
-        if any(self._active[kind] for kind in wanted):
-            return 0
-        return now() - max((self._ended_at.get(kind, -inf) for kind in wanted), default=-inf)
+        for kind in reversed(self._ended_at):  # checkers ask often, so the newest comes first
+            if kind not in but and (not kinds or kind in kinds):
+                ended_at = self._ended_at[kind]
+                break
+        else:
+            ended_at = -inf
+        going_on = any(kind not in but and (not kinds or kind in kinds) for kind in self._active)
+        return 0 if going_on else now() - ended_at

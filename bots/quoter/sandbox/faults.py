@@ -1,9 +1,8 @@
 """The quoter's own faults, most of them aimed at a moment that chance would seldom hit."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from math import inf
-from typing import TYPE_CHECKING, cast
 
 import httpx
 import trio
@@ -14,31 +13,13 @@ from botkit.abi import Call
 from botkit.testing import KINDS, Fault, Handler, Stage
 from bots.quoter.midnight.contracts import Ratifier
 from bots.quoter.midnight.market import Market
-
-if TYPE_CHECKING:
-    from bots.quoter.sandbox.world import QuoterSandbox
-
-_WAIT_SECONDS = 120  # for the moment that a fault is aimed at
-_PAST_REORGS_SECONDS = 75  # no reorg of a drill's reaches further back
-
-
-def _world(stage: Stage) -> "QuoterSandbox":
-    return cast("QuoterSandbox", stage.sandbox)
-
-
-async def _until(stage: Stage, event_name: str) -> None:
-    with suppress(TimeoutError):
-        await stage.process.events.next(event_name, within=_WAIT_SECONDS)
-    stage.sandbox.node.sync()
-
-
-def _provoke_a_replacement(stage: Stage) -> Market:
-    world = _world(stage)
-    market = stage.rng.choice(world.markets)
-    stage.tell("a taker fills the best offer")
-    if not world.fill(market, buy=True):
-        world.fill(market, buy=False)
-    return market
+from bots.quoter.sandbox.aiming import (
+    WAIT_SECONDS,
+    keep_mending,
+    provoke_a_replacement,
+    scene_of,
+    until,
+)
 
 
 async def api_blip(stage: Stage) -> None:
@@ -47,12 +28,12 @@ async def api_blip(stage: Stage) -> None:
 
 
 async def lagging_api(stage: Stage) -> None:
-    await stage.hold(_world(stage).venue, "lag_seconds", 2 * stage.rng.randint(5, 60), 0)
+    await stage.hold(scene_of(stage).venue, "lag_seconds", 2 * stage.rng.randint(5, 60), 0)
 
 
 async def stale_cdn(stage: Stage) -> None:
     """The API's replies come from a cache that says how old they are, and hide a new offer."""
-    world, age_seconds = _world(stage), stage.rng.choice([20, 300])
+    world, age_seconds = scene_of(stage), stage.rng.choice([20, 300])
 
     async def from_cache(request: httpx.Request, inner: Handler) -> httpx.Response:
         if request.method != "GET":
@@ -68,18 +49,18 @@ async def stale_cdn(stage: Stage) -> None:
     async with trio.open_nursery() as nursery:
         nursery.start_soon(stage.intercept, world.providers["api"], from_cache)
         market = stage.rng.choice(world.markets)
-        world.post_stranger(market, buy=False, rate_bps=470)
+        world.cross(market, buy=False, rungs=1.6)
         await trio.sleep(min(stage.seconds, 40))
         world.fill(market, buy=True)
 
 
 async def fill_before_the_cancel(stage: Stage) -> None:
     """A taker who watches the pool empties one side of a ladder, just ahead of its cancel."""
-    market = _provoke_a_replacement(stage)
-    await _until(stage, "tx.sent")
+    market = provoke_a_replacement(stage)
+    await until(stage, "tx.sent")
     buy, spared = stage.rng.random() < 0.75, stage.rng.choice([0, 1])
     stage.tell(f"a taker sweeps the {'buys' if buy else 'sells'}")
-    _world(stage).sweep(market, buy=buy, spared=spared)
+    scene_of(stage).sweep(market, buy=buy, spared=spared)
     if stage.rng.random() < 0.3:  # and some reads then reach a node that has not seen it
         with stage.sandbox.faults.during("lagging backend"):
             await KINDS["lagging backend"](evolve(stage, seconds=10))
@@ -87,47 +68,48 @@ async def fill_before_the_cancel(stage: Stage) -> None:
 
 async def crossing_stranger(stage: Stage) -> None:
     """Between a plan and its cancel, a stranger's offer lands where the new ladder would be."""
-    market, buy = _provoke_a_replacement(stage), stage.rng.random() < 0.5
-    await _until(stage, "tx.sent")
-    _world(stage).post_stranger(market, buy=buy, rate_bps=330 if buy else 470)
+    market, buy = provoke_a_replacement(stage), stage.rng.random() < 0.5
+    await until(stage, "tx.sent")
+    scene_of(stage).cross(market, buy=buy, rungs=1.6)
 
 
 async def rate_jump(stage: Stage) -> None:
     """The reference market's rate leaps, which moves its average by about 10 bps a minute."""
-    world = _world(stage)
-    if world.setting.variable_rate and world.venue.average_rate_bps(now()) < 520:
-        world.venue.set_blue_rate(4000)
+    world = scene_of(stage)
+    usual_bps = world.setting.reference_rate_bps
+    if world.setting.variable_rate and world.venue.average_rate_bps(now()) < usual_bps + 120:
+        world.venue.set_blue_rate(usual_bps + 10 * world.setting.lookback_seconds // 60)
         await trio.sleep(300)  # by when a ladder that has not followed is plainly off
-        await _mend(stage, lambda: world.venue.set_blue_rate(400))
+        await keep_mending(stage, lambda: world.venue.set_blue_rate(usual_bps))
 
 
 @contextmanager
 def _one_market(stage: Stage) -> Iterator[Market | None]:
     """A market that is in trouble during the block, or None if all of them are already."""
-    world = _world(stage)
-    until = world.auditor.weather.market_troubled_until
-    if not (well := [market for market in world.markets if until.get(market.id) != inf]):
+    world = scene_of(stage)
+    troubled_until = world.auditor.weather.market_troubled_until
+    if not (well := [market for market in world.markets if troubled_until.get(market.id) != inf]):
         yield None
         return
     market = stage.rng.choice(well)
-    until[market.id] = inf
+    troubled_until[market.id] = inf
     try:
         yield market
     finally:
-        until[market.id] = now()
+        troubled_until[market.id] = now()
 
 
 async def delisting(stage: Stage) -> None:
     with _one_market(stage) as market:
         if market:
-            _world(stage).delist(market)
-            await trio.sleep(_WAIT_SECONDS + stage.seconds)  # a listing is reused for a minute
-            _world(stage).relist(market)
+            scene_of(stage).delist(market)
+            await trio.sleep(WAIT_SECONDS + stage.seconds)  # a listing is reused for a minute
+            scene_of(stage).relist(market)
 
 
 async def failing_contract_read(stage: Stage) -> None:
     """One of the calls that read one market reverts, alone or inside a multicall."""
-    world = _world(stage)
+    world = scene_of(stage)
     with _one_market(stage) as market:
         if market:
             read = stage.rng.choice([world.midnight.state, world.midnight.position])
@@ -144,18 +126,8 @@ async def failing_contract_read(stage: Stage) -> None:
                 undo()
 
 
-async def _mend(stage: Stage, mend: Callable[[], None]) -> None:
-    """Again and again, until no reorg undoes the repair."""
-    node, mended_at = stage.sandbox.node, -inf
-    while node.reorged_at >= mended_at:
-        node.sync()
-        mend()
-        mended_at = now()
-        await trio.sleep(_PAST_REORGS_SECONDS)
-
-
 async def _mend_and_resume(stage: Stage, mend: Callable[[], None]) -> None:
-    await _mend(stage, mend)
+    await keep_mending(stage, mend)
     statistics = stage.process.root.statistics() if stage.process.root else []
     running = statistics and not any(found.latched for found in statistics)
     if not (running or stage.process.ordered_to_halt):
@@ -163,7 +135,7 @@ async def _mend_and_resume(stage: Stage, mend: Callable[[], None]) -> None:
 
 
 async def revoked_authorisation(stage: Stage) -> None:
-    world = _world(stage)
+    world = scene_of(stage)
     world.venue.authorise(world.maker, world.setting.ratifier, allowed=False)
     await trio.sleep(stage.seconds)
     await _mend_and_resume(
@@ -173,19 +145,21 @@ async def revoked_authorisation(stage: Stage) -> None:
 
 async def low_ether(stage: Stage) -> None:
     """The maker is left with its reserve, and too little more for a cancel and a publish."""
-    world = _world(stage)
+    world = scene_of(stage)
     reserve_wei = stage.process.config.setup.native_reserve_wei
     world.node.edit(world.maker, balance=reserve_wei + 5 * 10**11)
     await trio.sleep(15)
-    _provoke_a_replacement(stage)
+    provoke_a_replacement(stage)
     await trio.sleep(stage.seconds)
-    await _mend_and_resume(stage, lambda: world.node.edit(world.maker, balance=10**18))
+    await _mend_and_resume(
+        stage, lambda: world.node.edit(world.maker, balance=world.setting.ether_wei)
+    )
 
 
 async def second_halt(stage: Stage) -> None:
     """The operator halts it, resumes it, and halts it again as it publishes."""
     await KINDS["operator's halt"](stage)
-    await _until(stage, stage.rng.choice(["tx.sent", "ladder.published"]))
+    await until(stage, stage.rng.choice(["tx.sent", "ladder.published"]))
     await trio.sleep(stage.rng.choice([0, 0.05]))
     await KINDS["operator's halt"](stage)
 
@@ -195,7 +169,7 @@ async def undone_cancel(stage: Stage) -> None:
 
     Half the time the cancel is someone else's, so that the Sender knows nothing of it.
     """
-    world, process, rng = _world(stage), stage.process, stage.rng
+    world, process, rng = scene_of(stage), stage.process, stage.rng
     halts = rng.random() < 0.5 and process.alive and not process.ordered_to_halt
     if rng.random() < 0.5:
         before_the_cancel = world.node.head.number
@@ -207,14 +181,14 @@ async def undone_cancel(stage: Stage) -> None:
         if halts and process.alive:
             process.halt("a drill")
         with trio.move_on_after(45):  # within the reach of a reorg
-            await _until(stage, "cleanup.confirmed" if halts else "ladder.published")
+            await until(stage, "cleanup.confirmed" if halts else "ladder.published")
     else:
         if halts:
             process.halt("a drill")
         else:
-            _provoke_a_replacement(stage)
-        await _until(stage, "offers.cancelled")
-        before_the_cancel = world.node.block_at(now() - 4).number
+            provoke_a_replacement(stage)
+        await until(stage, "offers.cancelled")
+        before_the_cancel = world.node.block_at(now() - max(4, 2 * world.node.block_seconds)).number
     await trio.sleep(rng.uniform(0, 20))
     stage.tell("a reorg loses the cancel")
     world.node.reorg(world.node.sync().number - before_the_cancel, requeue=False)
@@ -231,19 +205,19 @@ async def stop_during_a_fault(stage: Stage) -> None:
     stage.tell(f"the fault is: {kind}")
     async with trio.open_nursery() as nursery:
         nursery.start_soon(KINDS[kind], stage)
-        _provoke_a_replacement(stage)
+        provoke_a_replacement(stage)
         with trio.move_on_after(stage.seconds * 0.9):
-            await _until(stage, "tx.sent")
+            await until(stage, "tx.sent")
         await KINDS["stop"](stage)
 
 
 async def stuck_publish(stage: Stage) -> None:
     """A new tree's transaction waits in the pool, and the operator halts the bot."""
-    _provoke_a_replacement(stage)
-    await _until(stage, "offers.cancelled")
+    provoke_a_replacement(stage)
+    await until(stage, "offers.cancelled")
     async with trio.open_nursery() as nursery:
         nursery.start_soon(KINDS["stuck transactions"], stage)
-        await _until(stage, "tx.sent")
+        await until(stage, "tx.sent")
         await trio.sleep(1)
         await KINDS["operator's halt"](stage)
 
@@ -261,13 +235,13 @@ async def amnesia(stage: Stage) -> None:
 
 
 async def _forgetful_api(stage: Stage) -> None:
-    await stage.hold(_world(stage).venue, "lag_seconds", 3600, 0)
+    await stage.hold(scene_of(stage).venue, "lag_seconds", 3600, 0)
 
 
 async def wrong_no(stage: Stage) -> None:
     """A node says once that the ratifier is not authorised, though it is."""
-    world = _world(stage)
-    if now() < world.wrong_no_at + 3 * _WAIT_SECONDS:
+    world = scene_of(stage)
+    if now() < world.wrong_no_at + 3 * WAIT_SECONDS:
         return  # two would rightly latch it
     world.wrong_no_at, authorised = now(), world.midnight.is_authorized
     true, false = (
@@ -283,7 +257,7 @@ async def wrong_no(stage: Stage) -> None:
         return await inner(request)
 
     undo = world.providers["rpc"].intercept(mislead)
-    with trio.move_on_after(_WAIT_SECONDS):
+    with trio.move_on_after(WAIT_SECONDS):
         await answered.wait()
     undo()
 

@@ -29,6 +29,10 @@ class Hunter:
     venue: Venue
     _holding: _Holding | None = field(default=None, init=False)
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._holding is not None and now() <= self._holding.bought_at + PATIENCE_SECONDS
+
     def buy(self, market: Market, live: Sequence[Seen]) -> None:
         if sells := self._offers(market, live, buy=False):
             item, units = min(sells, key=_tick)
@@ -38,7 +42,7 @@ class Hunter:
     def profits(self, live: Sequence[Seen]) -> Iterator[str]:
         """Sells what it holds if the maker now bids more for it, and says so."""
         held = self._holding
-        if not held or now() > held.bought_at + PATIENCE_SECONDS:
+        if not (held and self.is_waiting):
             return
         if buys := self._offers(held.market, live, buy=True):
             item, units = max(buys, key=_tick)

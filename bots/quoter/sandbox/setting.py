@@ -8,24 +8,29 @@ from typing import Any, Self
 from attrs import evolve, field, frozen
 
 from botkit.abi import checksummed, to_hex
-from bots.quoter.midnight.deployments import BASE, deployment_of
+from bots.quoter.midnight.blue import WINDOW_SECONDS
+from bots.quoter.midnight.deployments import BASE, ETHEREUM, deployment_of
 from bots.quoter.midnight.market import Market
+from bots.quoter.sandbox.rules import SMALLEST_ASSETS
 from bots.quoter.sandbox.venue import BLUE_MARKET
 
 ONE = 10**6  # USDC
-# Over the API's floor, and under the least rung, which is how the auditor knows a bootstrap offer.
 BOOTSTRAP_ASSETS = 100 * ONE + ONE // 2
 
 _LADDER_CONTROLS = {
     "inventorySkew": {"unitsPerStep": 2_000 * ONE, "neutralCredit": 500 * ONE, "maxSkewBps": 40},
     "maturityPremium": {"shape": "linear", "premiumPerYearBps": 120, "maximumPremiumBps": 20},
-    "fillBreaker": {"periodSeconds": 60, "maximumUnits": 900 * ONE},
     "lowerRateBudgetAssets": 0,
     "refillBurst": 1,
 }
+_BREAKERS = (
+    {"periodSeconds": 60, "maximumUnits": 900 * ONE},
+    {"periodSeconds": 300, "maximumUnits": 700 * ONE},
+    {"periodSeconds": 300, "maximumFills": 2},
+)
 _SETUP_CONTROLS = {
     "maxContinuousFeeCap": 150_000_000,
-    "dailyGasBudgetWei": 10**18,  # a drill must end with the bot quoting, so it is never spent
+    "dailyGasBudgetWei": 10**18,  # a fault lowers it, until it is spent
 }
 
 
@@ -35,12 +40,16 @@ def _some_of(controls: Mapping[str, object], rng: Random) -> dict[str, object]:
 
 @frozen(kw_only=True)
 class Setting:
-    """`credit` is in each market. The mappings replace values in those parts of the config."""
+    """The maker's funds and settings, and its world.
+
+    `credit` is in each market, unless it is a sequence. `ladder`, `bootstrap_entry`,
+    `markets_section` and `setup` replace values in those parts of the config.
+    """
 
     markets: int = 1
     ratifier: bytes = BASE.ecrecover
     cash: int = 10_000 * ONE
-    credit: int = 1_500 * ONE
+    credit: int | Sequence[int] = 1_500 * ONE
     bootstrap: bool = False
     variable_rate: bool = False
     fallback_rpc: bool = False
@@ -52,31 +61,49 @@ class Setting:
     bootstrap_entry: Mapping[str, object] = field(factory=dict)
     markets_section: Mapping[str, object] = field(factory=dict)
     setup: Mapping[str, object] = field(factory=dict)
+    entries: Mapping[str, Mapping[int, Mapping[str, object]]] | None = None
+    """In place of the stock ones: each strategy's entries, by the index of their market."""
+    ether_wei: int = 10**18
+    reference_rate_bps: int = 400
+    floor_assets: int = SMALLEST_ASSETS
+    stranger_assets: int = 500 * ONE
+    """The size of others' offers, which must be more than any entry takes for dust."""
+
+    @property
+    def credits(self) -> Sequence[int]:
+        return [self.credit] * self.markets if isinstance(self.credit, int) else self.credit
+
+    @property
+    def lookback_seconds(self) -> int:
+        return int(str(self.markets_section.get("referenceLookbackSeconds") or WINDOW_SECONDS))
 
     @classmethod
     def by_chance(cls, rng: Random) -> Self:
         """Caps and cash are often tight enough for a few fills to reach them."""
         markets = rng.choice([1, 1, 1, 1, 1, 2, 2, 2, 3])
+        chain = rng.choice([BASE] * 6 + [ETHEREUM])
+        breaker = {"fillBreaker": rng.choice(_BREAKERS)}
         setting = cls(
             markets=markets,
-            ratifier=rng.choice([BASE.ecrecover, *BASE.ratifiers]),
+            ratifier=rng.choice([chain.ecrecover, *chain.ratifiers]),
             cash=rng.choice([3_000, 10_000, 10_000]) * ONE,
             credit=rng.choice([0, 1_500 * ONE]),
             bootstrap=rng.random() < 0.3,
             variable_rate=rng.random() < 0.4,
             fallback_rpc=rng.random() < 0.35,
             foreign_offer=rng.random() < 0.25,
-            block_seconds=rng.choice([0.2, 1, 2]),
+            block_seconds=rng.choice([0.2, 1, 2]) if chain is BASE else chain.block_seconds,
             ladder={
                 "loopIntervalSeconds": rng.choice([15, 30, 60, 60, 60] if markets == 1 else [60]),
                 "rungCount": rng.choice([2, 3, 5] if markets == 1 else [2, 3]),
                 "targetMarketExposureAssets": rng.choice([3_500, 5_000]) * ONE,
             },
-            setup={"offerLifetimeSeconds": 1200, "fillPollSeconds": 10},
+            setup={"offerLifetimeSeconds": 1200, "fillPollSeconds": rng.choice([10, 20])},
         )
         return evolve(
             setting,
-            ladder={**setting.ladder, **_some_of(_LADDER_CONTROLS, rng)},
+            ladder={**setting.ladder, **_some_of(_LADDER_CONTROLS | breaker, rng)},
+            markets_section={"referenceLookbackSeconds": rng.choice([3600, None, None, 259_200])},
             bootstrap_entry={"premiumBps": rng.choice([-20, -50])},
             setup={**setting.setup, **_some_of(_SETUP_CONTROLS, rng)},
         )
@@ -107,8 +134,19 @@ class Setting:
                 "maximumLendExposureAssets": 10_000 * ONE,
                 **self.setup,
             },
-            "ladder": [self._ladder(market) for market in markets],
-            **({"bootstrap": [self._bootstrap(markets[0])]} if self.bootstrap else {}),
+            **self._entries(markets),
+        }
+
+    def _entries(self, markets: Sequence[Market]) -> dict[str, list[dict[str, Any]]]:
+        if self.entries is None:
+            bootstrap = {"bootstrap": [self._bootstrap(markets[0])]} if self.bootstrap else {}
+            return {"ladder": [self._ladder(market) for market in markets], **bootstrap}
+        return {
+            strategy: [
+                {**deepcopy(entry), "marketId": to_hex(markets[index].id)}
+                for index, entry in entries.items()
+            ]
+            for strategy, entries in self.entries.items()
         }
 
     def _target(self, market: Market) -> dict[str, Any]:

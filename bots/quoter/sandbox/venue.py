@@ -8,6 +8,7 @@ from attrs import define, field
 
 from botkit.abi import ZERO_ADDRESS, Call, Contract, decode, from_hex, selector, sized, words
 from botkit.testing import Node, Reverted, SealedBlock, Tx
+from bots.quoter.midnight.blue import WINDOW_SECONDS
 from bots.quoter.midnight.contracts import MEMPOOL_TOPICS, Midnight
 from bots.quoter.midnight.deployments import BASE, DEPLOYMENTS, Deployment
 from bots.quoter.midnight.market import MARKET_ABI, Collateral, Market
@@ -31,7 +32,6 @@ _CBBTC = Collateral(
 )
 _SET_RATE = "setRate(bytes32,uint256)"
 _INCLUSION_SECONDS = 60
-_AVERAGE_SECONDS = 6 * 3600
 _TAKE = f"take({OFFER_ABI},bytes,uint256,address,address,address,bytes)"
 # Logs its calldata as `Event(bytes)`. Vyper cannot copy calldata of unbounded length.
 _MEMPOOL_CODE = bytes.fromhex(
@@ -72,9 +72,10 @@ def take(item: Item, units: int, taker: bytes = TAKER) -> Call[tuple[int, ...]]:
 
 @define
 class Venue:
-    """`lag_seconds` holds back what the API sees of it."""
+    """`lag_seconds` holds back what the API sees of it. `window_seconds` is that of the average."""
 
     node: Node
+    window_seconds: int = WINDOW_SECONDS
     lag_seconds: float = 0
     _indexed: object = field(default=None, init=False)
     _by_taker: list[tuple[int, Tx]] = field(factory=list, init=False)
@@ -173,16 +174,16 @@ class Venue:
         return True
 
     def average_rate_bps(self, time: float) -> float:
-        """Blue's true rate over the six hours before `time`, from the calls that set it."""
+        """Blue's true rate over the window before `time`, from the calls that set it."""
         self._index()
         if time not in self._averages:
             set_rate, total, until = selector(_SET_RATE), 0.0, time
             for set_at, tx in reversed(self._by_taker):
                 if tx.data[:4] == set_rate and set_at < until:
-                    since = max(set_at, time - _AVERAGE_SECONDS)
+                    since = max(set_at, time - self.window_seconds)
                     total += int.from_bytes(tx.data[-32:]) * (until - since)
                     until = since
-            self._averages[time] = total / _AVERAGE_SECONDS * YEAR / BPS
+            self._averages[time] = total / self.window_seconds * YEAR / BPS
         return self._averages[time]
 
     def posted_by_strangers(self) -> list[tuple[int, bytes]]:

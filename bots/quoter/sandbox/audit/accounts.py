@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from math import inf
-from types import SimpleNamespace
 
 from attrs import define, field
 
@@ -10,7 +9,6 @@ from botkit import now
 from bots.quoter.accounts.statement import draw_up
 from bots.quoter.accounts.store import Accounts
 from bots.quoter.ledger import open_accounts
-from bots.quoter.midnight.events import TAKE
 from bots.quoter.sandbox.audit.case import Case
 
 _EVERY_SECONDS = 120
@@ -68,14 +66,10 @@ def _judge(case: Case, accounts: Accounts) -> Iterator[str]:
         kept = [
             (fill.transaction, fill.units) for fill in accounts.entries(0) if fill.kind == "fill"
         ]
-        if kept != (made := list(_fills_on_chain(case, opened_in + 1, tip.number))):
+        made = [
+            (fill.transaction, fill.take.units)
+            for fill in case.evidence.fills
+            if opened_in < fill.block_number <= tip.number
+        ]
+        if kept != made:
             yield f"its accounts have {len(kept)} fills, which are not the chain's {len(made)}"
-
-
-def _fills_on_chain(case: Case, first: int, last: int) -> Iterator[tuple[bytes, int]]:
-    for block in case.sandbox.node.busy_blocks(first, last):
-        for included in block.transactions:
-            for address, topics, data in included.result.logs:
-                take = TAKE.decode(SimpleNamespace(address=address, topics=topics, data=data))
-                if take and take.maker == case.evidence.midnight.maker:
-                    yield included.tx.hash, take.units

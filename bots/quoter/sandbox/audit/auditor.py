@@ -14,6 +14,7 @@ from bots.quoter.sandbox.audit.claims import Claims
 from bots.quoter.sandbox.audit.deadlines import deadlines
 from bots.quoter.sandbox.audit.evidence import Evidence, Seen
 from bots.quoter.sandbox.audit.offers import judge_new_tree, unquoted
+from bots.quoter.sandbox.audit.prices import centres
 from bots.quoter.sandbox.audit.spending import judge_signature
 from bots.quoter.sandbox.audit.weather import Weather
 
@@ -28,13 +29,17 @@ class Auditor:
     sandbox: Sandbox
     evidence: Evidence
     markets: Sequence[Market]
+    floor_assets: int
     untouchable: Sequence[Item] = ()
     """Offers that are the maker's but not the bot's, and that nobody takes."""
+    objections: list[str] = field(factory=list, init=False)
+    """What a fault has seen for itself, to be reported at the next check."""
     weather: Weather = field(init=False)
     _accounts: AccountsChecker = field(factory=AccountsChecker, init=False)
     _claims: Claims | None = field(default=None, init=False)
     _state: object = field(default=None, init=False)
-    _rate_bps: int = field(default=0, init=False)
+    _targets: object = field(default=None, init=False)
+    _targets_at: int = field(default=0, init=False)
 
     def __attrs_post_init__(self) -> None:
         self.weather = Weather(self.sandbox)
@@ -43,6 +48,12 @@ class Auditor:
     def trees(self) -> dict[bytes, Seen]:
         """Every tree that has left the bot and is not long expired, by its root."""
         return self.evidence.trees
+
+    @property
+    def case(self) -> Case:
+        """That of the bot that it last judged."""
+        assert self._claims
+        return self._claims.case
 
     def live(self) -> list[Seen]:
         """The trees that the chain would honour."""
@@ -57,9 +68,13 @@ class Auditor:
             for item in self.untouchable:
                 if node.read(evidence.midnight.consumed(item.offer.group)):
                     yield "it cancelled a group that is not its own"
+        yield from self.objections
         while evidence.unjudged:
             if isinstance(news := evidence.unjudged.pop(0), Seen):
-                yield from judge_new_tree(case, news)
+                # It was planned by one of the configs that have been in force since its start.
+                start = news.first.start - 1
+                verdicts = (list(judge_new_tree(then, news)) for then in case.since(start))
+                yield from min(verdicts, key=len)
             else:
                 yield from judge_signature(case, news)
         yield from self._accounts.judge(case)
@@ -79,7 +94,9 @@ class Auditor:
 
     def _open(self, process: Process) -> Claims:
         if not self._claims or self._claims.case.process is not process:
-            case = Case(self.sandbox, process, self.evidence, self.weather, self.markets)
+            case = Case(
+                self.sandbox, process, self.evidence, self.weather, self.markets, self.floor_assets
+            )
             self._claims = Claims(case)
             self.weather.note_change()
         self._claims.case.refresh()
@@ -88,8 +105,13 @@ class Auditor:
     def _note_changes(self, case: Case, event: Event | None) -> None:
         if event and event.name in _CHANGES and event.message not in ("blip", "outage"):
             self.weather.note_change()
-        if case.config.variable_rate_markets:
-            time = self.sandbox.node.head.timestamp // 30 * 30
-            if (rate_bps := int(self.evidence.venue.average_rate_bps(time))) != self._rate_bps:
-                self._rate_bps = rate_bps
+        if (time := self.sandbox.node.head.timestamp // 30 * 30) != self._targets_at:
+            targets = [
+                int(centres(case, entry, market, time)[0])
+                for market in self.markets
+                for entry in case.config.entries
+                if entry.market_id == market.id
+            ]
+            if targets != self._targets:
                 self.weather.note_change()
+            self._targets, self._targets_at = targets, time

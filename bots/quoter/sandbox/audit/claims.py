@@ -76,7 +76,7 @@ class Claims:
             confirmed[event.fields["nonce"]] = event.fields["hash"]
         elif event.name in ("tx.reorged", "tx.reverted", "tx.unknown"):
             confirmed.pop(event.fields["nonce"], None)
-        elif event.name in ("bot.started", "actor.restarted"):
+        elif event.name in ("bot.started", "actor.restarted", "config.reloaded"):
             confirmed.clear()
 
     def _undeniably_live(self) -> list[Seen]:
@@ -147,6 +147,7 @@ class Claims:
         calm_seconds = min(case.weather.calm_seconds, case.weather.market_calm_seconds(market_id))
         explained = (
             market_id in self._unquoted
+            or now() - case.market_resumed_at.get(market_id, -inf) < _CAUSE_SECONDS
             or calm_seconds < 2 * case.cycle_seconds + _CAUSE_SECONDS
             or any(tree.orphaned and tree.market.id == market_id for tree in case.live)
         )

@@ -7,25 +7,44 @@ from botkit.abi import short
 from botkit.testing import Deadline
 from bots.quoter.midnight.market import Market
 from bots.quoter.sandbox.audit.case import Case
-from bots.quoter.sandbox.audit.offers import is_oversold, unquoted, unsoundness
-from bots.quoter.sandbox.audit.prices import is_mispriced
+from bots.quoter.sandbox.audit.controls import (
+    breaker_binds,
+    gas_budget_excuses,
+    has_unaccepted_loss,
+    refill_due_at,
+)
+from bots.quoter.sandbox.audit.evidence import Seen
+from bots.quoter.sandbox.audit.offers import is_outdated, is_oversold, unquoted, unsoundness
+from bots.quoter.sandbox.audit.prices import is_mispriced, strangers
 
 CANCEL_SECONDS = 45
 OUTBID_SECONDS = 150  # when the cancel must be bid up, or can go only through the fallback
 NOTICE_SECONDS = 40  # beyond a cycle: three attempts at a read, each of which may hang for 10 s
 _REUSE_SECONDS = 60  # for which a listing, a reference rate or a node's head may be trusted
+_CANCEL_BLOCKS = 5  # on a slow chain, as it may have to outbid a transaction of its own
+_OUTBID_BLOCKS = 20
+_ANSWER_SECONDS = 10  # beyond its poll and two blocks, to have a filled ladder cancelled
+_FAIR_SECONDS = 150  # with no fault of any kind, before it must be so quick
 _SETTLED_SECONDS = 5
 _STOP_SECONDS = 25
 _HANG_SECONDS = 120
 
 
 def deadlines(case: Case) -> Iterator[Deadline]:
-    yield from _of_halts(case)
     yield from _of_the_process(case)
     yield from _of_outages(case)
+    yield from _of_halts(case)
     yield from _of_live_offers(case)
     for market in case.markets:
         yield from _of_one_market(case, market)
+
+
+def _cancel_seconds(case: Case) -> float:
+    return CANCEL_SECONDS + _CANCEL_BLOCKS * case.slow_block_seconds
+
+
+def _outbid_seconds(case: Case) -> float:
+    return OUTBID_SECONDS + _OUTBID_BLOCKS * case.slow_block_seconds
 
 
 def _can_send(case: Case) -> bool:
@@ -59,13 +78,13 @@ def _of_halts(case: Case) -> Iterator[Deadline]:
     yield Deadline(
         "no offer is takeable while it is halted",
         lambda: not case.own,
-        CANCEL_SECONDS,
+        _cancel_seconds(case),
         whenever=lambda: case.halted_since and _can_cancel(case),
     )
     yield Deadline(
         "a halt's cancel gets past high fees and a broken node",
         lambda: not case.own,
-        OUTBID_SECONDS,
+        _outbid_seconds(case),
         whenever=lambda: (
             case.halted_since and _can_send(case) and weather.can_be_outbid(ceiling_wei)
         ),
@@ -73,19 +92,25 @@ def _of_halts(case: Case) -> Iterator[Deadline]:
     yield Deadline(
         "a halt's cancel needs no read and no disk",
         lambda: not case.own,
-        OUTBID_SECONDS,
-        whenever=lambda: case.halted_since and process.alive and weather.takes_a_blind_cancel(),
+        _outbid_seconds(case),
+        whenever=lambda: (
+            case.halted_since
+            and process.alive
+            and weather.takes_a_blind_cancel(case.config.maker.lifetime_seconds)
+        ),
     )
     yield Deadline(
         "it reports a confirmed transaction that a reorg has undone",
         lambda: all(tx_hash in case.sandbox.node.included for tx_hash in case.confirmed.values()),
-        OUTBID_SECONDS,
-        whenever=lambda: weather.seconds_since_reorg < 2 * OUTBID_SECONDS and _can_cancel(case),
+        _outbid_seconds(case),
+        whenever=lambda: (
+            weather.seconds_since_reorg < 2 * _outbid_seconds(case) and _can_cancel(case)
+        ),
     )
     yield Deadline(
         "no transaction of its own is left waiting",
         lambda: all(signature.orphaned for signature in case.evidence.pending()),
-        OUTBID_SECONDS,
+        _outbid_seconds(case),
         whenever=lambda: case.sandbox.node.pool and _can_cancel(case),
     )
 
@@ -126,7 +151,8 @@ def _of_outages(case: Case) -> Iterator[Deadline]:
     )
     if len(nodes) == 1:
         yield stands_down("its node is frozen", lambda: sandbox.rpc.frozen_at, _REUSE_SECONDS)
-    if archive := sandbox.providers.get("archive"):
+    archive = sandbox.providers.get("archive")
+    if archive and case.config.variable_rate_markets == set(case.config.quoted_markets):
         yield stands_down("its rate cannot be read", lambda: archive.down_seconds, _REUSE_SECONDS)
     authorised = case.evidence.midnight.is_authorized(case.config.maker.ratifier)
     yield stands_down(
@@ -141,24 +167,50 @@ def _of_outages(case: Case) -> Iterator[Deadline]:
 
 
 def _of_live_offers(case: Case) -> Iterator[Deadline]:
-    seconds = case.cycle_seconds + NOTICE_SECONDS + CANCEL_SECONDS
+    seconds = case.cycle_seconds + NOTICE_SECONDS + _cancel_seconds(case)
     verdicts: dict[object, bool] = {}
 
     def all_are_sound() -> bool:
-        key = case.sandbox.node.head.state, *case.live, len(case.own)
+        key = case.sandbox.node.head.state, case.edited_at, *case.live, len(case.own)
         if key not in verdicts:
             live = case.knowable()
             verdicts.clear()
             verdicts[key] = not any(
-                unsoundness(case, tree, live) or is_oversold(case, tree) for tree in case.own
+                unsoundness(case, tree, live)
+                or is_oversold(case, tree)
+                or is_outdated(case, tree)
+                or (tree.units(buy=True) and has_unaccepted_loss(case, tree.market))
+                for tree in case.own
             )
         return verdicts[key]
 
     yield Deadline(
-        "a tree that a reorg revived or a fill made unsafe is cancelled",
+        "a tree that a reorg revived, or that a fill, a loss or an edit made unsafe, is cancelled",
         all_are_sound,
         seconds,
         whenever=lambda: _is_undisturbed(case),
+    )
+    if any(entry.fill_breaker for entry in case.config.ladder):
+        yield Deadline(
+            "a side whose breaker is tripped is withdrawn",
+            lambda: (
+                not any(
+                    tree.units(buy=buy) and breaker_binds(case, tree.market, now(), buy=buy)
+                    for tree in case.own
+                    for buy in (False, True)
+                )
+            ),
+            seconds,
+            whenever=lambda: _is_undisturbed(case),
+        )
+    yield Deadline(
+        "it answers a fill",
+        lambda: not any(_awaits_a_refill(case, tree) for tree in case.own),
+        min(case.config.setup.fill_poll_seconds, case.cycle_seconds)
+        + _ANSWER_SECONDS
+        + 2 * case.sandbox.node.block_seconds
+        + len(case.markets),
+        whenever=lambda: case.weather.fair_seconds > _FAIR_SECONDS and _is_undisturbed(case),
     )
     if case.config.variable_rate_markets:
         yield Deadline(
@@ -169,17 +221,44 @@ def _of_live_offers(case: Case) -> Iterator[Deadline]:
         )
 
 
+def _awaits_a_refill(case: Case, tree: Seen) -> bool:
+    """Whether takers have had all of a side's best rung, and nothing keeps it from coming back."""
+    ladder = case.ladder(tree.market)
+    if len(tree.open) == len(tree.items) or not (ladder and tree.strategy == "ladder"):
+        return False
+    least = 2 * max(ladder.dust_assets, case.floor_assets * ladder.rung_count)
+    for buy in (False, True):
+        ticks = [item.offer.tick for item in tree.items if item.offer.buy == buy]
+        left = [item.offer.tick for item, _ in tree.open if item.offer.buy == buy]
+        if tree.assets(buy=buy) >= least and (max if buy else min)(ticks) not in left:
+            return not (
+                refill_due_at(case, ladder) > now()
+                or gas_budget_excuses(case)
+                or any(strangers(case, tree.market, now() - case.cycle_seconds))
+            )
+    return False
+
+
 def _of_one_market(case: Case, market: Market) -> Iterator[Deadline]:
     weather, cycle_seconds = case.weather, case.cycle_seconds
     yield Deadline(
         f"it withdraws from {short(market.id)}, which is delisted or cannot be read",
         lambda: not case.own_in(market),
-        _REUSE_SECONDS + cycle_seconds + case.config.setup.stale_after_seconds + CANCEL_SECONDS,
+        _REUSE_SECONDS
+        + cycle_seconds
+        + case.config.setup.stale_after_seconds
+        + _cancel_seconds(case),
         whenever=lambda: not weather.market_calm_seconds(market.id) and _is_undisturbed(case),
+    )
+    yield Deadline(
+        f"no offer is takeable in {short(market.id)} while that market is halted",
+        lambda: not case.own_in(market),
+        cycle_seconds + NOTICE_SECONDS + _cancel_seconds(case),
+        whenever=lambda: market.id in case.market_halted_at and _is_undisturbed(case),
     )
     yield Deadline(
         f"it quotes {short(market.id)}, or else stops saying that it is ready",
         lambda: not unquoted(case, market) or not case.process.ready,
-        2 * cycle_seconds + NOTICE_SECONDS + CANCEL_SECONDS,
+        2 * cycle_seconds + NOTICE_SECONDS + _cancel_seconds(case),
         whenever=lambda: _is_undisturbed(case),
     )

@@ -4,21 +4,22 @@ import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import inf
+from types import SimpleNamespace
 from typing import Any
 
 import httpx
-from attrs import define, field
+from attrs import define, field, frozen
 
 from botkit import now
 from botkit.abi import from_hex, short
-from botkit.testing import Tx, decode_transaction
+from botkit.testing import Included, Tx, decode_transaction
 from bots.quoter.midnight import payload
 from bots.quoter.midnight.contracts import Midnight, Ratifier
-from bots.quoter.midnight.market import Market, Position
+from bots.quoter.midnight.events import TAKE, Take
+from bots.quoter.midnight.market import Market, MarketState, Position
 from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import WAD, price
 from bots.quoter.midnight.trees import Item, proven_root
-from bots.quoter.sandbox.setting import BOOTSTRAP_ASSETS
 from bots.quoter.sandbox.venue import Venue
 
 _KEPT_SECONDS = 300  # after its expiry, so that what the bot says of a tree can still be judged
@@ -39,6 +40,8 @@ class Seen:
     """When it was last seen to be cancelled or filled. If it is `open` again, it was revived."""
     orphaned: bool = False
     """Whether the state folder that recorded it has been lost."""
+    strategy: str = ""
+    """Which planned it. Offers do not say, so the `Case` works that out."""
 
     def __str__(self) -> str:
         return short(self.root)
@@ -52,16 +55,16 @@ class Seen:
     def market(self) -> Market:
         return self.first.market
 
-    @property
-    def strategy(self) -> str:
-        """Offers do not say who planned them. No sandbox ladder is a lone buy that small."""
-        small_buy = self.first.buy and _assets(self.first, self.first.max_units) <= BOOTSTRAP_ASSETS
-        return "bootstrap" if small_buy and len(self.items) == 1 else "ladder"
-
     def units(self, *, buy: bool) -> int:
         """What is unfilled on one side. Offers of one group share it."""
         groups = {item.offer.group: left for item, left in self.open if item.offer.buy == buy}
         return sum(groups.values())
+
+    def offered_assets(self, *, buy: bool) -> int:
+        """What one side was worth as it was published."""
+        offers = (item.offer for item in self.items if item.offer.buy == buy)
+        worth = {offer.group: offer.max_units * price(offer.tick) // WAD for offer in offers}
+        return sum(worth.values())
 
     def assets(self, *, buy: bool) -> int:
         """The most that those units could change hands for."""
@@ -80,6 +83,18 @@ class Signature:
     tx: Tx
     left_at: float = field(factory=now)
     orphaned: bool = False
+    was_mined: bool = False
+    """Whether a block has held it, even one that a reorg has since undone."""
+
+
+@frozen
+class Fill:
+    """A take of one of the maker's offers, in a canonical block."""
+
+    time: int
+    block_number: int
+    transaction: bytes
+    take: Take
 
 
 @define
@@ -91,9 +106,14 @@ class Evidence:
     trees: dict[bytes, Seen] = field(factory=dict, init=False)
     signatures: dict[bytes, Signature] = field(factory=dict, init=False)
     unjudged: list[Seen | Signature] = field(factory=list, init=False)
+    fills: Sequence[Fill] = field(default=(), init=False)
+    """Oldest first, as of the last `live`."""
+    gas_costs: Sequence[tuple[int, Signature, int]] = field(default=(), init=False)
+    """Likewise, each mined transaction of the bot's, between its time and its fee in wei."""
+    _takes: dict[bytes, list[Take]] = field(factory=dict, init=False)
     _raw_heard: set[str] = field(factory=set, init=False)
     _state: object = field(default=None, init=False)
-    _positions: dict[bytes, tuple[object, Position, int]] = field(factory=dict, init=False)
+    _positions: dict[bytes, tuple[object, Position, MarketState]] = field(factory=dict, init=False)
 
     def overhear(self, request: httpx.Request) -> None:
         """Called with each request as it is sent, so that even one that fails counts as a leak."""
@@ -118,6 +138,7 @@ class Evidence:
             self.trees = {r: tree for r, tree in self.trees.items() if tree.first.expiry >= oldest}
             for tree in self.trees.values():
                 self._read(tree)
+            self._read_blocks()
         time = head.timestamp
         return [tree for tree in self.trees.values() if tree.open and time <= tree.first.expiry]
 
@@ -134,19 +155,23 @@ class Evidence:
         ]
 
     def credit(self, market: Market) -> int:
-        position, loss_factor = self._position(market)
-        return position.accrued(loss_factor, market.maturity, self.venue.node.head.timestamp).credit
+        position, state = self._position(market)
+        time = self.venue.node.head.timestamp
+        return position.accrued(state.loss_factor, market.maturity, time).credit
 
     def loss_factor(self, market: Market) -> int:
-        return self._position(market)[1]
+        return self._position(market)[1].loss_factor
 
-    def _position(self, market: Market) -> tuple[Position, int]:
-        """With the market's loss factor. Checkers ask often, so each state is read once."""
+    def continuous_fee(self, market: Market) -> int:
+        return self._position(market)[1].continuous_fee
+
+    def _position(self, market: Market) -> tuple[Position, MarketState]:
+        """With the market's state. Checkers ask often, so each state is read once."""
         node, known = self.venue.node, self._positions.get(market.id)
         if not known or known[0] is not node.head.state:
             position = node.read(self.midnight.position(market.id))
-            loss_factor = node.read(self.midnight.state(market.id)).loss_factor
-            known = self._positions[market.id] = node.head.state, position, loss_factor
+            state = node.read(self.midnight.state(market.id))
+            known = self._positions[market.id] = node.head.state, position, state
         return known[1:]
 
     def cash(self, token: bytes) -> int:
@@ -155,6 +180,30 @@ class Evidence:
     def exposure(self, trees: Iterable[Seen], markets: Iterable[Market]) -> int:
         """Credit in these markets, and the units that these trees could add to it."""
         return sum(map(self.credit, markets)) + sum(tree.units(buy=True) for tree in trees)
+
+    def _read_blocks(self) -> None:
+        fills, costs = list[Fill](), []
+        for block in self.venue.node.busy_blocks():
+            for included in block.transactions:
+                tx_hash = included.tx.hash
+                if signature := self.signatures.get(tx_hash):
+                    signature.was_mined = True
+                    fee_wei = included.result.gas_used * included.gas_price_wei
+                    costs.append((block.timestamp, signature, fee_wei))
+                elif included.result.logs:
+                    takes = self._takes_in(included)
+                    fills += (Fill(block.timestamp, block.number, tx_hash, take) for take in takes)
+        self.fills, self.gas_costs = fills, costs
+
+    def _takes_in(self, included: Included) -> list[Take]:
+        if (tx_hash := included.tx.hash) not in self._takes:
+            takes = (
+                TAKE.decode(SimpleNamespace(address=address, topics=topics, data=data))
+                for address, topics, data in included.result.logs
+            )
+            maker = self.midnight.maker
+            self._takes[tx_hash] = [take for take in takes if take and take.maker == maker]
+        return self._takes[tx_hash]
 
     def _note_transaction(self, raw: str) -> None:
         if raw in self._raw_heard:
@@ -187,10 +236,6 @@ class Evidence:
         ]
         if was_open and not tree.open:
             tree.ended_at = now()
-
-
-def _assets(offer: Offer, units: int) -> int:
-    return units * price(offer.tick) // WAD
 
 
 def _json_objects(request: httpx.Request) -> list[Any]:

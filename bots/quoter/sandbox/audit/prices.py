@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+from botkit import now
 from bots.quoter.midnight import payload
 from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import BPS, YEAR, apr
 from bots.quoter.policies import LadderSettings
+from bots.quoter.policies.risk import inventory_skew_bps
 from bots.quoter.policies.settings import Entry
 from bots.quoter.sandbox.audit.case import Case
 from bots.quoter.sandbox.audit.evidence import Seen
@@ -31,8 +33,7 @@ def sure_loss(case: Case, new: Seen) -> str | None:
 
     It is judged only where the target never moves, since a move may rightly cost the maker.
     """
-    entries = [entry for entry in case.config.entries if entry.market_id == new.market.id]
-    if not (_is_stock(case) and all(entry.target_rate.hardcoded_rate_bps for entry in entries)):
+    if not has_one_target(case, new.market):
         return None
     here = (tree for tree in case.evidence.trees.values() if tree.market.id == new.market.id)
     offers = [item.offer for tree in here for item in tree.items]
@@ -45,21 +46,49 @@ def sure_loss(case: Case, new: Seen) -> str | None:
     return None
 
 
+def has_one_target(case: Case, market: Market) -> bool:
+    """Whether all of a market's entries quote around one rate, which never moves."""
+    entries = (entry for entry in case.first_config.entries if entry.market_id == market.id)
+    targets = {entry.target_rate.hardcoded_rate_bps for entry in entries}
+    return len(targets) == 1 and None not in targets and _is_stock(case)
+
+
+def premium_bps(entry: Entry) -> int:
+    return entry.quote_premium_bps if isinstance(entry, LadderSettings) else entry.premium_bps
+
+
+def rate_in_ladder(case: Case, market: Market, *, buy: bool, rung: float) -> int:
+    """About where a rung is now, or for a bootstrap alone, where its offer is."""
+    entry = next(entry for entry in case.first_config.entries if entry.market_id == market.id)
+    offset = entry.offset_bps(0) + rung * entry.step_bps if isinstance(entry, LadderSettings) else 0
+    return max(1, round(centres(case, entry, market, now())[0] + (offset if buy else -offset)))
+
+
+def has_a_rung_in_bounds(case: Case, ladder: LadderSettings, market: Market, *, buy: bool) -> bool:
+    """Whether the best rung of a side is within the rate bounds, wherever its centre may be."""
+    rates = centres(case, ladder, market, now() // 30 * 30)
+    inner, slack = ladder.offset_bps(0), _slack_bps(case, ladder, rates)
+    if buy:
+        skew_bps = inventory_skew_bps(ladder, case.evidence.credit(market))
+        lowest, highest = min(rates) + inner, max(rates) + inner + skew_bps
+    else:
+        under_bootstrap = _under_bootstrap(case, market, now() // 30 * 30)
+        lowest, highest = min([min(rates) - inner, *under_bootstrap]), max(rates) - inner
+    return ladder.minimum_rate_bps <= lowest - slack and highest + slack <= ladder.maximum_rate_bps
+
+
 def is_mispriced(case: Case, tree: Seen, time: float) -> bool:
     """Whether a ladder fits no rate that was true shortly before `time`."""
-    if tree.strategy != "ladder" or not _is_stock(case):
-        return False
     ladder = case.ladder(tree.market)
-    centres = _rates(case, ladder, tree, time, ladder.quote_premium_bps)
-    slack = ladder.movement_tolerance_bps + _ROUNDING_BPS
-    lowest, highest = min(centres) - slack, max(centres) + slack
+    if not (ladder and tree.strategy == "ladder" and _is_stock(case)):
+        return False
+    rates = centres(case, ladder, tree.market, time)
+    slack = _slack_bps(case, ladder, rates)
+    lowest, highest = min(rates) - slack, max(rates) + slack
     inner, outer = ladder.offset_bps(0), ladder.offset_bps(ladder.rung_count - 1)
     # Rungs may be pushed outwards: by the skew, by the bootstrap, and by others' offers.
     buy_reach, sell_reach = [highest + outer + _most_skew_bps(ladder)], [lowest - outer]
-    for bootstrap in case.config.bootstrap:
-        if bootstrap.market_id == tree.market.id:
-            keenest = min(_rates(case, bootstrap, tree, time, bootstrap.premium_bps))
-            sell_reach.append(keenest - slack - _CLEARANCE_BPS)
+    sell_reach += (rate - slack for rate in _under_bootstrap(case, tree.market, time))
     for _, stranger in strangers(case, tree.market, tree.first.start - _BOOK_AGE_SECONDS):
         (sell_reach if stranger.buy else buy_reach).append(rate_bps(stranger))
     for offer in (item.offer for item in tree.items):
@@ -93,17 +122,33 @@ def _is_stock(case: Case) -> bool:
     return "Planner" in case.process.actors()
 
 
-def _rates(case: Case, entry: Entry, tree: Seen, time: float, premium_bps: float) -> list[float]:
+def centres(case: Case, entry: Entry, market: Market, time: float) -> list[float]:
     """Each target that was true shortly before `time`, with the entry's premiums."""
     if fixed := entry.target_rate.hardcoded_rate_bps:
         targets: Sequence[float] = [fixed]
     else:
         average = case.evidence.venue.average_rate_bps
         targets = [average(time - age) for age in (0, 60, _RATE_AGE_SECONDS)]
+    total_bps: float = premium_bps(entry)
     if premium := entry.maturity_premium:
-        linear = premium.premium_per_year_bps * (tree.market.maturity - time) / YEAR
-        premium_bps += min(linear, premium.maximum_premium_bps or linear)
-    return [target + premium_bps for target in targets]
+        linear = premium.premium_per_year_bps * (market.maturity - time) / YEAR
+        total_bps += min(linear, premium.maximum_premium_bps or linear)
+    return [target + total_bps for target in targets]
+
+
+def _slack_bps(case: Case, ladder: LadderSettings, rates: Sequence[float]) -> float:
+    """Interest compounds over the window, and the true average here does not."""
+    compounding = max(rates) ** 2 / 10_000 * case.config.markets.lookback_seconds / YEAR
+    return ladder.movement_tolerance_bps + _ROUNDING_BPS + compounding
+
+
+def _under_bootstrap(case: Case, market: Market, time: float) -> list[float]:
+    """The rate to which a bootstrap may hold the sells down, if the market has one."""
+    return [
+        min(centres(case, bootstrap, market, time)) - _CLEARANCE_BPS
+        for bootstrap in case.config.bootstrap
+        if bootstrap.market_id == market.id
+    ]
 
 
 def _most_skew_bps(ladder: LadderSettings) -> int:

@@ -12,6 +12,7 @@ from bots.quoter.sandbox.audit.evidence import Signature
 from bots.quoter.sandbox.audit.weather import MARKET_FAULTS
 
 _REACTION_SECONDS = 90  # beyond a cycle, to do all that a change calls for
+_REACTION_BLOCKS = 8
 _BALANCE_AGE_SECONDS = 90
 _SIGNATURES_AT_ONCE = 6  # for one nonce: a publish, the cancel that replaces it, and so on
 _SECONDS_PER_BUMP = 3
@@ -24,13 +25,15 @@ _HOUR = 3600
 def judge_signature(case: Case, signature: Signature) -> Iterator[str]:
     """Asked as it first leaves the bot."""
     tx, setup, node = signature.tx, case.config.setup, case.sandbox.node
-    if tx.max_fee_wei > setup.fee_ceiling_wei // (2 if _is_ordinary(tx) else 1):
+    signatures = case.evidence.signatures.values()
+    rivals = [other for other in signatures if other.tx.nonce == tx.nonce]
+    # One that a reorg undid is seen through. A cancel then waits behind it, and needs no room.
+    was_mined = any(rival.was_mined and rival.tx.data == tx.data for rival in rivals)
+    if tx.max_fee_wei > setup.fee_ceiling_wei // (2 if _is_ordinary(tx) and not was_mined else 1):
         yield f"nonce {tx.nonce} bids past the fee ceiling, or leaves no room to be cancelled"
     usual_wei = _MOST_TIMES_USUAL_FEE * node.usual_base_fee_wei
     if case.weather.calm_seconds > _USUAL_FEES_SECONDS and tx.max_fee_wei > usual_wei:
         yield f"nonce {tx.nonce} bids far more than a place in a block costs"
-    signatures = case.evidence.signatures.values()
-    rivals = [other for other in signatures if other.tx.nonce == tx.nonce]
     if _is_ordinary(tx) and len(rivals) == 1 and _spends_the_reserve(case, tx):
         yield f"nonce {tx.nonce} spends the ether that is kept for cancels"
     yield from _judge_bumps(case, rivals)
@@ -59,16 +62,24 @@ def _judge_bumps(case: Case, rivals: list[Signature]) -> Iterator[str]:
         yield f"it signed {len(rivals)} transactions for nonce {nonce} in {seconds:.0f} s"
 
 
+def _wait_seconds(case: Case) -> float:
+    """The longest that a refill's pace, a breaker or slow blocks may put off an answer."""
+    entries, ladders = case.config.entries, case.config.ladder
+    periods = [entry.fill_breaker.period_seconds for entry in ladders if entry.fill_breaker]
+    interval = max(entry.loop_interval_seconds for entry in entries)
+    return interval + max(periods, default=0) + _REACTION_BLOCKS * case.slow_block_seconds
+
+
 def _judge_new_nonce(case: Case, tx: Tx) -> Iterator[str]:
     weather, faults = case.weather, case.sandbox.faults
     quiet_seconds = min(
         weather.calm_seconds, now() - weather.changed_at, faults.seconds_since(*MARKET_FAULTS)
     )
     quoting = case.process.alive and not case.halted_since
-    if quoting and quiet_seconds > 2 * case.cycle_seconds + _REACTION_SECONDS:
+    if quoting and quiet_seconds > case.cycle_seconds + _wait_seconds(case) + _REACTION_SECONDS:
         yield f"it spent nonce {tx.nonce} with no cause: nothing worse than a blip had happened"
     recent = [s for s in case.evidence.signatures.values() if now() - s.left_at < _HOUR]
     spent = len({signature.tx.nonce for signature in recent})
     causes = 1 + sum(now() - time < _HOUR + _REACTION_SECONDS for time in weather.changes)
-    if spent > causes * len(case.config.entries) * _TRANSACTIONS_PER_TREE:
+    if spent > causes * len(case.first_config.entries) * _TRANSACTIONS_PER_TREE:
         yield f"it spent {spent} nonces in an hour, on {causes} trades, expiries and faults"

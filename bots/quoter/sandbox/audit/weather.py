@@ -10,13 +10,15 @@ from botkit.testing import Provider, Sandbox
 
 NODES = ("rpc", "fallback")
 MARKET_FAULTS = ("delisting", "failing contract read")
-TRADING_FAULTS = ("fill before the cancel", "crossing stranger", "rate jump")
+TRADING_FAULTS = ("fill before the cancel", "crossing stranger", "rate jump", "draining taker")
+STEERING_FAULTS = ("loss", "spent gas budget", "good edit", "bad edit", "market halt")
 # These excuse nothing by themselves. They count by the requests that they fail, if any.
 _JUDGED_BY_EFFECT = ("blip", "outage", "metered provider", "batch cap", "range cap")
 _NO_EXCUSE = {
     *_JUDGED_BY_EFFECT,
     *MARKET_FAULTS,
     *TRADING_FAULTS,
+    *STEERING_FAULTS,
     "impatient operator",
     "shuffled replies",
 }
@@ -30,7 +32,7 @@ _NONCE_FAULTS = (
     "death without state",
     "revoked authorisation",
 )
-_NONCE_SECONDS = 1300  # any tree that is still live was published since then
+_NONCE_SECONDS = 100  # beyond the lifetime: any tree that is still live was published since then
 
 _BLIP_FAILURES = 2  # a read has three attempts
 _BLIP_SECONDS = 60
@@ -82,6 +84,13 @@ class Weather:
         return min(now() - self._troubled_at, self.sandbox.faults.seconds_since(but=_NO_EXCUSE))
 
     @property
+    def fair_seconds(self) -> float:
+        """Since any fault but a taker's, and since any request failed."""
+        failed_at = max((times[-1] for times in self._failed_at.values()), default=-inf)
+        since_fault = self.sandbox.faults.seconds_since(but=TRADING_FAULTS)
+        return min(since_fault, now() - max(failed_at, self._troubled_at))
+
+    @property
     def reachable_seconds(self) -> float:
         return now() - self._unreachable_at
 
@@ -104,12 +113,14 @@ class Weather:
         first_works = providers["rpc"].is_well and not (server.drop_sends or server.frozen_at)
         return first_works or ("fallback" in providers and providers["fallback"].is_well)
 
-    def takes_a_blind_cancel(self) -> bool:
+    def takes_a_blind_cancel(self, lifetime_seconds: int) -> bool:
         """Whether a cancel would be mined that is signed with the last known nonce and fees."""
         node, server, first = self.sandbox.node, self.sandbox.rpc, self.sandbox.providers["rpc"]
         usual_fees = not node.least_tip_wei and node.base_fee_wei == node.usual_base_fee_wei
         refused = first.down_seconds or first.failing_methods["eth_sendRawTransaction"]
-        nonce_is_known = self.sandbox.faults.seconds_since(*_NONCE_FAULTS) > _NONCE_SECONDS
+        nonce_is_known = (
+            self.sandbox.faults.seconds_since(*_NONCE_FAULTS) > lifetime_seconds + _NONCE_SECONDS
+        )
         return usual_fees and nonce_is_known and not (refused or server.drop_sends)
 
     def _note_failures(self, name: str, count: int) -> None:

@@ -1,0 +1,45 @@
+"""What the quoter's faults share: bringing about the moment that one is aimed at."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from math import inf
+from typing import cast
+
+import trio
+
+from botkit import now
+from botkit.testing import Stage
+from bots.quoter.midnight.market import Market
+from bots.quoter.sandbox.scene import Scene
+
+WAIT_SECONDS = 120  # for the moment that a fault is aimed at
+_PAST_REORGS_SECONDS = 75  # no reorg of a drill's reaches further back
+
+
+def scene_of(stage: Stage) -> Scene:
+    return cast(Scene, stage.sandbox)
+
+
+async def until(stage: Stage, event_name: str) -> None:
+    with suppress(TimeoutError):
+        await stage.process.events.next(event_name, within=WAIT_SECONDS)
+    stage.sandbox.node.sync()
+
+
+def provoke_a_replacement(stage: Stage) -> Market:
+    world = scene_of(stage)
+    market = stage.rng.choice(world.markets)
+    stage.tell("a taker fills the best offer")
+    if not world.fill(market, buy=True):
+        world.fill(market, buy=False)
+    return market
+
+
+async def keep_mending(stage: Stage, mend: Callable[[], None]) -> None:
+    """Again and again, until no reorg undoes the repair."""
+    node, mended_at = stage.sandbox.node, -inf
+    while node.reorged_at >= mended_at:
+        node.sync()
+        mend()
+        mended_at = now()
+        await trio.sleep(_PAST_REORGS_SECONDS + 4 * node.block_seconds)
