@@ -13,6 +13,7 @@ from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.api import MorphoApi
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.rate import ReferenceRate
+from bots.quoter.config import Config
 from bots.quoter.ledger import Ledger
 from bots.quoter.policies import Book, decision, ladder_plan
 from bots.quoter.sandbox.setting import ONE
@@ -126,7 +127,7 @@ def keeps_no_reserve(monkeypatch):
 
 
 def has_no_ceiling(monkeypatch):
-    monkeypatch.setattr("bots.quoter.config.FeePolicy", lambda **_: FeePolicy(ceiling_wei=10**13))
+    monkeypatch.setattr(Config, "fees", FeePolicy(ceiling_wei=10**13))
 
 
 def replaces_every_cycle(monkeypatch):
