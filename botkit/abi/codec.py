@@ -9,12 +9,25 @@ from botkit.abi.types import Struct
 
 
 def encode(types: str, *values: Any) -> bytes:
-    """Solidity's `abi.encode`, with `types` written like `"address,(uint256,bytes)[]"`."""
+    """Solidity's `abi.encode`, with `types` written like `"address,(uint256,bytes)[]"`.
+
+    Raises:
+        ValueError: If `types` cannot be read, or a value does not fit. No value is quoted.
+        TypeError: If there is not one value for each type.
+
+    Example:
+        >>> decode("uint256,string", encode("uint256,string", 7, "seven"))
+        (7, 'seven')
+    """
     return encode_arguments("encode", struct_for(types), values, {})
 
 
 def decode(types: str, data: bytes) -> tuple[Any, ...]:
-    """Solidity's `abi.decode`. Raises `ValueError`, which never quotes the data."""
+    """Solidity's `abi.decode`: a tuple with a value for each of `types`, even if there is one.
+
+    Raises:
+        ValueError: If `data` is not such an encoding. The message never quotes it.
+    """
     values: tuple[Any, ...] = struct_for(types).decode_all(data)
     return values
 

@@ -19,7 +19,17 @@ T_co = TypeVar("T_co", covariant=True)
 
 @frozen
 class Call(Generic[T_co]):
-    """Calldata for an address, and how to read the result. It can be read or sent."""
+    """One call of a contract's function, to read with a `Batch` or to send with a `Sender`.
+
+    `Contract.call` builds it. To add ether, use `attrs.evolve(call, value=wei)`.
+
+    Attributes:
+        to: The contract's address.
+        data: The calldata.
+        name: What events and errors call it.
+        parse: Decodes what the function returns.
+        value: The wei that go with it.
+    """
 
     to: bytes
     data: bytes = field(repr=False)  # it may hold a signature that is not public yet
@@ -35,7 +45,18 @@ class Call(Generic[T_co]):
 
 @frozen
 class Contract:
-    """Builds calls to one address, from its `abi` or else from signatures."""
+    """Builds calls to one contract. It does no I/O.
+
+    Args:
+        address: Its 20 bytes. Text raises `TypeError`: use `from_hex`.
+        abi: With one, functions go by their names, and events and custom errors can be decoded.
+            Without, each call gives a signature.
+
+    Example:
+        >>> call = Contract(bytes(20)).call("balanceOf(address)", bytes(20), returns="uint256")
+        >>> call.data[:4].hex(), call.parse((42).to_bytes(32))
+        ('70a08231', 42)
+    """
 
     address: bytes = field(validator=instance_of(bytes))
     abi: Abi | None = field(default=None, repr=False, eq=False)
@@ -65,6 +86,10 @@ class Contract:
         The result is None, the only return value, or a tuple of them, named if the ABI names them.
         An attrs class, dataclass or named tuple given as `into` is filled by those names. Any other
         `into`, and any that comes with `returns`, is passed the values in order.
+
+        Raises:
+            ValueError: If there is no such function, or an argument does not fit its type.
+            TypeError: If arguments are missing or left over, or the results cannot fill `into`.
         """
         function = self._function(signature)
         data = function.selector + encode_arguments(function.name, function.inputs, args, named)
@@ -88,7 +113,11 @@ class Contract:
     def event(self, name: str, *, into: Callable[..., T]) -> ContractEvent[T]: ...
 
     def event(self, name: str, *, into: Any = None) -> ContractEvent[Any]:
-        """An event of the ABI, at this address. Its logs decode to named tuples, or to `into`."""
+        """An event of the ABI, at this address. Its logs decode to named tuples, or to `into`.
+
+        Raises:
+            ValueError: If there is no ABI, or it has not exactly one such event.
+        """
         if self.abi is None:
             raise ValueError("events need an ABI: use Contract(address, Abi.load(...))")
         return self.abi.event(name, address=self.address, into=into)

@@ -30,6 +30,11 @@ class ContractEvent(Generic[T_co]):
     """One kind of event, from `Contract.event` or, for any address, from `Abi.event`.
 
     `LogFilter.of(event)` selects its logs, and `event.decode(log)` reads them.
+
+    Attributes:
+        name: As in the ABI.
+        signature: Its name and canonical types, as in `Transfer(address,address,uint256)`.
+        address: The contract whose logs it decodes, or None for any.
     """
 
     def __init__(

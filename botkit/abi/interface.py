@@ -39,13 +39,23 @@ class Abi:
     def load(cls, source: Source, contract: str | None = None) -> Self:
         """Read ABI JSON, or an artifact of Foundry, Hardhat, solc or Vyper.
 
-        `source` is a path, JSON text, or parsed JSON. In a list, an entry may be a signature, such
-        as `"function price() returns (uint256)"`. `contract` chooses one of a file's several.
+        Args:
+            source: A path, JSON text, or parsed JSON. In a list, an entry may be a signature, such
+                as `"function price() returns (uint256)"`.
+            contract: Chooses one of a file's several contracts.
+
+        Raises:
+            ValueError: If it holds no ABI, several and none is chosen, or a malformed entry.
+            OSError: If the file cannot be read.
         """
         return cls(*read_artifact(source, contract))
 
     def creation_code(self, /, *args: Any, **named: Any) -> bytes:
-        """The code that deploys the contract, with these arguments for its constructor."""
+        """The code that deploys the contract, with these arguments for its constructor.
+
+        Raises:
+            ValueError: If the ABI came without code, or the code needs libraries to be linked.
+        """
         if not self._code_digits:
             raise ValueError("this ABI came without creation code: load a compiler's artifact")
         if "__" in self._code_digits:

@@ -29,7 +29,11 @@ def recover(digest: bytes, signature: bytes) -> bytes | None:
 
 
 def from_hex(text: str, size: int | None = None) -> bytes:
-    """The bytes of `0x...` text, which must be `size` long if that is given."""
+    """The bytes of `0x...` text.
+
+    Raises:
+        ValueError: If it is not such text, or not `size` bytes long where that is given.
+    """
     if isinstance(text, str) and text[:2] == "0x" and (size is None or len(text) == 2 + 2 * size):
         try:
             return unhexlify(text[2:])  # unlike `bytes.fromhex`, it allows no spaces
@@ -52,11 +56,15 @@ def checksummed(address: bytes) -> str:
     """An address in EIP-55 mixed case."""
     digits = address.hex()
     marks = keccak(digits.encode()).hex()
-    return "0x" + "".join(d.upper() if m >= "8" else d for d, m in zip(digits, marks, strict=False))
+    pairs = zip(digits, marks, strict=False)
+    return "0x" + "".join(digit.upper() if mark >= "8" else digit for digit, mark in pairs)
 
 
 def words(*values: int | bytes) -> bytes:
-    """The ABI encoding of unsigned integers, bools, addresses and bytes32; a fast `encode`."""
+    """The ABI encoding of unsigned integers, bools, addresses and bytes32: a fast `encode`.
+
+    It checks no types, and pads bytes on the left, which is wrong for `bytes4` and its like.
+    """
     return b"".join(
         [
             value.to_bytes(32) if isinstance(value, int) else value.rjust(32, b"\0")

@@ -45,7 +45,12 @@ class Allowance:
 
 
 class AbiType(ABC):
-    """`name` is as in a canonical signature. `head_size` is its room in what contains it."""
+    """One type of the ABI.
+
+    Attributes:
+        name: As in a canonical signature.
+        head_size: The bytes that it takes in what contains it: an offset's, if it is dynamic.
+    """
 
     name: str
     is_dynamic = False
@@ -143,7 +148,7 @@ class Address(AbiType):
 
 
 class FixedBytes(AbiType):
-    """With `pads`, a shorter value is filled with zeros, as Solidity does."""
+    """A `bytesN`. With `pads`, a shorter value is filled with zeros, as Solidity does."""
 
     def __init__(self, name: str, size: int, *, pads: bool) -> None:
         self.name, self._size, self._pads = name, size, pads
@@ -228,7 +233,7 @@ class Container(AbiType):
 
 
 class Array(Container):
-    """Its `length` is None if each value has its own."""
+    """An array of `item`, whose `length` is None if each value has its own."""
 
     def __init__(self, item: AbiType, length: int | None) -> None:
         self.item, self._length = item, length

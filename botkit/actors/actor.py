@@ -26,12 +26,18 @@ class Health:
     data_time: float | None = None
 
 
-_WELL = Health()
+_HEALTHY = Health()
 
 
 @frozen
 class Gauge:
-    """One sample for `/metrics`."""
+    """One sample for `/metrics`, as an actor's `gauges` gives it.
+
+    Attributes:
+        name: The metric's name in Prometheus, such as `keeper_balance_wei`.
+        help: One line on what it measures.
+        labels: What tells this sample from others of the same name.
+    """
 
     name: str
     help: str
@@ -92,7 +98,7 @@ class Actor(Generic[M_contra]):
 
     def health(self) -> Health:
         """What `/readyz` says of this actor. It is called often, and must not block."""
-        return _WELL
+        return _HEALTHY
 
     def gauges(self) -> Iterable[Gauge]:
         """What `/metrics` says of this actor. It must not block."""

@@ -12,14 +12,22 @@ K = TypeVar("K", bound=Hashable)
 
 
 class Backoff(Generic[K]):
-    """Holds each key that fails, until it has recovered as `policy` has a supervisor recover.
+    """Backs off from each of many things that fail, such as markets, while the rest go on.
 
-        for market in markets:
-            if backoff.is_due(market):
-                backoff.record(market, ok=await try_to_read(market))
+    A key that fails is held until it has recovered. `key in backoff` says whether it is held.
 
-    `key in backoff` says whether a key is held. At most `most_keys` are remembered; past that, the
-    one that failed longest ago is let go.
+    Args:
+        policy: How long to wait between tries, and how many good ones release a key.
+        most_keys: Past so many, the key that failed longest ago is let go.
+
+    Example:
+        >>> from botkit.testing import simulate
+        >>> async def main():
+        ...     backoff = Backoff()
+        ...     backoff.record("ETH", ok=False)
+        ...     return [market for market in ("ETH", "BTC") if backoff.is_due(market)]
+        >>> simulate(main)
+        ['BTC']
     """
 
     def __init__(self, policy: ResumePolicy | None = None, *, most_keys: int = 100_000) -> None:
@@ -48,7 +56,7 @@ class Backoff(Generic[K]):
         return self._held[key].failed_probes + 1 if key in self._held else 0
 
     def record(self, key: K, *, ok: bool) -> None:
-        """Take in how a try went."""
+        """Note whether a try of this key succeeded."""
         policy, now = self._policy, trio.current_time()
         if key in self._held:
             recovery = policy.probed(self._held.pop(key), ok, now)
@@ -57,7 +65,7 @@ class Backoff(Generic[K]):
             self._keep(self._held, key, policy.begin(self._released.pop(key, None), now))
 
     def forget(self, key: K) -> None:
-        """For a key that will not be tried again."""
+        """Stop holding a key that will not be tried again."""
         self._held.pop(key, None)
 
     def _keep(self, recoveries: dict[K, Recovery], key: K, recovery: Recovery) -> None:

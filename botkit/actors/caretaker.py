@@ -17,9 +17,10 @@ _LONGEST_PROBE_SECONDS = 600
 
 @define(kw_only=True)
 class Caretaker:
-    """It calls the bot's own functions, of which no failure may escape. A `Halt` goes to `halt`.
+    """Calls a supervisor's `cleanup`, `still_clean` and probes, and lets no failure of them out.
 
-    `clean_at` is the Unix time at which things were last seen to be clean.
+    A `Halt` that one raises goes to `halt`. `clean_at` is the Unix time at which things were last
+    seen to be clean.
     """
 
     name: str

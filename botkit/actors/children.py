@@ -25,7 +25,7 @@ class Branch(Protocol):
 
 @define(eq=False)
 class _Child:
-    subject: Worker | Branch
+    member: Worker | Branch
     position: int
     key: str | None
     running: bool = False
@@ -37,9 +37,10 @@ class _Child:
 
 
 class Children:
-    """The fixed ones start in the order they were added, and end in reverse.
+    """A supervisor's actors and nested supervisors, which it calls branches.
 
-    Those with a key come and go. They are peers, so they all end together, and before the rest.
+    The fixed ones start in the order they were added, and end in reverse. Those with a key come and
+    go. They are peers, so they all end together, and before the rest.
     """
 
     def __init__(self, policy: RestartPolicy, dropped: Callable[[Worker | Branch], None]) -> None:
@@ -49,7 +50,7 @@ class Children:
         self._by_key: dict[str, _Child] = {}
         self._positions = count()
         # Those that are due to start or to end, so that no wake-up has to look at all of them.
-        self._unsettled: dict[_Child, None] = {}
+        self._due: dict[_Child, None] = {}
         self._backing_off: list[tuple[float, int, _Child]] = []  # a heap, by time of restart
         self._taking_mail = False
         self._replaced: list[Worker] = []
@@ -62,21 +63,22 @@ class Children:
         return set(self._by_key)
 
     def fixed_workers(self) -> list[Worker]:
-        return [child.subject for child in self._fixed() if isinstance(child.subject, Worker)]
+        return [child.member for child in self._fixed() if isinstance(child.member, Worker)]
 
     def find(self, key: str) -> Worker | Branch | None:
+        """The child with this key, if any. Raises `RuntimeError` if it is being removed."""
         child = self._by_key.get(key)
         if child and child.removed:
             raise RuntimeError(f"the child {key!r} is being removed, and has yet to end")
-        return child.subject if child else None
+        return child.member if child else None
 
-    def add(self, subject: Worker | Branch, key: str | None = None) -> None:
-        child = self._children[subject] = _Child(subject, next(self._positions), key)
+    def add(self, member: Worker | Branch, key: str | None = None) -> None:
+        child = self._children[member] = _Child(member, next(self._positions), key)
         if key is not None:
             self._by_key[key] = child
-        if self._taking_mail and isinstance(subject, Worker):
-            subject.inbox.open()
-        self._unsettle(child)
+        if self._taking_mail and isinstance(member, Worker):
+            member.inbox.open()
+        self._mark_due(child)
 
     async def remove(self, key: str) -> None:
         """Tell a child to end, and wait for that. It leaves even if this is cancelled."""
@@ -84,7 +86,7 @@ class Children:
             return await trio.lowlevel.checkpoint()
         child.removed = True
         self._tell_to_end(child)
-        self._unsettle(child)
+        self._mark_due(child)
         self._drop_if_removed(child)
         return await child.gone.wait()
 
@@ -110,6 +112,7 @@ class Children:
         return self._children[worker].restart_at is not None
 
     def plan_restart(self, worker: Worker, recent_crashes: int) -> None:
+        """Schedule a crashed actor's restart, with those that the strategy restarts too."""
         restart_at = trio.current_time() + self._policy.wait(recent_crashes)
         affected = [crashed := self._children[worker]]
         if crashed.key is None:  # nothing is built on one that may be removed at any time
@@ -118,7 +121,7 @@ class Children:
             affected = [children[position] for position in positions]
         for child in affected:
             child.restart_at = restart_at
-            self._unsettle(child)
+            self._mark_due(child)
 
     async def run(
         self, nursery: trio.Nursery, wanted: Callable[[], bool], started: Callable[[], None]
@@ -130,19 +133,19 @@ class Children:
         self._taking_mail, self._replaced = wanted(), []
         for child in self._children.values():
             child.restart_at = None
-            self._unsettle(child)
-            if self._taking_mail and isinstance(child.subject, Worker):
-                child.subject.inbox.open()
-        await self._start_due(nursery, self._unsettled_among(self._unsettled), wanted)
+            self._mark_due(child)
+            if self._taking_mail and isinstance(child.member, Worker):
+                child.member.inbox.open()
+        await self._start_due(nursery, self._due_among(self._due), wanted)
         started()
-        await self._tend(nursery, self._unsettled, wanted)
+        await self._keep_running(nursery, self._due, wanted)
         self._taking_mail = False
         await self._end_keyed(nursery)
         fixed = self._fixed()
         for index, child in reversed(list(enumerate(fixed))):
-            if isinstance(child.subject, Worker):
+            if isinstance(child.member, Worker):
                 await self._end(child)
-                child.subject.inbox.close()
+                child.member.inbox.close()
                 if child.running:  # so that the next one's grace is running already
                     self._cancel_down_to_a_branch(fixed[:index])
             else:
@@ -151,34 +154,34 @@ class Children:
     def _fixed(self) -> list[_Child]:
         return [child for child in self._children.values() if child.key is None]
 
-    def _unsettle(self, child: _Child) -> None:
-        self._unsettled[child] = None
+    def _mark_due(self, child: _Child) -> None:
+        self._due[child] = None
         self.wake()
 
-    def _unsettled_among(self, chosen: Iterable[_Child]) -> list[_Child]:
-        unsettled = (child for child in chosen if child in self._unsettled)
-        return sorted(unsettled, key=lambda child: child.position)
+    def _due_among(self, chosen: Iterable[_Child]) -> list[_Child]:
+        due = (child for child in chosen if child in self._due)
+        return sorted(due, key=lambda child: child.position)
 
     def _cancel_down_to_a_branch(self, children: Sequence[_Child]) -> None:
         for child in reversed(children):
-            if not isinstance(child.subject, Worker):
+            if not isinstance(child.member, Worker):
                 break
-            child.subject.cancel()
+            child.member.cancel()
 
     def _tell_to_end(self, child: _Child) -> None:
-        if isinstance(child.subject, Worker):
-            child.subject.cancel()
+        if isinstance(child.member, Worker):
+            child.member.cancel()
         elif child.running:
-            child.subject.stop()
+            child.member.stop()
 
     def _drop_if_removed(self, child: _Child) -> None:
         if child.removed and not child.gone.is_set() and not child.tasks:
             assert child.key is not None
-            del self._children[child.subject], self._by_key[child.key]
-            self._unsettled.pop(child, None)
-            if isinstance(child.subject, Worker):
-                child.subject.inbox.close()
-            self._dropped(child.subject)
+            del self._children[child.member], self._by_key[child.key]
+            self._due.pop(child, None)
+            if isinstance(child.member, Worker):
+                child.member.inbox.close()
+            self._dropped(child.member)
             child.gone.set()
 
     async def _end_keyed(self, nursery: trio.Nursery) -> None:
@@ -186,9 +189,9 @@ class Children:
         for child in keyed:
             self._tell_to_end(child)
         for child in keyed:
-            if isinstance(child.subject, Worker):
+            if isinstance(child.member, Worker):
                 await self._end(child)
-                child.subject.inbox.close()
+                child.member.inbox.close()
         await self._end_branches(nursery, keyed, self._fixed())
 
     async def _end_replaced(self) -> None:
@@ -200,7 +203,7 @@ class Children:
         for worker in replaced:
             worker.inbox.empty()
             self._children[worker].restart_at = None
-            self._unsettle(self._children[worker])
+            self._mark_due(self._children[worker])
 
     async def _end_branches(
         self, nursery: trio.Nursery, children: Sequence[_Child], earlier: Sequence[_Child]
@@ -208,16 +211,16 @@ class Children:
         branches = [
             child
             for child in children
-            if not isinstance(child.subject, Worker)
-            and (child.running or (child.subject.unclean() and not child.removed))
+            if not isinstance(child.member, Worker)
+            and (child.running or (child.member.unclean() and not child.removed))
         ]
         if not branches:
             return
         # Their clean-ups may need the actors before them, even if those crash or never started.
-        workers = [child for child in earlier if isinstance(child.subject, Worker)]
+        workers = [child for child in earlier if isinstance(child.member, Worker)]
         for child in earlier:
-            if isinstance(child.subject, Worker):
-                child.subject.inbox.open()
+            if isinstance(child.member, Worker):
+                child.member.inbox.open()
         never_ran = [branch for branch in branches if not branch.running]
         for branch in branches:
             await self._end(branch)
@@ -229,9 +232,9 @@ class Children:
                 branches.pop()
             return bool(branches)
 
-        await self._tend(nursery, workers, any_is_running)
+        await self._keep_running(nursery, workers, any_is_running)
 
-    async def _tend(
+    async def _keep_running(
         self, nursery: trio.Nursery, chosen: Iterable[_Child], wanted: Callable[[], bool]
     ) -> None:
         """End and start the `chosen` children as they fall due, while that is `wanted`."""
@@ -239,13 +242,13 @@ class Children:
             self._wake = trio.CancelScope()
             await self._end_replaced()
             self._recall_from_backoff()
-            for child in reversed(self._unsettled_among(chosen)):
+            for child in reversed(self._due_among(chosen)):
                 if child.running and (child.restart_at is not None or child.removed):
                     await self._end(child)
-            await self._start_due(nursery, self._unsettled_among(chosen), wanted)
-            for child in self._unsettled_among(chosen):
+            await self._start_due(nursery, self._due_among(chosen), wanted)
+            for child in self._due_among(chosen):
                 if child.restart_at and child.restart_at < inf and not child.running:
-                    del self._unsettled[child]
+                    del self._due[child]
                     heappush(self._backing_off, (child.restart_at, child.position, child))
             with self._wake:
                 await trio.sleep_until(self._backing_off[0][0] if self._backing_off else inf)
@@ -254,14 +257,14 @@ class Children:
         while self._backing_off and self._backing_off[0][0] <= trio.current_time():
             *_, child = heappop(self._backing_off)
             if not (child.running or child.removed):
-                self._unsettled[child] = None
+                self._due[child] = None
 
     async def _start_due(
         self, nursery: trio.Nursery, children: Sequence[_Child], wanted: Callable[[], bool]
     ) -> None:
         for child in children:
-            due = (child.restart_at or 0) <= trio.current_time()
-            if due and wanted() and not child.running and not child.removed:
+            waited = (child.restart_at or 0) <= trio.current_time()
+            if waited and wanted() and not child.running and not child.removed:
                 await nursery.start(self._live, child, wanted)
 
     async def _live(
@@ -269,37 +272,37 @@ class Children:
     ) -> None:
         if child.removed:  # while this task was being started
             return task_status.started()
-        subject, restarted, ended = child.subject, child.restart_at is not None, trio.Event()
+        member, restarted, ended = child.member, child.restart_at is not None, trio.Event()
         child.running, child.ended, child.restart_at = True, ended, None
         child.tasks += 1
-        self._unsettled.pop(child, None)
+        self._due.pop(child, None)
 
         def note_end() -> None:
             if not ended.is_set():  # a branch has ended before an actor that it cut off has
                 child.running = False
                 ended.set()
-                self._unsettle(child)
+                self._mark_due(child)
 
         try:
             if not wanted():  # a halt came while this task was being started
                 task_status.started()
-            elif isinstance(subject, Worker):
-                await subject.live(task_status.started, restarted=restarted)
+            elif isinstance(member, Worker):
+                await member.live(task_status.started, restarted=restarted)
             else:
-                await subject.live(task_status.started, note_end)
+                await member.live(task_status.started, note_end)
         finally:
             note_end()
             child.tasks -= 1
-            if isinstance(subject, Worker) or not subject.unclean():  # else a stop must name it
+            if isinstance(member, Worker) or not member.unclean():  # else a stop must name it
                 self._drop_if_removed(child)
         return None
 
     async def _end(self, child: _Child) -> None:
         """Join an actor. A branch is only told, since its clean-up may wait on a restart here."""
-        if not isinstance(child.subject, Worker):
-            child.subject.stop()
+        if not isinstance(child.member, Worker):
+            child.member.stop()
         elif child.running:
-            with trio.move_on_at(child.subject.cancel()):
+            with trio.move_on_at(child.member.cancel()):
                 await child.ended.wait()
             if child.running:
-                child.subject.cut_off()
+                child.member.cut_off()

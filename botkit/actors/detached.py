@@ -9,9 +9,10 @@ _UNWIND_SECONDS = 0.5
 
 
 class Detached:
-    """A nursery waits for every task, even one behind a shield or in a stuck thread.
+    """Runs `work` as a trio system task, which `join` can give up on. It then calls `ended`.
 
-    A stop has a deadline all the same, so the supervision tree runs as a trio system task.
+    A nursery waits for every task, even one behind a shield or in a stuck thread. A stop has a
+    deadline all the same, so the supervision tree runs outside any nursery.
     """
 
     def __init__(self, work: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:

@@ -38,7 +38,13 @@ class Outage(Exception):
 
 
 class NoReply(Exception):
-    """An `ask` got no answer. Unless it was `dropped`, the request may have been acted on."""
+    """An `ask` got no answer.
+
+    Attributes:
+        why: "timeout"; "died", if the actor ended while it held the request; or "dropped", if the
+            mailbox was full or the actor halted. Unless it was dropped, the request may have been
+            acted on.
+    """
 
     def __init__(self, actor: str, why: Literal["timeout", "died", "dropped"]) -> None:
         explanation = {
@@ -55,7 +61,11 @@ class Stuck(Exception):
 
 
 class CleanupUnconfirmed(Exception):
-    """A stop could not confirm that nothing is left. `leftovers` may still be live."""
+    """Raised by `Supervisor.run` when a stop could not confirm that nothing is left.
+
+    Attributes:
+        leftovers: Names what may still be live, for an operator to see to.
+    """
 
     def __init__(self, leftovers: Sequence[str]) -> None:
         super().__init__(f"clean-up was not confirmed; may still be live: {', '.join(leftovers)}")

@@ -7,7 +7,11 @@ import trio
 
 
 class Life:
-    """`started` and `stopped` tell its parent. Its nursery outlasts the stop if an actor does."""
+    """One run of a supervisor, from a start to the next stop.
+
+    It calls `started` and `stopped` to tell the parent. Its nursery outlasts the stop if an actor
+    does.
+    """
 
     def __init__(
         self, nursery: trio.Nursery, started: Callable[[], None], stopped: Callable[[], None]
@@ -44,6 +48,7 @@ class Life:
             self._context.copy().run(self.nursery.start_soon, task, scope, job)
 
     def finish(self) -> None:
+        """Cancel the work, and tell the parent that the supervisor has stopped."""
         self.begin()
         self.finished.set()
         self._stopped()

@@ -74,7 +74,12 @@ Signal = Order | Progress | Halted | Lingering
 
 @frozen
 class Lifecycle:
-    """It is `started` from its parent's order until it has stopped."""
+    """A supervisor's phase, and the orders that stand.
+
+    Attributes:
+        started: Its parent has started it, and it has not stopped since.
+        lingering: How many of its actors were cut off, and have yet to end.
+    """
 
     phase: Phase = "new"
     started: bool = False

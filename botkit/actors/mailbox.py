@@ -48,7 +48,11 @@ class Mailbox:
 
 @final
 class Reply(Generic[R]):
-    """The way back to an asker. An actor may keep it and answer later; the first answer wins."""
+    """The way back to an asker. Make it the first field of a message that is sent with `ask`.
+
+    An actor may keep it and answer later. The first answer wins, and any other is ignored. If the
+    actor never answers, the asker waits out its timeout.
+    """
 
     __slots__ = ("_abandoned", "_answered", "_error", "_left", "_value")
     _value: R
@@ -223,7 +227,10 @@ class Inbox:
 
 @final
 class Address(Generic[M_contra]):
-    """Where an actor's messages go. It stays valid through restarts, halts and resumes."""
+    """Where an actor's messages go. `Supervisor.add` returns it.
+
+    It stays valid through restarts, halts and resumes.
+    """
 
     __slots__ = ("_inbox",)
 

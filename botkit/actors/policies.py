@@ -52,7 +52,15 @@ class RestartPolicy:
 
 @frozen
 class Recovery:
-    """Progress back from an outage. `streak` counts outages that followed each other closely."""
+    """Progress back from an outage, as a `ResumePolicy` works it out.
+
+    Attributes:
+        began_at: When the outage began.
+        streak: How many outages have followed each other closely, this one included.
+        probe_at: When to probe next.
+        good_probes: How many in a row have succeeded.
+        failed_probes: How many in a row have failed.
+    """
 
     began_at: float
     streak: int
@@ -63,11 +71,14 @@ class Recovery:
 
 @frozen(kw_only=True)
 class ResumePolicy:
-    """How an outage ends: after `good_probes` successful probes in a row.
+    """When a supervisor that an `Outage` has halted probes, and when it resumes.
 
-    Failed probes back off from `first_wait_seconds` to `longest_wait_seconds`. Each outage within
-    `flap_window_seconds` of the last doubles the wait for its first probe, up to
-    `longest_first_wait_seconds`, so that a flapping provider cannot burn gas.
+    Args:
+        first_wait_seconds: The wait before a probe. It doubles with each that fails, up to
+            `longest_wait_seconds`.
+        good_probes: So many successful probes in a row end the outage.
+        flap_window_seconds: Each outage within this long of the last doubles the wait for its first
+            probe, up to `longest_first_wait_seconds`, so that a flapping provider cannot burn gas.
     """
 
     first_wait_seconds: float = 5
@@ -91,4 +102,5 @@ class ResumePolicy:
         return Recovery(recovery.began_at, recovery.streak, now + wait, goods, failures)
 
     def recovered(self, recovery: Recovery) -> bool:
+        """Whether the outage is over."""
         return recovery.good_probes >= self.good_probes

@@ -73,10 +73,13 @@ class Supervisor:
         self._actors_named: Counter[str] = Counter()
 
     def add(self, actor: Callable[P, Actor[M]], /, *args: P.args, **kwargs: P.kwargs) -> Address[M]:
-        """Supervise `actor(*args, **kwargs)`, which is built anew for every start.
+        """Supervise `actor(*args, **kwargs)`, and return its address.
 
-        Pass the class, not an instance. Once the supervisor runs, this raises `RuntimeError`: use
-        `add_keyed` then.
+        The actor is built anew for every start, from the very same arguments.
+
+        Raises:
+            TypeError: If `actor` is not an `Actor` class. Pass the class, not an instance.
+            RuntimeError: If the supervisor is running. Use `add_keyed` then.
         """
         reserved = self._supervision.reserved
         inbox = next((inbox for kind, inbox in reserved if kind is actor), None)
@@ -99,7 +102,11 @@ class Supervisor:
         return Address(self._only(self._supervision.subtree_workers(), actor).inbox)
 
     def nest(self, supervisor: "Supervisor") -> "Supervisor":
-        """Make `supervisor` a child of this one, and return it. Its halts stay its own."""
+        """Make `supervisor` a child of this one, and return it. Its halts stay its own.
+
+        Raises:
+            RuntimeError: If this supervisor is running. Use `nest_keyed` then.
+        """
         self._add_fixed(supervisor._supervision)
         for supervision in supervisor._supervision.subtree():
             supervision.tree = self._supervision.tree
@@ -126,8 +133,11 @@ class Supervisor:
     def nest_keyed(self, supervisor: "Supervisor") -> None:
         """As `nest`, at any time and until `remove(supervisor.name)`. Give it its actors first.
 
-        It is for one of many things, such as markets, whose failures must not touch each other.
-        Raises `ValueError` if this supervisor is `permanent`, or if the tree has that name already.
+        It is for one of many things, such as markets, whose failures must not touch each other. One
+        that is added during a stop never runs, but does clean up.
+
+        Raises:
+            ValueError: If this supervisor is `permanent`, or if the tree has that name already.
         """
         if self._supervision.permanent:
             raise ValueError(f"{self.name} never halts, so a new branch would escape an operator's")
@@ -172,7 +182,10 @@ class Supervisor:
         return Address(worker.inbox)
 
     def halt(self, reason: str) -> None:
-        """Cancel the actors now, clean up, and stay halted until `resume`."""
+        """Cancel the actors now, clean up, and stay halted until `resume`.
+
+        It returns at once, without waiting for the clean-up. `reason` is shown to the operator.
+        """
         self._supervision.halt(reason)
 
     def resume(self) -> None:
@@ -183,8 +196,11 @@ class Supervisor:
     def stop(self, deadline_seconds: float = 20, *, clean_up: bool = True) -> None:
         """Halt the whole tree for good, which ends `run`. Calling it again changes nothing.
 
-        Without `clean_up`, as after a one-shot job that is meant to last, what the actors did is
-        left in the world. A supervisor that is halting already cleans up all the same.
+        Args:
+            deadline_seconds: After this long, `run` gives up on the clean-up and raises
+                `CleanupUnconfirmed`.
+            clean_up: If false, as after a one-shot job that is meant to last, what the actors did
+                is left in the world. A supervisor that is halting already cleans up all the same.
         """
         tree = self._supervision.tree
         if tree.stop_requested.is_set():

@@ -26,7 +26,14 @@ wrap_receive: ContextVar[Callable[[str, Receive], Receive] | None] = ContextVar(
 
 @frozen
 class ActorStatistics:
-    """One actor at one moment. One that was cut off is `running` until it has ended."""
+    """One actor at one moment.
+
+    Attributes:
+        running: Whether it has started and not ended. One that was cut off has not ended.
+        restarts: How often it has been restarted.
+        mailbox_depth: How many messages wait.
+        mailbox_dropped: How many were dropped, by overflow or during a halt.
+    """
 
     name: str
     running: bool
@@ -108,6 +115,7 @@ class Worker:
         emit("actor.crashed", message, "error", **details)
 
     async def live(self, started: Callable[[], None], *, restarted: bool) -> None:
+        """Build an actor and run it until it fails or is cancelled. It raises nothing."""
         if restarted:
             self.restarts += 1
             message = f"{self.inbox.name} restarted"

@@ -28,7 +28,12 @@ def _bookkeeping(value: object) -> int:
 
 @frozen
 class Block:
-    """A block's header. `base_fee_wei` is zero where the node gives none."""
+    """A block's header.
+
+    Attributes:
+        timestamp: Unix seconds. On a fast chain several blocks share one.
+        base_fee_wei: Zero where the node gives none.
+    """
 
     number: int
     hash: bytes
@@ -38,6 +43,7 @@ class Block:
 
     @classmethod
     def from_json(cls, json: Any) -> Self:
+        """From a node's JSON. A wrong shape raises what a `Batch` counts as malformed."""
         return cls(
             quantity(json["number"]),
             from_hex(json["hash"], 32),
@@ -49,7 +55,15 @@ class Block:
 
 @frozen
 class Log:
-    """One event, and where on the chain it is. `timestamp` is its block's, if the node gives it."""
+    """One event that a contract emitted, and where on the chain it is.
+
+    `ContractEvent.decode` reads its fields.
+
+    Attributes:
+        address: The contract that emitted it.
+        index: Its place in the block. Some nodes give several logs the same one.
+        timestamp: Its block's, if the node gives it.
+    """
 
     address: bytes
     topics: tuple[bytes, ...]
@@ -63,6 +77,7 @@ class Log:
 
     @classmethod
     def from_json(cls, json: Any) -> Self:
+        """From a node's JSON. A wrong shape raises what a `Batch` counts as malformed."""
         return cls(
             from_hex(json["address"], 20),
             tuple(from_hex(topic, 32) for topic in json["topics"]),
@@ -83,11 +98,13 @@ def in_order(logs: Iterable[Log]) -> list[Log]:
 
 @frozen
 class LogFilter:
-    """Logs from any of `addresses` with any of `events` as their first topic.
+    """Which logs to read. `LogFilter.of` builds one from an ABI's events.
 
-    With `first_argument`, only those whose first indexed argument is that address or word.
-    `later_topics` has the choices for each topic after the first, where none means any.
-    `LogFilter.of` works all this out from an ABI.
+    Args:
+        addresses: The contracts whose logs are wanted. None at all means every contract.
+        events: The choices for the first topic. None at all means every event.
+        first_argument: The address or word that the first indexed argument must be.
+        later_topics: The choices for each topic after the first, where none means any.
     """
 
     addresses: Sequence[bytes]
@@ -97,10 +114,14 @@ class LogFilter:
 
     @classmethod
     def of(cls, event: ContractEvent[Any], /, *others: ContractEvent[Any], **indexed: Any) -> Self:
-        """The logs of any of these events, whose indexed arguments are as given.
+        """The filter for any of these events, whose indexed arguments are as given.
 
-        A set or list of values means any of them. If one filter cannot select exactly those logs,
-        this raises `ValueError`, and each event needs a filter of its own.
+        Args:
+            indexed: A value for each argument that matters, or a set or list to match any of.
+
+        Raises:
+            ValueError: If one filter cannot select exactly those logs. Give each event its own.
+            TypeError: If an event has no indexed argument of such a name.
         """
         events = (event, *others)
         topics = [_trimmed(kind.topics(indexed)) for kind in events]
@@ -125,6 +146,7 @@ class LogFilter:
         return all(topic in choices for topic, choices in pairs if choices)
 
     def to_json(self) -> dict[str, Any]:
+        """The `address` and `topics` of an `eth_getLogs` or `eth_subscribe`."""
         topics: list[Any] = [list(map(to_hex, choices)) or None for choices in self._topics()]
         if self.first_argument:
             topics[1] = topics[1][0]
@@ -153,7 +175,11 @@ def _differ(values: Iterable[object]) -> bool:
 class Receipt:
     """The outcome of a mined transaction.
 
-    `fee_wei` includes a rollup's L1 fee. Any cost that the node leaves out counts as zero.
+    Attributes:
+        hash: The transaction's.
+        succeeded: False if it reverted.
+        fee_wei: What it paid, with a rollup's L1 fee. A cost that the node leaves out counts as
+            zero.
     """
 
     hash: bytes
@@ -166,6 +192,7 @@ class Receipt:
 
     @classmethod
     def from_json(cls, json: Any) -> Self:
+        """From a node's JSON. A wrong shape raises what a `Batch` counts as malformed."""
         gas_used = _bookkeeping(json.get("gasUsed"))
         gas_price_wei = _bookkeeping(json.get("effectiveGasPrice"))
         return cls(

@@ -48,6 +48,11 @@ class Waker(Actor[Never]):
     _failures: int = field(default=0, init=False)
 
     async def run(self) -> None:
+        """Listen, and open the socket again whenever it fails.
+
+        Raises:
+            ValueError: If the URL is not a websocket's.
+        """
         if self.url is None or runtime.current.get().transport:  # a simulation reaches no socket
             return
         if not self.url.reveal().lower().startswith(("ws://", "wss://")):

@@ -14,7 +14,11 @@ _NO_BREAK_SPACE = re.compile(r" *+(- *+)?(\w+:)?\u00a0")
 
 
 class ConfigError(Exception):
-    """Bad settings. Each of `problems` names a field, and none quotes a value."""
+    """The settings are bad. A command that meets one prints it and exits with status 2.
+
+    Attributes:
+        problems: One line for each fault. Each names a setting, and none quotes a value.
+    """
 
     def __init__(self, *problems: str) -> None:
         super().__init__("\n".join(problems))

@@ -50,8 +50,7 @@ def _converted(field: "attrs.Attribute[Any]", value: Any, section: object) -> An
     converter: Any = field.converter
     if converter is None:
         return value
-    if isinstance(converter, attrs.Converter):
-        converter = field.converter
+    if isinstance(field.converter, attrs.Converter):
         extras = [section] * converter.takes_self + [field] * converter.takes_field
         return converter.converter(value, *extras)
     return converter(value)

@@ -31,7 +31,7 @@ def _url(text: str, scheme: str = "http") -> Secret:
 
 
 def key_problem(key: Secret) -> str | None:
-    """Why this is no private key, in words that do not quote it."""
+    """Why this is no private key, in words that do not quote it, or None if it is one."""
     digits = key.reveal().strip().removeprefix("0x")  # wallets export it bare
     if not re.fullmatch("[0-9a-fA-F]{64}", digits):
         return "must be 64 hex digits, with or without 0x"

@@ -39,30 +39,57 @@ def setting(
 ) -> Any:
     """An attrs field with a variable that overrides the file, or with bounds.
 
-    `options` go to `attrs.field`: `validator`, `converter`, `factory`, `alias` and so on.
+    Args:
+        default: Without one, the setting is required.
+        env: The name of the variable.
+        least: The lowest value allowed.
+        most: The highest value allowed.
+        options: These go to `attrs.field`: `validator`, `converter`, `factory`, `alias` and so on.
     """
     metadata = {**options.pop("metadata", {}), "env": env, "least": least, "most": most}
     return attrs.field(default=default, metadata=metadata, **options)
 
 
 def rule(method: Rule) -> Rule:
-    """Marks a method that checks several settings together, and yields (key, problem) pairs."""
+    """Marks a method of a settings class that checks several settings together.
+
+    It yields a `(key, problem)` pair for each fault, with the key as the file spells it. The
+    problem is printed as it is, so it must not quote a secret.
+    """
     method.__dict__["is_rule"] = True
     return method
 
 
 def load(kind: type[C], path: Path | None, environ: Mapping[str, str]) -> C:
-    """Build the attrs class `kind`, or raise `ConfigError`.
+    """Build the attrs class `kind` from a YAML file and the environment.
 
     The field `rpc_url` has the key `rpcUrl`. An empty value is the same as none. A variable
     replaces a list whole, with JSON or with values between commas. The class's own converters,
-    validators, factories and `__attrs_post_init__` all run, and what they raise is reported too.
+    validators, factories and `__attrs_post_init__` all run.
+
+    Args:
+        path: The file, or None to use only variables and defaults.
+        environ: The variables, such as `os.environ`.
+
+    Raises:
+        ConfigError: With every fault that was found, those that the class raised included.
+        TypeError: If a field has a type that no text can fill. Annotate it with a parser.
     """
     return parse(kind, read_yaml(path) if path else None, environ, source=str(path or ""))
 
 
 def parse(kind: type[C], values: object, environ: Mapping[str, str], source: str = "") -> C:
-    """As `load`, from nested dicts, lists and strings. `source` starts each message."""
+    """As `load`, from nested dicts, lists and strings. `source` starts each message.
+
+    Give numbers as text, as a file would.
+
+    Example:
+        >>> @attrs.frozen
+        ... class Settings:
+        ...     poll_seconds: int = setting(5, env="POLL_SECONDS", least=1)
+        >>> parse(Settings, {"pollSeconds": "10"}, environ={"POLL_SECONDS": "2"})
+        Settings(poll_seconds=2)
+    """
     loader = _Loader(environ, source)
     config: C = loader.convert(kind, values, "")
     if loader.problems:
@@ -152,14 +179,14 @@ class _Loader:
                 bad.add(field.alias)
             elif value is not attrs.NOTHING:
                 arguments[field.alias] = value
-        refusal = None
+        init_error = None
         if len(self.problems) == problems_before:
             try:
                 section = kind(**arguments)
             except Exception as error:
-                refusal = error
-        if refusal or len(self.problems) > problems_before:
-            section = self._diagnose(kind, arguments, bad, refusal, path)
+                init_error = error
+        if init_error or len(self.problems) > problems_before:
+            section = self._diagnose(kind, arguments, bad, init_error, path)
         for key, (field, _) in fields.items():  # bounds apply to what a converter makes
             converted = field.converter and field.alias in arguments
             if converted and (problem := _out_of_bounds(field, getattr(section, field.name, None))):
@@ -172,7 +199,7 @@ class _Loader:
         kind: type[Any],
         arguments: dict[str, Any],
         bad: set[str],
-        refusal: Exception | None,
+        init_error: Exception | None,
         path: str,
     ) -> Any:
         """Report what the class itself has against its values, and return a draft of it."""
@@ -184,8 +211,8 @@ class _Loader:
             message = message.removeprefix(f"'{field.name}' ")
             message = message.removesuffix(f": {getattr(section, field.name, None)}")
             self._report(f"{path}.{key_of(field)}".lstrip("."), message)
-        if refusal and not failures:  # from `__attrs_post_init__`
-            self._report(path, message_of(refusal, arguments, secrets))
+        if init_error and not failures:  # from `__attrs_post_init__`
+            self._report(path, message_of(init_error, arguments, secrets))
         return section
 
     def _apply_rules(self, section: object, prefix: str) -> None:

@@ -15,10 +15,14 @@ _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 
 
 def read_variables(path: Path, environ: Mapping[str, str] | None = None) -> dict[str, str]:
-    """A file of `NAME=value` lines, in which `export`, quotes and `#` comments are allowed.
+    """Read a file of `NAME=value` lines, in which `export`, quotes and `#` comments are allowed.
 
-    Outside single quotes, `${NAME}` stands for that variable in `environ` or on an earlier line,
-    and is refused if there is none. Any other `$` is kept. A repeated name is refused.
+    Outside single quotes, `${NAME}` stands for that variable in `environ` or on an earlier line.
+    Any other `$` is kept. The process's own variables are not changed.
+
+    Raises:
+        ConfigError: If the file cannot be read, a line is malformed, a name is repeated, or a
+            `${NAME}` is not set.
     """
     variables, problems = parse_variables(path, environ or {})
     if problems:

@@ -19,7 +19,7 @@ from botkit.secrets import Secret
 T = TypeVar("T")
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
-_MOST_BLANKS = 512
+_MOST_TEMPLATES = 512
 
 
 @frozen
@@ -74,18 +74,21 @@ class Endpoint:
     max_response_bytes: int
     concurrency: int
     cool_until: float = field(default=-inf, init=False)
-    _slots: trio.Semaphore = field(init=False)
-    _urgent_slots: trio.Semaphore = field(init=False)
-    _blanks: dict[object, httpx.Request] = field(factory=dict, init=False, repr=False)
+    _connections: trio.Semaphore = field(init=False)
+    _urgent_connections: trio.Semaphore = field(init=False)
+    _templates: dict[object, httpx.Request] = field(factory=dict, init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         # httpcore leaks pool slots when requests are cancelled while queued for one.
-        self._slots = trio.Semaphore(self.concurrency)
-        self._urgent_slots = trio.Semaphore(self.concurrency)
+        self._connections = trio.Semaphore(self.concurrency)
+        self._urgent_connections = trio.Semaphore(self.concurrency)
 
     async def fetch(self, request: Request, *, urgent: bool = False) -> Response:
-        """Raises `ProviderError` unless a whole reply comes. No read holds up an `urgent` one."""
-        async with self._urgent_slots if urgent else self._slots:
+        """Send one request, and return the whole reply at any status, or raise `ProviderError`.
+
+        An `urgent` one has connections of its own and is not paced, so no other holds it up.
+        """
+        async with self._urgent_connections if urgent else self._connections:
             if not urgent:
                 await self.pace.take()
             failure: Kind = "timeout"
@@ -101,12 +104,12 @@ class Endpoint:
 
     def _build(self, request: Request) -> httpx.Request:
         """What `client.build_request` would give, in a fraction of its time."""
-        blank = self._blank_for(request)
+        template = self._template_for(request)
         body = b"" if request.body is None else _to_json(request.body).encode()
         built = httpx.Request(
-            blank.method,
-            blank.url,
-            headers=blank.headers,
+            template.method,
+            template.url,
+            headers=template.headers,
             cookies=self.client.cookies,
             stream=httpx.ByteStream(body),
         )
@@ -115,15 +118,15 @@ class Endpoint:
         built.read()  # an `Auth` may sign its content
         return built
 
-    def _blank_for(self, request: Request) -> httpx.Request:
+    def _template_for(self, request: Request) -> httpx.Request:
         """A request's URL and headers, which are kept since most go where an earlier one went."""
         has_body = request.body is not None
         params = tuple(httpx.QueryParams(request.params).multi_items()) if request.params else ()
         headers = tuple((request.headers or {}).items())
         key = request.method, request.path, params, headers, has_body
-        if key not in self._blanks:
-            if len(self._blanks) >= _MOST_BLANKS:
-                self._blanks.clear()
+        if key not in self._templates:
+            if len(self._templates) >= _MOST_TEMPLATES:
+                self._templates.clear()
             url = httpx.URL(self.url.reveal())
             if request.path:
                 url = url.copy_with(path=url.path.rstrip("/") + request.path)
@@ -134,8 +137,8 @@ class Endpoint:
             merged = self.client.headers.copy()
             merged.update(headers)
             body: object = {} if has_body else None
-            self._blanks[key] = httpx.Request(method, url, headers=merged, json=body)
-        return self._blanks[key]
+            self._templates[key] = httpx.Request(method, url, headers=merged, json=body)
+        return self._templates[key]
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
         """An `Auth` may read replies, for a token say, and its errors would quote them."""

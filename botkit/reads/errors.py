@@ -43,8 +43,16 @@ WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, OverflowError
 class ProviderError(Outage):
     """A provider gave no usable answer. That says nothing about the thing that was asked for.
 
-    Neither it nor its cause or context holds a URL, header or body. `status` is HTTP's, `code`
-    JSON-RPC's, and `retry_after` in seconds. A contract read that `reverted` has its `revert`.
+    It is an `Outage`, so left uncaught it halts the supervisor until the provider is back. Neither
+    it nor its cause or context holds a URL, header or body.
+
+    Attributes:
+        provider: The client's name, with `-2` and so on for its later URLs.
+        kind: What went wrong, such as "timeout", "status", "malformed", "rate_limit" or "pruned".
+        status: HTTP's, if there was a reply.
+        code: JSON-RPC's, if there was one.
+        retry_after: The seconds for which the provider asked to be left alone, if it did.
+        revert: The contract's reason, if the kind is "reverted" and it gave one.
     """
 
     revert: Revert | None = None
@@ -73,6 +81,7 @@ class ProviderError(Outage):
 
     @property
     def fields(self) -> Mapping[str, Any]:
+        """`provider`, `kind`, `status` and `code`, for events."""
         return {name: getattr(self, name) for name in ("provider", "kind", "status", "code")}
 
     def __str__(self) -> str:

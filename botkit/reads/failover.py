@@ -49,12 +49,12 @@ class Failover:
                 error, attempts = failure, attempts + 1
             self.demote(endpoint)
             failures[endpoint] = error, trio.current_time()
-            hopeful = [other for other in self._usable() if _may_heal(failures.get(other))]
+            may_recover = [other for other in self._usable() if _is_transient(failures.get(other))]
             wait: float | None = None
             if untried:
                 endpoint, wait = untried.pop(0), 0
-            elif hopeful:
-                endpoint, elapsed = hopeful[0], trio.current_time() - began
+            elif may_recover:
+                endpoint, elapsed = may_recover[0], trio.current_time() - began
                 retry_after = failures[endpoint][0].retry_after
                 wait = self.policy.wait(attempts, elapsed, retry_after, runtime.draw())
             fields = {"attempt": attempts, **({"endpoint": label} if label else {}), **error.fields}
@@ -93,7 +93,7 @@ class Failover:
                 endpoint.cool_until = max(endpoint.cool_until, failed_at + error.retry_after)
 
 
-def _may_heal(failure: tuple[ProviderError, float] | None) -> bool:
+def _is_transient(failure: tuple[ProviderError, float] | None) -> bool:
     return failure is not None and failure[0].transient
 
 

@@ -55,7 +55,8 @@ def _client_of(
 ) -> httpx.AsyncClient:
     simulated = runtime.current.get().transport
     return _Client(
-        transport=simulated or transport_to(_parsed(url), connections, roams=auth is not None),
+        transport=simulated
+        or transport_to(_parsed(url), connections, may_go_elsewhere=auth is not None),
         headers=headers,
         auth=auth,
         follow_redirects=False,  # httpx would take every header but Authorization along
@@ -177,12 +178,21 @@ class HttpClient:
         method: str | None = None,
         label: str | None = None,
     ) -> T:
-        """GET `path`, or POST `body` to it, and return `parse` of the JSON reply.
+        """Send a request that is safe to repeat, and return `parse` of the JSON reply.
 
-        It is retried whatever its `method`, so it is only for requests that are safe to repeat.
-        If `parse` trips over the reply's shape, the reply is malformed, and retried like any other
-        transient failure. Events name the route by `label`. When the policy gives up, the last
-        `ProviderError` is raised.
+        It is retried whatever its `method`. For anything that must not happen twice, use `write`.
+
+        Args:
+            path: Added to the URL's own path. It begins with a slash.
+            parse: Given the reply's JSON. If it trips over the shape, the reply is malformed, and
+                is retried like any other transient failure.
+            params: The query string.
+            body: Sent as JSON.
+            method: By default GET, or POST if there is a body.
+            label: What events call this route.
+
+        Raises:
+            ProviderError: The last one, when the retry policy gives up.
         """
         request = Request(path, params, body, method=method)
 
@@ -208,11 +218,14 @@ class HttpClient:
     ) -> T:
         """Send a request that is never retried, cooldown or not, and return `parse` of the reply.
 
-        It goes to every URL, since any one may accept a write and lose it. With `one_host` it goes
-        only to the URL in use, for what must not happen twice, such as placing an order.
+        The arguments are those of `read`. `parse` gets None for an empty 201, 202 or 204.
 
-        `parse` gets None for an empty 201, 202 or 204. After a `ProviderError` the outcome is
-        unknown.
+        Args:
+            one_host: Send it only to the URL in use, as for placing an order. By default it goes to
+                every URL at once, since any one may accept a write and lose it.
+
+        Raises:
+            ProviderError: If no URL gave a good reply. The write may still have taken effect.
         """
         request = Request(path, params, body, method=method)
 

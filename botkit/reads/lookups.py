@@ -19,7 +19,7 @@ class _NoTruth:
 @final
 @frozen
 class Found(_NoTruth, Generic[T_co]):
-    """It is there."""
+    """A lookup's answer when the thing is there. `value` is the thing."""
 
     value: T_co
 
@@ -27,13 +27,16 @@ class Found(_NoTruth, Generic[T_co]):
 @final
 @frozen
 class Absent(_NoTruth):
-    """A complete, well-formed success says that it is not there."""
+    """A lookup's answer when a complete, well-formed success says that the thing is not there.
+
+    Never return it for a failure: that is `Unavailable`.
+    """
 
 
 @final
 @frozen
 class Unavailable(_NoTruth):
-    """Nothing was learned. `reason` is safe to log."""
+    """A lookup's answer when nothing was learned. `reason` must be safe to log."""
 
     reason: str
 

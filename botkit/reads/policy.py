@@ -5,6 +5,8 @@ from email.utils import parsedate_to_datetime
 
 from attrs import field, frozen, validators
 
+from botkit.actors.policies import doubled
+
 LONGEST_COOLDOWN_SECONDS = 600
 
 
@@ -33,14 +35,21 @@ class RetryPolicy:
     def wait(
         self, failures: int, elapsed: float, retry_after: float | None, draw: float
     ) -> float | None:
-        """Seconds until the next attempt, or None to give up. `draw` is uniform in [0, 1]."""
+        """Seconds until the next attempt, or None to give up.
+
+        Args:
+            failures: How many attempts have failed.
+            elapsed: Seconds since the first began.
+            retry_after: The seconds that the provider asked for, if it did.
+            draw: A random number, uniform in [0, 1].
+        """
         if failures >= self.attempts:
             return None
         if retry_after is not None:
             wait = min(retry_after, self.longest_wait_seconds)
         else:
-            backoff = self.first_wait_seconds * 2.0 ** min(failures - 1, 64)
-            wait = min(backoff, self.longest_wait_seconds) * ((1 + draw) / 2 if self.jitter else 1)
+            backoff = doubled(self.first_wait_seconds, failures - 1, self.longest_wait_seconds)
+            wait = backoff * (1 + draw) / 2 if self.jitter else backoff
         over_budget = self.budget_seconds is not None and elapsed + wait > self.budget_seconds
         return None if over_budget else wait
 

@@ -66,18 +66,22 @@ class Reader(Actor[Refresh], Generic[S]):
         return self.interval_seconds
 
     async def receive(self, message: Refresh) -> None:
+        """Read now, or as soon as the reading under way has ended."""
         self._refresh.set()
 
     async def probe(self) -> None:
+        """Take one reading, and send it nowhere."""
         await self.read()
 
     def health(self) -> Health:
+        """Not ready before its first reading, after a failed one, or when one is a minute late."""
         age = now() - (self._health.data_time or now())
         if age > self.interval_seconds + _SLOW_READ_SECONDS:
             return Health(f"has had no reading for {age:.0f} s", self._health.data_time)
         return self._health
 
     async def run(self) -> None:
+        """Read, send and wait, for ever."""
         stale_at = trio.current_time()  # a first reading has nothing to fall back on
         while True:
             self._refresh = trio.Event()

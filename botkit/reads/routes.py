@@ -19,12 +19,14 @@ from botkit.config import ConfigError
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def transport_to(url: httpx.URL, connections: int, *, roams: bool) -> httpx.AsyncHTTPTransport:
+def transport_to(
+    url: httpx.URL, connections: int, *, may_go_elsewhere: bool
+) -> httpx.AsyncHTTPTransport:
     """A pool of connections to `url`, as the process's variables would have them made.
 
-    One that `roams` may be sent elsewhere too, as an `Auth` goes to fetch a token.
+    An `Auth` that fetches a token `may_go_elsewhere`, and so needs certificates whatever `url` is.
     """
-    needs_tls = url.scheme == "https" or roams
+    needs_tls = url.scheme == "https" or may_go_elsewhere
     return httpx.AsyncHTTPTransport(
         proxy=proxy_for(url),
         # Loading certificates is slow, so plain HTTP gets a context that trusts none.

@@ -61,13 +61,14 @@ class Cursor:
         return stored.filters != self._filters or self._start_block < (stored.start_block or 0)
 
     def load(self) -> Trail:
+        """The saved trail, or an empty one if there is none for these filters."""
         if self._key not in self._stored:
             return self._by_name_alone.get(self._name, Trail())
         return Trail() if self.is_for_other_logs else self._stored[self._key].trail
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Be its only user, and take over a trail that has only a name before another can."""
+        """Be the cursor's only user, or raise `Halt`. It takes over a trail of journal format 1."""
         if self._key in self._held:
             raise Halt(f"two Followers share the cursor {self._key}; give each a name of its own")
         if self._name in self._by_name_alone and self._key not in self._stored:
@@ -80,6 +81,7 @@ class Cursor:
             self._held.remove(self._key)
 
     def save(self, trail: Trail) -> None:
+        """Keep the trail, on disk if possible."""
         stored, start_block = self._stored.get(self._key), self._start_block
         if trail.tip and stored and stored.trail.tip and stored.start_block is not None:
             start_block = min(start_block, stored.start_block)

@@ -12,9 +12,9 @@ from botkit.actors import Actor, Health, Mailbox, Outage
 from botkit.chain.journal import Journal, JournalError
 from botkit.chain.logs.cursor import DEFAULT_NAME, Cursor
 from botkit.chain.logs.overlap import Overlap, Tally, count_logs
-from botkit.chain.logs.patience import Patience, Stalled
 from botkit.chain.logs.plans import FIRST_STRETCH_BLOCKS, Plan, plan_poll
-from botkit.chain.logs.reading import LateLog, Piece, Reading, Reorged, Waiting, read_headers
+from botkit.chain.logs.reading import LateLog, Piece, PlanReader, Reorged, Waiting, read_headers
+from botkit.chain.logs.stalls import Stalled, StallTimer
 from botkit.chain.logs.trail import Mark, Trail
 from botkit.chain.rpc.client import Rpc
 from botkit.chain.values import Block, Log, LogFilter
@@ -27,7 +27,14 @@ _MARKS_PER_LOOK = 4
 
 @frozen
 class Advance:
-    """The logs of the blocks up to the tip of `trail`. `blocks` has the header of each with any."""
+    """A step of a `Follower` along the chain: the logs of some more blocks.
+
+    Attributes:
+        trail: Where the Follower is once this step is applied. Its tip is the last of the blocks.
+        logs: In the chain's order. There may be none.
+        blocks: By number, the header of each block that has any of those logs, and of the last.
+        head: The newest block of the chain, which in a backfill is far ahead.
+    """
 
     trail: Trail
     logs: Sequence[Log]
@@ -37,9 +44,10 @@ class Advance:
 
 @frozen
 class Rewind:
-    """Undo all that came from blocks after the tip of `trail`; with no tip, everything.
+    """A step back: undo all that came from blocks after the tip of `trail`.
 
-    Either a reorg took those blocks, or one of them has a log that a lagging node had left out.
+    If the trail has no tip, undo everything. Either a reorg took those blocks, or one of them has a
+    log that a lagging node had left out. They come again in later steps.
     """
 
     trail: Trail
@@ -86,7 +94,7 @@ class Follower(Actor[Refresh]):
     full_headers: bool = True
     _trail: Trail = field(factory=Trail, init=False)
     _stretch_blocks: int = field(default=FIRST_STRETCH_BLOCKS, init=False)
-    _patience: Patience = field(init=False)
+    _stall_timer: StallTimer = field(init=False)
     _began: tuple[float, int] = field(init=False)
     _refresh: trio.Event = field(factory=trio.Event, init=False)
     _caught_up: bool = field(default=False, init=False)
@@ -96,10 +104,11 @@ class Follower(Actor[Refresh]):
         raise NotImplementedError(f"{type(self).__name__} needs `async def apply(self, step)`")
 
     async def load(self) -> Trail:
-        """The trail of the last step that was applied."""
+        """Return the trail of the last step that was applied. Override it if you store trails."""
         return self._cursor(self.journal).load() if self.journal else Trail()
 
     async def receive(self, message: Refresh) -> None:
+        """Poll now."""
         self._refresh.set()
 
     def pause(self, moved: bool) -> float:
@@ -107,6 +116,7 @@ class Follower(Actor[Refresh]):
         return self.poll_seconds
 
     async def probe(self) -> None:
+        """Raise an `Outage` unless reading could go on. See `rehearse` if you override `load`."""
         if type(self).load is Follower.load:
             await self.rehearse(await self.load())
         else:  # another `load` may ask an actor, and those are halted
@@ -120,14 +130,15 @@ class Follower(Actor[Refresh]):
         """
         self._trail = trail
         try:
-            with self._naming_stalls(), suppress(Reorged, LateLog):  # `run` deals with those
+            with self._raising_stalls(), suppress(Reorged, LateLog):  # `run` deals with those
                 if plan := await self._plan(await self.rpc.head()):
-                    await self._reading(plan).try_first()
+                    await self._reader_of(plan).try_first()
         except Stalled:
             self.rpc.rotate()
             raise
 
     def health(self) -> Health:
+        """Not ready until it has reached the head, nor while its newest block is stale."""
         if not (tip := self._trail.tip) or not self._caught_up:
             return Health("has yet to reach the head of the chain")
         age = now() - tip.timestamp
@@ -135,25 +146,30 @@ class Follower(Actor[Refresh]):
         return Health(f"has no block newer than {age:.0f} s" if stale else None, tip.timestamp)
 
     async def run(self) -> None:
+        """Poll for ever. A node that lags is waited for, for two minutes or more.
+
+        Raises:
+            Outage: If no node can give the next step, so that the supervisor halts and probes.
+        """
         with self._cursor(self.journal).claimed() if self.journal else nullcontext():
             await self._follow()
 
     async def _follow(self) -> None:
-        self._trail, self._patience = await self.load(), Patience(self.rpc, self.name)
+        self._trail, self._stall_timer = await self.load(), StallTimer(self.rpc, self.name)
         if self.journal and not self._trail.tip and self._cursor(self.journal).is_for_other_logs:
             await self._rewind(Trail(), "sync.restarted", "a change of filters or start block")
-        self._began = trio.current_time(), self._next
+        self._began = trio.current_time(), self._next_block
         while True:
             before, self._refresh = self._trail.tip, trio.Event()
             try:
-                with self._naming_stalls():
+                with self._raising_stalls():
                     await self._catch_up()
             except Stalled as stall:
                 if stall.fields.get("kind") == "pruned":  # that does not pass
                     raise
-                self._patience.bear(stall)
+                self._stall_timer.note(stall)
             else:
-                self._patience.reset()
+                self._stall_timer.reset()
             with trio.move_on_after(self.pause(self._trail.tip != before)):
                 await self._refresh.wait()
 
@@ -161,15 +177,15 @@ class Follower(Actor[Refresh]):
         return Cursor(journal, self.name, self.rpc.chain_id, self.filters, self.start_block)
 
     @property
-    def _next(self) -> int:
+    def _next_block(self) -> int:
         return self._trail.tip.number + 1 if self._trail.tip else self.start_block
 
     @property
     def _overlap(self) -> Overlap:
-        return self._trail.overlap or Overlap(self._next)
+        return self._trail.overlap or Overlap(self._next_block)
 
     @contextmanager
-    def _naming_stalls(self) -> Iterator[None]:
+    def _raising_stalls(self) -> Iterator[None]:
         try:
             yield
         except Waiting as waiting:
@@ -185,21 +201,21 @@ class Follower(Actor[Refresh]):
             head = await self.rpc.head()
             try:
                 if plan := await self._plan(head):
-                    reading = self._reading(plan)
-                    await reading.hand_to(partial(self._advance, plan, head))
-                    self._stretch_blocks = reading.stretch_blocks
+                    reader = self._reader_of(plan)
+                    await reader.hand_to(partial(self._advance, plan, head))
+                    self._stretch_blocks = reader.stretch_blocks
             except Reorged as reorg:
                 trail = await self._still_standing(reorg.applied)
                 await self._rewind(trail, "chain.reorg", "a reorg")
             except LateLog as late:
                 await self._rewind(self._trail.through(late.block - 1), "log.late", "a late log")
             else:
-                if self._next > head.number:
+                if self._next_block > head.number:
                     break
         if not self._caught_up and self._trail.tip:
             self._caught_up = True
-            message = f"{self.name} has reached block {self._next - 1:,}"
-            emit("sync.done", message, name=self.name, block=self._next - 1)
+            message = f"{self.name} has reached block {self._next_block - 1:,}"
+            emit("sync.done", message, name=self.name, block=self._next_block - 1)
 
     async def _plan(self, head: Block) -> Plan | None:
         """None if there is nothing new to read."""
@@ -209,14 +225,14 @@ class Follower(Actor[Refresh]):
                 raise Reorged(mark)
         if tip and head.number < tip.number:
             raise Waiting(f"a node that has block {tip.number:,}, not only {head.number:,}")
-        if head.number < self._next:
+        if head.number < self._next_block:
             return None
         far_seconds = 2 * (self.overlap_seconds + self.poll_seconds)
         if tip is None or head.timestamp - tip.timestamp > far_seconds:
             # A backfill ends where the overlap begins, which leaves a mark there to rewind to.
             anchor = await self.rpc.block_at(int(head.timestamp - self.overlap_seconds))
             ripe = min(anchor.number, head.number - self.blocks_by_hash)
-            if ripe >= self._next:
+            if ripe >= self._next_block:
                 if ripe != anchor.number:
                     anchor = (await read_headers(self.rpc, [ripe]))[ripe]
                 return Plan((range(self._overlap.first, ripe + 1),), anchor, ripe, backfill=True)
@@ -229,8 +245,8 @@ class Follower(Actor[Refresh]):
             call_blocks=min(self.most_blocks, self.rpc.log_blocks),
         )
 
-    def _reading(self, plan: Plan) -> Reading:
-        return Reading(
+    def _reader_of(self, plan: Plan) -> PlanReader:
+        return PlanReader(
             rpc=self.rpc,
             filters=self.filters,
             plan=plan,
@@ -250,7 +266,7 @@ class Follower(Actor[Refresh]):
             self._trail = trail  # it is stored with the next step
             return
         await self._step(Advance(trail.extended(piece.end), piece.logs, piece.blocks, head))
-        self._patience.reset()
+        self._stall_timer.reset()
         if not self._caught_up and plan.anchor != head:
             self._report_progress(head)
 
@@ -269,11 +285,11 @@ class Follower(Actor[Refresh]):
         return Trail()
 
     async def _rewind(self, trail: Trail, event: str, cause: str) -> None:
-        undone_from = self._next
+        undone_from = self._next_block
         await self._step(Rewind(trail))
         where = f"block {trail.tip.number:,}" if trail.tip else "the start"
         message = f"{cause} on {self.name}: back to {where}"
-        emit(event, message, "warning", name=self.name, depth=undone_from - self._next)
+        emit(event, message, "warning", name=self.name, depth=undone_from - self._next_block)
 
     async def _step(self, step: Advance | Rewind) -> None:
         try:
@@ -286,10 +302,16 @@ class Follower(Actor[Refresh]):
 
     def _report_progress(self, head: Block) -> None:
         began_at, began_block = self._began
-        done, left = self._next - self.start_block, head.number + 1 - self._next
-        seconds = round((trio.current_time() - began_at) * left / max(1, self._next - began_block))
+        done, left = self._next_block - self.start_block, head.number + 1 - self._next_block
+        seconds = round(
+            (trio.current_time() - began_at) * left / max(1, self._next_block - began_block)
+        )
         share = done / (done + left)
-        message = f"{self.name} {share:.1%}, block {self._next - 1:,} of {head.number:,}"
+        message = f"{self.name} {share:.1%}, block {self._next_block - 1:,} of {head.number:,}"
         message += f", {timedelta(seconds=seconds)} left"
-        fields = {"progress": round(share, 4), "block": self._next - 1, "seconds_left": seconds}
+        fields = {
+            "progress": round(share, 4),
+            "block": self._next_block - 1,
+            "seconds_left": seconds,
+        }
         emit("sync.progress", message, "info", name=self.name, **fields)

@@ -49,7 +49,10 @@ class Waiting(Exception):
 
 @frozen
 class Piece:
-    """The outcome of reading `numbers`. Without an `end`, all had been applied, and still hold."""
+    """The logs and headers of the blocks `numbers`, which become one `Advance`.
+
+    `end` is the last block's header. It is None if all were applied before, and still hold.
+    """
 
     numbers: range
     end: Block | None = None
@@ -58,8 +61,12 @@ class Piece:
 
 
 @define(kw_only=True)
-class Reading:
-    """One pass over a plan's ranges, in stretches, from a trail with this `tip` and `overlap`."""
+class PlanReader:
+    """One pass over a plan's ranges, from a trail with this `tip` and `overlap`.
+
+    The ranges are cut into stretches, of which a few are fetched at once. Each stretch is handed
+    over in pieces of a few hundred logs.
+    """
 
     rpc: Rpc
     filters: Sequence[LogFilter]
@@ -166,16 +173,20 @@ class Reading:
             if log.block_number in headers
         )
         first = stretch.start
-        for some in _slices(new):
-            last = some[-1].block_number if some and some[-1] is not new[-1] else stretch[-1]
-            known = _stamped_blocks(some) | headers if stamps_hold else headers
-            numbers = {last, *(log.block_number for log in some)}
+        for sliced_logs in _slices(new):
+            last = (
+                sliced_logs[-1].block_number
+                if sliced_logs and sliced_logs[-1] is not new[-1]
+                else stretch[-1]
+            )
+            known = _stamped_blocks(sliced_logs) | headers if stamps_hold else headers
+            numbers = {last, *(log.block_number for log in sliced_logs)}
             if lacking := numbers - known.keys():
                 known = known | await self._headers(lacking | {self.plan.anchor.number})
-            for log in some:
+            for log in sliced_logs:
                 _require_hash(known[log.block_number], log.block_hash)
             blocks = {number: known[number] for number in sorted(numbers)}
-            yield Piece(range(first, last + 1), blocks[last], some, blocks)
+            yield Piece(range(first, last + 1), blocks[last], sliced_logs, blocks)
             first = last + 1
 
     async def _vouch(
@@ -251,10 +262,10 @@ def _stamped_blocks(logs: Sequence[Log]) -> dict[int, Block]:
 
 def _slices(logs: Sequence[Log]) -> Iterator[list[Log]]:
     """Whole blocks, a few hundred logs at a time, so that no step is long. At least one."""
-    some: list[Log] = []
+    sliced_logs: list[Log] = []
     for log in logs:
-        if len(some) >= _LOGS_PER_PIECE and log.block_number != some[-1].block_number:
-            yield some
-            some = []
-        some.append(log)
-    yield some
+        if len(sliced_logs) >= _LOGS_PER_PIECE and log.block_number != sliced_logs[-1].block_number:
+            yield sliced_logs
+            sliced_logs = []
+        sliced_logs.append(log)
+    yield sliced_logs

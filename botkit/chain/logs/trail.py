@@ -15,7 +15,7 @@ _DENSE = 32
 
 @frozen
 class Mark:
-    """A block that was on the chain when it was followed."""
+    """A block that was on the chain when a `Follower` passed it. A new hash there shows a reorg."""
 
     number: int
     hash: bytes
@@ -24,10 +24,14 @@ class Mark:
 
 @frozen
 class Trail:
-    """Marks in order: each of the newest, then ever further apart. It never holds many.
+    """A `Follower`'s cursor, with enough blocks behind it to find where a reorg forked.
 
-    `overlap` says which blocks are still to be read again, and what was applied from them. With
-    none, every block up to the tip is settled.
+    Store it whole, with `to_json`. The tip's number alone cannot show a reorg.
+
+    Attributes:
+        marks: Oldest first: each of the newest 32, and before them ever fewer.
+        overlap: Which blocks are still to be read again, and what was applied from them. With none,
+            every block up to the tip is settled.
     """
 
     marks: tuple[Mark, ...] = ()
@@ -35,11 +39,11 @@ class Trail:
 
     @property
     def tip(self) -> Mark | None:
-        """The newest block that is fully handled."""
+        """The newest block that is fully handled, or None at the start."""
         return self.marks[-1] if self.marks else None
 
     def extended(self, block: Block) -> "Trail":
-        """With `block` as its tip."""
+        """This trail with `block` as its tip, and its older marks thinned out."""
         marks = [*self.marks, Mark(block.number, block.hash, block.timestamp)]
         kept = marks[:1]
         for mark, following in pairwise(marks[1 : 1 - _DENSE]):
@@ -49,7 +53,7 @@ class Trail:
         return Trail((*kept, *marks[1:][-_DENSE:]), self.overlap)
 
     def through(self, number: int) -> "Trail":
-        """Without the marks after block `number`."""
+        """This trail without the marks after block `number`."""
         marks = tuple(mark for mark in self.marks if mark.number <= number)
         overlap = self.overlap.through(marks[-1].number) if self.overlap and marks else None
         return Trail(marks, overlap)

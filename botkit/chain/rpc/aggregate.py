@@ -12,9 +12,12 @@ _AGGREGATE3 = selector("aggregate3((address,bool,bytes)[])")
 
 @frozen
 class CallOutcome:
-    """What a contract returned or reverted with. An address with no code succeeds with no data.
+    """What a contract returned or reverted with.
 
-    `revert` is the decoded reason of a call that did not succeed, and otherwise None.
+    Attributes:
+        succeeded: False if it reverted. An address with no code succeeds, with no data.
+        data: The raw result, or the revert data.
+        revert: The decoded reason of a call that did not succeed, and otherwise None.
     """
 
     succeeded: bool

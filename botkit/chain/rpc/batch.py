@@ -75,10 +75,14 @@ class Batch:
         self._decodings: list[_Decoding] = []
 
     async def send(self) -> None:
-        """Give every answer its value, or raise `ProviderError`.
+        """Send the reads, and give every answer its value.
 
         Answers that did come keep their values. Sending again after an error asks only for the
         rest, and after a success, for all of them afresh.
+
+        Raises:
+            ProviderError: If no node gives some answer or, with the kind `reverted`, if a read from
+                `call` does not succeed.
         """
         answers = [*self._queries, *self._reads, *(item.answer for item in self._decodings)]
         if all(answer.known for answer in answers):

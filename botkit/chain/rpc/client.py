@@ -34,7 +34,7 @@ _MEASURED_BLOCKS = 256
 
 
 @define
-class _Learned:
+class _ChainKnowledge:
     """What every view of one `Rpc` knows of its chain."""
 
     contracts: ContractMemory = field(factory=ContractMemory)
@@ -76,7 +76,7 @@ class Rpc:
         self.chain_id = chain_id
         self._failover = self._preference = http.failover
         self._priority: Priority = "ordinary"
-        self._learned = _Learned()
+        self._learned = _ChainKnowledge()
         urls = http.failover.endpoints
         self._nodes = {
             url: RpcEndpoint(url, chain_id, limits or RpcLimits(), alone=len(urls) == 1)
@@ -116,9 +116,13 @@ class Rpc:
         self._failover.demote(self._failover.endpoints[0])
 
     async def race(self, operation: Callable[[Self], Awaitable[T]]) -> T:
-        """Run `operation` on every endpoint at once, and return the first result.
+        """Run `operation(view)` on every endpoint at once, and return the first result.
 
-        If each of them raises an `Outage`, so does this.
+        The others are cancelled, so it must be safe to abandon. The quickest node may be a stale
+        one.
+
+        Raises:
+            Outage: The first, if each of them raises one.
         """
         results, outages = list[T](), list[Outage]()
 
@@ -154,8 +158,14 @@ class Rpc:
     async def head(self, *, at_least: int = 0, max_age_seconds: float = inf) -> Block:
         """The newest block.
 
-        A node behind block `at_least` gets eight seconds to catch up, since the backends of one URL
-        often differ by a few blocks. It is then `lagging`, as is one whose newest block is too old.
+        Args:
+            at_least: A node behind this block gets eight seconds to catch up, since the backends of
+                one URL often differ by a few blocks.
+            max_age_seconds: A head older than this is not taken.
+
+        Raises:
+            ProviderError: Of kind `lagging` if no node has such a head, and `implausible` if its
+                head fits neither the clock nor the heads before it.
         """
         patient_until = trio.current_time() + _CATCH_UP_SECONDS
 
@@ -250,9 +260,11 @@ class Rpc:
     async def logs(
         self, first: int, last: int, wanted: LogFilter, *, blocks: int = 10_000
     ) -> AsyncGenerator[list[Log], None]:
-        """The logs of blocks `first` to `last` in order, at most `blocks` at a time.
+        """Yield the logs of blocks `first` to `last` in order, a list for each request.
 
-        Near the end, each request also checks that the backend which answers has those blocks.
+        No request spans more than `blocks`. Near the end, each also checks that the backend which
+        answers has those blocks. It raises as `logs_between` does. If you may leave the loop early,
+        wrap it in `contextlib.aclosing`.
         """
         while first <= last:
             end = min(last, first + blocks - 1)
@@ -264,7 +276,8 @@ class Rpc:
     async def broadcast(self, raw: bytes) -> None:
         """Offer a signed transaction to every URL, and return if any says that it has it.
 
-        Neither that nor a `ProviderError` tells whether it will be mined.
+        Neither that nor a `ProviderError` tells whether it will be mined. A `Sender` finds that
+        out.
         """
         await offer_to_all(
             self._failover.endpoints,

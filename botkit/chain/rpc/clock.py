@@ -26,6 +26,7 @@ class Sighting:
         return pace(self.earlier, self.head)
 
     def followed_by(self, head: Block, now: float) -> "Sighting":
+        """The sighting once `head` is believed. It is this very one if the head is no newer."""
         if is_surprising(self, head, now):
             return Sighting(head, now, head)
         if head.number <= self.head.number:
@@ -36,13 +37,13 @@ class Sighting:
 
 @frozen
 class Doubt:
-    """A surprising head that one of several endpoints has given, and no other has gainsaid."""
+    """A surprising head that one of several endpoints has given, and no other has contradicted."""
 
     endpoint: str
     sighting: Sighting
 
     def is_borne_out_by(self, endpoint: str, head: Block, now: float) -> bool:
-        """By another endpoint or, if none has had anything to say for a while, by the same."""
+        """Whether `head` confirms it. The same endpoint can do so only after ten seconds."""
         independent = endpoint != self.endpoint or now - self.sighting.seen_at >= _DOUBT_SECONDS
         return independent and not is_surprising(self.sighting, head, now)
 

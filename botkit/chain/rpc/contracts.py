@@ -24,7 +24,10 @@ _MOST_REMEMBERED = 4096
 
 @define(eq=False, repr=False)
 class ContractRead(Answer[CallOutcome]):
-    """`is_final` says if a failure inside a multicall can be believed without asking alone."""
+    """One call to a contract, and its outcome.
+
+    `is_final` says if a failure inside a multicall can be believed without asking again alone.
+    """
 
     call: Call[Any]
     is_final: Callable[[CallOutcome], bool]
@@ -47,6 +50,7 @@ class ContractMemory:
     _answered_from: dict[tuple[bytes, bytes], float] = field(factory=dict)
 
     def note_answer(self, to: bytes, data: bytes, block: Block | None) -> None:
+        """Remember that a function returned data at this block, so that `0x` is later doubted."""
         function = to, data[:4]
         since = self._answered_from.pop(function, inf)
         self._answered_from[function] = min(since, block.number if block else inf)
@@ -61,7 +65,7 @@ class ContractMemory:
 
 @define
 class ContractReader:
-    """Reads at `block`, or else at the newest."""
+    """Gives contract reads their outcomes, at `block` or else at the newest."""
 
     send: Send
     memory: ContractMemory

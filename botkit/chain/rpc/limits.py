@@ -12,8 +12,13 @@ _SOON_STEPS = 15
 class RpcLimits:
     """The most that an `Rpc` asks of each endpoint. Lower limits are learned, and need no stating.
 
-    Every call in a batch counts towards `calls_per_second`. `batch_calls` is the most in one
-    request, and `log_blocks` the widest range of one `eth_getLogs`.
+    Args:
+        calls_per_second: Every call in a batch counts. A fifth is kept for the cancel path.
+        batch_calls: The most calls in one request.
+        log_blocks: The widest range of one `eth_getLogs`.
+
+    Raises:
+        ValueError: If any is below 1.
     """
 
     calls_per_second: float = field(default=inf, validator=validators.ge(1))

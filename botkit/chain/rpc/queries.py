@@ -27,18 +27,22 @@ class Answer(Generic[T]):
 
     @property
     def known(self) -> bool:
+        """Whether it has its value."""
         return bool(self._found)
 
     @property
     def value(self) -> T:
+        """What was read. Raises `RuntimeError` if it is not `known`."""
         if not self._found:
             raise RuntimeError("this answer has no value yet: `await batch.send()` first")
         return self._found[0]
 
     def set(self, value: T) -> None:
+        """Give it its value. The batch does this."""
         self._found = (value,)
 
     def clear(self) -> None:
+        """Forget its value, so that the next `send` asks again."""
         self._found = ()
 
 
@@ -74,6 +78,7 @@ class QueryFailure:
 
 
 def request_for(queries: Sequence[Query[Any]]) -> Request:
+    """One HTTP request for these queries, whose ids count from 1."""
     calls = [
         {"jsonrpc": "2.0", "id": number, "method": query.method, "params": query.params}
         for number, query in enumerate(queries, 1)

@@ -67,7 +67,7 @@ class RpcError:
 
 
 class Refused(Exception):
-    """Raised by a parser whose result is well formed, and still no answer."""
+    """Raised by a parser whose result is well formed and still no answer, such as a null header."""
 
     def __init__(self, kind: Kind) -> None:
         self.kind = kind

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from botkit.abi import Call
 from botkit.chain.transactions.records import LastKnown, NonceRecord
 from botkit.chain.transactions.signing import Transaction
-from botkit.chain.transactions.state import Failure, Nonce, Reading, Request, State
+from botkit.chain.transactions.state import Failure, Reading
 from botkit.chain.values import Receipt
 
 Outcome = Literal["refused", "reverted", "replaced", "unknown"]
@@ -21,7 +21,7 @@ class Look:
 
 @frozen
 class TakeReadings:
-    """`data_bytes` is the size of transaction that the L1 fee is wanted for."""
+    """Read prices and the balance. The L1 fee is wanted for `data_bytes` of calldata."""
 
     readings: tuple[Reading, ...]
     data_bytes: int
@@ -29,12 +29,16 @@ class TakeReadings:
 
 @frozen
 class Estimate:
+    """Ask a node how much gas a call needs, which also shows whether it reverts."""
+
     asker: int
     call: Call[object]
 
 
 @frozen
 class Sign:
+    """Hand a transaction to the signer."""
+
     transaction: Transaction
 
 
@@ -54,11 +58,15 @@ class Note:
 
 @frozen
 class Forget:
+    """Drop a final nonce's record from the journal."""
+
     nonce: int
 
 
 @frozen
 class Broadcast:
+    """Offer a record's newest transaction to the nodes."""
+
     record: NonceRecord
 
 
@@ -72,6 +80,8 @@ class Succeed:
 
 @frozen
 class Fail:
+    """Answer an asker with `TransactionFailed`. `name` is that of its call."""
+
     asker: int
     name: str
     outcome: Outcome
@@ -80,6 +90,8 @@ class Fail:
 
 @frozen
 class Report:
+    """Emit an event."""
+
     name: str
     message: str
     level: Literal["info", "warning", "error"]
@@ -99,41 +111,3 @@ Action = (
     | Fail
     | Report
 )
-
-
-class Draft:
-    """The next state and its actions, while one step works them out. It never leaves that step."""
-
-    def __init__(self, state: State, now: float) -> None:
-        self.state = state
-        self.now = now
-        self.actions: list[Action] = []
-
-    def do(self, action: Action) -> None:
-        self.actions.append(action)
-
-    def set(self, **changes: Any) -> None:
-        self.state = evolve(self.state, **changes)
-
-    def put(self, nonce: Nonce) -> None:
-        self.set(nonces={**self.state.nonces, nonce.record.nonce: nonce})
-
-    def deliver(self, number: int, **changes: Any) -> None:
-        """Change how a nonce's newest transaction is faring."""
-        nonce = self.state.nonces[number]
-        self.put(evolve(nonce, delivery=evolve(nonce.delivery, **changes)))
-
-    def stop_signing(self, number: int) -> None:
-        self.set(signing={n: signing for n, signing in self.state.signing.items() if n != number})
-
-    def change(self, request: Request, **changes: Any) -> None:
-        changed = evolve(request, **changes)
-        self.set(requests=tuple(changed if r is request else r for r in self.state.requests))
-
-    def drop(self, request: Request) -> None:
-        self.set(requests=tuple(other for other in self.state.requests if other is not request))
-
-    def fail(self, request: Request, outcome: Outcome, failure: Failure) -> None:
-        self.drop(request)
-        if request.asker is not None:
-            self.do(Fail(request.asker, request.call.name, outcome, failure))

@@ -41,29 +41,29 @@ def spending(journal: Journal) -> Spending:
     return total
 
 
-class Book:
+class AccountRecords:
     """The records of one address on one chain. It sees no other's."""
 
     def __init__(self, journal: Journal, chain_id: int, address: bytes) -> None:
         self._account = f"{chain_id}:{to_hex(address)}"
-        self._records = journal.section("nonces", NonceRecord)
+        self._nonces = journal.section("nonces", NonceRecord)
         self._spending = journal.section("spending", Spending)
         self._last_known = journal.section("accounts", LastKnown)
 
     def records(self) -> list[NonceRecord]:
-        return [record for key, record in self._records.items() if key == self._key(record.nonce)]
+        return [record for key, record in self._nonces.items() if key == self._key(record.nonce)]
 
     def last_known(self) -> LastKnown | None:
         return self._last_known.get(self._account)
 
     def commit(self, record: NonceRecord) -> None:
         """Put a record on disk, or raise `JournalError`."""
-        self._records.commit(self._key(record.nonce), record)
+        self._nonces.commit(self._key(record.nonce), record)
 
     def note(self, record: NonceRecord) -> None:
         """Keep a record, on disk if possible, and count any change in what its nonce cost."""
-        before = self._records.get(self._key(record.nonce))
-        self._records.note(self._key(record.nonce), record)
+        before = self._nonces.get(self._key(record.nonce))
+        self._nonces.note(self._key(record.nonce), record)
         change = _cost(record).plus(_cost(before), -1)
         if change != Spending():
             total = self._spending.get(self._account, Spending())
@@ -73,7 +73,7 @@ class Book:
         self._last_known.note(self._account, last_known)
 
     def forget(self, nonce: int) -> None:
-        self._records.forget(self._key(nonce))
+        self._nonces.forget(self._key(nonce))
 
     def _key(self, nonce: int) -> str:
         return f"{self._account}:{nonce}"

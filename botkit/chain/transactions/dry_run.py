@@ -5,7 +5,7 @@ from attrs import frozen
 from botkit.abi import short
 from botkit.actors import Halt
 from botkit.chain.rpc.client import Rpc
-from botkit.chain.transactions.decisions import NO_PERMIT
+from botkit.chain.transactions.draft import NO_PERMIT
 from botkit.chain.transactions.reads import Account
 from botkit.chain.transactions.requests import Send, TransactionFailed
 from botkit.chain.transactions.signing import Transaction
@@ -25,14 +25,20 @@ class WatchOnly:
     address: bytes
 
     async def sign_digest(self, digest: bytes) -> bytes:
+        """Raise `Halt`, since there is no key."""
         raise Halt("a dry run has no key to sign with")
 
     async def sign_transaction(self, transaction: Transaction) -> bytes:
+        """Raise `Halt`, since there is no key."""
         raise Halt("a dry run has no key to sign with")
 
 
 async def rehearse(rpc: Rpc, rules: Rules, send: Send) -> Receipt:
-    """Raises as a real send would before it was signed, but needs no ether."""
+    """Check and simulate a `Send`, and return a stand-in receipt. It needs no ether.
+
+    Raises:
+        TransactionFailed: If the call has no permit, or would revert.
+    """
     call = send.call
     if not rules.permit(call):
         raise TransactionFailed(call.name, "refused", NO_PERMIT.why, cause=NO_PERMIT.cause)

@@ -14,6 +14,8 @@ from botkit.chain.values import Block, Receipt
 
 @frozen
 class Asked:
+    """A `Send` has come. `asker` is the number by which its reply is known."""
+
     asker: int
     call: Call[object]
     urgent: bool
@@ -25,6 +27,8 @@ class Asked:
 
 @frozen
 class AskedToSettle:
+    """A `Settle` has come."""
+
     asker: int
 
 
@@ -64,12 +68,16 @@ class Read:
 
 @frozen
 class SignatureMade:
+    """The signer has returned a transaction's raw bytes."""
+
     transaction: Transaction
     raw: bytes = field(repr=False)
 
 
 @frozen
 class Journalled:
+    """A record is on disk, so its transaction may be broadcast."""
+
     record: NonceRecord
 
 

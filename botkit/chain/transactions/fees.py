@@ -7,7 +7,12 @@ GWEI = 10**9
 
 @frozen
 class Fees:
-    """A bid, per unit of gas."""
+    """An EIP-1559 bid, per unit of gas.
+
+    Attributes:
+        max_fee_wei: The most that is paid, base fee and tip together.
+        tip_wei: The most of that which goes to the block's builder.
+    """
 
     max_fee_wei: int
     tip_wei: int
@@ -17,11 +22,20 @@ class Fees:
 class FeePolicy:
     """The limits on what a `Sender` spends.
 
-    No bid is above `ceiling_wei` per gas, and no ordinary one above half of that, so that a cancel
-    can always outbid it. A transaction is bid up once a node has had it for both
-    `bump_after_seconds` and `bump_after_blocks`. An ordinary one is refused unless it leaves
-    `reserve_wei`, and enough for `reserve_cancels` more of `cancel_gas` each at its own price.
-    It is also refused, and not bid up, where it could cost more than `most_cost_wei` in fees.
+    Args:
+        ceiling_wei: No bid is above this, per gas. No ordinary one is above half of it, so that a
+            cancel can always outbid it.
+        bump_after_seconds: A transaction is bid up once a node has had it for this long, and for
+            `bump_after_blocks` too.
+        bump_after_blocks: See `bump_after_seconds`.
+        reserve_wei: An ordinary transaction is refused unless it leaves this much in the account.
+        reserve_cancels: It must also leave enough for this many cancels at its own price.
+        cancel_gas: The gas that each of those cancels is taken to need.
+        most_cost_wei: An ordinary transaction is refused, and is not bid up, where its fees could
+            come to more than this.
+
+    While the base fee is above `ceiling_wei` not even a cancel can be mined, so leave room for
+    spikes.
     """
 
     ceiling_wei: int = 100 * GWEI
@@ -33,6 +47,7 @@ class FeePolicy:
     most_cost_wei: int | None = None
 
     def ceiling(self, *, urgent: bool) -> int:
+        """The highest bid per gas for a cancel, or for an ordinary transaction."""
         return self.ceiling_wei if urgent else self.ceiling_wei // 2
 
     def reserve(self, fees: Fees, l1_fee_wei: int) -> int:

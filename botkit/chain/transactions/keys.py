@@ -25,6 +25,16 @@ class SignerSettings:
 
     Only the chosen method's fields are used, or even checked. What it lacks is found by
     `load_signer`, so that a command which signs nothing needs no key.
+
+    Attributes:
+        signer_address: The account. If it is given, the key must be that account's.
+        key_storage_method: Which key to use. It is needed only if more than one is given.
+        private_key: The key itself, for the method "private-key".
+        keystore_path: An encrypted JSON keystore, for the method "keystore".
+        keystore_password: Its password.
+        keystore_interactive: Ask for that password at the terminal instead.
+        aws_kms_key_id: The key's id or alias, for the method "aws".
+        aws_region: Its region.
     """
 
     signer_address: EthAddress | None = setting(None, env="SIGNER_ADDRESS")
@@ -68,9 +78,14 @@ class SignerSettings:
 
 
 async def load_signer(settings: SignerSettings, *, section: str = "") -> Signer:
-    """The signer that `settings` choose, or `ConfigError`, whose keys start with `section`.
+    """Open the signer that `settings` choose.
 
-    If they give an address, the key must be that address's.
+    Args:
+        section: Where those settings are in the file, to begin the keys in error messages.
+
+    Raises:
+        ConfigError: If there is no key, it cannot be opened, or it is not that of `signer_address`.
+        ProviderError: If AWS KMS cannot be reached.
     """
     names = _Names(settings, section)
     if len(settings.methods) != 1:

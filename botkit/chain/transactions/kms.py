@@ -16,7 +16,11 @@ _EIP_1559 = b"\x02"
 
 
 class KmsSigner:
-    """Signs in a thread that a cancellation abandons, so a slow KMS never delays a halt."""
+    """A `Signer` whose key never leaves AWS KMS. Get one from `connect`, or `load_signer`.
+
+    It signs in a thread that a cancellation abandons, so a slow KMS never delays a halt. Its
+    methods raise `ProviderError` when KMS fails.
+    """
 
     def __init__(self, client: Any, key_id: str, address: bytes) -> None:
         self.address = address
@@ -28,7 +32,12 @@ class KmsSigner:
 
     @classmethod
     async def connect(cls, key_id: str, region: str) -> Self:
-        """With boto3's usual credentials. Raises `ValueError` if the key cannot serve."""
+        """Fetch the key's address, with boto3's usual credentials.
+
+        Raises:
+            ValueError: If boto3 is not installed, or the key is not of the spec ECC_SECG_P256K1.
+            ProviderError: If KMS cannot be reached, or refuses.
+        """
         try:
             import boto3
             from botocore.config import Config
@@ -42,6 +51,7 @@ class KmsSigner:
         return cls(client, key_id, keccak(key["PublicKey"][-64:])[12:])  # DER ends with x and y
 
     async def sign_digest(self, digest: bytes) -> bytes:
+        """The 65 bytes r, s, v over a 32-byte digest. No `Permit` stands in front of this."""
         how = {"MessageType": "DIGEST", "SigningAlgorithm": "ECDSA_SHA_256"}
         reply = await _call(partial(self._client.sign, KeyId=self._key_id, Message=digest, **how))
         compact: bytes = serialize_compact(der_to_cdata(reply["Signature"]))
@@ -53,7 +63,8 @@ class KmsSigner:
         raise ProviderError("kms", "malformed")
 
     async def sign_transaction(self, transaction: Transaction) -> bytes:
-        """eth-account has no public way to attach a signature that was made elsewhere."""
+        """The raw transaction, ready to broadcast."""
+        # eth-account has no public way to attach a signature that was made elsewhere.
         import rlp  # imported late, since it brings a tenth of a second of other modules
 
         fees = transaction.fees

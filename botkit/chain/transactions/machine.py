@@ -12,12 +12,13 @@ from botkit.chain.transactions import facts
 from botkit.chain.transactions.actions import (
     Action,
     Commit,
-    Draft,
     Look,
     Note,
     Report,
 )
-from botkit.chain.transactions.decisions import NO_PERMIT, decide, unestimated_gas
+from botkit.chain.transactions.admission import unestimated_gas
+from botkit.chain.transactions.decisions import decide
+from botkit.chain.transactions.draft import NO_PERMIT, Draft
 from botkit.chain.transactions.outcomes import block_checked, move, receipt_sought, reopen
 from botkit.chain.transactions.records import (
     LastKnown,
@@ -40,7 +41,7 @@ _SIGNER_REST_SECONDS = 2
 _UNREACHABLE_SECONDS = 2
 _NEWER_CHAIN_SECONDS = 60
 _LEADER_SECONDS = 3
-_BEST_LAST = (None, "unreachable", "too late", "refused", "underpriced", "accepted")
+_VERDICTS_WORST_FIRST = (None, "unreachable", "too late", "refused", "underpriced", "accepted")
 
 
 def step(rules: Rules, state: State, fact: facts.Fact, now: float) -> tuple[State, list[Action]]:
@@ -113,11 +114,12 @@ def _left(draft: Draft, asker: int) -> None:
 
 
 def _estimated(rules: Rules, draft: Draft, fact: facts.Estimated) -> None:
-    request = next((r for r in draft.state.requests if r.asker == fact.asker), None)
+    requests = draft.state.requests
+    request = next((request for request in requests if request.asker == fact.asker), None)
     if not request:
         return
-    result, signing = fact.result, [s.request for s in draft.state.signing.values()]
-    if any(in_hand is request for in_hand in signing):
+    result = fact.result
+    if any(signing.request is request for signing in draft.state.signing.values()):
         return  # a cancel that did not wait for it
     if isinstance(result, int):
         draft.change(request, estimating=False, estimated_at=draft.now, gas=request.gas or result)
@@ -133,14 +135,14 @@ def _estimated(rules: Rules, draft: Draft, fact: facts.Estimated) -> None:
 # The signer and the journal
 
 
-def _in_hand(draft: Draft, transaction: Transaction) -> Signing | None:
+def _signing_of(draft: Draft, transaction: Transaction) -> Signing | None:
     """None if the transaction is no longer wanted."""
     signing = draft.state.signing.get(transaction.nonce)
     return signing if signing and signing.transaction == transaction else None
 
 
 def _signature_made(rules: Rules, draft: Draft, fact: facts.SignatureMade) -> None:
-    if not (signing := _in_hand(draft, fact.transaction)):
+    if not (signing := _signing_of(draft, fact.transaction)):
         return
     before = draft.state.nonces.get(fact.transaction.nonce)
     signed = Signed(keccak(fact.raw), intent_of(fact.transaction), signing.name)
@@ -172,7 +174,7 @@ def _adopt(draft: Draft, record: NonceRecord) -> None:
 
 
 def _not_signed(draft: Draft, fact: facts.NotSigned) -> None:
-    if not (signing := _in_hand(draft, fact.transaction)):
+    if not (signing := _signing_of(draft, fact.transaction)):
         return
     draft.stop_signing(fact.transaction.nonce)
     if signing.request and not signing.urgent:
@@ -195,9 +197,9 @@ def _answered(draft: Draft, fact: facts.Answered) -> None:
     doubtful = fact.verdict == "too late" and nonce.delivery.may_have_arrived
     verdict = "refused" if doubtful and nonce.delivery.verdict != "too late" else fact.verdict
     if fact.verdict != "too late":
-        draft.deliver(fact.nonce, may_have_arrived=True)
-    if _BEST_LAST.index(verdict) > _BEST_LAST.index(nonce.delivery.verdict):
-        draft.deliver(fact.nonce, verdict=verdict, since=draft.now, since_block=None)
+        draft.change_delivery(fact.nonce, may_have_arrived=True)
+    if _VERDICTS_WORST_FIRST.index(verdict) > _VERDICTS_WORST_FIRST.index(nonce.delivery.verdict):
+        draft.change_delivery(fact.nonce, verdict=verdict, since=draft.now, since_block=None)
         if fact.verdict == "accepted":
             _offer_again(draft, fact.nonce + 1)
             draft.do(Look())
@@ -206,7 +208,7 @@ def _answered(draft: Draft, fact: facts.Answered) -> None:
             fields = {"nonce": fact.nonce, **fact.details}
             draft.do(Report("tx.unacknowledged", message, "warning", fields))
     if draft.state.nonces[fact.nonce].delivery.verdict == "unreachable":
-        draft.deliver(
+        draft.change_delivery(
             fact.nonce, due_at=min(nonce.delivery.due_at, draft.now + _UNREACHABLE_SECONDS)
         )
 
@@ -215,7 +217,7 @@ def _offer_again(draft: Draft, number: int) -> None:
     """A node that would not queue a transaction may take it, now that the one before has moved."""
     nonce = draft.state.nonces.get(number)
     if nonce and nonce.stage == "pending" and nonce.delivery.verdict == "refused":
-        draft.deliver(number, due_at=-inf)
+        draft.change_delivery(number, due_at=-inf)
 
 
 def _announce(draft: Draft, number: int) -> None:
@@ -223,7 +225,7 @@ def _announce(draft: Draft, number: int) -> None:
     nonce = draft.state.nonces.get(number)
     if not nonce or nonce.delivery.announced:
         return
-    draft.deliver(number, announced=True)
+    draft.change_delivery(number, announced=True)
     signed, fees = nonce.record.newest, nonce.record.transaction.fees
     fields: dict[str, object] = {"call": signed.name, "hash": signed.hash, "nonce": number}
     earlier = nonce.record.signed[-2:-1]
@@ -243,7 +245,9 @@ def _read(draft: Draft, fact: facts.Read) -> None:
     if fact.reading != "mined_count":
         draft.set(readings={**state.readings, fact.reading: fact.value})
     elif state.mined_count is None or fact.value > state.mined_count:
-        _count_is(draft, fact.value)  # it names no block, so a lower one may be a lagging node's
+        _set_mined_count(
+            draft, fact.value
+        )  # it names no block, so a lower one may be a lagging node's
 
 
 # The chain
@@ -267,13 +271,13 @@ def _looked(draft: Draft, fact: facts.Looked) -> None:
         confirmed_at=max(state.confirmed_at, fact.began_at),
         base_fee_wei=head.base_fee_wei or state.base_fee_wei or 0,
     )
-    _count_is(draft, fact.mined_count)
+    _set_mined_count(draft, fact.mined_count)
     for nonce in draft.state.at_stage("pending"):
         if nonce.delivery.since_block is None and fact.began_at >= nonce.delivery.since:
-            draft.deliver(nonce.record.nonce, since_block=head.number)
+            draft.change_delivery(nonce.record.nonce, since_block=head.number)
 
 
-def _count_is(draft: Draft, count: int) -> None:
+def _set_mined_count(draft: Draft, count: int) -> None:
     state = draft.state
     if count == state.mined_count:
         return

@@ -6,13 +6,13 @@ from attrs import evolve
 
 from botkit.chain.transactions import facts
 from botkit.chain.transactions.actions import (
-    Draft,
     Forget,
     Look,
     Note,
     Report,
     Succeed,
 )
+from botkit.chain.transactions.draft import Draft
 from botkit.chain.transactions.records import (
     Mined,
     NonceRecord,
@@ -42,6 +42,7 @@ def move(draft: Draft, number: int, finding: Finding) -> bool:
 
 
 def reopen(draft: Draft, number: int) -> None:
+    """Make a nonce pending again, as the account's count has fallen back to it."""
     record = draft.state.nonces[number].record
     if record.mined:
         _report_reorg(draft, record)
@@ -51,7 +52,7 @@ def reopen(draft: Draft, number: int) -> None:
 
 
 def _unmined(record: NonceRecord) -> NonceRecord:
-    """One whose asker has had a receipt is still owed to it."""
+    """The record after a reorg. If its asker has had a receipt, it is `promised`."""
     return evolve(
         record, mined=None, promised=bool(record.mined and record.mined.cost.transactions)
     )
@@ -63,6 +64,7 @@ def _report_reorg(draft: Draft, record: NonceRecord) -> None:
 
 
 def block_checked(rules: Rules, draft: Draft, fact: facts.BlockChecked) -> None:
+    """Seek every receipt again if a watched block is gone, or else forget the final nonces."""
     records = [nonce.record for nonce in draft.state.at_stage("mined")]
     blocks = {record.nonce: record.mined for record in records if record.mined}
     hashes = {mined.block_hash for mined in blocks.values() if mined.block_number == fact.number}
@@ -78,11 +80,12 @@ def block_checked(rules: Rules, draft: Draft, fact: facts.BlockChecked) -> None:
             if old and mined.block_number <= fact.number:
                 move(draft, number, "block old")
                 draft.do(Forget(number))
-        kept = {n: nonce for n, nonce in draft.state.nonces.items() if nonce.stage != "final"}
-        draft.set(nonces=kept)
+        nonces = draft.state.nonces.items()
+        draft.set(nonces={number: nonce for number, nonce in nonces if nonce.stage != "final"})
 
 
 def receipt_sought(draft: Draft, fact: facts.ReceiptSought) -> None:
+    """Close a spent nonce by its receipt, or without one once the search has gone on too long."""
     nonce = draft.state.nonces.get(fact.nonce)
     if not nonce or nonce.stage != "spent":
         return
@@ -107,7 +110,8 @@ def receipt_sought(draft: Draft, fact: facts.ReceiptSought) -> None:
 
 def _close(draft: Draft, record: NonceRecord, receipt: Receipt | None, head: Block) -> None:
     """The nonce is spent, by the transaction of `receipt` or else by one that we never saw."""
-    winner = next((s for s in record.signed if receipt and s.hash == receipt.hash), None)
+    by_hash = {signed.hash: signed for signed in record.signed}
+    winner = by_hash.get(receipt.hash) if receipt else None
     if receipt:
         cost = Spending(1, receipt.gas_used, receipt.fee_wei)
         mined = Mined(receipt.block_number, draft.now, cost, receipt.block_hash, receipt.hash)

@@ -21,15 +21,19 @@ _MOST_GAS = 2**24  # what one transaction may ask for
 
 @frozen
 class Account:
+    """The reads about one address. Each raises `ProviderError` if no node answers."""
+
     address: bytes
 
     async def mined_count(self, rpc: Rpc, block: Block | None) -> int:
+        """How many of its transactions are mined by `block`, or by the newest."""
         batch = rpc.batch(block)
         count = batch.nonce(self.address)
         await batch.send()
         return count.value
 
     async def reading(self, rpc: Rpc, reading: Reading, data_bytes: int) -> int:
+        """One reading. The L1 fee is that of a transaction with `data_bytes` of calldata."""
         batch = rpc.batch()
         match reading:
             case "mined_count":
@@ -59,6 +63,7 @@ class Account:
 
 
 async def check_block(rpc: Rpc, number: int) -> facts.BlockChecked:
+    """Read the hash of the canonical block with this number."""
     batch = rpc.batch()
     header = batch.header(number)
     await batch.send()
@@ -80,7 +85,8 @@ async def seek_receipts(
     batch = rpc.batch()
     headers = {number: batch.header(number) for number in sorted(numbers) if number < head.number}
     await batch.send()
-    hashes = {head.number: head.hash} | {n: header.value.hash for n, header in headers.items()}
+    hashes = {number: header.value.hash for number, header in headers.items()}
+    hashes[head.number] = head.hash
     found: list[facts.BlockChecked | facts.ReceiptSought] = []
     if watched in hashes:
         found.append(facts.BlockChecked(watched, hashes[watched]))

@@ -13,13 +13,20 @@ def intent_of(call: Call[object] | Transaction) -> bytes:
 
 @frozen
 class Spending:
-    """What mined transactions have cost."""
+    """What mined transactions have cost.
+
+    Attributes:
+        transactions: How many were mined, those that reverted included.
+        gas: The gas that they used.
+        fee_wei: What they paid, with any rollup's L1 fee.
+    """
 
     transactions: int = 0
     gas: int = 0
     fee_wei: int = 0
 
     def plus(self, other: "Spending", times: int = 1) -> "Spending":
+        """This, with `other` added `times` times. -1 subtracts it."""
         return Spending(
             self.transactions + times * other.transactions,
             self.gas + times * other.gas,

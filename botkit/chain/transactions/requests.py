@@ -12,14 +12,19 @@ from botkit.chain.values import Receipt
 
 
 class TransactionFailed(Outage):
-    """`refused`: never signed. `reverted`: mined, and failed. `replaced`: another of ours took its
-    nonce. `unknown`: the nonce is spent, and no receipt of ours could be found.
-
-    `cause` says why, so that a lost race can be told from an empty account. It is "revert", with
-    the reason in `revert` if a simulation gave one; "deadline"; "permit"; "funds"; "ceiling";
-    "journal"; "signer"; "node", which could not estimate it; or "nonce", which another took.
+    """A `Sender`'s answer to a `Send` whose call did not succeed on the chain.
 
     Left uncaught it halts the asker's supervisor, whose growing waits keep it from burning gas.
+
+    Attributes:
+        outcome: "refused" if it was never broadcast; "reverted" if it was mined, and failed;
+            "replaced" if another of ours took its nonce; "unknown" if the nonce is spent, and no
+            receipt of ours could be found. After "unknown" the call may have taken effect, so read
+            the chain before you send it again.
+        cause: Why, so that a lost race can be told from an empty account: "revert", "deadline",
+            "permit", "funds", "ceiling", "journal", "signer", "node" if none could estimate it, or
+            "nonce" if another transaction took that.
+        revert: The contract's reason, if a simulation gave one.
     """
 
     def __init__(
@@ -39,15 +44,27 @@ class TransactionFailed(Outage):
 
 @frozen
 class Send:
-    """Get `call` mined. Answered with its receipt, or with `TransactionFailed`.
+    """Asks a `Sender` to get a call mined: `await sender.ask(Send, call, timeout=inf)`.
 
-    Cancels are `urgent`: they go first, may spend the reserve and, once signed, are seen through
-    even if the asker leaves. One may be mined twice after a reorg, so it must be safe to repeat.
-    They should give `gas`, which is otherwise estimated.
+    The answer is its `Receipt`, or `TransactionFailed`. An `ask` gives up after 30 s by default,
+    and that does not prove that the call will not be mined.
 
-    `tip_wei` takes the place of the node's suggestion. One that is not mined `deadline_seconds`
-    after it was asked for is replaced by an empty transaction. So is one that is to `simulate`, if
-    it reverts when it is tried again before a bump. A cancel is never given up, so it has neither.
+    Args:
+        reply: Filled in by `ask`.
+        call: What to send. One of the Sender's permits must cover it.
+        urgent: It is a cancel. It goes first, may spend the reserve and, once signed, is seen
+            through even if the asker leaves. It may be mined twice after a reorg, so it must be
+            safe to repeat.
+        gas: Its gas limit, which is otherwise estimated. A cancel should give it, so as to need no
+            estimate.
+        tip_wei: Takes the place of the node's suggestion.
+        deadline_seconds: If it is not mined this long after it was asked for, it is replaced by an
+            empty transaction.
+        simulate: Try it before it is signed and before each higher bid. If it then reverts, it is
+            refused, or replaced by an empty transaction.
+
+    Raises:
+        ValueError: If it is `urgent` and has a deadline or `simulate`. A cancel is never given up.
     """
 
     reply: Reply[Receipt]
@@ -71,6 +88,10 @@ class Send:
 
 @frozen
 class Settle:
-    """Answered once no signed transaction can still be mined, with a block by which that held."""
+    """Asks a `Sender` to answer once none of its signed transactions can still be mined.
+
+    The answer is the number of a block by which that held. A clean-up asks this first, and then
+    reads the chain at that block or later, so that no transaction lands behind its back.
+    """
 
     reply: Reply[int]

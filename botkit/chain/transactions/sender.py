@@ -14,7 +14,7 @@ from botkit.actors import Actor, Outage, Reply
 from botkit.chain.journal import Journal, JournalError
 from botkit.chain.rpc.client import Rpc
 from botkit.chain.transactions import actions, facts
-from botkit.chain.transactions.book import Book
+from botkit.chain.transactions.book import AccountRecords
 from botkit.chain.transactions.dry_run import WatchOnly, rehearse
 from botkit.chain.transactions.fees import FeePolicy
 from botkit.chain.transactions.machine import step
@@ -35,18 +35,24 @@ _SIGNATURE_SECONDS = 15
 
 @define
 class Sender(Actor[Send | Settle]):
-    """Signs only what a permit covers, and sees each nonce through to a sealed block.
+    """The actor that owns a key's nonces. Ask it to `Send` a call, or to `Settle`.
 
-    It belongs under a permanent supervisor. Up to `in_flight` ordinary transactions may be unmined
-    at once. Cancels have no such limit, and take over the nonces of ordinary ones. A mined
-    transaction is watched for `final_seconds`, in case a reorg undoes it.
+    It signs only what a permit covers, and sees each nonce through to a sealed block. Put it under
+    a `permanent` supervisor, so that it is still there for a clean-up. Never give one key on one
+    chain to two Senders: they would take each other's nonces.
 
-    It asks every URL of `rpc` at once, ahead of any other reads. Several Senders may share a
-    `journal`, if no two have the same chain and key.
-
-    With `private`, ordinary transactions are broadcast there alone. Cancels, empty ones and those
-    that a reorg undid go to `rpc` too, so that no halt depends on it. With a `WatchOnly` signer,
-    nothing is sent at all.
+    Args:
+        rpc: It asks every URL at once, ahead of any other reads.
+        signer: Holds the key. With a `WatchOnly`, nothing is sent at all.
+        journal: Where signed transactions are kept, so that a restart takes them up. Senders with
+            different keys or chains may share one.
+        permits: The calls that it may sign. Any other is refused.
+        fees: The limits on what it spends.
+        final_seconds: For how long a mined transaction is watched, in case a reorg undoes it.
+        in_flight: How many ordinary transactions may be unmined at once. Cancels have no such
+            limit, and take over the nonces of ordinary ones.
+        private: If given, ordinary transactions are broadcast there alone. Cancels, empty ones and
+            those that a reorg undid go to `rpc` too, so that no halt depends on it.
     """
 
     rpc: Rpc
@@ -58,7 +64,7 @@ class Sender(Actor[Send | Settle]):
     in_flight: int = field(default=1, validator=validators.ge(1))
     private: Rpc | None = None
     _rules: Rules = field(init=False)
-    _book: Book = field(init=False)
+    _records: AccountRecords = field(init=False)
     _state: State = field(init=False)
     _watch: AccountWatch = field(init=False)
     _epoch: float = field(init=False)
@@ -80,9 +86,10 @@ class Sender(Actor[Send | Settle]):
             in_flight=self.in_flight,
             final_seconds=self.final_seconds,
         )
-        self._book = Book(self.journal, chain_id, address)
+        self._records = AccountRecords(self.journal, chain_id, address)
 
     async def receive(self, message: Send | Settle) -> None:
+        """Take a request in. It is answered later, so none waits for another to be mined."""
         if isinstance(self.signer, WatchOnly):
             return await self._run_dry(message)
         await self._running.wait()
@@ -93,10 +100,13 @@ class Sender(Actor[Send | Settle]):
         return self._take_in(facts.Asked(asker, message.call, message.urgent, message.gas, *terms))
 
     async def run(self) -> None:
+        """Take up what the journal holds, and watch the chain."""
         if isinstance(self.signer, WatchOnly):
             return
         self._epoch = now() - trio.current_time()
-        self._state = State.recovered(self._book.records(), self._book.last_known(), self._now())
+        self._state = State.recovered(
+            self._records.records(), self._records.last_known(), self._now()
+        )
         account = Account(self.signer.address)
         self._watch = AccountWatch(self.rpc, account, lambda: self._state, self._take_in, self._now)
         async with trio.open_nursery() as self._nursery:
@@ -146,11 +156,11 @@ class Sender(Actor[Send | Settle]):
             case actions.Commit(record):
                 return self._commit(record)
             case actions.Note(LastKnown() as last_known):
-                self._book.remember(last_known)
+                self._records.remember(last_known)
             case actions.Note(NonceRecord() as record):
-                self._book.note(record)
+                self._records.note(record)
             case actions.Forget(nonce):
-                self._book.forget(nonce)
+                self._records.forget(nonce)
             case actions.Broadcast(record):
                 for place, node in enumerate(self._recipients(record)):
                     key = place, record.nonce, record.newest.hash
@@ -174,7 +184,7 @@ class Sender(Actor[Send | Settle]):
 
     def _commit(self, record: NonceRecord) -> facts.Fact:
         try:
-            self._book.commit(record)
+            self._records.commit(record)
         except JournalError as error:
             emit("journal.unwritable", str(error), "error")
             return facts.NotSigned(record.transaction, Failure("journal", f"was not sent: {error}"))

@@ -18,7 +18,7 @@ _RECURSION_LIMIT = 12_288  # what py-evm needs
 
 @frozen
 class Transaction:
-    """An EIP-1559 transaction, unsigned."""
+    """An EIP-1559 transaction, unsigned, as a `Signer` is given it. `value` is in wei."""
 
     chain_id: int
     nonce: int
@@ -30,10 +30,15 @@ class Transaction:
 
 
 class Signer(Protocol):
-    """Whatever holds a key. Its methods are async because the key may be far away."""
+    """Whatever holds a key. Its methods are async because the key may be far away.
+
+    One of your own should raise an `Outage` when it cannot be reached. The `Sender` then refuses an
+    ordinary request, and tries a cancel again. Any other exception crashes the Sender.
+    """
 
     @property
-    def address(self) -> bytes: ...
+    def address(self) -> bytes:
+        """The 20 bytes of the key's account."""
 
     async def sign_digest(self, digest: bytes) -> bytes:
         """The 65 bytes r, s, v over a 32-byte digest, with low s and v of 27 or 28."""
@@ -47,7 +52,14 @@ class WrongPassword(ValueError):
 
 
 class LocalSigner:
-    """A private key in this process's memory. Raises `ValueError` if it is no key."""
+    """A `Signer` whose private key is in this process's memory.
+
+    Args:
+        key: 64 hex digits, with or without `0x`.
+
+    Raises:
+        ValueError: If that is no private key. The message does not quote it.
+    """
 
     def __init__(self, key: Secret) -> None:
         if problem := key_problem(key):
@@ -58,7 +70,11 @@ class LocalSigner:
 
     @classmethod
     def from_keystore(cls, path: Path, password: Secret) -> Self:
-        """From an encrypted JSON keystore, as geth and Foundry write them."""
+        """Open an encrypted JSON keystore, as geth and Foundry write them.
+
+        Raises:
+            ValueError: If the file cannot be read, is no keystore, or has another password.
+        """
         try:
             with path.open("rb") as file:
                 keystore = json.loads(file.read(_LARGEST_KEYSTORE_BYTES))
@@ -77,9 +93,11 @@ class LocalSigner:
         return f"<LocalSigner {to_hex(self.address)}>"
 
     async def sign_digest(self, digest: bytes) -> bytes:
+        """The 65 bytes r, s, v over a 32-byte digest. No `Permit` stands in front of this."""
         return bytes(self._account.unsafe_sign_hash(digest).signature)
 
     async def sign_transaction(self, transaction: Transaction) -> bytes:
+        """The raw transaction, ready to broadcast."""
         fields = {
             "chainId": transaction.chain_id,
             "nonce": transaction.nonce,
@@ -104,13 +122,28 @@ def _accounts() -> Any:
 
 @frozen
 class Permit:
-    """Lets a `Sender` sign calls to one address whose data starts with `prefix`, as a selector."""
+    """Lets a `Sender` sign one kind of call.
+
+    Args:
+        to: The only address that the call may go to.
+        prefix: What its data must start with: usually `contract.selector("name")`, perhaps with the
+            first arguments. An empty one allows every function of the contract.
+        max_value_wei: The most ether that it may carry.
+
+    Example:
+        >>> from botkit.abi import Contract
+        >>> vault = Contract(bytes(20))
+        >>> permit = Permit(vault.address, vault.selector("harvest()"))
+        >>> permit.covers(vault.call("harvest()")), permit.covers(vault.call("withdraw()"))
+        (True, False)
+    """
 
     to: bytes
     prefix: bytes
     max_value_wei: int = 0
 
     def covers(self, call: Call[object]) -> bool:
+        """Whether this permit allows the call."""
         return (
             call.to == self.to
             and call.data.startswith(self.prefix)

@@ -136,7 +136,10 @@ class Delivery:
 
 @frozen
 class Nonce:
-    """`no_receipt_since` is when a node first had no receipt for it, though it was spent."""
+    """One nonce in use: its stored record, its stage, and how its broadcast is going.
+
+    `no_receipt_since` is when a node first had no receipt for it, though it was spent.
+    """
 
     record: NonceRecord
     stage: Stage
@@ -181,17 +184,17 @@ class State:
     def recovered(
         cls, records: Iterable[NonceRecord], last_known: LastKnown | None, now: float
     ) -> "State":
-        """From the journal, before any read."""
+        """The state that a journal's records give, before any read."""
         records = sorted(records, key=lambda record: record.nonce)
         mined = [record.mined for record in records if record.mined]
         counts = [record.nonce + 1 for record in records if record.mined]
-        counts += [last_known.mined_count] if last_known else [r.nonce for r in records[:1]]
+        counts += [last_known.mined_count] if last_known else [first.nonce for first in records[:1]]
         count, tip = max(counts, default=None), last_known.tip_wei if last_known else None
 
         def stage(record: NonceRecord) -> Stage:
-            return (
-                "mined" if record.mined else "spent" if record.nonce < (count or 0) else "pending"
-            )
+            if record.mined:
+                return "mined"
+            return "spent" if record.nonce < (count or 0) else "pending"
 
         return cls(
             nonces={
@@ -209,13 +212,20 @@ class State:
         )
 
     def at_stage(self, stage: Stage) -> list[Nonce]:
-        """Lowest first."""
+        """The nonces at this stage, lowest first."""
         found = [nonce for nonce in self.nonces.values() if nonce.stage == stage]
         return sorted(found, key=lambda nonce: nonce.record.nonce)
 
     def request_for(self, number: int) -> Request | None:
         """The request that waits for a nonce, if any does."""
         return next((request for request in self.requests if request.nonce == number), None)
+
+    @property
+    def unsigned_requests(self) -> list[Request]:
+        """The requests that have no nonce and are not with the signer, oldest first."""
+        with_signer = {id(signing.request) for signing in self.signing.values()}
+        waiting = [request for request in self.requests if request.nonce is None]
+        return [request for request in waiting if id(request) not in with_signer]
 
     @property
     def busy(self) -> bool:

@@ -28,7 +28,7 @@ _LONGEST_WATCH_SECONDS = 60
 
 @define
 class AccountWatch:
-    """It sees the Sender's `state`, and hands what it reads to `take_in`."""
+    """Polls the nodes for what the Sender's `state` needs, and hands each fact to `take_in`."""
 
     rpc: Rpc
     account: Account

@@ -7,9 +7,9 @@ import trio
 
 from botkit.chain import RpcLimits
 from botkit.reads import ProviderError
-from botkit.testing import rate_limited, simulated
+from botkit.testing import Provider, RpcServer, capture_events, rate_limited, simulated
 from tests.support.meddling import intercept
-from tests.support.rpc import balances, connect, logged_numbers, refusal, write_logs
+from tests.support.rpc import balances, complaints, connect, logged_numbers, refusal, write_logs
 
 
 @pytest.mark.parametrize("fault", [429, rate_limited(600), "rate_limit", 503, refusal("gremlins")])
@@ -69,3 +69,21 @@ async def test_a_background_read_that_hangs_holds_up_no_other(node, provider, rp
         assert await logged_numbers(rpc, node) == [0, 1]
         assert trio.current_time() == 1
         nursery.cancel_scope.cancel()
+
+
+@simulated
+async def test_a_background_read_that_fails_costs_the_others_nothing(node):
+    first, second = Provider(RpcServer(node)), Provider(RpcServer(node))
+    rpc = connect(first, second)
+    background = rpc.background()
+    for provider in (first, second):
+        provider.fail(rate_limited(120))
+    with capture_events() as events, pytest.raises(ProviderError):
+        await background.head()
+    assert events.named("read.background")
+    assert not complaints(events)
+    first.recover()
+    background.rotate()
+    refused = second.requests
+    await rpc.head()
+    assert second.requests == refused

@@ -27,8 +27,8 @@ class Stalled(Outage):
 
 
 @define
-class Patience:
-    """Gives each endpoint a turn of 30 s, and all of them two minutes at least."""
+class StallTimer:
+    """Times a stall. Each endpoint gets a turn of 30 s, and all together two minutes at least."""
 
     rpc: Rpc
     name: str
@@ -39,7 +39,7 @@ class Patience:
         """The trouble is over."""
         self._turn_began, self._turns = None, 0
 
-    def bear(self, stall: Stalled) -> None:
+    def note(self, stall: Stalled) -> None:
         """Note one more failed attempt. Raises `stall` when the last turn is over."""
         now = trio.current_time()
         if self._turn_began is None:
