@@ -21,6 +21,7 @@ from botkit.reads.errors import ProviderError
 _SEARCH_AGAIN_SECONDS = 600
 _BACKEND_TRIES = 5  # behind a load balancer, the next request may reach a backend with the logs
 _REPLACEMENT_BLOCKS = 32
+_MOST_CANARIES = 16
 _NEVER_ABOUT_WIDTH = ("lagging", "pruned", "wrong_chain", "unsupported")
 _RESULT_CAPS = (1000, 10_000)  # some providers cut a list at these, and say nothing
 
@@ -30,8 +31,8 @@ class History:
 
     def __init__(self, endpoint: RpcEndpoint) -> None:
         self._endpoint = endpoint
-        self._canary: Canary | None = None
-        self._covered_from = inf  # the canary vouches for ranges that begin here or later
+        self._canaries: dict[int, Canary] = {}  # by the first block that each vouches for
+        self._none_found_from = inf
         self._searched_at = -inf
         self._searching = {priority: trio.Lock() for priority in PRIORITIES}
         self._widest_served = 1
@@ -63,12 +64,15 @@ class History:
                 if error.kind != "pruned" or tries == _BACKEND_TRIES:
                     raise
             else:
+                # A log that was served is a canary too, and the only kind without bloom filters.
                 if logs and not recent:
-                    self._adopt_if_older(min(logs, key=lambda log: log.block_number), first)
+                    oldest = min(logs, key=lambda log: log.block_number)
+                    if canary is None or oldest.block_number < canary.block_number:
+                        self._keep(first, Canary.of(oldest))
                 return end, logs
-            if tries == 1:
+            if tries == 1 and (lost := self._known_canary(first)):
                 with suppress(ProviderError):  # the next try shows whether that matters
-                    if empty_until := await self._replace_canary(first, priority):
+                    if empty_until := await self._replace_canary(lost, first, priority):
                         return min(last, empty_until), []
             await trio.sleep(LAG_PAUSE_SECONDS)
 
@@ -137,39 +141,44 @@ class History:
                 raise ProviderError(endpoint.name, "lagging")
             await trio.sleep(LAG_PAUSE_SECONDS)
 
+    def _known_canary(self, first: int) -> Canary | None:
+        """The newest that vouches for the blocks from `first` on."""
+        starts = [start for start in self._canaries if start <= first]
+        return self._canaries[max(starts)] if starts else None
+
+    def _keep(self, first: int, canary: Canary) -> None:
+        self._canaries[first] = canary
+        if len(self._canaries) > _MOST_CANARIES:  # the oldest stays, as it vouches for the most
+            del self._canaries[sorted(self._canaries)[1]]
+
     async def _canary_for(self, first: int, last: int, priority: Priority) -> Canary | None:
         """None if no block is seen to have logs. Raises if the first that is has been pruned."""
         async with self._searching[priority]:
             fresh = trio.current_time() < self._searched_at + _SEARCH_AGAIN_SECONDS
-            if first >= self._covered_from and (self._canary or fresh):
-                return self._canary
-            reach = max(last, self._endpoint.highest_block) - first
-            later = [first + 2**power for power in range(reach.bit_length())]
-            sample = await first_sample(self._endpoint, first, later, priority)
-            canary = await canary_in(self._endpoint, sample, priority) if sample.has_logs else None
-            self._canary, self._covered_from, self._searched_at = canary, first, trio.current_time()
-            return canary
+            if not (self._known_canary(first) or (fresh and first >= self._none_found_from)):
+                reach = max(last, self._endpoint.highest_block) - first
+                later = [first + 2**power for power in range(reach.bit_length())]
+                sample = await first_sample(self._endpoint, first, later, priority)
+                if sample.has_logs:
+                    self._keep(first, await canary_in(self._endpoint, sample, priority))
+                else:
+                    self._none_found_from, self._searched_at = first, trio.current_time()
+            return self._known_canary(first)
 
-    def _adopt_if_older(self, log: Log, first: int) -> None:
-        """A log that was served is a canary too, which is all there is without bloom filters."""
-        if self._canary is None or log.block_number < self._canary.block_number:
-            self._canary, self._covered_from = Canary.of(log), first
-
-    async def _replace_canary(self, first: int, priority: Priority) -> int | None:
-        """The canary is gone, though the logs from `first` on may not be. Look for another.
+    async def _replace_canary(self, lost: Canary, first: int, priority: Priority) -> int | None:
+        """A canary is gone, though the logs from `first` on may not be. Look for another.
 
         If the next blocks have no logs to choose one from, this returns the last of those blocks.
         """
-        endpoint, lost = self._endpoint, self._canary
-        if lost is None or first < self._covered_from:
-            return None
+        endpoint = self._endpoint
         # The node is now known to prune, so no block may be passed over between `first` and it.
         later = range(first + 1, min(first + _REPLACEMENT_BLOCKS, endpoint.highest_block) + 1)
         sample = await first_sample(endpoint, first, later, priority)
         if sample.has_logs:
-            self._canary, self._covered_from = await canary_in(endpoint, sample, priority), first
+            self._keep(first, await canary_in(endpoint, sample, priority))
             return None
         header = await endpoint.ask(header_query(lost.block_number), priority)
         if header.hash != lost.block_hash:  # a reorg took it, and nothing was pruned
-            self._canary, self._covered_from = None, inf
+            canaries = self._canaries.items()
+            self._canaries = {start: canary for start, canary in canaries if canary != lost}
         return sample.block.number if sample.has_logs is False else None

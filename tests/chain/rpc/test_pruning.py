@@ -124,3 +124,15 @@ async def test_a_canary_that_a_reorg_took_is_not_taken_for_pruning(node, provide
     node.reorg(node.head.number, requeue=False)
     assert await logged_numbers(rpc, node) == []
     assert trio.current_time() < 5
+
+
+@simulated
+async def test_a_newer_canary_does_not_vouch_for_the_blocks_before_it(node, provider, rpc):
+    write_logs(node, 1, gap=9)  # in block 1, and next in 11, which no search from 2 looks at
+    write_logs(node, 1, gap=20)
+    write_logs(node, 10, gap=0)
+    assert len(await logged_numbers(rpc, node)) == 12
+    provider.prune(20)
+    assert len(await logged_numbers(rpc, node, first=32)) == 10
+    with pytest.raises(ProviderError, match="pruned"):
+        await logged_numbers(rpc, node, first=2)
