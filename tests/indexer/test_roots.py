@@ -106,3 +106,19 @@ async def test_a_root_whose_orders_are_elsewhere_is_shown_to_its_user(tmp_path, 
         assert stored(client, tables.trades, "order_uid") == [(to_hex(uid),)]
         run_command(bot, ["orders", to_hex(USER)], {"DATABASE_URL": url, "XDG_STATE_HOME": "."})
     assert "are kept elsewhere" in capsys.readouterr().out
+
+
+@simulated
+async def test_a_part_that_traded_under_a_private_root_is_linked_later_but_is_of_an_earlier_run():
+    async with indexing(world := sandbox()) as client:
+        tree = [venue.twap(1, n=2, t=120)]
+        (leaf,) = await set_root(world, tree, location="private")
+        uid = world.market.fill(leaf)
+        await client.process.kill()
+        await trio.sleep(200)
+        await set_root(world, tree)
+        await client.process.start()
+        await trio.sleep(30)
+        (generator,) = await client.generators()
+        assert fills(client)[uid][:2] == (generator["eventId"], "fulfilled")
+        assert generator["additionalData"]["executedSellAmount"] == "0"

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import sqlalchemy as sa
 from attrs import evolve
 
+from botkit import now
 from botkit.abi import to_hex
 from bots.indexer.cow.handlers import PRECOMPUTED
 from bots.indexer.cow.twap import Twap
@@ -74,6 +75,7 @@ def add(
         first_creations.append(creation)
     rows.insert(generators, new_generators)
     rows.insert(creations, first_creations)
+    rows.set(tables.trades.c.signed_hash, [g.hash for g in new_generators], retry_at=int(now()))
     orders.add(changes, new_orders)
     for creation in again:
         _add_again(changes, creation)

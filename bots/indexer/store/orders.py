@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from botkit import now
 from botkit.abi import from_hex, to_hex
 from botkit.reads import Lookup, Unavailable
-from bots.indexer.cow.orders import owner_of
+from bots.indexer.cow.orders import owner_of, valid_to_of
 from bots.indexer.policies import (
     Answered,
     BookOrder,
@@ -46,7 +46,13 @@ class _Source:
     generator_id: str
     ended_block: int | None
     ended_time: int
-    is_current_run: bool
+    start: int
+    newest_start: int
+
+    @property
+    def is_current_run(self) -> bool:
+        """An order that was over before the start is of a run that was never logged."""
+        return self.newest_start == self.start <= valid_to_of(from_hex(self.order_uid))
 
 
 @frozen
@@ -76,8 +82,8 @@ _newest = creations.alias("newest")
 _SOURCES = (
     sa.select(
         yields.c.order_uid,
-        *creations.c["generator_id", "ended_block", "ended_time"],
-        creations.c.start == _newest.c.start,
+        *creations.c["generator_id", "ended_block", "ended_time", "start"],
+        _newest.c.start,
     )
     .join_from(yields, creations, on(creations.c.id, yields.c.creation_id))
     .join(generators, on(generators.c.event_id, creations.c.generator_id))
@@ -151,7 +157,7 @@ def count_trades(changes: Changes, uids: Collection[str], undone_at: int | None 
         sold, bought = sums.get(trade.order_uid, (0, 0))
         sold, bought = sold + trade.sell_amount, bought + trade.buy_amount
         sums[trade.order_uid] = min(sold, _MOST_AMOUNT), min(bought, _MOST_AMOUNT)
-    rows.set(trades.c.order_uid, sums, retry_at=None)  # they are no strays
+    rows.set(trades.c.order_uid, sums, retry_at=None, signed_hash=None)  # they are no strays
 
     def traded(order: StoredOrder) -> Traded:
         proven = order.proven(*sums.get(order.order_uid, (None, None)))

@@ -100,6 +100,9 @@ def answer(changes: Changes, lookups: Mapping[bytes, Lookup[BookOrder]], asked: 
     """Take in the lookups of strays. One that is no generator's stays, and is left alone."""
     rows, time = changes.rows, int(now())
     found = [lookup.value for lookup in lookups.values() if isinstance(lookup, Found)]
+    for order in found:  # its generator may yet be logged, and it is then looked up again
+        if params := signed_params(order.signature):
+            rows.set(trades.c.order_uid, [to_hex(order.uid)], signed_hash=to_hex(params.hash))
     recover(changes, found)
     orders.settle(changes, {to_hex(o.uid): Found(o) for o in found}, asked)
     rows.set(trades.c.order_uid, [to_hex(order.uid) for order in found], retry_at=None)
@@ -147,6 +150,7 @@ def recover(changes: Changes, shown: Iterable[BookOrder]) -> None:
             block = 0 if source.is_polled else traded_in[uid]
             new.append(NewOrder.recovered(source, order, max(block, source.block_number)))
     orders.add(changes, new)
+    orders.relink(changes, [order.uid for order in new if not order.creation.is_polled])
     changes.touched.update(order.creation.generator_id for order in new)
 
 

@@ -192,8 +192,12 @@ trades = Table(
     ),
     Column("retry_at", BigInteger, doc="The clock time at which a stray is next looked up."),
     Column("attempts", BigInteger, nullable=False, doc="How often the orderbook did not know it."),
+    Column(
+        "signed_hash", PlainText, doc="The hash of the generator that a stray's signature names."
+    ),
     PrimaryKeyConstraint("order_uid", "tx_hash", "ordinal", "chain_id"),
     Index("trades_by_owner", "owner"),
     Index("trades_by_block_number", "block_number"),
     sparse_index("trades_by_retry_at", "retry_at"),
+    sparse_index("trades_by_signed_hash", "signed_hash"),
 )

@@ -55,11 +55,13 @@ def _create_tables() -> None:
         Column("fee_amount", Uint256, nullable=False),
         Column("retry_at", BigInteger),
         Column("attempts", BigInteger, nullable=False),
+        Column("signed_hash", PlainText),
         PrimaryKeyConstraint("order_uid", "tx_hash", "ordinal", "chain_id"),
     )
     _index("trades", "owner")
     _index("trades", "block_number")
     _index("trades", "retry_at", sparse=True)
+    _index("trades", "signed_hash", sparse=True)
     op.create_table(
         "merkle_roots",
         Column("chain_id", BigInteger, nullable=False, autoincrement=False),
