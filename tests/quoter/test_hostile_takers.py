@@ -110,3 +110,42 @@ async def test_neither_a_round_trip_nor_a_restart_latches_on_an_exact_allowance(
         await trio.sleep(10)
         assert process.events.named("bot.halted") == []
         assert world.takeable()
+
+
+@simulated
+async def test_a_sweep_that_lands_just_before_a_cancel_is_not_put_back_for_free():
+    room = {"targetMarketExposureAssets": 8000 * ONE}
+    world = sandbox(
+        ladder={"loopIntervalSeconds": 600, "refillBurst": 1, **room}, credit=2500 * ONE
+    )
+    (market,), swept = world.markets, []
+
+    async def sweep_during_validation(request, inner):
+        if request.url.path.endswith("/validate") and not swept:
+            swept.append(world.sweep(market, buy=True))
+            await trio.sleep(0.5)
+        return await inner(request)
+
+    async with quoting(world, wait=5) as process:
+        world.fill(market, buy=True)  # which uses up the one refill of the buys
+        await trio.sleep(10)
+        world.providers["api"].intercept(sweep_during_validation)
+        world.fill(market, buy=False)
+        await trio.sleep(20)
+        assert swept
+        assert {item.offer.buy for item in world.takeable()} == {False}
+        assert len(process.events.named("ladder.published")) == 3
+
+
+@simulated
+async def test_a_ladder_and_a_bootstrap_with_the_same_terms_are_two_trees():
+    alike = {"rungCount": 1, "lowerRateBudgetAssets": 0, "higherRateBudgetAssets": 500 * ONE}
+    world = sandbox(
+        bootstrap=True,
+        credit=0,
+        ladder={**alike, "quotePremiumBps": -50},
+        bootstrap_entry={"offerSize": 500 * ONE},
+    )
+    async with quoting(world, wait=15) as process:
+        roots = [event.fields["root"] for event in process.events if "centre_bps" in event.fields]
+        assert len(roots) == len(set(roots)) == 2

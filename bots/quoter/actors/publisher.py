@@ -23,6 +23,7 @@ from bots.quoter.ledger import Ledger
 from bots.quoter.midnight.contracts import Ratifier, publish, publish_gas
 from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies import Book, Plan, Snapshot, fault
+from bots.quoter.policies.refills import misses_fills
 from bots.quoter.policies.state import SlotId
 
 _LONGEST_WAIT_SECONDS = 30  # for a plan's turn; after that it is made again before it costs gas
@@ -163,8 +164,7 @@ class Publisher(Actor[Plan | CarryOut]):
         try:
             if not (fitted := await self._books.fit(plan)) or not (tree := fitted[0].tree):
                 return fitted
-            # The same terms in the same second would be a root or group that is already spent.
-            if not self.ledger.group_ids().isdisjoint(offer.group for offer in tree.offers):
+            if self._repeats_a_group(tree):
                 return Refresh()
             if breach := self.caps.breach(tree):
                 return Suspend.of(plan, f"its {plan.kind} cannot be sent: {breach}")
@@ -189,7 +189,15 @@ class Publisher(Actor[Plan | CarryOut]):
             return "adopted groups are still live"
         if state.time - plan.tree.offers[0].start > _OLDEST_PLAN_SECONDS:
             return "it is too old"
-        return fault(plan.standing, state, plan.limits, book)
+        if self._repeats_a_group(plan.tree):
+            return "another tree has the same offer"
+        if reason := fault(plan.standing, state, plan.limits, book):
+            return reason
+        return "the last tree was filled meanwhile" if misses_fills(plan, state) else None
+
+    def _repeats_a_group(self, tree: Tree) -> bool:
+        """The same terms in the same second make the same group, which may already be spent."""
+        return not self.ledger.group_ids().isdisjoint(offer.group for offer in tree.offers)
 
     def _drop(self, plan: Plan, reason: str) -> Refresh:
         message = f"the new {plan.kind} for {short(plan.market_id)} no longer fits: {reason}"

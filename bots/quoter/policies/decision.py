@@ -223,6 +223,7 @@ class Slot:
             tree=tree,
             limits=settings.limits,
             omissions=draft.omissions,
+            predecessor=last,
             dust_assets=settings.dust_assets,
         )
 

@@ -15,7 +15,7 @@ from attrs import evolve, frozen
 from bots.quoter.policies.pricing import Level
 from bots.quoter.policies.publications import SideHistory, Standing
 from bots.quoter.policies.settings import Entry
-from bots.quoter.policies.state import Snapshot
+from bots.quoter.policies.state import Plan, Snapshot
 
 
 @frozen
@@ -65,6 +65,18 @@ def best_is_gone(standing: Standing, *, buy: bool) -> bool:
     """Whether takers have had over nine tenths of a side's best offer."""
     best = standing.best_group(buy=buy)
     return best is not None and 10 * best[1] < best[0].cap
+
+
+def misses_fills(plan: Plan, snapshot: Snapshot) -> bool:
+    """Whether takers have had more than dust of a side since the plan was made.
+
+    Its tree would put that back without counting a refill, and at the old inventory skew.
+    """
+    then, now = plan.predecessor, snapshot.last(plan.slot)
+    if not (then and now and then.publication.key == now.publication.key):
+        return False
+    taken = (then.assets(buy=buy) - now.assets(buy=buy) for buy in (False, True))
+    return max(taken) >= plan.dust_assets
 
 
 def next_refill_at(entries: Sequence[Entry], snapshot: Snapshot) -> int | None:

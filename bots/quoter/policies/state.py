@@ -122,6 +122,7 @@ class Plan:
     tree: Tree | None = field(default=None, repr=False)
     limits: Limits | None = None
     omissions: Omissions = Omissions()
+    predecessor: Standing | None = None  # the slot's last tree, as takers had left it by then
     shrinks: bool = False  # the live offers are too large to stay until `tree` is validated
     dust_assets: int = 0  # smaller offers are left out of the book that it is fitted to
     revise: "Callable[[Book], Plan | None] | None" = field(default=None, eq=False, repr=False)
