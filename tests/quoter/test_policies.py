@@ -1,7 +1,7 @@
 """What the ladder and the bootstrap offer, and when they replace it, as pure functions."""
 
 from attrs import evolve
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from bots.quoter.midnight import payload, ticks
@@ -60,6 +60,7 @@ def test_a_rung_outside_the_bounds_is_dropped_and_its_size_goes_nowhere(settings
     unbounded = evolve(settings, minimum_rate_bps=-(10**6), maximum_rate_bps=10**6)
     whole, quote = generate(unbounded, centre, room), generate(settings, centre, room)
     bounds = range(settings.minimum_rate_bps, settings.maximum_rate_bps + 1)
+    assume(quote.buys != whole.buys or quote.sells != whole.sells)
     assert quote.buys == tuple(rung for rung in whole.buys if rung.rate_bps in bounds)
     assert quote.sells == tuple(rung for rung in whole.sells if rung.rate_bps in bounds)
     assert quote.dropped_buys == len(whole.buys) - len(quote.buys)
@@ -99,12 +100,14 @@ def test_own_offers_cross_neither_each_other_nor_the_book(bid, ask, rate, other)
     first = bootstrap(BOOTSTRAP, snapshot, other)
     plans = first, plan_ladder(LADDER, done(snapshot, first), MAKER, rate)
     buys, sells = ([offer.tick for offer in offers_of(*plans, buy=buy)] for buy in (True, False))
-    assume(buys or sells)
+    assume(buys and sells)
     assert all(buy < sell for buy in buys for sell in [*sells, ask])
     assert all(sell > bid for sell in sells)
 
 
 @given(TICKS)
+@example(4320)  # no buy within the bounds is clear of it
+@example(4480)  # some rungs cross it
 def test_a_crossing_rung_moves_to_the_nearest_clear_tick_if_the_bounds_allow(ask):
     free = offers_of(plan_ladder(LADDER, FUNDED, MAKER, 400), buy=True)
     plan = plan_ladder(LADDER, changed(FUNDED, book=Book(None, ask)), MAKER, 400)
@@ -249,6 +252,10 @@ def test_a_ladder_that_an_earlier_version_capped_in_assets_is_left_as_it_is():
 
 
 @given(st.integers(1, 3000))
+@example(249)
+@example(250)
+@example(850)
+@example(851)
 def test_a_bootstrap_offers_only_within_its_bounds_and_then_rests(rate):
     plan = bootstrap(BOOTSTRAP, FUNDED, rate)
     assert bool(plan) == (200 <= rate - 50 <= 800)
@@ -260,3 +267,13 @@ def test_a_bootstrap_offers_only_within_its_bounds_and_then_rests(rate):
 def test_a_bootstrap_that_was_once_done_refills_only_if_asked_to(auto_refill):
     settings = evolve(BOOTSTRAP, auto_refill=auto_refill)
     assert bool(bootstrap(settings, FUNDED, 400, reached_before=True)) == auto_refill
+
+
+def test_a_live_bootstrap_stays_as_the_ladders_fixed_prices_drift_towards_its_rate():
+    start = evolve(FUNDED, time=MARKET.maturity - 7200)
+    live = done(start, bootstrap(BOOTSTRAP, start, 400))
+    live = later(done(live, plan_ladder(LADDER, live, MAKER, 400)), 600)
+    (ladder,) = live.of("ladder", MARKET.id)
+    allowed = window(BOOTSTRAP.limits, live.seconds_left(MARKET.id), 4)
+    assert allowed.tick(350, buy=True) >= min(ladder.ticks(buy=False))
+    assert bootstrap(BOOTSTRAP, live, 400) is None

@@ -1,6 +1,4 @@
-"""The risk controls and the limit on refills, as pure functions."""
-
-from itertools import combinations
+"""The risk controls, as pure functions."""
 
 from attrs import evolve
 from hypothesis import given
@@ -8,23 +6,24 @@ from hypothesis import strategies as st
 
 from bots.quoter.midnight import blue
 from bots.quoter.midnight.ticks import BPS, WAD, YEAR
-from bots.quoter.policies import fault, plan_bootstrap, plan_ladder
+from bots.quoter.policies import fault
 from bots.quoter.policies.controls import FillBreaker, Guards, InventorySkew, MaturityPremium
-from bots.quoter.policies.refills import next_refill_at
 from bots.quoter.policies.risk import inventory_skew_bps, maturity_premium_bps, side_barred
 from bots.quoter.policies.state import RecentFill
-from bots.quoter.strategies import MAKER, MARKET
+from bots.quoter.strategies import MARKET
 from tests.support.policies import (
     BOOTSTRAP,
     FUNDED,
     LADDER,
     ONE,
+    bootstrap,
     changed,
     done,
+    ladder,
     ladders,
     later,
     offers_of,
-    taken,
+    ticks,
 )
 
 CREDITS = st.integers(0, 20_000 * ONE)
@@ -39,18 +38,6 @@ PREMIUMS = st.builds(
     premium_per_year_bps=st.integers(1, 2000),
     maximum_premium_bps=st.none() | st.integers(1, 300),
 )
-
-
-def ladder(snapshot, settings=LADDER, rate=400):
-    return plan_ladder(settings, snapshot, MAKER, rate)
-
-
-def bootstrap(snapshot, settings=BOOTSTRAP):
-    return plan_bootstrap(settings, snapshot, MAKER, 400, reached_before=False)
-
-
-def ticks(plan, *, buy):
-    return [offer.tick for offer in offers_of(plan, buy=buy)]
 
 
 def guarded(snapshot, **guards):
@@ -168,66 +155,3 @@ def test_a_spent_gas_budget_stops_every_publish_and_no_cancel(case, spent_wei):
     assert ladder(evolve(live, cash=10 * live.cash), settings, rate) is None
     moved = ladder(live, settings, rate + settings.movement_tolerance_bps + 1)
     assert (moved.replaces, moved.tree) == ((plan.tree.root,), None)
-
-
-STEPS = st.lists(
-    st.tuples(st.sampled_from([1, 1, 1, 7, 45]), st.booleans(), st.sampled_from([400, 400, 412])),
-    min_size=20,
-    max_size=30,
-)
-
-
-@given(STEPS, st.integers(1, 4))
-def test_a_taker_gets_a_burst_of_refills_and_then_one_an_interval_whatever_else_happens(
-    steps, burst
-):
-    settings = evolve(LADDER, refill_burst=burst)
-    snapshot = changed(FUNDED, credit=50_000 * ONE)
-    snapshot, refills = done(snapshot, ladder(snapshot, settings)), {False: [], True: []}
-
-    def depth(buy):
-        return sum(tree.assets(buy=buy) for tree in snapshot.standings)
-
-    for seconds, buy, rate in steps:
-        snapshot = later(taken(snapshot, buy=buy) if depth(buy) else snapshot, seconds)
-        before = {side: depth(side) for side in refills}
-        snapshot = done(snapshot, ladder(snapshot, settings, rate))
-        for side, times in refills.items():
-            times += [snapshot.time] if depth(side) > before[side] + ONE else []
-    assert max(map(len, refills.values())) >= burst
-    for times in refills.values():
-        for (first, since), (last, until) in combinations(enumerate(times), 2):
-            assert last - first + 1 <= burst + (until - since) // 60
-
-
-def exhausted():
-    """A ladder whose best buy was filled a fourth time, a second after the third."""
-    snapshot = changed(FUNDED, credit=50_000 * ONE)
-    for _ in range(4):
-        snapshot = later(taken(done(snapshot, ladder(snapshot)), buy=True), 1)
-    return snapshot
-
-
-def test_a_refill_that_had_to_wait_falls_due_an_interval_after_the_first():
-    snapshot = exhausted()
-    assert next_refill_at([LADDER], snapshot) == FUNDED.time + 61
-    assert ladder(later(snapshot, 56)) is None
-    assert ladder(later(snapshot, 57)).standing.assets(buy=True) == 2000 * ONE
-
-
-def test_shrinking_does_not_wait_and_neither_it_nor_an_expiry_brings_a_refill_forward():
-    snapshot = exhausted()
-    (live,) = snapshot.standings
-    assert ladder(evolve(snapshot, cash=500 * ONE)).standing.assets(buy=True) <= 500 * ONE
-    renewal = ladder(evolve(snapshot, standings=()))
-    assert ticks(renewal, buy=True) == live.ticks(buy=True)
-    assert ladder(done(snapshot, renewal)) is None
-    assert ladder(later(done(snapshot, renewal), 57)).standing.assets(buy=True) == 2000 * ONE
-
-
-def test_a_bootstrap_is_refilled_at_the_same_pace():
-    snapshot = FUNDED
-    for _ in range(4):
-        snapshot = later(taken(done(snapshot, bootstrap(snapshot)), buy=True, kind="bootstrap"), 1)
-    assert bootstrap(later(snapshot, 56)) is None
-    assert bootstrap(later(snapshot, 57)).standing.assets(buy=True) == 500 * ONE

@@ -37,7 +37,7 @@ from bots.quoter.policies import (
 )
 from bots.quoter.policies.bootstrap import bootstrap_assets, bootstrap_rate, clear_of, reached
 from bots.quoter.policies.capacity import Exposure, exposure
-from bots.quoter.policies.decision import MATURED, obstacle
+from bots.quoter.policies.decision import MATURED, why_unquotable
 from bots.quoter.policies.pricing import build_tree
 from bots.quoter.policies.spread import uncrossed
 from bots.quoter.policies.state import NEVER
@@ -182,10 +182,10 @@ def test_capacity():
     other = bytes(32)
     for case in LADDER["capacity"]:
         credit, standings = int(case["currentCredit"]), []
-        for each in case["reservations"]:
+        for reservation in case["reservations"]:
             # Held in units here, since the departure that converts assets is tested elsewhere.
-            group = Group(b"", True, (0,), int(each["assets"]), in_units=True)
-            where = (MARKET.id if each["sameMarket"] else other,)
+            group = Group(b"", True, (0,), int(reservation["assets"]), in_units=True)
+            where = (MARKET.id if reservation["sameMarket"] else other,)
             publication = Publication(
                 key=b"", kind="unknown", markets=where, groups=(group,), expiry=0
             )
@@ -221,7 +221,7 @@ def test_trees():
         view = evolve(VIEW, tick_spacing=spacing, continuous_fee=int(case["continuousFee"]))
         snapshot = Snapshot(block_number=0, time=now, cash=0, markets={MARKET.id: view})
         if case.get("error") in ("market-matured", "rate-window-empty"):
-            reason = obstacle(snapshot, MARKET.id, limits_of(case))
+            reason = why_unquotable(snapshot, MARKET.id, limits_of(case))
             assert reason
             assert (reason == MATURED) == (case["error"] == "market-matured")
             continue
@@ -269,12 +269,14 @@ def capped_in_assets(built):
 def test_remaining():
     """A departure: `consumed` comes from the chain. These cases give what it would say."""
     for case in LADDER["remaining"]:
-        consumed = {each["id"]: int(each["consumed"]) for each in case["indexed"]}
+        consumed = {indexed["id"]: int(indexed["consumed"]) for indexed in case["indexed"]}
         groups = []
-        for each in case["groups"]:
-            rungs = [r for r in case["quote"][each["side"]] if r["index"] in each["rungIndexes"]]
+        for group in case["groups"]:
+            rungs = [r for r in case["quote"][group["side"]] if r["index"] in group["rungIndexes"]]
             cap = sum(int(rung["assets"]) for rung in rungs)
-            groups.append(Group(from_hex(each["groupId"]), each["side"] == "higher", (4000,), cap))
+            groups.append(
+                Group(from_hex(group["groupId"]), group["side"] == "higher", (4000,), cap)
+            )
         used = tuple(consumed.get(to_hex(group.id), 0) for group in groups)
         publication = Publication(
             key=b"", kind="ladder", markets=(), groups=tuple(groups), expiry=0, consumed=used
@@ -291,7 +293,7 @@ def test_spread():
             [int(o["tick"]) for o in case["book"] if o["buy"] == buy] for buy in (True, False)
         )
         book = Book(max(buys, default=None), min(sells, default=None))
-        wanted = [Level(each["buy"], int(each["tick"]), 1) for each in case["prospective"]]
+        wanted = [Level(offer["buy"], int(offer["tick"]), 1) for offer in case["prospective"]]
         # A departure: a sell never ties with a buy, not even with the maker's own bootstrap.
         ties = any(not level.buy and level.tick == book.highest_buy for level in wanted)
         assert (uncrossed(wanted, book) == wanted) == (case["ok"] and not ties), case
@@ -375,7 +377,7 @@ def test_state_files(tmp_path):
         tmp_path,
         8453,
         from_hex(state["maker"]),
-        [from_hex(each) for each in state["marketIds"]],
+        [from_hex(market_id) for market_id in state["marketIds"]],
     )
     assert sorted(map(to_hex, adoption.ladder_groups(*whose))) == sorted(state["ladderGroupIds"])
     assert sorted(map(to_hex, adoption.bootstrap_groups(*whose))) == sorted(

@@ -34,76 +34,79 @@ def test_ticks():
     cases = vectors("midnight/ticks")
     table = words(*map(ticks.price, range(ticks.MAX_TICK + 1)))
     assert to_hex(keccak(table)) == cases["priceTableKeccak"]
-    for c in cases["tickToPrice"]:
-        assert or_none(ticks.price, c["tick"]) == c["price"]
-        assert or_none(ticks.period_rate, c["tick"]) == c["periodRate"]
-    for c in cases["priceToTick"]:
-        assert or_none(ticks.tick_at_or_above, c["price"], c["spacing"]) == c["tick"]
-    for c in cases["tickToApr"]:
-        assert or_none(ticks.apr, c["tick"], c["ttm"]) == c["aprWad"]
-    for c in cases["rateToTick"]:
-        assert or_none(ticks.rate_price, c["rateBps"], c["ttm"]) == c["price"]
-        assert or_none(ticks.tick_at_or_above, c["price"], c["spacing"]) == c["tick"]
+    for case in cases["tickToPrice"]:
+        assert or_none(ticks.price, case["tick"]) == case["price"]
+        assert or_none(ticks.period_rate, case["tick"]) == case["periodRate"]
+    for case in cases["priceToTick"]:
+        assert or_none(ticks.tick_at_or_above, case["price"], case["spacing"]) == case["tick"]
+    for case in cases["tickToApr"]:
+        assert or_none(ticks.apr, case["tick"], case["ttm"]) == case["aprWad"]
+    for case in cases["rateToTick"]:
+        assert or_none(ticks.rate_price, case["rateBps"], case["ttm"]) == case["price"]
+        assert or_none(ticks.tick_at_or_above, case["price"], case["spacing"]) == case["tick"]
 
 
 def test_market_ids_and_accrual():
     cases = vectors("midnight/markets")
-    for c in cases["ids"]:
-        market = market_of(c["market"])
-        assert (to_hex(market.id), to_hex(market.struct_hash)) == (c["id"], c["structHash"])
-    for c in cases["accrual"]:
+    for case in cases["ids"]:
+        market = market_of(case["market"])
+        assert (to_hex(market.id), to_hex(market.struct_hash)) == (case["id"], case["structHash"])
+    for case in cases["accrual"]:
         stored = [
-            c["position"][k] for k in ("credit", "pendingFee", "lastLossFactor", "lastAccrual")
+            case["position"][k] for k in ("credit", "pendingFee", "lastLossFactor", "lastAccrual")
         ]
         held = Position(*map(int, stored)).accrued(
-            *(int(c[k]) for k in ("lossFactor", "maturity", "now"))
+            *(int(case[k]) for k in ("lossFactor", "maturity", "now"))
         )
-        assert (str(held.credit), str(held.pending_fee)) == (c["credit"], c["pendingFee"])
+        assert (str(held.credit), str(held.pending_fee)) == (case["credit"], case["pendingFee"])
 
 
 def test_offer_hashes_and_groups():
     cases = vectors("midnight/offers")
     assert to_hex(padding_leaf(RatifierKind.ECRECOVER)) == cases["emptyOfferHash"]
-    for c in cases["offers"]:
-        offer = offer_of(c["offer"], cases["markets"])
-        assert to_hex(offer.hash) == c["hash"]
-        assert to_hex(evolve(offer, group=NO_GROUP).hash) == c["zeroGroupHash"]
-    for c in cases["groups"]:
-        assert to_hex(group_id([offer_of(o, cases["markets"]) for o in c["offers"]])) == c["group"]
+    for case in cases["offers"]:
+        offer = offer_of(case["offer"], cases["markets"])
+        assert to_hex(offer.hash) == case["hash"]
+        assert to_hex(evolve(offer, group=NO_GROUP).hash) == case["zeroGroupHash"]
+    for case in cases["groups"]:
+        assert (
+            to_hex(group_id([offer_of(o, cases["markets"]) for o in case["offers"]]))
+            == case["group"]
+        )
 
 
 def test_trees_signatures_and_proofs():
     cases = vectors("midnight/trees")
     signer = LocalSigner(Secret(cases["privateKey"]))
     assert [to_hex(tree_type_hash(h)) for h in range(21)] == cases["treeTypeHashes"]
-    for c in cases["trees"]:
-        tree, signature = Tree.of([offer_of(o, cases["markets"]) for o in c["offers"]]), None
-        assert (tree.height, to_hex(tree.root)) == (c["height"], c["root"])
-        assert [to_hex(leaf) for leaf in tree.levels[0]] == c["leaves"]
-        if c["kind"] == "ecrecover":
+    for case in cases["trees"]:
+        tree, signature = Tree.of([offer_of(o, cases["markets"]) for o in case["offers"]]), None
+        assert (tree.height, to_hex(tree.root)) == (case["height"], case["root"])
+        assert [to_hex(leaf) for leaf in tree.levels[0]] == case["leaves"]
+        if case["kind"] == "ecrecover":
             signature = simulate(signer.sign_digest, tree.digest)
-            assert (to_hex(tree.digest), to_hex(signature)) == (c["digest"], c["signature"])
+            assert (to_hex(tree.digest), to_hex(signature)) == (case["digest"], case["signature"])
         items = tree.items(signature)
-        for proof in c["proofs"]:
+        for proof in case["proofs"]:
             item = items[int(proof["leafIndex"])]
             assert to_hex(item.ratifier_data) == proof["ratifierData"]
             assert proven_root(item) == tree.root
-        assert to_hex(keccak(payload.inflate(payload.encode(items)))) == c["itemsAbiKeccak"]
-        assert payload.decode(from_hex(c["payload"])) == items
+        assert to_hex(keccak(payload.inflate(payload.encode(items)))) == case["itemsAbiKeccak"]
+        assert payload.decode(from_hex(case["payload"])) == items
 
 
 def test_payloads():
     cases = vectors("midnight/payloads")
-    for c in cases["payloads"]:
-        if c["items"] is None:
+    for case in cases["payloads"]:
+        if case["items"] is None:
             with pytest.raises(payload.BadPayload):
-                payload.decode(from_hex(c["payload"]))
+                payload.decode(from_hex(case["payload"]))
         else:
             offers = [
-                (offer_of(i["offer"], cases["markets"]), i["ratifierData"]) for i in c["items"]
+                (offer_of(i["offer"], cases["markets"]), i["ratifierData"]) for i in case["items"]
             ]
             expected = [Item(offer, from_hex(data)) for offer, data in offers]
-            assert payload.decode(from_hex(c["payload"])) == expected, c["name"]
+            assert payload.decode(from_hex(case["payload"])) == expected, case["name"]
 
 
 def test_calldata_of_every_call_that_the_quoter_makes():
@@ -130,12 +133,12 @@ def test_calldata_of_every_call_that_the_quoter_makes():
         ),
     }
     built = set()
-    for c in vectors("midnight/calldata")["calls"]:
-        name = c["signature"].partition("(")[0]
+    for case in vectors("midnight/calldata")["calls"]:
+        name = case["signature"].partition("(")[0]
         if name in builders and (
-            call := builders[name](from_hex(c["to"]), *map(argument, c["args"]))
+            call := builders[name](from_hex(case["to"]), *map(argument, case["args"]))
         ):
-            assert (call.to, to_hex(call.data)) == (from_hex(c["to"]), c["data"])
+            assert (call.to, to_hex(call.data)) == (from_hex(case["to"]), case["data"])
             built.add(name)
     assert built == builders.keys()
 
@@ -164,11 +167,11 @@ def test_the_stand_in_charges_the_settlement_fee():
     cases = vectors("midnight/markets")
     market = market_of(cases["ids"][0]["market"])
     node = stand_in(market, 1)
-    for c in cases["settlementFee"]:
-        set_settlement_fees(node, market, c["cbps"])
-        signature, ttm = "settlementFee(bytes32,uint256)", int(c["ttm"])
+    for case in cases["settlementFee"]:
+        set_settlement_fees(node, market, case["cbps"])
+        signature, ttm = "settlementFee(bytes32,uint256)", int(case["ttm"])
         fee = Contract(BASE.midnight).call(signature, market.id, ttm, returns="uint256", into=str)
-        assert node.read(fee) == c["fee"]
+        assert node.read(fee) == case["fee"]
 
 
 def test_the_stand_in_replays_what_the_real_contracts_did():

@@ -11,6 +11,7 @@ from bots.quoter.policies import (
     MarketView,
     Snapshot,
     Standing,
+    plan_bootstrap,
     plan_ladder,
 )
 from bots.quoter.strategies import MAKER, MARKET, ladder_settings, snapshots
@@ -117,3 +118,15 @@ def taken(snapshot, *, buy, percent=100, kind="ladder"):
 def offers_of(*plans, buy=None):
     offers = (offer for plan in plans if plan and plan.tree for offer in plan.tree.offers)
     return [offer for offer in offers if buy in (None, offer.buy)]
+
+
+def ladder(snapshot, settings=LADDER, rate=400):
+    return plan_ladder(settings, snapshot, MAKER, rate)
+
+
+def bootstrap(snapshot, settings=BOOTSTRAP):
+    return plan_bootstrap(settings, snapshot, MAKER, 400, reached_before=False)
+
+
+def ticks(plan, *, buy):
+    return [offer.tick for offer in offers_of(plan, buy=buy)]

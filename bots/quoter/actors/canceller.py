@@ -29,8 +29,9 @@ _GROUPS_PER_CALL = 200  # well within the gas that one transaction may ask for
 
 @frozen
 class Cancel:
-    """Answered once the chain shows these publications dead; with None, all that the bot owns.
+    """Asks to cancel the publications with these `keys`, or with None all that the bot owns.
 
+    It is answered once the chain shows them dead.
     `reason` is for the log: one for them all, or one for each key.
     """
 
@@ -44,7 +45,7 @@ class Cancel:
 
 @frozen
 class Recheck:
-    """Answered with whether the chain still shows all that the bot owns to be dead."""
+    """Asks whether the chain still shows every offer of the bot's to be dead."""
 
     reply: Reply[bool]
 
@@ -108,7 +109,7 @@ class Canceller(Actor[Cancel | Recheck]):
     async def _presumed_live(self, keys: Sequence[bytes] | None) -> list[Standing]:
         """Looking first saves the gas of cancelling what is dead, but must not hold up a cancel."""
         publications = [known for known in self._named(keys) if known.key not in self._mined_unseen]
-        standings = [_untouched(known) for known in publications if not known.ended]
+        standings = [Standing.untouched(known) for known in publications if not known.ended]
         if standings:
             with trio.move_on_after(_LOOK_FIRST_SECONDS), suppress(Outage):
                 _, standings = await self._look(publications, hurried=True)
@@ -133,9 +134,12 @@ class Canceller(Actor[Cancel | Recheck]):
             return []
         head, standings = await self._look([*named, *foreign])
         foreign_keys = {publication.key for publication in foreign}
-        standings = [s for s in standings if s.publication.key not in foreign_keys]
+        standings = [
+            standing for standing in standings if standing.publication.key not in foreign_keys
+        ]
         live = [standing for standing in standings if standing.takeable]
-        self._close([s.publication for s in standings if not s.takeable], head, request)
+        dead = [standing.publication for standing in standings if not standing.takeable]
+        self._close(dead, head, request)
         if any(map(self._may_be_dead, live)):
             raise Outage("Midnight fails the calls that would show cancelled groups to be dead")
         self._mined_unseen -= {publication.key for publication in named}
@@ -206,11 +210,8 @@ class Canceller(Actor[Cancel | Recheck]):
             ratifier = Ratifier(publication.ratifier, midnight.maker)
             yield ratifier.revoke(publication.key), _REVOKE_GAS
             return
-        groups = [g.id for g, left in zip(publication.groups, standing.left, strict=True) if left]
+        rooms = zip(publication.groups, standing.left, strict=True)
+        groups = [group.id for group, left in rooms if left]
         for first in range(0, len(groups), _GROUPS_PER_CALL):
             some = groups[first : first + _GROUPS_PER_CALL]
             yield midnight.cancel_groups(some), 50_000 + _GROUP_GAS * len(some)
-
-
-def _untouched(publication: Publication) -> Standing:
-    return Standing(publication, tuple(group.cap for group in publication.groups))

@@ -5,7 +5,7 @@ from attrs import define, field
 from botkit import Actor, Address, Outage, emit
 from botkit.abi import short
 from botkit.reads import Refresh
-from bots.quoter.actors.books import Books
+from bots.quoter.actors.order_books import OrderBooks
 from bots.quoter.actors.publisher import CarryOut
 from bots.quoter.actors.reader import Suspend
 from bots.quoter.clients.api import MorphoApi
@@ -23,19 +23,19 @@ class DryRunPublisher(Actor[Plan | CarryOut]):
     api: MorphoApi
     ledger: Ledger
     reader: Address[Refresh] | None
-    _books: Books = field(init=False)
+    _books: OrderBooks = field(init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._books = Books(self.api)
+        self._books = OrderBooks(self.api)
 
     async def receive(self, message: Plan | CarryOut) -> None:
         if isinstance(message, CarryOut):
-            message.reply.send([await self._rehearse(plan) for plan in message.plans])
-        elif suspend := await self._rehearse(message):
+            message.reply.send([await self._fit_and_report(plan) for plan in message.plans])
+        elif suspend := await self._fit_and_report(message):
             assert self.reader
             await self.reader.send(suspend)
 
-    async def _rehearse(self, plan: Plan) -> Suspend | None:
+    async def _fit_and_report(self, plan: Plan) -> Suspend | None:
         try:
             if fitted := await self._books.fit(plan):
                 await self._report(fitted[0])

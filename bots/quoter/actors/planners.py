@@ -22,7 +22,14 @@ from bots.quoter.policies import (
     generate,
 )
 from bots.quoter.policies.bootstrap import decide_bootstrap, reached
-from bots.quoter.policies.decision import HALTED, Decision, Outlook, Slot, obstacle, plan_strays
+from bots.quoter.policies.decision import (
+    HALTED,
+    Decision,
+    Outlook,
+    SlotState,
+    plan_strays,
+    why_unquotable,
+)
 from bots.quoter.policies.ladder_plan import decide_ladder
 from bots.quoter.policies.readiness import Gap, gaps, shortfalls
 from bots.quoter.policies.state import SlotId
@@ -35,9 +42,11 @@ _Policy = Callable[[Snapshot, int], Decision]  # of a snapshot and a target rate
 
 @define(kw_only=True)
 class _Planner(Actor[Snapshot], Generic[S]):
-    """Plans each of its `entries` as if the plans before it were done, so that they share the caps.
+    """Turns each snapshot into one plan for each of its `entries`, and sends those on.
 
-    The snapshot goes on to the `following` planner in the same way. `configured` is every strategy
+    Each entry is planned as if the plans before it were done, so that they share the caps. The
+    snapshot goes on to the `following` planner in the same way.
+    `configured` is every strategy
     in every market, this planner's or not; any other tree of the bot's is withdrawn.
 
     It is not ready while one of its entries falls short of its settings.
@@ -89,12 +98,14 @@ class _Planner(Actor[Snapshot], Generic[S]):
         for settings in self.entries:
             decision = self._decide(settings, snapshot)
             self.outlooks[settings.slot] = decision.outlook
-            plan = decision.plan or Slot(settings, snapshot).rest()
+            plan = decision.plan or SlotState(settings, snapshot).rest()
             yield plan
             snapshot = snapshot.after(plan)
         for settings in self.idle_entries:
             if (reason := snapshot.markets[settings.market_id].halted) is not None:
-                yield from filter(None, [Slot(settings, snapshot).withdraw(f"{HALTED}: {reason}")])
+                yield from filter(
+                    None, [SlotState(settings, snapshot).withdraw(f"{HALTED}: {reason}")]
+                )
 
     def target_bps(self, settings: S, view: MarketView) -> int:
         """The rate to quote around, before any premium. Override it to lean with inventory.
@@ -108,8 +119,8 @@ class _Planner(Actor[Snapshot], Generic[S]):
 
     def _decide(self, settings: S, snapshot: Snapshot) -> Decision:
         market_id = settings.market_id
-        if reason := obstacle(snapshot, market_id, settings.limits):
-            return Decision(Slot(settings, snapshot).withdraw(reason))
+        if reason := why_unquotable(snapshot, market_id, settings.limits):
+            return Decision(SlotState(settings, snapshot).withdraw(reason))
         if snapshot.markets[market_id].stale:
             return Decision(None)
         policy = self._policy(settings, snapshot)

@@ -10,8 +10,8 @@ from botkit import Actor, Address, Halt, NoReply, Outage, Reply, emit
 from botkit.abi import Call, short, to_hex
 from botkit.chain import JournalError, Receipt, Send, Signer, TransactionFailed
 from botkit.reads import Refresh
-from bots.quoter.actors.books import Books
 from bots.quoter.actors.canceller import Cancel
+from bots.quoter.actors.order_books import OrderBooks
 from bots.quoter.actors.plan_queue import PlanQueue
 from bots.quoter.actors.reader import Suspend
 from bots.quoter.actors.rounds import Rounds
@@ -37,7 +37,10 @@ _BETWEEN_REFRESHES_SECONDS = 1  # so that no fault can make the reader spin
 
 @frozen
 class CarryOut:
-    """For a single cycle, which has no reader. Answered with what one would be told of each."""
+    """Asks for plans to be carried out now, in a single cycle that has no reader.
+
+    The reply has, for each plan, what `Publisher.carry_out` returned.
+    """
 
     reply: Reply[list[Refresh | None]]
     plans: Sequence[Plan]
@@ -63,14 +66,14 @@ class Publisher(Actor[Plan | CarryOut]):
     reader: Address[Refresh] | None
     patience_seconds: float  # for one transaction
     caps: TransactionCaps
-    _books: Books = field(init=False)
+    _books: OrderBooks = field(init=False)
     _rounds: Rounds = field(init=False)
     _queue: PlanQueue = field(init=False)
     _refresh_wanted: trio.Event = field(factory=trio.Event, init=False)
     _dropped_in_a_row: Counter[SlotId] = field(factory=Counter, init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._books = Books(self.api)
+        self._books = OrderBooks(self.api)
         self._queue = PlanQueue(self.api)
         self._rounds = Rounds(
             chain=self.chain,
@@ -125,7 +128,11 @@ class Publisher(Actor[Plan | CarryOut]):
         return [setbacks[plan.slot] for plan in plans]
 
     async def carry_out(self, plan: Plan) -> Refresh | None:
-        """None if that is all. Otherwise there is more to plan, and this tells the reader why."""
+        """Validate a plan, cancel what it replaces, check it again, and publish its tree.
+
+        Returns None when it is done, a `Refresh` if it must be made again from a new reading, or
+        a `Suspend` if its market has failed. Raises an `Outage` if a transaction fails.
+        """
         self._rounds.expect()
         async with trio.open_nursery() as validation:
             if plan.shrinks:
@@ -158,7 +165,10 @@ class Publisher(Actor[Plan | CarryOut]):
         self._rounds.join(plan.withdrawal)
 
     async def _validate(self, plan: Plan) -> tuple[Plan, Book] | Refresh | None:
-        """The plan as the order book allows it, with that book; or else as `carry_out` answers."""
+        """The plan fitted to the order book, with that book, if it should go ahead.
+
+        Otherwise it returns what `carry_out` should.
+        """
         if plan.kind != "stray" and tuple(self.ledger.open(*plan.slot)) != plan.assumed:
             return Refresh()
         try:
@@ -175,7 +185,7 @@ class Publisher(Actor[Plan | CarryOut]):
         return fitted
 
     def _why_it_no_longer_fits(self, plan: Plan, state: Snapshot, book: Book) -> str | None:
-        """A fill can land just before a cancel, and change what the maker can afford."""
+        """The check after the cancel. A fill just before that may have changed what is safe."""
         assert plan.tree
         assert plan.standing
         assert plan.limits

@@ -11,7 +11,7 @@ from botkit import Gauge, Health, Mailbox, Outage, emit
 from botkit.abi import short
 from botkit.reads import Reader, Refresh
 from bots.quoter.actors.gauges import gauges
-from bots.quoter.actors.inspector import SetupFailed
+from bots.quoter.actors.setup_checker import SetupFailed
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.policies import Plan, Snapshot
 from bots.quoter.policies.lifetimes import least_lifetime_seconds

@@ -63,13 +63,16 @@ class Rounds:
         self._next = Round(self.ledger)
 
     def expect(self) -> None:
+        """Have the next round wait a moment for one more plan."""
         self._expected += 1
 
     def do_without(self) -> None:
+        """Stop waiting for a plan that was expected."""
         self._expected -= 1
         self._changed.set()
 
     def join(self, plan: Plan) -> Round:
+        """Add an expected plan to the next round, and return that round."""
         self._next.plans.append(plan)
         self.do_without()
         return self._next

@@ -10,7 +10,7 @@ import trio
 from attrs import define, evolve, field
 
 from botkit import Outage, emit
-from bots.quoter.actors.inspector import Inspector, SetupFailed
+from bots.quoter.actors.setup_checker import SetupChecker, SetupFailed
 from bots.quoter.actors.suspensions import Suspensions
 from bots.quoter.clients.api import MorphoApi
 from bots.quoter.clients.chain import ChainReader
@@ -30,7 +30,7 @@ from bots.quoter.policies.usage import (
 )
 
 _RECHECK_SECONDS = 5  # how often the chain is read while a cycle waits for another provider
-_STRAGGLER_SECONDS = 1  # once a cycle has failed, the others still get this long to say "no"
+_STRAGGLER_SECONDS = 1  # once one provider has failed, how long the others get to fail a check
 _PROBES_PER_CYCLE = 4
 _FLOOR_WAIT_SECONDS = 5
 
@@ -52,13 +52,14 @@ class _Cycle:
 
 @define
 class SnapshotSource:
-    """The reader's clients, and all that it must remember through a restart or a halt.
+    """Reads the chain, the API and the reference rate, and joins them into a `Snapshot`.
 
-    The providers are read side by side, so none that is slow or down can hide another's "no".
+    It outlives the reader, so it holds what must be remembered through a restart or a halt. The
+    providers are read side by side, so one that is slow or down cannot hide a failed setup check.
     """
 
     config: Config
-    inspector: Inspector
+    checker: SetupChecker
     api: MorphoApi
     discovery: Discovery
     ledger: Ledger
@@ -71,20 +72,20 @@ class SnapshotSource:
     _floor_read_at: float = field(default=-inf, init=False)
     _reported_stretch: bool = field(default=False, init=False)
     _is_woken: bool = field(default=False, init=False)
-    _stir: trio.Event = field(factory=trio.Event, init=False)  # ends a wait between two looks
+    _look_again: trio.Event = field(factory=trio.Event, init=False)
 
     @classmethod
     def of(cls, config: Config, clients: Clients, ledger: Ledger) -> Self:
         chain = ChainReader(config, clients.rpc, ledger)
-        inspector = Inspector(chain, reference_rate(config, clients.archive), config.expected)
+        checker = SetupChecker(chain, reference_rate(config, clients.archive), config.expected)
         discovery = Discovery(config, clients.rpc, ledger)
         suspensions = Suspensions(config.setup.stale_after_seconds)
-        return cls(config, inspector, clients.api, discovery, ledger, suspensions)
+        return cls(config, checker, clients.api, discovery, ledger, suspensions)
 
     def wake(self) -> None:
         """Say that the chain has changed, so that a cycle under way looks at it again."""
         self._is_woken = True
-        self._stir.set()
+        self._look_again.set()
 
     async def read(self, *, quick: bool = False, early: Deliver | None = None) -> Snapshot:
         """One cycle. Raises an `Outage`, `SetupFailed`, or a `Halt` once that is confirmed.
@@ -99,7 +100,7 @@ class SnapshotSource:
         unknown_before = self.ledger.unknown_keys()
         snapshot = await self._read_side_by_side(cycle, None if quick else early)
         if self.ledger.unknown_keys() != unknown_before:  # the chain has yet to be asked of those
-            snapshot = await self.inspector.read_chain()
+            snapshot = await self.checker.read_chain()
         self.ledger.prune(snapshot.time)
         return self._complete(snapshot, cycle)
 
@@ -108,13 +109,13 @@ class SnapshotSource:
 
         async def watch_chain() -> None:
             while not (snapshots and others_done.is_set()):
-                was_woken, self._is_woken, self._stir = self._is_woken, False, trio.Event()
-                snapshots[:] = [await self.inspector.read_chain()]
+                was_woken, self._is_woken, self._look_again = self._is_woken, False, trio.Event()
+                snapshots[:] = [await self.checker.read_chain()]
                 if early and was_woken and not (others_done.is_set() or cycle.outage):
                     await self._deliver_early(snapshots[0], early)
                 if not others_done.is_set():
                     with trio.move_on_after(_RECHECK_SECONDS):
-                        await self._stir.wait()
+                        await self._look_again.wait()
 
         async def attempt(read: Callable[[], Awaitable[None]]) -> None:
             try:
@@ -135,13 +136,13 @@ class SnapshotSource:
                 for _, market_id in cycle.probing:
                     others.start_soon(self._probe_book, market_id, cycle)
             others_done.set()
-            self._stir.set()
+            self._look_again.set()
         if failure := cycle.setup_failure or cycle.outage:
             raise failure
         return snapshots[0]
 
     async def _deliver_early(self, snapshot: Snapshot, early: Deliver) -> None:
-        reference = self.inspector.reference
+        reference = self.checker.reference
         rate_bps = reference.recent() if reference else None
         if rate_bps or not reference:
             await early(self._complete(snapshot, _Cycle(rate_bps=rate_bps)))
@@ -177,9 +178,9 @@ class SnapshotSource:
 
     async def _read_rate(self, cycle: _Cycle) -> None:
         try:
-            if reference := self.inspector.reference:
+            if reference := self.checker.reference:
                 recent = reference.recent() if cycle.quick else None
-                cycle.rate_bps = recent or await self.inspector.read_rate()
+                cycle.rate_bps = recent or await self.checker.read_rate()
         except Outage as outage:
             cycle.rate_outage = outage
 

@@ -187,7 +187,7 @@ def _listed_group(json: Any) -> ListedGroup:
     )
     markets = tuple(dict.fromkeys(from_hex(offer["market_id"], 32) for offer in offers))
     loan_token = from_hex(offers[0]["market"]["loan_token"], 20)
-    return ListedGroup(group, markets, loan_token, max(_whole(o["expiry"]) for o in offers))
+    return ListedGroup(group, markets, loan_token, max(_whole(offer["expiry"]) for offer in offers))
 
 
 def _issues(json: Any) -> tuple[list[str], list[Any]]:

@@ -9,8 +9,8 @@ from bots.quoter.clients.api import MorphoApi
 from bots.quoter.config import Config, TransactionCaps
 from bots.quoter.policies import Snapshot
 from bots.quoter.policies.checks import Check, listing_problem
-from bots.quoter.policies.decision import MATURED, Decision, obstacle
-from bots.quoter.policies.rehearsal import rehearse
+from bots.quoter.policies.decision import MATURED, Decision, why_unquotable
+from bots.quoter.policies.full_funding import decisions_at_full_funding
 from bots.quoter.policies.settings import Entry
 
 _REMEDIES = {
@@ -33,11 +33,13 @@ async def quotes_checks(
     checks = []
     for entry in (entry for entry in config.entries if entry.market_id in views):
         known = evolve(snapshot, markets=views, standings=(), floor_assets=api.floor.assets)
-        if (reason := obstacle(known, entry.market_id, entry.limits)) == MATURED:
+        if (reason := why_unquotable(known, entry.market_id, entry.limits)) == MATURED:
             continue
         if reason:
             checks.append(_failure(entry, reason))
-        elif decisions := list(rehearse(entry, config.entries, known, config.maker)):
+        elif decisions := list(
+            decisions_at_full_funding(entry, config.entries, known, config.maker)
+        ):
             checks.append(await _check(entry, decisions, api, config.caps))
     return checks
 

@@ -11,14 +11,14 @@ from botkit import Address, NoReply, Supervisor, emit
 from botkit.config import ConfigError
 from botkit.ops import CommandFailed, Invocation, start, supervise
 from bots.quoter.actors import BootstrapPlanner, CarryOut, Planner, Suspend
-from bots.quoter.actors.inspector import SetupFailed
 from bots.quoter.actors.plan_queue import trees_at_once
+from bots.quoter.actors.setup_checker import SetupFailed
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.connections import open_clients
 from bots.quoter.config import Config
 from bots.quoter.ledger import Ledger, open_ledger
 from bots.quoter.policies import Plan
-from bots.quoter.policies.decision import is_intended, obstacle
+from bots.quoter.policies.decision import is_intended, why_unquotable
 from bots.quoter.policies.settings import Strategy
 from bots.quoter.policies.state import SlotId
 from bots.quoter.tree import build
@@ -100,7 +100,7 @@ class _OneCycle:
         except SetupFailed as failure:
             raise CommandFailed(str(failure)) from None
         entries = getattr(config, self.strategy)
-        reasons = (obstacle(snapshot, entry.market_id, entry.limits) for entry in entries)
+        reasons = (why_unquotable(snapshot, entry.market_id, entry.limits) for entry in entries)
         self.problems = [reason for reason in reasons if reason and not is_intended(reason)]
         kind = (
             Planner if self.strategy == "ladder" else partial(BootstrapPlanner, ledger=self.ledger)

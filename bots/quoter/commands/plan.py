@@ -11,7 +11,7 @@ from bots.quoter.config import NO_KEY, Config
 from bots.quoter.display import draw, offer_rows
 from bots.quoter.midnight.market import Market
 from bots.quoter.policies import MarketView, Snapshot
-from bots.quoter.policies.decision import obstacle
+from bots.quoter.policies.decision import why_unquotable
 from bots.quoter.policies.ladder_plan import decide_ladder
 from bots.quoter.policies.settings import Entry, TargetRate
 from bots.quoter.policies.targets import with_bootstrap_rates
@@ -71,7 +71,7 @@ def plan(call: Invocation[Config]) -> int:
             lines = [heading, *draw(rows, token), *filter(None, [outlook.notice]), ""]
             snapshot = snapshot.after(planned)
         else:
-            why = obstacle(snapshot, entry.market_id, entry.limits) or outlook.problem
+            why = why_unquotable(snapshot, entry.market_id, entry.limits) or outlook.problem
             why = why or "no rung can be funded"
             rows, lines = [], [f"{heading}: no offers, as {why}"]
         call.printer.result("ladder.planned", lines, market=entry.market_id, offers=rows)

@@ -1,6 +1,7 @@
 """Markets, and a position in one."""
 
 from functools import cached_property
+from itertools import starmap
 from typing import Any, Self
 
 from attrs import astuple, frozen
@@ -37,7 +38,7 @@ class Collateral:
 
 @frozen
 class Market:
-    """A unit of a market pays one raw loan token at `maturity`."""
+    """A market's terms, which never change. Each unit pays one raw loan token at `maturity`."""
 
     chain_id: int
     midnight: bytes
@@ -51,9 +52,7 @@ class Market:
     @classmethod
     def from_abi(cls, fields: Any) -> Self:
         chain_id, midnight, loan_token, collaterals, *rest = fields
-        return cls(
-            chain_id, midnight, loan_token, tuple(Collateral(*c) for c in collaterals), *rest
-        )
+        return cls(chain_id, midnight, loan_token, tuple(starmap(Collateral, collaterals)), *rest)
 
     @cached_property
     def encoded(self) -> bytes:
@@ -87,7 +86,10 @@ class Market:
 
 @frozen
 class MarketState:
-    """`loss_factor` is 0 until the market writes off a loan, and `MAX_CAP` if it has lost all."""
+    """The part of a market that changes.
+
+    `loss_factor` is 0 until the market writes off a loan, and `MAX_CAP` if it has lost all.
+    """
 
     total_units: int
     loss_factor: int
@@ -97,7 +99,7 @@ class MarketState:
 
 @frozen
 class Position:
-    """As stored: the credit is stale until `accrued`."""
+    """An account's credit and debt in a market, as stored. `accrued` brings it up to date."""
 
     credit: int
     pending_fee: int

@@ -32,7 +32,9 @@ _HEAD_BYTES = 15 * 32
 
 @frozen(kw_only=True)
 class Offer:
-    """To `buy` is to lend. Exactly one of `max_units` and `max_assets` is not zero.
+    """An offer to buy or sell units of a market. To `buy` is to lend.
+
+    Exactly one of `max_units` and `max_assets` is not zero.
 
     `rate` and `allowed_taker` are not in Midnight's struct, but in the leaves of the V1 ratifiers.
     An offer has a `rate` if and only if its ratifier is Rate. Its `tick` then binds nobody: a

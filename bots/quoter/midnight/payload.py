@@ -24,7 +24,10 @@ Fault = Literal[
 
 
 class BadPayload(ValueError):
-    """`fault` is the API's name for what is wrong, less its `payload_` prefix."""
+    """Bytes that are not a valid payload of offers.
+
+    `fault` is the API's name for what is wrong, less its `payload_` prefix.
+    """
 
     def __init__(self, fault: Fault) -> None:
         super().__init__(f"not a Midnight payload: {fault}")
@@ -32,6 +35,7 @@ class BadPayload(ValueError):
 
 
 def encode(items: Sequence[Item]) -> bytes:
+    """The payload that carries these offers. Raises `BadPayload` if the API could not decode it."""
     if not items or not all(_well_formed(item.offer) for item in items):
         raise BadPayload("abi_decode")
     packed = gzip.compress(encode_items(items), compresslevel=6, mtime=0)
@@ -41,6 +45,7 @@ def encode(items: Sequence[Item]) -> bytes:
 
 
 def decode(payload: bytes) -> list[Item]:
+    """The offers in a payload, which may be anyone's. Raises `BadPayload`."""
     return decode_items(inflate(payload))
 
 
@@ -84,7 +89,8 @@ def decode_items(data: bytes) -> list[Item]:
     _, count = reader.numbers(2)
     reader.take(32 * count)
     items = [reader.item() for _ in range(count)]
-    if not items or encode_items(items) != data or not all(_well_formed(i.offer) for i in items):
+    is_canonical = bool(items) and encode_items(items) == data
+    if not (is_canonical and all(_well_formed(item.offer) for item in items)):
         raise BadPayload("abi_decode")
     return items
 

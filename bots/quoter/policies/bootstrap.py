@@ -8,7 +8,7 @@ from bots.quoter.policies.capacity import (
     affordable,
     is_crowded_out,
 )
-from bots.quoter.policies.decision import Decision, Draft, Outlook, Slot, obstacle
+from bots.quoter.policies.decision import Decision, Draft, Outlook, SlotState, why_unquotable
 from bots.quoter.policies.ladder import CLEARANCE_BPS
 from bots.quoter.policies.pricing import Level, Window, units_payable
 from bots.quoter.policies.refills import refill
@@ -18,6 +18,7 @@ from bots.quoter.policies.state import Maker, Plan, Snapshot
 
 
 def reached(settings: BootstrapSettings, credit: int) -> bool:
+    """Whether this much credit is near enough to the target for the bootstrap to stop."""
     return credit >= settings.credit_target - settings.acceptance_assets
 
 
@@ -59,7 +60,10 @@ def plan_bootstrap(
     *,
     reached_before: bool,
 ) -> Plan | None:
-    """What to do about one market's bootstrap offer, or None to rest."""
+    """What to do about one market's bootstrap offer, or None to leave things as they are.
+
+    `reached_before` is whether the credit has ever reached this target.
+    """
     decision = decide_bootstrap(
         settings, snapshot, maker, target_bps, reached_before=reached_before
     )
@@ -74,8 +78,8 @@ def decide_bootstrap(
     *,
     reached_before: bool,
 ) -> Decision:
-    """As `plan_bootstrap`, with the outlook."""
-    slot, market_id = Slot(settings, snapshot), settings.market_id
+    """The plan that `plan_bootstrap` gives, and the outlook that readiness is judged by."""
+    slot, market_id = SlotState(settings, snapshot), settings.market_id
     credit = snapshot.markets[market_id].credit
 
     def stand_down(reason: str, *, intended: bool = False) -> Decision:
@@ -84,7 +88,7 @@ def decide_bootstrap(
 
     if reached(settings, credit) or (reached_before and not settings.auto_refill):
         return Decision(slot.withdraw("the credit target is reached"))
-    if reason := obstacle(snapshot, market_id, settings.limits):
+    if reason := why_unquotable(snapshot, market_id, settings.limits):
         return Decision(slot.withdraw(reason))
     if reason := side_barred(snapshot, market_id, buy=True):
         return stand_down(reason, intended=reason == FEE_ABOVE_CAP)
@@ -95,22 +99,25 @@ def decide_bootstrap(
         return stand_down("every rate within the bounds would cross a sell")
     if settings.offer_size < snapshot.floor_assets:
         return stand_down(f"offerSize is under the API's size floor of {snapshot.floor_assets:,}")
-    return _decide_size(slot, settings, maker, *priced, reached_before=reached_before)
+    clear_bps, tick = priced
+    level = Level(True, tick, 0, clear_bps)
+    return _decide_size(slot, settings, maker, level, rate_bps, reached_before=reached_before)
 
 
 def _decide_size(
-    slot: Slot,
+    slot: SlotState,
     settings: BootstrapSettings,
     maker: Maker,
-    rate_bps: int,
-    tick: int,
+    level: Level,
+    wanted_bps: int,
     *,
     reached_before: bool,
 ) -> Decision:
-    snapshot, used = slot.snapshot, slot.used
+    """`level` is the offer, as yet with no size. `wanted_bps` is its rate had no sell been near."""
+    snapshot, used, tick, rate_bps = slot.snapshot, slot.used, level.tick, level.rate_bps
     credit = snapshot.markets[settings.market_id].credit
     claim = refill(settings, snapshot, buy=True)
-    payable = units_payable(used.cash, [Level(True, tick, 0, rate_bps)], maker, slot.allowed)
+    payable = units_payable(used.cash, [level], maker, slot.allowed)
     cash = min(used.cash, affordable(min(used.room(settings.limits), payable), tick, 1))
     assets = bootstrap_assets(settings, credit, evolve(used, cash=cash))
     # A taker can move the credit to and fro across the target with one unit, so coming back after
@@ -128,15 +135,19 @@ def _decide_size(
     if slot.live:
         live = slot.live[0].at(snapshot.time)
         have, (live_tick,) = live.assets(buy=True), live.ticks(buy=True)
-        # A rate that moves without changing the price, or a dust fill, is not worth the gas.
-        must = slot.stale(live.publication.centre_bps if live_tick == tick else rate_bps)
+        # Not worth the gas: a new rate at the same price, a sell that has only drifted near the
+        # live offer, or a dust fill.
+        live_bps = live.publication.centre_bps
+        must = slot.why_it_must_go(
+            live_bps if live_tick == tick or live_bps == wanted_bps else rate_bps
+        )
         if have > assets and 4 * (have - assets) >= have:
             must = must or "there is cash or room under the caps for a quarter less"
         elif 4 * (assets - have) >= assets and claim.is_due:
             may = "there is room for a quarter more"
     fundable = assets >= max(1, snapshot.floor_assets)
     draft = Draft(
-        levels=[Level(True, tick, assets, rate_bps)] if fundable else [],
+        levels=[evolve(level, assets=assets)] if fundable else [],
         centre_bps=rate_bps,
         buys=claim.history_after(grows=bool(may) or comes_back),
     )

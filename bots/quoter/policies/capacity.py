@@ -11,7 +11,11 @@ CROWDED_OUT = "matured credit fills the total cap; redeem it, or take its market
 
 @frozen
 class Exposure:
-    """`cash` is what no other offer has reserved. The others are credit plus unfilled buys."""
+    """What the maker has committed.
+
+    `market` and `total` are its credit plus its unfilled buys, in units: in one market, and in all.
+    `cash` is the loan tokens that no offer has reserved.
+    """
 
     cash: int
     market: int
@@ -31,7 +35,10 @@ class Capacities:
 
 
 def exposure(snapshot: Snapshot, market_id: bytes) -> Exposure:
-    """Every standing counts, so leave out the one that is being sized."""
+    """The maker's exposure in one market and in all.
+
+    It counts every tree in the snapshot, so take out the one that is being sized or checked first.
+    """
     standings = snapshot.standings
 
     def held_in(market_id: bytes) -> int:
@@ -59,6 +66,7 @@ def affordable(units: int, lowest_tick: int, offers: int) -> int:
 def capacities(
     credit: int, used: Exposure, limits: Limits, lowest_tick: int, offers: int
 ) -> Capacities:
+    """Sells may be as large as `credit`, and buys as the free cash and the caps allow."""
     return Capacities(credit, min(used.cash, affordable(used.room(limits), lowest_tick, offers)))
 
 

@@ -67,7 +67,7 @@ class Expected:
 
 @frozen(kw_only=True)
 class Facts:
-    """As the chain has them. None where a call reverted or found no contract."""
+    """What the chain shows the setup checks. None where a call reverted or found no contract."""
 
     ether_wei: int | Unanswered
     allowance: int | Unanswered | None

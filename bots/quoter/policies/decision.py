@@ -1,4 +1,7 @@
-"""What every strategy's decision shares. Each replacement costs gas, so it needs a reason."""
+"""The checks and steps that both strategies use to decide on a plan.
+
+Each replacement costs gas, so it needs a reason.
+"""
 
 from collections.abc import Container, Sequence
 from functools import cached_property
@@ -40,8 +43,9 @@ class Draft:
 class Outlook:
     """How a strategy stands in one market.
 
-    It should have offers on these `sides`, each given as whether it buys. A `problem` keeps it from
-    quoting as configured. A `notice` is of something that limits it as intended, or only a little.
+    `sides` are those that should have offers: True for the buys, and False for the sells.
+    A `problem` keeps it from quoting as configured, and makes the bot not ready. A `notice` tells
+    of something that limits it as intended, or only a little.
     """
 
     sides: frozenset[bool] = frozenset()
@@ -57,7 +61,7 @@ class Decision:
     outlook: Outlook = Outlook()
 
 
-def obstacle(snapshot: Snapshot, market_id: bytes, limits: Limits) -> str | None:
+def why_unquotable(snapshot: Snapshot, market_id: bytes, limits: Limits) -> str | None:
     """Why nothing can be quoted in a market now."""
     view, seconds_left = snapshot.markets[market_id], snapshot.seconds_left(market_id)
     if seconds_left < SHORTEST_LIFETIME_SECONDS:
@@ -72,20 +76,27 @@ def obstacle(snapshot: Snapshot, market_id: bytes, limits: Limits) -> str | None
     return "no tick lies within the rate bounds" if allowed.lowest > allowed.highest else None
 
 
-def is_intended(obstacle: str) -> bool:
-    """Whether an obstacle is no fault: the market has matured, or was halted by the operator."""
-    return obstacle.startswith((MATURED, HALTED))
+def is_intended(reason: str) -> bool:
+    """Whether a reason from `why_unquotable` is no failure: maturity, or a halt by the operator."""
+    return reason.startswith((MATURED, HALTED))
 
 
 def fault(
     standing: Standing, snapshot: Snapshot, limits: Limits, book: Book | None = None
 ) -> str | None:
-    """What makes a tree unsafe, given the rest of the snapshot and, for a new one, the book."""
+    """Why a tree of offers must not be published or stay live, or None if it is safe.
+
+    It is checked against the cash, the credit, the `limits`, the risk controls and the maker's
+    other trees. Pass the order `book` for a new tree, which must not cross it. Leave it out
+    for a live one, or any stranger could have it replaced.
+    """
     tree, (market_id,) = standing.publication, standing.publication.markets
-    if reason := obstacle(snapshot, market_id, limits):
+    if reason := why_unquotable(snapshot, market_id, limits):
         return reason
     view = snapshot.markets[market_id]
-    others = evolve(snapshot, standings=tuple(s for s in snapshot.standings if s != standing))
+    others = evolve(
+        snapshot, standings=tuple(other for other in snapshot.standings if other != standing)
+    )
     used = exposure(others, market_id)
     book = with_own(book or Book(), [standing, *snapshot.in_market(market_id)], snapshot.time)
     current = standing.at(snapshot.time)
@@ -110,8 +121,8 @@ def fault(
 
 
 @frozen
-class Slot:
-    """One strategy in one market: the steps that every strategy's plan shares."""
+class SlotState:
+    """How one strategy stands in one market, as of a snapshot. It makes that slot's plans."""
 
     settings: Entry
     snapshot: Snapshot
@@ -123,10 +134,12 @@ class Slot:
     @cached_property
     def live(self) -> list[Standing]:
         """Its trees that have anything left. One that is filled to the brim needs no cancel."""
-        return [s for s in self.snapshot.of(self.kind, self.settings.market_id) if any(s.left)]
+        standings = self.snapshot.of(self.kind, self.settings.market_id)
+        return [standing for standing in standings if any(standing.left)]
 
     @cached_property
     def others(self) -> Snapshot:
+        """The snapshot without this slot's trees."""
         return self.snapshot.without(self.kind, self.settings.market_id)
 
     @cached_property
@@ -136,6 +149,7 @@ class Slot:
 
     @cached_property
     def allowed(self) -> Window:
+        """The ticks that are within its rate bounds now."""
         market_id = self.settings.market_id
         spacing = self.snapshot.markets[market_id].spacing
         return window(self.settings.limits, self.snapshot.seconds_left(market_id), spacing)
@@ -147,7 +161,7 @@ class Slot:
         own = self.others.in_market(market_id)
         return with_own(self.snapshot.markets[market_id].book, own, self.snapshot.time)
 
-    def stale(self, centre_bps: int) -> str | None:
+    def why_it_must_go(self, centre_bps: int) -> str | None:
         """Why the live tree must go, whatever its size."""
         standing, *more = self.live
         tree = standing.publication
@@ -162,9 +176,11 @@ class Slot:
         return fault(standing, self.snapshot, self.settings.limits)
 
     def rest(self) -> Plan:
+        """The plan to do nothing."""
         return Plan(self.kind, self.settings.market_id, "nothing needs doing", (), ())
 
     def withdraw(self, reason: str) -> Plan | None:
+        """The plan to cancel its live trees, or None if it has none."""
         return self._plan(reason) if self.live else None
 
     def decide(
@@ -172,8 +188,8 @@ class Slot:
     ) -> Decision:
         """Publish the draft if there is a reason, and gas for it.
 
-        `must` is why the live tree cannot stay, and `may` is why the draft would be better. Of
-        the outlook's sides, it keeps those that the draft has.
+        `must` is why the live tree cannot stay, and `may` is why the draft would be better. The
+        decision's outlook expects offers only on the sides that the draft has.
         """
         outlook = evolve(outlook, sides=outlook.sides & {level.buy for level in draft.levels})
         if any(standing.publication.ratifier != maker.ratifier for standing in self.live):

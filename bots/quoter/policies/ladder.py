@@ -10,13 +10,18 @@ CLEARANCE_BPS = 10  # between a bootstrap buy and the sells
 
 @frozen
 class Rung:
+    """One step of a ladder: so many loan tokens at one yearly rate."""
+
     rate_bps: int
     assets: int
 
 
 @frozen
 class Quote:
-    """Each side is innermost first. It counts the rungs dropped for being out of bounds."""
+    """A ladder's rungs, before they are rounded to ticks. Each side is innermost first.
+
+    `dropped_sells` and `dropped_buys` count the rungs that were outside the rate bounds.
+    """
 
     centre_bps: int
     sells: tuple[Rung, ...]
@@ -34,7 +39,10 @@ def centre(settings: LadderSettings, target_bps: int, live_bps: int | None) -> i
 
 
 def sizes(settings: LadderSettings, budget: int) -> list[int]:
-    """The floor for as many rungs as it can fund, and the rest of the budget by weight."""
+    """The assets of each rung of one side, innermost first.
+
+    As many rungs as the budget can fund get `minimum_offer_assets`, and share the rest by weight.
+    """
     floor = settings.minimum_offer_assets
     funded = min(settings.rung_count, budget // floor)
     weights = [10_000 + rung * settings.size_skew_bps for rung in range(funded)]

@@ -28,7 +28,7 @@ class Window:
         return self.lowest <= tick <= self.highest
 
     def tick(self, rate_bps: int, *, buy: bool) -> int:
-        """Rounded in the maker's favour, and then into the window."""
+        """A rate's tick: rounded in the maker's favour, and then into the window."""
         wanted = ticks.rate_price(rate_bps, self.seconds_left)
         rounded = ticks.tick_at_or_below if buy else ticks.tick_at_or_above
         return max(self.lowest, min(rounded(wanted, self.spacing), self.highest))
@@ -69,6 +69,7 @@ class Level:
 
 
 def window(limits: Limits, seconds_left: int, spacing: int) -> Window:
+    """The ticks on a grid of `spacing` whose rates are within the limits' bounds."""
     lowest, highest = (
         ticks.tick_at_or_above(ticks.rate_price(rate, seconds_left), spacing)
         for rate in (limits.maximum_rate_bps, limits.minimum_rate_bps)

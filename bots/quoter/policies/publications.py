@@ -29,7 +29,7 @@ class Group:
     maturity: int = 0
 
     def at(self, time: int, spacing: int = API_TICK_SPACING) -> "Group":
-        """With the best ticks that a taker can have then."""
+        """A copy with the best ticks that a taker can have at `time`."""
         if not self.rates:
             return self
         ticks = (
@@ -101,16 +101,20 @@ class Publication:
     def left(self) -> tuple[int, ...]:
         """Each group's room, as last seen."""
         used = self.consumed or (0,) * len(self.groups)
-        return tuple(max(0, g.cap - c) for g, c in zip(self.groups, used, strict=True))
+        return tuple(
+            max(0, group.cap - taken) for group, taken in zip(self.groups, used, strict=True)
+        )
 
     def history(self, *, buy: bool) -> SideHistory:
+        """What it hands on to its successor about one side."""
         return self.buys if buy else self.sells
 
 
 @frozen
 class Standing:
-    """A publication as the chain has it. It is `ratified` if its ratifier would pass it.
+    """A publication as the chain has it, with what is `left` of each group's cap.
 
+    It is `ratified` if its ratifier would pass it.
     It is `stale` if its groups could not be read, and are taken to be as last seen.
     """
 
@@ -128,7 +132,7 @@ class Standing:
         return self.ratified and any(self.left)
 
     def at(self, time: int) -> "Standing":
-        """As takers find it then. It is for comparing prices, and not for the journal."""
+        """A copy whose Rate offers have the ticks that they reach by `time`. Never journal it."""
         if not any(group.rates for group in self.publication.groups):
             return self
         groups = tuple(group.at(time) for group in self.publication.groups)

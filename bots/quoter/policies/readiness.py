@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from attrs import frozen
 
 from botkit.abi import short
-from bots.quoter.policies.decision import MATURED, Outlook, is_intended, obstacle
+from bots.quoter.policies.decision import MATURED, Outlook, is_intended, why_unquotable
 from bots.quoter.policies.settings import Entry, SlotId
 from bots.quoter.policies.state import Snapshot, side_name
 
@@ -14,7 +14,11 @@ LONGEST_GAP_SECONDS = 60  # for which a side may be empty while its offers are o
 
 @frozen
 class Gap:
-    """A side that should have offers and has none. `after` is the last tree, if it had some."""
+    """A side that should have offers and has none.
+
+    `after` is the root of the last tree, if that had offers on this side. It tells two gaps apart,
+    so that a side that is emptied again and again does not look empty all along.
+    """
 
     slot: SlotId
     buy: bool
@@ -25,7 +29,7 @@ def unquoted_markets(entries: Sequence[Entry], snapshot: Snapshot) -> dict[bytes
     """Each market from which a strategy is withdrawn altogether, with the reason."""
     reasons = dict[bytes, str]()
     for entry in entries:
-        if reason := obstacle(snapshot, entry.market_id, entry.limits):
+        if reason := why_unquotable(snapshot, entry.market_id, entry.limits):
             reasons.setdefault(entry.market_id, reason)
     return reasons
 

@@ -20,7 +20,7 @@ from bots.quoter.policies.state import Plan, Snapshot
 
 @frozen
 class Refill:
-    """One side's claim to be refilled, at one moment.
+    """Whether one side may be refilled at `time`, and what it is owed.
 
     `owed_assets` is what takers have had since its last refill, unless that is dust.
     """
@@ -49,7 +49,7 @@ class Refill:
 
 
 def refill(settings: Entry, snapshot: Snapshot, *, buy: bool) -> Refill:
-    """The claim of one side of a strategy's offers. New settings start with a full bucket."""
+    """Where one side of a slot stands with its refills. New settings start with a full bucket."""
     last, history, owed = snapshot.last(settings.slot), SideHistory(), 0
     if last and last.publication.settings_hash == settings.fingerprint:
         history = last.publication.history(buy=buy)

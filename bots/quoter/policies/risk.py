@@ -13,6 +13,7 @@ GAS_BUDGET_SPENT = "the last 24 hours have used up setup.dailyGasBudgetWei"
 
 
 def maturity_premium_bps(premium: MaturityPremium | None, seconds_left: int) -> int:
+    """What to add to the target for the time that a market has left."""
     if not premium:
         return 0
     linear = premium.premium_per_year_bps * max(0, seconds_left) // YEAR
@@ -20,6 +21,7 @@ def maturity_premium_bps(premium: MaturityPremium | None, seconds_left: int) -> 
 
 
 def inventory_skew_bps(settings: LadderSettings, credit: int) -> int:
+    """What to add to the rate of every buy, for the credit that the maker holds."""
     if not (skew := settings.inventory_skew):
         return 0
     linear = settings.step_bps * max(0, credit - skew.neutral_credit) // skew.units_per_step

@@ -21,7 +21,8 @@ _REFILL_BURST = 3
 BOOTSTRAP_LOOP_SECONDS = 60
 
 Strategy = Literal["ladder", "bootstrap"]
-SlotId = tuple[str, bytes]  # a strategy and a market
+SlotId = tuple[str, bytes]
+"""A slot is one strategy in one market, and has at most one live tree. This names the two."""
 
 
 @frozen
@@ -37,6 +38,8 @@ class Limits:
 
 @frozen(kw_only=True)
 class TargetRate:
+    """The rate to quote around: a fixed one, or the average of a Morpho Blue market's."""
+
     strategy: Literal["hardcoded", "variable_rate_avg"] = "variable_rate_avg"
     hardcoded_rate_bps: int | None = setting(None, least=1, most=MOST_BPS)
 

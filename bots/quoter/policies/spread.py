@@ -22,6 +22,7 @@ def with_own(book: Book, standings: Iterable[Standing], time: int) -> Book:
 
 
 def crosses(book: Book, tick: int, *, buy: bool) -> bool:
+    """Whether an offer at this tick would meet the other side of the book."""
     if buy:
         return book.lowest_sell is not None and tick >= book.lowest_sell
     return book.highest_buy is not None and tick <= book.highest_buy

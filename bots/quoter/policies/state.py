@@ -25,7 +25,7 @@ def side_name(*, buy: bool) -> str:
 
 @frozen
 class Maker:
-    """Who makes offers, and how long they last."""
+    """Who makes offers, through which ratifier, and the longest that they last."""
 
     address: bytes
     ratifier: bytes
@@ -107,9 +107,9 @@ class Omissions:
 
 @frozen
 class Plan:
-    """Cancel `replaces`, then publish `tree` if there is one, provided that it still fits.
+    """What to do in one slot: cancel the keys in `replaces`, then publish `tree` if there is one.
 
-    It stands only while its strategy's open publications in the market are those it `assumed`.
+    It is out of date once the slot's open publications differ from those that it `assumed`.
     If it was made without the order book, `revise` makes it again with one.
     """
 

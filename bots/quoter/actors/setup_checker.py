@@ -1,4 +1,4 @@
-"""The setup checks of a running bot: stand down on one "no", and latch on two."""
+"""The setup checks of a running bot. One failure withdraws its offers, and a second latches it."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -26,11 +26,11 @@ _SECOND_LOOK_SECONDS = 0.8
 
 
 class SetupFailed(Exception):
-    """One look found a setup check failing. Unlike an `Outage`, it is never borne for a time."""
+    """One look found a setup check failing. Unlike an `Outage`, it gets no grace period."""
 
 
 @define
-class Inspector:
+class SetupChecker:
     """Reads the chain and the reference rate, and judges their answers by the setup checks.
 
     A failed check raises `SetupFailed`, and turns the client to its next endpoint. It is a `Halt`

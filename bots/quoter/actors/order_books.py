@@ -10,15 +10,15 @@ from bots.quoter.policies.usage import crossed_interval_seconds
 
 
 @define
-class Books:
-    """Reads books for one publisher, and remembers those that left a plan with nothing to do.
+class OrderBooks:
+    """Reads markets' order books from the API, and fits plans to them.
 
-    While a stranger's offer displaces rungs, each cycle plans them again. The book that said so
-    answers those plans for a while, so that such a market is not read every cycle.
+    While a stranger's offer displaces rungs, every cycle plans to put them back, and the book
+    turns that plan down. Such a book is reused for a while, so that it is not read every cycle.
     """
 
     api: MorphoApi
-    _in_the_way: dict[SlotId, tuple[Book, float]] = field(factory=dict, init=False)
+    _blocking_books: dict[SlotId, tuple[Book, float]] = field(factory=dict, init=False)
 
     async def read(self, plan: Plan) -> Book:
         """Its market's book, without what is dust to its strategy. May raise `Outage`."""
@@ -28,14 +28,16 @@ class Books:
         """The plan as the book allows it, with that book, or None to rest. May raise `Outage`."""
         if not plan.revise:
             return plan, Book()
-        if remembered := self._in_the_way.get(plan.slot):
+        if remembered := self._blocking_books.get(plan.slot):
             book, read_at = remembered
-            recent = trio.current_time() - read_at < crossed_interval_seconds(len(self._in_the_way))
+            recent = trio.current_time() - read_at < crossed_interval_seconds(
+                len(self._blocking_books)
+            )
             if recent and not plan.revise(book):
                 return None
-            del self._in_the_way[plan.slot]
+            del self._blocking_books[plan.slot]
         book = await self.read(plan)
         if revised := plan.revise(book):
             return revised, book
-        self._in_the_way[plan.slot] = book, trio.current_time()
+        self._blocking_books[plan.slot] = book, trio.current_time()
         return None

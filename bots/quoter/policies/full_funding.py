@@ -14,12 +14,13 @@ from bots.quoter.policies.targets import target_bps, with_bootstrap_rates
 _PLENTY = 2**127
 
 
-def rehearse(
+def decisions_at_full_funding(
     entry: Entry, entries: Sequence[Entry], snapshot: Snapshot, maker: Maker
 ) -> Iterator[Decision]:
-    """One entry's decision with no credit, and so all its buys; and then one with all its sells.
+    """What one entry would decide with cash to spare: with no credit, and then with plenty.
 
-    There is none while its target is unknown.
+    The first has all its buys, and the second all its sells. It yields nothing while the entry's
+    target rate is unknown.
     """
     market_id = entry.market_id
     view = snapshot.markets[market_id]
