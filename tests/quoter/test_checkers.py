@@ -131,7 +131,7 @@ def has_no_ceiling(monkeypatch):
 
 
 def replaces_every_cycle(monkeypatch):
-    monkeypatch.setattr(decision.Slot, "stale", lambda *_: "it feels like it")
+    monkeypatch.setattr(decision.SlotState, "why_it_must_go", lambda *_: "it feels like it")
 
 
 def misses_a_lost_publish(monkeypatch):

@@ -41,7 +41,7 @@ MUTANTS = [
     ),
     Mutant(
         name="one-surprising-answer-latches",
-        file="bots/quoter/actors/inspector.py",
+        file="bots/quoter/actors/setup_checker.py",
         old="if any(confirms(first, second,",
         new="if all(confirms(first, second,",
         bots=QUOTER,
