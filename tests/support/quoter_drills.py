@@ -8,13 +8,13 @@ from bots.quoter.sandbox import QuoterSandbox, Setting
 from bots.quoter.sandbox.setting import ONE
 
 
-def scripted(*troubles, seconds=0, seconds_between_trades=None, **setting):
+def scripted(*troubles, seconds=0, seconds_between_trades=None, ladder=(), **setting):
     """The report of a drill with only these troubles, and a cap that one ladder reaches."""
-    ladder = {"loopIntervalSeconds": 30, "rungCount": 2, "targetMarketExposureAssets": 3000 * ONE}
+    usual = {"loopIntervalSeconds": 30, "rungCount": 2, "targetMarketExposureAssets": 3000 * ONE}
 
     class World(QuoterSandbox):
         def __init__(self, rng, scenario):
-            super().__init__(rng, scenario, Setting(ladder=ladder, **setting))
+            super().__init__(rng, scenario, Setting(ladder=usual | dict(ladder), **setting))
 
     scenario = evolve(
         QuoterSandbox.scenarios["mixed"],

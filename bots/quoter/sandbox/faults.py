@@ -20,6 +20,7 @@ from bots.quoter.sandbox.aiming import (
     scene_of,
     until,
 )
+from bots.quoter.sandbox.audit.prices import LONGEST_API_LAG_SECONDS
 
 
 async def api_blip(stage: Stage) -> None:
@@ -235,7 +236,7 @@ async def amnesia(stage: Stage) -> None:
 
 
 async def _forgetful_api(stage: Stage) -> None:
-    await stage.hold(scene_of(stage).venue, "lag_seconds", 3600, 0)
+    await stage.hold(scene_of(stage).venue, "lag_seconds", LONGEST_API_LAG_SECONDS, 0)
 
 
 async def wrong_no(stage: Stage) -> None:

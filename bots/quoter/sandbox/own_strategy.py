@@ -81,7 +81,7 @@ def read_strategy(path: Path, environ: Mapping[str, str]) -> Config:
     here = next((chain for chain in DEPLOYMENTS.values() if str(chain.chain_id) == chain_id), BASE)
     strategies = {name: written[name] for name in ("ladder", "bootstrap")}
     entries = config.parse(_Entries, strategies, variables, str(path))
-    market_ids = dict.fromkeys(entry.market_id for entry in (*entries.ladder, *entries.bootstrap))
+    market_ids = entries.market_ids
     if not market_ids:
         raise ConfigError(f"{path}: ladder or bootstrap: must have an entry for some market")
     document = {
@@ -110,6 +110,11 @@ def read_strategy(path: Path, environ: Mapping[str, str]) -> Config:
 class _Entries:
     ladder: tuple[LadderSettings, ...] = config.setting((), env="LADDER_MARKETS")
     bootstrap: tuple[BootstrapSettings, ...] = config.setting((), env="BOOTSTRAP_MARKETS")
+
+    @property
+    def market_ids(self) -> set[bytes]:
+        entries: list[Entry] = [*self.ladder, *self.bootstrap]
+        return {entry.market_id for entry in entries}
 
 
 def setting_for(own: Config, rng: Random) -> Setting:

@@ -16,6 +16,7 @@ from bots.quoter.sandbox.audit.evidence import Seen
 
 _RATE_AGE_SECONDS = 120  # a reading is reused for a minute, and its cycle may be slow
 _BOOK_AGE_SECONDS = 300  # a stranger's offer may move rungs for this long after it has expired
+LONGEST_API_LAG_SECONDS = 3600
 _ROUNDING_BPS = 2
 _CLEARANCE_BPS = 10
 _TICK_STEP = 1.025  # a rate is rounded to a tick in the maker's favour, by up to this ratio
@@ -89,7 +90,9 @@ def is_mispriced(case: Case, tree: Seen, time: float) -> bool:
     # Rungs may be pushed outwards: by the skew, by the bootstrap, and by others' offers.
     buy_reach, sell_reach = [highest + outer + _most_skew_bps(ladder)], [lowest - outer]
     sell_reach += (rate - slack for rate in _under_bootstrap(case, tree.market, time))
-    for _, stranger in strangers(case, tree.market, tree.first.start - _BOOK_AGE_SECONDS):
+    api_lagged = case.sandbox.faults.seconds_since("lagging api") <= now() - tree.first.start + 1
+    book_age = _BOOK_AGE_SECONDS + api_lagged * LONGEST_API_LAG_SECONDS
+    for _, stranger in strangers(case, tree.market, tree.first.start - book_age):
         (sell_reach if stranger.buy else buy_reach).append(rate_bps(stranger))
     for offer in (item.offer for item in tree.items):
         if offer.buy:
