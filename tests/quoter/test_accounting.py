@@ -23,6 +23,13 @@ steps = st.lists(
     min_size=1,
     max_size=25,
 )
+# It adds to its credit at another price, sells part of it, and then sells past zero into debt.
+THROUGH_ZERO = [
+    ("buy", 10**9, WAD * 9 // 10, 5),
+    ("buy", 10**9, WAD * 8 // 10, 5),
+    ("sell", 10**9, WAD, 5),
+    ("sell", 2 * 10**9, WAD, 5),
+]
 
 
 def play(history, *, fees=True):
@@ -67,6 +74,7 @@ def test_the_books_balance_after_every_step(history):
 
 
 @given(steps)
+@example(THROUGH_ZERO)
 def test_cost_is_the_exact_average_cost_to_within_rounding(history):
     units, cost, cash_before = 0, Fraction(0), 0
     for count, (holding, _, cash) in enumerate(play(history, fees=False), 1):
@@ -82,6 +90,8 @@ def test_cost_is_the_exact_average_cost_to_within_rounding(history):
 
 
 @given(steps, amounts, prices)
+@example(THROUGH_ZERO[:2], 5 * 10**9, WAD * 9 // 10)
+@example(THROUGH_ZERO[:2], 0, WAD * 9 // 10)
 def test_units_that_appear_unexplained_are_no_profit(history, credit, price):
     *_, (before, _, _) = play(history)
     after = before.corrected(Position(credit, 0, 0, 0), 0, price)
