@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import subprocess
 import time
@@ -93,8 +94,10 @@ def test_a_terminal_gets_a_progress_bar(sandbox):
         process.kill()
     os.close(ours)
     os.close(theirs)
-    assert shown.count(b" left") > 5
-    assert b"[##########----------]" in shown or b"[###########-" in shown
+    bars = re.findall(rb"\[([#-]{20})\] mainnet ([\d.]+)%, .*? left", shown)
+    assert len({bar for bar, _ in bars}) > 1
+    for bar, percent in bars:
+        assert bar.count(b"#") == pytest.approx(float(percent) / 5, abs=0.6)
 
 
 def test_killing_the_writer_hands_its_chain_to_the_standby(sandbox, postgres):
