@@ -277,3 +277,17 @@ async def test_halt_is_not_confirmed_while_a_lost_ladder_is_live_beside_a_newer_
                 await bot.confirm_halt(invocation(process))
             await trio.sleep(300)
             await bot.confirm_halt(invocation(process))
+
+
+@simulated
+async def test_a_group_that_the_api_still_lists_long_after_its_expiry_is_not_found_every_cycle():
+    world = sandbox(ladder={"loopIntervalSeconds": 60}, setup={"fillPollSeconds": 60})
+    old = world.sign(
+        world.key, world.unquoted_market, buy=True, rate_bps=500, assets=200 * ONE, seconds=300
+    )
+    world.node.transact(TAKER, contracts.publish([old]))
+    await trio.sleep(2000)
+    world.venue.lag_seconds = 1990
+    async with quoting(world, wait=130) as process:
+        assert old in [entry.item for entry in world.index.listed(world.maker)]
+        assert len(process.events.named("offers.unknown")) <= 1

@@ -179,6 +179,8 @@ def test_it_quotes_through_a_metered_provider_and_stops_clean(base, record_prope
                 base.fill_best_buy()
                 bot.until("ladder.published")
                 time.sleep(max(0, began + seconds * fill / fills - time.monotonic()))
+            while len(bot.named("offer.filled")) < fills:  # a cycle may see a fill before its log
+                bot.until("offer.filled")
             assert base.takeable()
             assert bot.stop() == 0
     assert (bot.named("bot.halted"), base.takeable()) == ([], [])

@@ -40,3 +40,15 @@ async def test_a_stream_of_fills_puts_off_no_whole_cycle():
             world.fill(world.markets[0], buy=True, percent=1)
             await trio.sleep(4)
         assert len(listings) == 2
+
+
+@simulated
+async def test_a_side_comes_back_as_its_breaker_eases_whatever_the_loop():
+    breaker = {"periodSeconds": 30, "maximumFills": 1}
+    world = sandbox(ladder={"loopIntervalSeconds": 3000, "fillBreaker": breaker})
+    async with quoting(world, wait=5):
+        world.fill(world.markets[0], buy=True)
+        await trio.sleep(25)
+        assert {item.offer.buy for item in world.takeable()} == {False}
+        await trio.sleep(10)
+        assert {item.offer.buy for item in world.takeable()} == {False, True}

@@ -17,6 +17,7 @@ from bots.quoter.policies import Plan, Snapshot
 from bots.quoter.policies.lifetimes import least_lifetime_seconds
 from bots.quoter.policies.readiness import market_problem, unquoted_markets
 from bots.quoter.policies.refills import next_refill_at
+from bots.quoter.policies.risk import breaker_eases_at
 from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS
 
 _SHORTEST_PAUSE_SECONDS = 1  # so that nothing that stays due can make the reader spin
@@ -40,9 +41,9 @@ class Suspend(Refresh):
 class MarketReader(Reader[Snapshot]):
     """Reads a snapshot of the maker's markets every cycle and sends it to the planners.
 
-    It reads early on a `Refresh`, as offers expire, and when a side that had to wait may be
-    refilled. Those readings are quick ones, of the chain alone, and put off no whole cycle. It also
-    reads early, and in full, when a suspended market is due for a probe.
+    It reads early on a `Refresh`, as offers expire, and when a side that had to wait for a
+    refill or a breaker may be back. Those readings are quick ones, of the chain alone, and put off
+    no whole cycle. It also reads early, and in full, when a suspended market is due for a probe.
     """
 
     mailbox = Mailbox()  # no `Suspend` may be dropped
@@ -104,8 +105,8 @@ class MarketReader(Reader[Snapshot]):
             for market_id in config.quoted_markets
             if reading.seconds_left(market_id) >= SHORTEST_LIFETIME_SECONDS
         )
-        if refill_at := next_refill_at(config.entries, reading):
-            due.append(refill_at - reading.time)
+        waits_end_at = next_refill_at(config.entries, reading), breaker_eases_at(reading)
+        due += (time - reading.time for time in waits_end_at if time)
         now = trio.current_time()
         probe = self.source.suspensions.next_probe_at() - now
         return max(

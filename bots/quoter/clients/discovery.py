@@ -20,6 +20,7 @@ from bots.quoter.policies import Publication
 _BLOCKS_AT_ONCE = 2000  # bounds the logs held in memory, and the work that a failure loses
 _FEWEST_BLOCKS = 16
 _MOST_BLOCKS_PER_SECOND = 10
+_LONG_EXPIRED_SECONDS = 600  # more than a clock is off by, and less than the ledger remembers
 
 
 class IncompleteScan(Outage):
@@ -60,9 +61,14 @@ class Discovery:
         return int(self._began_at) + self.config.maker.lifetime_seconds
 
     def note_listed(self, groups: Iterable[ListedGroup]) -> None:
-        """Take in the API's listing of the maker's groups."""
+        """Take in the API's listing of the maker's groups.
+
+        An API that lags may list groups that expired long ago. The ledger would forget those at
+        once, and they would be found again in every cycle, so they are passed over.
+        """
         token = self.config.contracts.loan_asset_address
-        self._note(listed.publication for listed in groups if listed.loan_token == token)
+        recent = (listed for listed in groups if listed.expiry > now() - _LONG_EXPIRED_SECONDS)
+        self._note(listed.publication for listed in recent if listed.loan_token == token)
 
     async def catch_up(self) -> None:
         """With no record of its own, find what a bot that lost its journal may have published.

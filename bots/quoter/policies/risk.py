@@ -50,6 +50,19 @@ def side_barred(snapshot: Snapshot, market_id: bytes, *, buy: bool) -> str | Non
     return None
 
 
+def breaker_eases_at(snapshot: Snapshot) -> int | None:
+    """The block time at which a tripped breaker next stops counting a fill, if one is tripped."""
+    times = (
+        fill.time + breaker.period_seconds
+        for market_id, breaker in snapshot.guards.fill_breakers.items()
+        for buy in (False, True)
+        if _is_tripped(breaker, snapshot, market_id, buy=buy)
+        for fill in snapshot.fills
+        if (fill.market_id, fill.buy) == (market_id, buy)
+    )
+    return min((time for time in times if time > snapshot.time), default=None)
+
+
 def _is_tripped(breaker: FillBreaker, snapshot: Snapshot, market_id: bytes, *, buy: bool) -> bool:
     sizes = [
         fill.units
