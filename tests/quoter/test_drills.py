@@ -4,10 +4,12 @@ import trio
 from attrs import evolve
 
 from botkit.ops import run_command
+from botkit.testing import Trouble
 from bots.quoter.actors import Canceller
 from bots.quoter.cli import bot
 from bots.quoter.sandbox import QuoterSandbox
 from tests.support.processes import botkit, events_of
+from tests.support.quoter_drills import scripted
 
 
 def test_a_violation_exits_1_with_its_timeline_and_the_command_that_replays_it(monkeypatch, capsys):
@@ -33,3 +35,18 @@ def test_the_incident_halts_seven_times_with_one_attempt_and_never_by_default(mo
     assert run_command(bot, ["drill", "--scenario", "incident", "--json"]) == 0
     halts = {each["variant"]: each["halts"] for each in events_of(capsys.readouterr().out)}
     assert halts == {"one attempt": 7, "default policy": 0}
+
+
+def test_a_publish_that_a_reorg_undid_may_be_bid_up_to_the_whole_ceiling():
+    reorg = Trouble(0, "reorg", 0, 0, cue="ladder.published")
+    spike = Trouble(0, "fee spike", 90, 24184, cue="ladder.published")
+    report = scripted(reorg, spike, block_seconds=2)
+    assert report.violation is None
+    assert {"a transaction undone", "a bump"} <= set(report.paths)
+
+
+def test_a_lost_journals_bootstrap_may_keep_its_market_unquoted_until_it_expires():
+    death = Trouble(10, "death without state", 1, cue="offers.cancelled")
+    report = scripted(Trouble(10, "draining taker", 0, 0), death, bootstrap=True, block_seconds=2)
+    assert report.violation is None
+    assert report.seconds_not_working > 3000
