@@ -142,7 +142,9 @@ class _Loader:
                 return self._section(kind, as_mapping({} if value is None else value), path)
             if collection_of(kind) and attrs.has(section := get_args(kind)[0]):
                 entries = enumerate(as_list(value, commas=False))
-                items = [self.convert(section, entry, f"{path}[{i}]") for i, entry in entries]
+                items = [
+                    self.convert(section, entry, f"{path}[{index}]") for index, entry in entries
+                ]
                 return _BAD if any(item is _BAD for item in items) else collection_of(kind)(items)
             if get_origin(kind) in (dict, Mapping) and attrs.has(get_args(kind)[-1]):
                 return self._sections_by_key(kind, as_mapping(value), path)

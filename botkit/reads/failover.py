@@ -1,10 +1,11 @@
 """The one place where reads are retried, and fail over from one URL to the next."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from math import inf
 from typing import TypeVar
 
 import trio
-from attrs import define
+from attrs import define, field
 
 from botkit import runtime
 from botkit.events import Event, ReadRetry, ReadUnavailable, report
@@ -20,8 +21,8 @@ class Failover:
     """Stays with the first of `endpoints` until it fails, and tries each other before it waits.
 
     With `cooldowns`, what remains of a `Retry-After` when a read gives up is a time in which that
-    endpoint is not asked. A `background` one obeys cooldowns but starts none, and reports its
-    failures only as `read.background`, at debug level.
+    endpoint is not asked. A `background` one obeys everyone's cooldowns, but those that it starts
+    bind only itself. It reports its failures only as `read.background`, at debug level.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Failover:
     policy: RetryPolicy
     cooldowns: bool
     background: bool = False
+    own_cooldowns: dict[Endpoint, float] = field(factory=dict)  # when each ends, if `background`
 
     def demote(self, endpoint: Endpoint) -> None:
         """Make an endpoint the last to be tried."""
@@ -78,19 +80,27 @@ class Failover:
         if not self.cooldowns:
             return self.endpoints
         time = trio.current_time()
-        return [endpoint for endpoint in self.endpoints if endpoint.cool_until <= time]
+        return [endpoint for endpoint in self.endpoints if self._cool_until(endpoint) <= time]
 
     async def _usable_or_raise(self) -> Sequence[Endpoint]:
         if usable := self._usable():
             return usable
-        left = min(endpoint.cool_until for endpoint in self.endpoints) - trio.current_time()
+        left = min(map(self._cool_until, self.endpoints)) - trio.current_time()
         await trio.lowlevel.checkpoint()
         raise ProviderError(self.name, "cooldown", retry_after=left)
 
     def _start_cooldowns(self, failures: Mapping[Endpoint, tuple[ProviderError, float]]) -> None:
         for endpoint, (error, failed_at) in failures.items():
-            if self.cooldowns and error.retry_after and not self.background:
-                endpoint.cool_until = max(endpoint.cool_until, failed_at + error.retry_after)
+            if not (self.cooldowns and error.retry_after):
+                continue
+            until = max(self._cool_until(endpoint), failed_at + error.retry_after)
+            if self.background:
+                self.own_cooldowns[endpoint] = until
+            else:
+                endpoint.cool_until = until
+
+    def _cool_until(self, endpoint: Endpoint) -> float:
+        return max(endpoint.cool_until, self.own_cooldowns.get(endpoint, -inf))
 
 
 def _is_transient(failure: tuple[ProviderError, float] | None) -> bool:

@@ -90,7 +90,10 @@ async def test_a_second_signal_neither_cuts_clean_up_short_nor_is_raised_again()
         await trio.sleep(0.01)
 
     root, _ = tree(cleanup=cleanup)
-    before = {n: signal.getsignal(n) for n in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)}
+    before = {
+        number: signal.getsignal(number)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    }
     try:
         with stop_on_signals(root.stop), capture_events() as events:
             os.kill(os.getpid(), signal.SIGTERM)

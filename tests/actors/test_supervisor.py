@@ -30,7 +30,9 @@ async def test_restart_strategies(strategy, expected):
         await b.send(raising(ValueError))
         await trio.sleep(1)
         assert sorted(log) == sorted(expected)
-        assert [line for line in log if "end" in line] == [x for x in expected if "end" in x]
+        assert [line for line in log if "end" in line] == [
+            line for line in expected if "end" in line
+        ]
 
 
 @simulated

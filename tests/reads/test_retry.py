@@ -78,7 +78,7 @@ async def test_exhaustion_raises_the_last_error_with_its_fields():
 
 @pytest.mark.parametrize(("draw", "waits"), [(0, [0.25, 0.5, None]), (1, [0.5, 1.0, None])])
 def test_waits_at_both_jitter_extremes(draw, waits):
-    assert [RetryPolicy().wait(n, 0, None, draw) for n in (1, 2, 3)] == waits
+    assert [RetryPolicy().wait(failures, 0, None, draw) for failures in (1, 2, 3)] == waits
     assert RetryPolicy(attempts=99).wait(50, 0, None, draw) == 2 + 2 * draw
 
 

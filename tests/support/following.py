@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from attrs import define
 
 from botkit import Supervisor
@@ -15,6 +16,7 @@ from tests.support.meddling import intercept, rewrite
 
 LOGGER = bytes([0x10] * 20)
 LOGGER_CODE = bytes.fromhex("365f5f37365fa0")
+EITHER_HEADERS = pytest.mark.parametrize("full_headers", [True, False], ids=["full", "stamps"])
 
 
 @define(kw_only=True)

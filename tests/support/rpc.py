@@ -41,7 +41,9 @@ async def balances(rpc, node, count=5):
     batch = rpc.batch()
     answers = [batch.balance(account) for account in accounts]
     await batch.send()
-    assert [answer.value for answer in answers] == [n * (n <= 50) for n in range(1, count + 1)]
+    assert [answer.value for answer in answers] == [
+        wei if wei <= 50 else 0 for wei in range(1, count + 1)
+    ]
 
 
 def write_logs(node, count, gap):

@@ -104,10 +104,12 @@ class Rpc:
 
         Under a rate limit it gives way to other reads, and uses at most half of what they may. Its
         failures slow down, cool down and reorder the URLs only for itself. They are reported as
-        `read.background`, at debug level.
+        `read.background`, at debug level. Each call makes a view with cooldowns of its own, so
+        keep the view.
         """
         view, urls = copy(self), list(self._failover.endpoints)
-        view._failover = view._preference = evolve(self._failover, endpoints=urls, background=True)
+        failover = evolve(self._failover, endpoints=urls, background=True, own_cooldowns={})
+        view._failover = view._preference = failover
         view._priority = "background"
         return view
 

@@ -87,3 +87,17 @@ async def test_a_background_read_that_fails_costs_the_others_nothing(node):
     refused = second.requests
     await rpc.head()
     assert second.requests == refused
+
+
+@simulated
+async def test_a_background_read_stays_away_for_as_long_as_it_was_told(node, provider, rpc):
+    background = rpc.background()
+    provider.fail(rate_limited(100))
+    with pytest.raises(ProviderError, match="429"):
+        await background.head()
+    provider.recover()
+    with pytest.raises(ProviderError, match="cooldown"):
+        await background.head()
+    await rpc.head()
+    await trio.sleep(100)
+    await background.head()

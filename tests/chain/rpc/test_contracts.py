@@ -47,7 +47,7 @@ async def echoes(rpc, count, *, multicall=True):
 async def test_a_contracts_failure_fails_that_call_alone(node, provider, name, multicall):
     rpc = connect(provider, RpcServer(node))
     batch = rpc.batch(multicall=multicall)
-    answers = [batch.try_call(c) for c in (call("echo", 1), call(name), call("echo", 2))]
+    answers = [batch.try_call(read) for read in (call("echo", 1), call(name), call("echo", 2))]
     with capture_events() as events:
         await batch.send()
         assert [answer.value for answer in answers] == [1, None, 2]

@@ -54,7 +54,7 @@ async def test_it_signs_as_the_same_key_in_memory_would(service):
     signer = await load_signer(SignerSettings(aws_kms_key_id="maker", aws_region="eu-west-1"))
     local = LocalSigner(Secret(KEY.to_hex()))
     assert signer.address == local.address
-    for digest in (keccak(bytes([n])) for n in range(20)):
+    for digest in (keccak(bytes([number])) for number in range(20)):
         assert await signer.sign_digest(digest) == await local.sign_digest(digest)
         assert recover(digest, await local.sign_digest(digest)) == local.address
     for nonce, data, value in [(0, b"", 0), (127, b"\0", 128), (2**64 - 2, bytes(80), 2**256 - 1)]:
