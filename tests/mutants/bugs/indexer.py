@@ -5,7 +5,7 @@ from tests.mutants.mutant import INDEXER, Mutant
 MUTANTS = [
     Mutant(
         name="failed-lookup-counts-as-absent",
-        file="bots/indexer/orderbook.py",
+        file="bots/indexer/clients/orderbook.py",
         old="dict.fromkeys(uids[first:], page)",
         new="dict.fromkeys(uids[first:], Absent())",
         bots=INDEXER,
@@ -16,8 +16,8 @@ MUTANTS = [
     ),
     Mutant(
         name="proxies-survive-a-reorg",
-        file="bots/indexer/store/recording.py",
-        old="owners.rewind(self.rows, to.block)",
+        file="bots/indexer/store/rollback.py",
+        old="owners.rewind(changes)",
         new="pass",
         bots=INDEXER,
         consequence=(
@@ -28,8 +28,8 @@ MUTANTS = [
     Mutant(
         name="poll-from-before-a-reorg-is-stored",
         file="bots/indexer/store/recording.py",
-        old='case Polled() if fact.rewinds == self.rows.cursor["rewinds"]:',
-        new="case Polled():",
+        old="if isinstance(fact, Reading) and fact",
+        new="if isinstance(fact, Reading) and not isinstance(fact, Polled) and fact",
         bots=INDEXER,
         consequence=(
             "A slow poll of a lost branch is stored after the rewind, and cancels a generator "
@@ -38,9 +38,9 @@ MUTANTS = [
     ),
     Mutant(
         name="stale-index-is-ready",
-        file="bots/indexer/actors/watcher.py",
-        old="(age := now() - each.time)",
-        new="(age := each.time - now())",
+        file="bots/indexer/actors/readiness.py",
+        old="(age := now() - indexed.time)",
+        new="(age := indexed.time - now())",
         bots=INDEXER,
         consequence=(
             "Behind a node that has stopped, the indexer says that it is ready however old its "
@@ -49,9 +49,9 @@ MUTANTS = [
     ),
     Mutant(
         name="removals-are-never-seen",
-        file="bots/indexer/store/work.py",
-        old="query = _UNVERIFIED if only_new else _WATCHED",
-        new="query = _UNVERIFIED",
+        file="bots/indexer/actors/checking.py",
+        old="partial(work.active, block=at.number,",
+        new="partial(work.active, block=0,",
         bots=INDEXER,
         consequence=(
             "A generator is checked only once, so one that its owner removes later stays active."
@@ -60,14 +60,14 @@ MUTANTS = [
     Mutant(
         name="final-status-is-not-checked-again",
         file="bots/indexer/policies/lifecycle.py",
-        old="return None if time > since + window_seconds else",
-        new="return None if time > since - window_seconds else",
+        old="if time > since + window_seconds:",
+        new="if time > since - window_seconds:",
         bots=INDEXER,
         consequence="An order whose fill the orderbook reports late stays expired for good.",
     ),
     Mutant(
         name="passing-refusal-ends-a-generator",
-        file="bots/indexer/policies/generators.py",
+        file="bots/indexer/policies/polling.py",
         old='outcome.name == "OrderNotValid" and reason in _FINAL_REASONS',
         new='outcome.name == "OrderNotValid" or reason in _FINAL_REASONS',
         bots=INDEXER,

@@ -17,8 +17,8 @@ MUTANTS = [
     Mutant(
         name="no-check-after-the-cancel",
         file="bots/quoter/actors/publisher.py",
-        old="if misfit := await self._misfit(plan, plan.tree, book):",
-        new="if not plan.replaces and (misfit := await self._misfit(plan, plan.tree, book)):",
+        old="if reason := self._why_it_no_longer_fits(plan, state, book):",
+        new="if not plan.replaces and (reason := self._why_it_no_longer_fits(plan, state, book)):",
         bots=QUOTER,
         consequence=(
             "After a fill between the plan and its cancel, the new ladder breaches an exposure "
@@ -74,8 +74,8 @@ MUTANTS = [
     ),
     Mutant(
         name="stop-is-clean-with-the-old-ladder-live",
-        file="bots/quoter/tree.py",
-        old="foreign=foreign,",
+        file="bots/quoter/tree/supervisors.py",
+        old="foreign=foreign_offers,",
         new="foreign=tuple,",
         bots=QUOTER,
         consequence=(

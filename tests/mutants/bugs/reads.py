@@ -6,8 +6,8 @@ MUTANTS = [
     Mutant(
         name="pruned-logs-are-believed",
         file="botkit/chain/rpc/history.py",
-        old="if sample and not await self._has_logs(sample, urgent):",
-        new="if sample and not sample.has_logs:",
+        old="canary = None if recent else await self._canary_for(first, last, priority)",
+        new="canary, recent = None, True",
         bots=BOTH,
         consequence=(
             "A node that has pruned its logs answers `[]`, so the indexer is ready with orders "
@@ -28,8 +28,8 @@ MUTANTS = [
     Mutant(
         name="rate-limit-is-never-learned",
         file="botkit/chain/rpc/endpoint.py",
-        old="if not (waited < _RATE_PATIENCE_SECONDS and",
-        new="if not (waited > _RATE_PATIENCE_SECONDS and",
+        old="waited < _RATE_PATIENCE_SECONDS and await",
+        new="waited > _RATE_PATIENCE_SECONDS and await",
         bots=BOTH,
         consequence=(
             "A metered provider's refusals become outages, so a bot halts where it should only "

@@ -27,9 +27,9 @@ MUTANTS = [
     ),
     Mutant(
         name="cancel-waits-for-a-head",
-        file="botkit/chain/transactions/decisions.py",
-        old="not (informed or waited >= READ_PATIENCE_SECONDS):",
-        new="not (informed and waited >= READ_PATIENCE_SECONDS):",
+        file="botkit/chain/transactions/admission.py",
+        old="not (informed or waited >= _READ_PATIENCE_SECONDS):",
+        new="not (informed and waited >= _READ_PATIENCE_SECONDS):",
         bots=QUOTER,
         consequence=(
             "While headers cannot be read no cancel is signed, though a node would take its "
@@ -38,9 +38,9 @@ MUTANTS = [
     ),
     Mutant(
         name="cancel-at-the-ceiling-cannot-raise-its-tip",
-        file="botkit/chain/transactions/decisions.py",
-        old="if fees := urgent_bid(*_prices(state, request), ceiling, old):",
-        new="if fees := bid(*_prices(state, request), ceiling, old):",
+        file="botkit/chain/transactions/admission.py",
+        old="if fees := urgent_bid(*_prices_for(state, request), ceiling, old):",
+        new="if fees := bid(*_prices_for(state, request), ceiling, old):",
         bots=QUOTER,
         consequence=(
             "A cancel signed in a fee spike is capped at the ceiling with a small tip, and can "
@@ -49,7 +49,7 @@ MUTANTS = [
     ),
     Mutant(
         name="bumps-count-blocks-not-seconds",
-        file="botkit/chain/transactions/decisions.py",
+        file="botkit/chain/transactions/pending.py",
         old="if waited < policy.bump_after_seconds:",
         new="if delivery.verdict is None:",
         bots=QUOTER,
@@ -72,8 +72,8 @@ MUTANTS = [
     Mutant(
         name="settle-does-not-wait-for-pending",
         file="botkit/chain/transactions/decisions.py",
-        old='state.signing or state.at_stage("pending") or _unsigned(state):',
-        new="state.signing or _unsigned(state):",
+        old='state.signing or state.at_stage("pending") or state.unsigned_requests:',
+        new="state.signing or state.unsigned_requests:",
         bots=QUOTER,
         consequence=(
             "A clean-up is confirmed while a ratification can still be mined, or gives up on a "

@@ -13,7 +13,7 @@ MUTANTS = [
     ),
     Mutant(
         name="outage-never-halts",
-        file="botkit/actors/supervisor.py",
+        file="botkit/actors/supervision.py",
         old="self._begin_halt(Halted(scrub(str(error)), latched=False), **error.fields)",
         new="pass",
         bots=QUOTER,
@@ -23,9 +23,9 @@ MUTANTS = [
     ),
     Mutant(
         name="latch-is-not-stored",
-        file="botkit/actors/supervisor.py",
-        old="self._root._latches[self.name] = halt.reason",
-        new="self._latches[self.name] = halt.reason",
+        file="botkit/actors/supervision.py",
+        old="self.tree.latches[self.name] = halt.reason",
+        new="self.tree.latches = {**self.tree.latches, self.name: halt.reason}",
         bots=QUOTER,
         consequence=(
             "A failed setup check latches only in memory, so a restart quotes again with no "
