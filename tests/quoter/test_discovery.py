@@ -206,12 +206,12 @@ async def test_a_scan_that_an_outage_interrupts_goes_on_where_it_failed():
     node.cap_ranges(100)
     node.latency_seconds = 0.05
     async with running(bot, world) as process:
-        while node.calls["eth_getLogs"] < 150:
+        while node.calls["eth_getLogs"] < 300:  # each range goes with a canary
             await trio.sleep(0.05)
         node.fail(503, seconds=20)
         await process.events.next("ladder.published", within=120)
         assert process.events.named("bot.halted")
-        assert node.calls["eth_getLogs"] < 300
+        assert node.calls["eth_getLogs"] < 600
 
 
 @pytest.mark.parametrize(("seconds_ago", "cap"), [(600, None), (3500, None), (3000, 10)])

@@ -149,3 +149,14 @@ async def test_a_ladder_and_a_bootstrap_with_the_same_terms_are_two_trees():
     async with quoting(world, wait=15) as process:
         roots = [event.fields["root"] for event in process.events if "centre_bps" in event.fields]
         assert len(roots) == len(set(roots)) == 2
+
+
+@simulated
+async def test_a_dust_fill_trips_no_breaker_in_the_check_after_the_cancel():
+    world = sandbox(ladder={"fillBreaker": {"periodSeconds": 300, "maximumFills": 2}})
+    async with quoting(world, wait=5) as process:
+        for percent in (1, 100):
+            assert world.fill(world.markets[0], buy=True, percent=percent)
+            await trio.sleep(15)
+        assert process.events.named("plan.dropped") == []
+        assert len(world.takeable()) == 10

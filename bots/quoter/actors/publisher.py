@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import trio
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
 from botkit import Actor, Address, Halt, NoReply, Outage, Reply, emit
 from botkit.abi import Call, short, to_hex
@@ -153,6 +153,7 @@ class Publisher(Actor[Plan | CarryOut]):
         except Outage as outage:
             return Suspend.of(plan, str(outage))
         state = await round_.state_after_the_cancel()
+        state = evolve(state, floor_assets=self.api.floor.assets)  # the fill breaker goes by it
         if reason := self._why_it_no_longer_fits(plan, state, book):
             return self._drop(plan, reason)
         del self._dropped_in_a_row[plan.slot]
