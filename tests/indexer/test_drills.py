@@ -186,14 +186,16 @@ def fills_wait_for_the_orderbook(patch):
 
 
 def forgeries_are_believed(patch):
-    async def credulous(rpc, general, clones, at_least):
-        genuine = await adapters.identify(rpc, general, clones, at_least)
+    real = adapters.AdapterReader.identify
+
+    async def credulous(self, clones, at_least):
+        genuine = await real(self, clones, at_least)
         return {
             clone: adapters.Adapter(OWNER, None) if found == adapters.Forgery() else found
             for clone, found in genuine.items()
         }
 
-    patch.setattr("bots.indexer.clients.logs.identify", credulous)
+    patch.setattr(adapters.AdapterReader, "identify", credulous)
 
 
 def a_root_is_never_replaced(patch):
@@ -277,6 +279,11 @@ class Forgetful(Fixed):
 
 def test_a_flash_loan_that_the_lookup_by_uid_has_forgotten_is_found_in_the_listing():
     assert drill(bot, sandbox=Forgetful, script=[until(200)]).violation is None
+
+
+def test_a_flash_loan_halts_nothing_while_calls_are_served_late():
+    report = drill(bot, sandbox=Fixed, script=[Trouble(30, "late calls", 180)])
+    assert (report.violation, report.halts) == (None, 0)
 
 
 class WithFallback(Fixed):

@@ -65,12 +65,6 @@ async def _first_node_lost(stage: Stage) -> None:
         world.rpc.frozen_at = None
 
 
-async def _pruned_node(stage: Stage) -> None:
-    """It never begins while history is being read: a node's proof that it has that lasts a time."""
-    if stage.process.ready or not stage.process.alive:
-        await KINDS["pruned node"](stage)
-
-
 async def _orderbook_outage(stage: Stage) -> None:
     stage.sandbox.providers["orderbook"].fail(stage.rng.choice(_LASTING), seconds=stage.seconds)
     await trio.sleep(stage.seconds)
@@ -162,7 +156,6 @@ async def _last_moment_fill(stage: Stage) -> None:
 
 INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     **{name: fault for name, fault in KINDS.items() if name not in _NEED_A_SENDER},
-    "pruned node": _pruned_node,
     "hiccup": _hiccup,
     "flicker": _flicker,
     "first node lost": _first_node_lost,

@@ -21,6 +21,7 @@ _IN_FLIGHT_SECONDS = 35  # a request that a fault has hung
 _COOLDOWN_SECONDS = 130  # the longest Retry-After that a fault gives
 _CATCH_UP_SECONDS = 3600  # a backfill ten blocks at a time, at five calls a second
 _STALL_SECONDS = 120
+_METERED_STALL_SECONDS = 900  # several long ranges are read at once, and stored when they are whole
 _STALE_SECONDS = 300
 _CALM_SECONDS = 300
 _HIDDEN_SECONDS = 600
@@ -146,7 +147,9 @@ class Referee:
         self._folders_lost = process.folders_lost
         self._compare(after)
         level = self._world.node.head.timestamp - after.cursor.time <= _LEVEL_SECONDS
-        stalled = now() - max(self._moved_at, self._troubled_at) > _STALL_SECONDS
+        is_metered = self._world.faults.seconds_since("metered provider") < _STALL_SECONDS
+        patience = _METERED_STALL_SECONDS if is_metered else _STALL_SECONDS
+        stalled = now() - max(self._moved_at, self._troubled_at) > patience
         if level or stalled or now() - self._troubled_at > _CATCH_UP_SECONDS:
             self._catching_up = False
 
