@@ -52,13 +52,10 @@ class FillFollower(Bookkeeper):
     _way_out: tuple[Block, Reading] | None = field(default=None, init=False)
 
     async def run(self) -> None:
-        try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._watch_cash)
-                nursery.start_soon(self._save_activity)
-                await self._follow_through_failures()
-        finally:
-            self.ledger.logs_are_followed = False
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._watch_cash)
+            nursery.start_soon(self._save_activity)
+            await self._follow_through_failures()
 
     async def receive(self, message: Refresh) -> None:
         self._hinted_at = trio.current_time()
@@ -76,7 +73,6 @@ class FillFollower(Bookkeeper):
         if self._warned:
             emit("accounts.resumed", "the accounts are being kept again")
         self._failing_since, self._warned, self._way_out = inf, False, None
-        self.ledger.logs_are_followed = True
 
     async def entered(self, fills: Sequence[Entry]) -> None:
         self._filled_at = trio.current_time()
@@ -140,7 +136,6 @@ class FillFollower(Bookkeeper):
             await trio.sleep(min(max(1, failing_for / 2), _LONGEST_RETRY_SECONDS))
 
     def _note_failure(self, error: Exception) -> None:
-        self.ledger.logs_are_followed = False
         self._failing_since = min(self._failing_since, trio.current_time())
         if not self._warned and trio.current_time() >= self._failing_since + _QUIET_SECONDS:
             self._warned = True

@@ -40,6 +40,18 @@ class Reached:
     credit_target: int
 
 
+@frozen
+class _Sighting:
+    """What a group lost between a look at `after_block` and one at the fill's own block."""
+
+    fill: Entry
+    after_block: int
+
+    def may_be(self, logged: Entry) -> bool:
+        same_side = (logged.market_id, logged.buy) == (self.fill.market_id, self.fill.buy)
+        return same_side and logged.block > self.after_block
+
+
 class Ledger:
     """The journal's publications and reached targets, and the accounts: all that actors share.
 
@@ -60,12 +72,11 @@ class Ledger:
         self.halted_markets = halted_markets
         """The reason for each market that the operator has halted, by its id in hex."""
         self.accounts = accounts
-        self.logs_are_followed = False
-        """Whether the accounts are keeping up with the chain just now."""
         self._reached = journal.section("bootstrapped", Reached)
         self._publications = journal.section("publications", Publication)
         self._recorder = Recorder(journal, accounts)
-        self._sightings = deque[Entry](maxlen=_MOST_SIGHTINGS)
+        self._sightings = deque[_Sighting](maxlen=_MOST_SIGHTINGS)
+        self._looked_in: dict[bytes, int] = {}  # by key, the block of the last look at its groups
         self._midnight = midnight
         self._untakeable: set[bytes] = set()  # the keys of others' offers that were last seen dead
         self.newest_block = max((known.published_in or 0 for known in self.all()), default=0)
@@ -125,15 +136,20 @@ class Ledger:
     def fills_since(self, time: int) -> list[Entry]:
         """Oldest first. It never raises, so that a breaker works when the accounts do not.
 
-        While the logs are not followed, a fill is what a group loses between two looks at it.
+        Until its log is read, a fill is what a group has lost between two looks at it.
         """
         try:
             tip = self.accounts.trail().tip
             logged = [entry for entry in self.accounts.entries(time) if entry.kind == "fill"]
         except AccountsError:
             tip, logged = None, []
-        unlogged = [sighted for sighted in self._sightings if not tip or sighted.block > tip.number]
-        return logged + [sighted for sighted in unlogged if sighted.time >= time]
+        return logged + [
+            sighting.fill
+            for sighting in self._sightings
+            if sighting.fill.time >= time
+            and (not tip or sighting.fill.block > tip.number)
+            and not any(map(sighting.may_be, logged))
+        ]
 
     def early_fills(self) -> list[Entry]:
         """Those that version 0.1.0 kept before the accounts were opened. They have only assets."""
@@ -208,6 +224,7 @@ class Ledger:
             if publication.ended and time > publication.expiry + FINAL_SECONDS:
                 self._publications.forget(to_hex(publication.key))
                 self._untakeable.discard(publication.key)
+                self._looked_in.pop(publication.key, None)
 
     def _check(
         self, batch: Batch, block: Block, asked: Publication, hurried: bool
@@ -254,15 +271,18 @@ class Ledger:
     def _notice_fills(self, key: bytes, consumed: tuple[int, ...], block: Block) -> None:
         if not (current := self._publications.get(to_hex(key))):
             return
+        after_block = self._looked_in.get(key, current.published_in or 0)
+        self._looked_in[key] = max(after_block, block.number)
         before = current.consumed or (0,) * len(consumed)
         for group, old, new in zip(current.groups, before, consumed, strict=True):
             if old < new < MAX_CAP and current.kind in ("ladder", "bootstrap"):
-                self._sight(current.markets[0], group, new - old, block)
+                fill = _fill_of(current.markets[0], group, new - old, block)
+                self._sightings.append(_Sighting(fill, after_block))
         if (newest := tuple(map(max, before, consumed))) != before:
             self.note(evolve(current, consumed=newest))
 
-    def _sight(self, market_id: bytes, group: Group, amount: int, block: Block) -> None:
-        if not self.logs_are_followed:
-            units = amount if group.in_units else units_bought(amount, min(group.ticks))
-            entry = Place(block.timestamp, block.number).entry("fill", market_id)
-            self._sightings.append(evolve(entry, buy=group.buy, units=units))
+
+def _fill_of(market_id: bytes, group: Group, amount: int, block: Block) -> Entry:
+    units = amount if group.in_units else units_bought(amount, min(group.ticks))
+    entry = Place(block.timestamp, block.number).entry("fill", market_id)
+    return evolve(entry, buy=group.buy, units=units)
