@@ -101,7 +101,9 @@ async def test_a_cancel_is_final_only_once_it_is_seen_to_be_however_long_the_bot
 async def test_watching_costs_two_calls_a_look_and_ends_at_finality_or_expiry(
     lifetime, watch_seconds
 ):
-    world = sandbox(markets=2, ladder=SMALL, setup={"offerLifetimeSeconds": lifetime})
+    # The accounts are kept during a halt too, and their reads are not what is counted here.
+    setup = {"offerLifetimeSeconds": lifetime, "fillPollSeconds": 3600}
+    world = sandbox(markets=2, ladder=SMALL, setup=setup)
     async with quoting(world, wait=5) as process:
         await halt(process)
         calls = world.providers["rpc"].calls

@@ -197,7 +197,9 @@ class IndexerSandbox(Sandbox):
         book.fail_next(rate_limited(2))
         await events.next("orders.updated")
         await trio.sleep(5)
-        self.narrate("an outage: the orderbook refuses all; a TWAP is created, filled once, removed")
+        self.narrate(
+            "an outage: the orderbook refuses all; a TWAP is created, filled once, removed"
+        )
         book.fail(rate_limited(30))
         generator = self.new_twap(SAFE, t=3600)
         await events.next("generators.created")
