@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from botkit.ops.bot import Bot, Command, Invocation
@@ -18,7 +17,12 @@ def standard_commands(bot: Bot[Any]) -> list[Command]:
     """`start`, `halt` and `resume`; and for a bot with a sandbox, `demo`, `sandbox` and `drill`."""
 
     def rehearsal(name: str) -> Callable[[Invocation[Any]], int]:
-        return lambda call: int(resolve_name(f"botkit.testing.commands:{name}")(call))
+        def run(call: Invocation[Any]) -> int:
+            from botkit.testing import commands  # imported late, since it loads an EVM
+
+            return int(getattr(commands, name)(call))
+
+        return run
 
     demo = "watch the bot meet a blip and an outage; needs no network, key or settings"
     sandbox = "serve a stand-in chain on loopback, and write settings for `start`"
