@@ -1,4 +1,7 @@
-"""A keeper: it follows a contract's logs, and sends a transaction for each job announced."""
+"""A keeper: it follows a contract's logs, and sends a transaction for each job announced.
+
+docs/how-to/keeper.md has a fuller one, with a command line and a drill.
+"""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,6 +40,8 @@ REQUESTED = JOBS.event("Requested")
 
 @define(kw_only=True)
 class Keeper(Follower):
+    """Completes each job whose `Requested` log it reads, unless someone else already has."""
+
     sender: Address[Send]
     account: bytes
 
@@ -59,16 +64,18 @@ class Keeper(Follower):
             await self.sender.ask(Send, JOBS.call("complete", job), timeout=120)
         except TransactionFailed as error:
             if error.cause != "revert":
-                raise  # it halts, and the step comes again
+                raise  # the supervisor halts, and this step is repeated when it resumes
             emit("job.missed", f"job {job}: {error}", "warning")  # as when a rival was first
         else:
             emit("job.completed", f"job {job} is done")
 
 
-def tree(wallet: Wallet, websocket_url: Secret | None = None) -> Supervisor:
+def supervision_tree(wallet: Wallet, websocket_url: Secret | None = None) -> Supervisor:
+    """The Sender, and under it a branch that can halt. A websocket makes it react sooner."""
     root = Supervisor("keeper", permanent=True)
     sender = wallet.add_sender(root, [Permit(JOBS.address, JOBS.selector("complete"))])
-    jobs, filters = root.nest(Supervisor("jobs")), [LogFilter.of(REQUESTED)]
+    jobs = root.nest(Supervisor("jobs"))
+    filters = [LogFilter.of(REQUESTED)]
     keeper = jobs.add(
         Keeper,
         rpc=wallet.rpc,
@@ -83,6 +90,7 @@ def tree(wallet: Wallet, websocket_url: Secret | None = None) -> Supervisor:
 
 
 async def on_a_stand_in_chain() -> None:
+    """Run the keeper on the embedded node, and request three jobs."""
     variables = {"CHAIN_ID": "31337", "RPC_URL": "http://node.invalid", "PRIVATE_KEY": "11" * 32}
     settings = parse(WalletSettings, {}, variables)
     node = Node(settings.chain_id)
@@ -92,7 +100,7 @@ async def on_a_stand_in_chain() -> None:
     provider = Provider(RpcServer(node))
     with TemporaryDirectory() as home, network(provider):
         async with open_wallet(settings, Path(home)) as wallet, trio.open_nursery() as nursery:
-            root = tree(wallet)
+            root = supervision_tree(wallet)
             nursery.start_soon(root.run)
             for job in (1, 2, 3):
                 node.queue(bytes(20), JOBS.call("request", job))

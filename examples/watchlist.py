@@ -11,19 +11,21 @@ from botkit.testing import simulate
 
 
 @define
-class Watcher(Actor[None]):
+class AccountMonitor(Actor[None]):
+    """Reports on one account every 20 s. The treasury's provider keeps failing."""
+
     account: str
 
     async def run(self) -> None:
         while True:
-            emit("account.seen", f"{self.account} is well")
+            emit("account.seen", f"{self.account} is healthy")
             await trio.sleep(20)
             if self.account == "treasury":
                 raise Outage("its provider is down")  # which halts its own branch alone
 
 
 @define
-class Roster(Actor[Set[str]]):
+class ListFollower(Actor[Set[str]]):
     """Keeps a child of `accounts` for each name on the newest list."""
 
     accounts: Supervisor
@@ -32,10 +34,10 @@ class Roster(Actor[Set[str]]):
         present = self.accounts.keys()
         for account in sorted(wanted - present):
             if account.endswith("wallet"):  # these share a provider, and so may halt together
-                self.accounts.add_keyed(account, Watcher, account)
+                self.accounts.add_keyed(account, AccountMonitor, account)
             else:
                 branch = Supervisor(account)
-                branch.add(Watcher, account)
+                branch.add(AccountMonitor, account)
                 self.accounts.nest_keyed(branch)
         for account in sorted(present - wanted):
             await self.accounts.remove(account)
@@ -44,11 +46,11 @@ class Roster(Actor[Set[str]]):
 
 async def main() -> None:
     root = Supervisor("watchlist")
-    roster = root.add(Roster, root)
+    list_follower = root.add(ListFollower, root)
     async with trio.open_nursery() as nursery:
         await nursery.start(root.run)
         for wanted in ({"treasury", "hot wallet"}, {"treasury", "cold wallet"}):
-            await roster.send(wanted)
+            await list_follower.send(wanted)
             await trio.sleep(25)
         root.stop()
 

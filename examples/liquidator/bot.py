@@ -78,7 +78,7 @@ class Scanner(Reader[Reading]):
     _warned: Backoff[bytes] = field(factory=Backoff, init=False)
 
     async def read(self) -> Reading:
-        morpho, me = Contract(self.config.morpho_address, ABI), self.config.address
+        morpho, account = Contract(self.config.morpho_address, ABI), self.config.address
         head, ids = await self.rpc.head(max_age_seconds=60), self.config.markets
         batch = self.rpc.batch(head, multicall=True)
         params = {id: batch.call(morpho.call("idToMarketParams", id)) for id in ids}
@@ -89,12 +89,12 @@ class Scanner(Reader[Reading]):
         batch, answers = self.rpc.batch(head, multicall=True), {}
         for id in ids:  # these are strangers' contracts, so any of them may fail
             token, _, oracle, irm, _ = market = params[id].value
-            model = Contract(irm, ABI)
+            rate_model = Contract(irm, ABI)
             answers[id] = [
                 batch.try_call(Contract(oracle, ABI).call("price")),
-                batch.try_call(model.call("borrowRateView", market, totals[id].value)),
-                batch.try_call(Contract(token, ABI).call("balanceOf", me)),
-                batch.try_call(Contract(token, ABI).call("allowance", me, morpho.address)),
+                batch.try_call(rate_model.call("borrowRateView", market, totals[id].value)),
+                batch.try_call(Contract(token, ABI).call("balanceOf", account)),
+                batch.try_call(Contract(token, ABI).call("allowance", account, morpho.address)),
             ]
         await batch.send()
         reading = Reading(head.number, {loan: position.value for loan, position in held.items()})
@@ -121,7 +121,7 @@ class Liquidator(Actor[Reading]):
 
     config: Config
     sender: Address[chain.Send | chain.Settle]
-    _failed: Backoff[Loan] = field(factory=Backoff, init=False)
+    _failures: Backoff[Loan] = field(factory=Backoff, init=False)
     _mined_in_block: int = field(default=-1, init=False)
 
     async def receive(self, reading: Reading) -> None:
@@ -131,7 +131,7 @@ class Liquidator(Actor[Reading]):
             return
         morpho, funds = Contract(self.config.morpho_address, ABI), dict(reading.funds)
         async with trio.open_nursery() as nursery:
-            for loan in filter(self._failed.is_due, reading.positions):
+            for loan in filter(self._failures.is_due, reading.positions):
                 market, limits = reading.markets[loan.id], self.config.markets[loan.id]
                 token = market.params.loan_token
                 if order := decide(market, reading.positions[loan], limits, funds[token]):
@@ -141,13 +141,13 @@ class Liquidator(Actor[Reading]):
                     nursery.start_soon(self._send, loan, morpho.call("liquidate", *arguments))
 
     async def _send(self, loan: Loan, call: Call[object]) -> None:
-        terms = {"tip_wei": self.config.tip_wei, "deadline_seconds": 60, "simulate": True}
+        options = {"tip_wei": self.config.tip_wei, "deadline_seconds": 60, "simulate": True}
         try:
-            receipt = await self.sender.ask(chain.Send, call, timeout=inf, **terms)
+            receipt = await self.sender.ask(chain.Send, call, timeout=inf, **options)
             self._mined_in_block = max(self._mined_in_block, receipt.block_number)
-            self._failed.forget(loan)
+            self._failures.forget(loan)
         except chain.TransactionFailed as error:  # a halt would void the others that are in flight
-            self._failed.record(loan, ok=False)
+            self._failures.record(loan, ok=False)
             emit("loan.missed", f"{to_hex(loan.borrower)}: {error}", "warning", market=loan.id)
 
 

@@ -39,7 +39,7 @@ def divide_up(numerator: int, denominator: int) -> int:
 
 
 def decide(market: Market, position: Any, limits: Limits, funds: int) -> Order | None:
-    """As large a liquidation as the limits and funds allow, if it is due and worth while."""
+    """As large a liquidation as the limits and funds allow, if it is due and worthwhile."""
     assets, shares = market.borrow_assets + 1, market.borrow_shares + VIRTUAL_SHARES
     debt = divide_up(position.borrow_shares * assets, shares)
     worth, lltv = position.collateral * market.price // PRICE_SCALE, market.params.lltv
@@ -47,8 +47,8 @@ def decide(market: Market, position: Any, limits: Limits, funds: int) -> Order |
         return None
     incentive = min(WAD * 115 // 100, WAD * WAD // (WAD - (WAD - lltv) * 3 // 10))
     budget = min(limits.most_repaid, funds) * 999 // 1000  # interest accrues until it is mined
-    quote = divide_up(position.collateral * market.price, PRICE_SCALE)
-    repaid = divide_up(divide_up(quote * WAD, incentive) * shares, assets)
+    collateral_value = divide_up(position.collateral * market.price, PRICE_SCALE)
+    repaid = divide_up(divide_up(collateral_value * WAD, incentive) * shares, assets)
     # Seizing it all leaves the rest as bad debt. If the price rises, it may cost the whole debt.
     if repaid <= position.borrow_shares and debt <= budget:
         seized, amounts = position.collateral, (position.collateral, 0)

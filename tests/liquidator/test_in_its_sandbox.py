@@ -42,7 +42,7 @@ def test_it_is_at_most_250_lines():
 
 def test_it_uses_only_documented_names():
     """Another test holds its imports to the public ones. These are names that follow a dot."""
-    docs = [path.read_text() for path in ROOT.glob("docs/*.md") if path.name != "liquidator.md"]
+    docs = [path.read_text() for path in ROOT.glob("docs/**/*.md") if path.name != "liquidator.md"]
     code = re.findall(r"```.*?```|`[^`]+`", "".join(docs), re.S)
     documented = set(re.findall(r"\w+", " ".join(code)))
     nodes = [node for path in SOURCES for node in ast.walk(ast.parse(path.read_text()))]

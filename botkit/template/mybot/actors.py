@@ -1,4 +1,4 @@
-"""The actors. They wait and talk; the policy decides."""
+"""The bot's actors. They do the reading, waiting and sending, and `policy` makes the decisions."""
 
 from math import inf
 
@@ -14,7 +14,7 @@ from .policy import Reading, next_offer
 
 
 async def read_offer(wallet: Wallet, board: Board) -> tuple[int, int]:
-    """Our offer, and the number of the block that shows it."""
+    """Read our offer from the contract. Returns it with the number of the block that shows it."""
     head = await wallet.rpc.head(max_age_seconds=60)
     batch = wallet.rpc.batch(head)
     offer = batch.call(board.offer_of(wallet.signer.address))
@@ -23,14 +23,18 @@ async def read_offer(wallet: Wallet, board: Board) -> tuple[int, int]:
 
 
 async def has_no_offer(wallet: Wallet, board: Board) -> bool:
-    """Asked throughout a halt, since a reorg can undo a withdrawal."""
+    """Whether our offer is gone. It is asked throughout a halt: a reorg can undo a withdrawal."""
     offer, _ = await read_offer(wallet, board)
     return offer == 0
 
 
 @define(kw_only=True)
 class PriceReader(Reader[Reading]):
-    """Its clients retry a blip. If they give up, the supervisor halts, and later resumes."""
+    """Reads the feed's price and our offer, and sends them to the Planner.
+
+    It handles no failure. Its clients retry, and if they give up, the supervisor halts until
+    `read` works again.
+    """
 
     message_deadline_seconds = 300
 
@@ -46,6 +50,8 @@ class PriceReader(Reader[Reading]):
 
 @define
 class Planner(Actor[Reading]):
+    """Asks the policy what to offer at each reading, and has the Sender post it."""
+
     mailbox = Mailbox(1, overflow="drop_oldest")  # only the newest reading matters
     message_deadline_seconds = 300  # past that it is stuck, and is restarted
 
@@ -58,7 +64,7 @@ class Planner(Actor[Reading]):
         if reading.price <= 0:
             raise Halt("the feed gives no positive price")  # until a person runs `resume`
         if reading.block_number < self._posted_in_block:
-            return
+            return  # this reading is older than our last offer, so it would post that again
         if price := next_offer(self.pricing, reading):
             try:
                 receipt = await self.sender.ask(Send, self.board.post(price), timeout=120)
@@ -70,18 +76,20 @@ class Planner(Actor[Reading]):
 
 @frozen
 class Withdraw:
+    """Asks the Canceller to withdraw the offer. The reply comes once that is on the chain."""
+
     reply: Reply[None]
 
 
 @define
 class Canceller(Actor[Withdraw]):
-    """It reads nothing, so it works when all else is down."""
+    """Withdraws the offer. It reads neither the feed nor the contract, so it works in an outage."""
 
     board: Board
     sender: Address[Send | Settle]
 
     async def receive(self, request: Withdraw) -> None:
         await self.sender.ask(Send, self.board.withdraw(), urgent=True, gas=60_000, timeout=inf)
-        await self.sender.ask(Settle, timeout=inf)
+        await self.sender.ask(Settle, timeout=inf)  # so that no earlier `post` can still be mined
         emit("offer.withdrawn", "the offer is withdrawn")
         request.reply.send(None)

@@ -16,6 +16,8 @@ ABI = Abi.load(  # or the path of a compiler's artifact
 
 @frozen
 class Board:
+    """The contract at `address`, which keeps one offer for each maker. It only builds calls."""
+
     address: bytes
 
     @property
@@ -32,5 +34,5 @@ class Board:
         return self.contract.call("withdraw")
 
     def permits(self) -> list[Permit]:
-        """The key signs these calls and no others."""
+        """The calls that the Sender may sign. It refuses any other."""
         return [Permit(self.address, self.contract.selector(name)) for name in ("post", "withdraw")]

@@ -24,17 +24,23 @@ from .board import Board
 from .config import Config, Essentials
 
 
-def tree(settings: Essentials, wallet: Wallet, feed: HttpClient | None = None) -> Supervisor:
-    root, board = Supervisor("my-bot", permanent=True), Board(settings.board_address)
+def supervision_tree(
+    settings: Essentials, wallet: Wallet, feed: HttpClient | None = None
+) -> Supervisor:
+    """The root supervisor. Without a `feed` it has only the actors that the clean-up needs."""
+    board = Board(settings.board_address)
+    root = Supervisor("my-bot", permanent=True)
     sender = wallet.add_sender(root, board.permits())
-    cleanup = partial(root.add(Canceller, board, sender).ask, Withdraw, timeout=inf)
+    canceller = root.add(Canceller, board, sender)
+    cleanup = partial(canceller.ask, Withdraw, timeout=inf)
     # A dry run withdraws nothing, so looking for its offer would only repeat the clean-up.
-    look = None if settings.dry_run else partial(has_no_offer, wallet, board)
-    offering = root.nest(Supervisor("offering", cleanup=cleanup, still_clean=look))
+    still_clean = None if settings.dry_run else partial(has_no_offer, wallet, board)
+    offering = root.nest(Supervisor("offering", cleanup=cleanup, still_clean=still_clean))
     if feed and isinstance(settings, Config):
+        planner = offering.add(Planner, settings.pricing, board, sender)
         offering.add(
             PriceReader,
-            subscriber=offering.add(Planner, settings.pricing, board, sender),
+            subscriber=planner,
             interval_seconds=settings.interval_seconds,
             feed=feed,
             wallet=wallet,
@@ -45,18 +51,19 @@ def tree(settings: Essentials, wallet: Wallet, feed: HttpClient | None = None) -
 
 @asynccontextmanager
 async def build(settings: Config, folder: Path) -> AsyncIterator[Supervisor]:
+    """Open the clients and the journal in the state folder, and yield the bot, ready to run."""
     async with (
         open_wallet(settings, folder) as wallet,
         HttpClient("feed", settings.feed_url) as feed,
     ):
-        yield tree(settings, wallet, feed)
+        yield supervision_tree(settings, wallet, feed)
 
 
 @asynccontextmanager
 async def build_cleanup(settings: Essentials, folder: Path) -> AsyncIterator[Supervisor]:
     """For `halt`, when no bot is running: the tree has nothing but its clean-up."""
     async with open_wallet(settings, folder) as wallet:
-        yield tree(settings, wallet)
+        yield supervision_tree(settings, wallet)
 
 
 bot = Bot[Config](

@@ -8,6 +8,8 @@ from botkit.config import EthAddress, Url, setting
 
 @frozen(kw_only=True)
 class Pricing:
+    """How far above the feed's price to offer, and how far the offer may drift from that."""
+
     markup_bps: int = setting(100, least=1)
     tolerance_bps: int = setting(25, least=0)
 
@@ -24,6 +26,8 @@ class Essentials(WalletSettings):
 
 @frozen(kw_only=True)
 class Config(Essentials):
+    """All of the bot's settings."""
+
     feed_url: Url = setting(env="MYBOT_FEED_URL")
     interval_seconds: int = setting(10, least=1)
     pricing: Pricing

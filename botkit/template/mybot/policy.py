@@ -7,7 +7,7 @@ from .config import Pricing
 
 @frozen
 class Reading:
-    """The feed's price, and our offer at one block: 0 if there is none."""
+    """The feed's price, and our offer as of one block. An `offer` of 0 means that we have none."""
 
     price: int
     offer: int
@@ -17,5 +17,5 @@ class Reading:
 def next_offer(pricing: Pricing, reading: Reading) -> int | None:
     """The price to post, or None to leave the offer as it is."""
     wanted = -(-reading.price * (10_000 + pricing.markup_bps) // 10_000)  # rounded up
-    near = abs(reading.offer - wanted) * 10_000 <= wanted * pricing.tolerance_bps
-    return None if near and reading.offer > reading.price else wanted
+    is_close_enough = abs(reading.offer - wanted) * 10_000 <= wanted * pricing.tolerance_bps
+    return None if is_close_enough and reading.offer > reading.price else wanted

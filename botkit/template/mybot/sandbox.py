@@ -18,14 +18,17 @@ BOARD = Board(bytes([0xB0] * 20))
 
 
 class World(Sandbox):
+    """A chain with the contract and a funded maker on it, and a price feed."""
+
     settings_file = "my-bot.yaml"
 
     def __init__(self, rng: Random, scenario: str | None = None) -> None:
         super().__init__(rng, scenario)
-        self.price, self.key = 2_000_000, rng.randbytes(32).hex()
+        self.price = 2_000_000
+        self.key = rng.randbytes(32).hex()
         self.maker = LocalSigner(Secret(self.key)).address
-        self.secrets.append(self.key)
-        self.accounts.append(self.maker)
+        self.secrets.append(self.key)  # a drill fails if this appears in an event,
+        self.accounts.append(self.maker)  # or if this account's nonces have a gap
         code = Path(__file__).with_name("board.hex").read_text().strip()
         self.node.edit(BOARD.address, code=from_hex(code))
         self.node.edit(self.maker, balance=10**18)
@@ -35,6 +38,7 @@ class World(Sandbox):
         return httpx.Response(200, json={"price": self.price})
 
     def settings(self, origin: str) -> str:
+        """The config of a bot that finds this sandbox at the URL `origin`."""
         return (
             f"chainId: {self.node.chain_id}\n"
             f"rpcUrl: {self.rpc_url(origin)}\n"
@@ -44,26 +48,32 @@ class World(Sandbox):
         )
 
     def trade(self) -> None:
+        """Move the price. A drill calls this every few minutes."""
         self.price += self.price * self.rng.randint(-60, 60) // 10_000
 
     def offer(self) -> int:
+        """The bot's offer as the chain has it now, or 0."""
         self.node.sync()
         return self.node.read(BOARD.offer_of(self.maker))
 
     def violations(self, process: Process, event: Event | None) -> Iterator[str]:
-        just_reorged = now() - self.node.reorged_at < 10  # the Sender will mend that
+        """Say what is true now and must never be. Any answer fails the drill."""
+        just_reorged = now() - self.node.reorged_at < 10  # the bot needs a moment to notice
         if event and event.name == "cleanup.confirmed" and self.offer() and not just_reorged:
             yield "its clean-up was confirmed while its offer is live"
 
     def deadlines(self, process: Process) -> Iterator[Deadline]:
-        def gone() -> bool:
+        """Say what must become true, and how soon."""
+
+        def offer_is_gone() -> bool:
             return not self.offer()
 
         def feed_is_down() -> bool:
             down = self.providers["feed"].down_seconds > 0
             return down and process.alive and self.chain_is_reachable()
 
-        yield Deadline("an outage withdraws the offer", gone, 180, whenever=feed_is_down)
+        yield Deadline("an outage withdraws the offer", offer_is_gone, 180, whenever=feed_is_down)
 
     def shortfall(self, process: Process) -> str | None:
+        """Say how the bot is not doing its job. After a drill's faults, this must become None."""
         return None if self.offer() > self.price else "it has no offer above the price"
