@@ -1,0 +1,86 @@
+"""Writes a definition as a stub file would: its signature or its fields, with no bodies."""
+
+import ast
+from textwrap import dedent, indent
+
+from tools.manual.source import Definition, Function, Module, find
+
+_SHOWN_DECORATORS = ("asynccontextmanager", "contextmanager", "classmethod", "staticmethod")
+_LONGEST_VALUE = 400
+
+
+def function_stub(function: Definition) -> str:
+    """A function's `def` line, under the decorators that change how it is called."""
+    node = function.node
+    assert isinstance(node, Function)
+    shown = [f"@{name}" for name in decorators(function) if name in _SHOWN_DECORATORS]
+    if any(name.endswith("property") for name in decorators(function)):
+        shown.append("@property")
+    last_line = (node.returns or node).lineno
+    while not _code(function.module.lines[last_line - 1]).endswith((":", ": ...")):
+        last_line += 1
+    lines = function.module.lines[node.lineno - 1 : last_line]
+    header = dedent("\n".join(map(_code, lines))).removesuffix(" ...").removesuffix(":")
+    return "\n".join([*shown, header])
+
+
+def class_stub(cls: Definition, members: list[Definition]) -> str:
+    """A class's `class` line, with the fields or the `__init__` by which it is made."""
+    assert isinstance(cls.node, ast.ClassDef)
+    bases = ", ".join(map(cls.module.text, cls.node.bases))
+    header = f"class {cls.name}({bases})" if bases else f"class {cls.name}"
+    body = []
+    for member in members:
+        if member.name == "__init__":
+            body.append(function_stub(member))
+        elif isinstance(member.node, ast.Assign | ast.AnnAssign):
+            body.append(assignment_stub(member))
+    shown = [f"@{name}" for name in decorators(cls) if name.startswith(("define", "frozen"))]
+    return "\n".join(
+        [*shown, f"{header}:" if body else header, *(indent(line, "    ") for line in body)]
+    )
+
+
+def assignment_stub(assignment: Definition) -> str:
+    """`name: type = value`. An attrs `field(...)` is reduced to its default."""
+    node, module = assignment.node, assignment.module
+    assert isinstance(node, ast.Assign | ast.AnnAssign)
+    stub = assignment.name
+    if isinstance(node, ast.AnnAssign):
+        stub += f": {module.text(node.annotation)}"
+    match node.value:
+        case None:
+            return stub
+        case ast.Call(func=ast.Name(id="field"), keywords=keywords):
+            return stub + _field_default(module, keywords)
+        case value:
+            return f"{stub} = {_value(module, value)}"
+
+
+def decorators(definition: Definition) -> list[str]:
+    """The text of each of its decorators, without the `@`."""
+    return [definition.module.text(node) for node in getattr(definition.node, "decorator_list", ())]
+
+
+def _field_default(module: Module, keywords: list[ast.keyword]) -> str:
+    options = {keyword.arg: _value(module, keyword.value) for keyword in keywords}
+    if options.get("init") == "False":
+        return "  # not an argument"
+    default = options.get("default")
+    if factory := options.get("factory"):
+        default = f"{factory}()" if factory.replace(".", "").isidentifier() else "..."
+    note = "  # keyword only" if options.get("kw_only") == "True" else ""
+    return (f" = {default}" if default else "") + note
+
+
+def _value(module: Module, node: ast.expr) -> str:
+    """A private constant's name would tell the reader nothing, so its value is shown."""
+    constant = find(module, node.id) if isinstance(node, ast.Name) and node.id[0] == "_" else None
+    if constant and isinstance(constant.node, ast.Assign):
+        return _value(constant.module, constant.node.value)
+    text = module.text(node)
+    return text if len(text) <= _LONGEST_VALUE else "..."
+
+
+def _code(line: str) -> str:
+    return line.partition("  # ")[0]
