@@ -5,13 +5,14 @@ from botkit.ops import Printer
 from botkit.reads import Reader
 from botkit.testing import simulate
 
-feed = iter([100, 101, None, *range(102, 200)])  # stands in for an API that goes down once
+# This stands in for an API that goes down once.
+feed = iter([100, 101, None, *range(102, 200)])
 
 
 class PriceReader(Reader[int]):
     async def read(self) -> int:
         if (price := next(feed)) is None:
-            raise Outage("the feed is down")  # the bot halts, cleans up, and resumes by itself
+            raise Outage("the feed is down")  # halts, and later resumes
         return price
 
 

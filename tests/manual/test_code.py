@@ -9,6 +9,12 @@ from tests.support import ROOT
 from tests.support.programs import python
 
 
+def run_tests(folder):
+    return python(
+        "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:schemathesis", cwd=folder
+    )
+
+
 def test_the_readmes_bot_is_the_smallest_example_and_prints_what_is_shown():
     readme = (ROOT / "README.md").read_text()
     code, shown = re.search(r"```python\n(.*?)```\s+```\n(.*?)```", readme, re.S).groups()
@@ -27,7 +33,7 @@ def test_the_how_to_pages():
             Path(re.match(r"# (\w+\.py)\n", code)[1]).write_text(code)
         assert "def test_" in "".join(blocks), page.name
         tests += "".join(blocks).count("def test_")
-    done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:schemathesis")
+    done = run_tests(".")
     assert f"{tests} passed" in done.stdout, done.stdout
     demo = python("keeper.py", "demo")
     assert (demo.returncode, demo.stderr) == (0, "")
@@ -35,9 +41,6 @@ def test_the_how_to_pages():
 
 
 def test_the_tutorial():
-    def run_tests():
-        return python("-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", cwd="pegger")
-
     assert new(["pegger"], taken=()) == 0
     blocks = re.findall(
         r"```python\n# (\S+): (add|replace `[^`]*`)\n(.*?)```",
@@ -47,7 +50,7 @@ def test_the_tutorial():
     *sound, planted = blocks
     for number, (name, how, code) in enumerate(blocks):
         if number == len(sound):
-            assert (done := run_tests()).returncode == 0, done.stdout
+            assert (done := run_tests("pegger")).returncode == 0, done.stdout
         path = Path("pegger", name)
         text = path.read_text() if path.exists() else ""
         if how == "add":

@@ -1,6 +1,7 @@
 """Writes a definition as a stub file would: its signature or its fields, with no bodies."""
 
 import ast
+import re
 from textwrap import dedent, indent
 
 from tools.manual.source import Definition, Function, Module, find
@@ -21,6 +22,9 @@ def function_stub(function: Definition) -> str:
         last_line += 1
     lines = function.module.lines[node.lineno - 1 : last_line]
     header = dedent("\n".join(map(_code, lines))).removesuffix(" ...").removesuffix(":")
+    for default in filter(None, [*node.args.defaults, *node.args.kw_defaults]):
+        if isinstance(default, ast.Name):
+            header = re.sub(rf"= {default.id}\b", f"= {_value(function.module, default)}", header)
     return "\n".join([*shown, header])
 
 
@@ -74,10 +78,12 @@ def _field_default(module: Module, keywords: list[ast.keyword]) -> str:
 
 
 def _value(module: Module, node: ast.expr) -> str:
-    """A private constant's name would tell the reader nothing, so its value is shown."""
-    constant = find(module, node.id) if isinstance(node, ast.Name) and node.id[0] == "_" else None
+    """A constant's name would tell the reader little, so a number or a string is shown instead."""
+    constant = find(module, node.id) if isinstance(node, ast.Name) else None
     if constant and isinstance(constant.node, ast.Assign):
-        return _value(constant.module, constant.node.value)
+        value = constant.node.value
+        if isinstance(value, ast.Constant | ast.BinOp):
+            return _value(constant.module, value)
     text = module.text(node)
     return text if len(text) <= _LONGEST_VALUE else "..."
 
