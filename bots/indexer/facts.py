@@ -148,12 +148,16 @@ class Page:
 
 @frozen
 class Listed:
-    """The next page of a listing, or None if the request failed."""
+    """The next page of a listing, or None if the request failed.
+
+    `serves_others` is whether the orderbook was then seen to serve another owner's listing.
+    """
 
     rewinds: int
     asked: Moment
     listing: Listing
     page: Page | None
+    serves_others: bool = False
 
 
 @frozen

@@ -119,9 +119,10 @@ CREATE TABLE listings (
 	pass_requests BIGINT NOT NULL, 
 	pass_bookmark TEXT, 
 	met_bookmark BOOLEAN NOT NULL, 
+	refused BOOLEAN NOT NULL, 
 	PRIMARY KEY (owner, chain_id)
 );
-INSERT INTO "listings" VALUES(1,'0x5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d',1,NULL,NULL,1798797600,0,'0x86f29b7fb682cb117d1524c75fa2846449f047b6bb754c4444ccdd13dbdbada55d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d6b364d2b',0,1,'0x86f29b7fb682cb117d1524c75fa2846449f047b6bb754c4444ccdd13dbdbada55d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d6b364d2b',0);
+INSERT INTO "listings" VALUES(1,'0x5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d',1,NULL,NULL,1798797600,0,'0x86f29b7fb682cb117d1524c75fa2846449f047b6bb754c4444ccdd13dbdbada55d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d6b364d2b',0,1,'0x86f29b7fb682cb117d1524c75fa2846449f047b6bb754c4444ccdd13dbdbada55d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d5d6b364d2b',0,0);
 CREATE TABLE merkle_roots (
 	chain_id BIGINT NOT NULL, 
 	event_id TEXT NOT NULL, 

@@ -213,7 +213,7 @@ async def test_an_order_that_the_orderbook_cannot_render_does_not_keep_it_unread
 
 
 @simulated
-async def test_a_failing_listing_keeps_it_unready_and_is_asked_for_ever_more_rarely():
+async def test_while_every_listing_fails_it_is_unready_and_asks_ever_more_rarely():
     async def refuse_listings(request):
         return httpx.Response(403) if request.method == "GET" else None
 
@@ -221,7 +221,8 @@ async def test_a_failing_listing_keeps_it_unready_and_is_asked_for_ever_more_rar
     asked = Asked(world)
     async with indexing(world, wait=400) as client:
         assert "listings to read" in " ".join(problems(client.process.root))
-    assert len(asked.pages) == 8  # after 5, 10, 20, 40, 80, 120 and 120 s
+    owners = [owner for owner, _ in asked.pages if any(owner)]
+    assert len(owners) == 8  # after 5, 10, 20, 40, 80, 120 and 120 s
 
 
 @simulated

@@ -177,3 +177,18 @@ async def test_one_whose_logs_the_node_no_longer_has_is_given_up_and_harms_nothi
         await trio.sleep(1)
         assert (fills(client), stored(client, tables.scans, "id")) == (before, [])
         assert (client.process.ready, client.events.named("bot.halted")) == (True, [])
+
+
+@simulated
+async def test_a_generator_that_it_finds_gains_its_trades_from_beyond_the_range(url):
+    async with indexing(world := sandbox(url)) as client:
+        show = hide_logs(world, contracts.ORDER_CREATED)
+        first = world.node.sync().number
+        twap = await created(world, venue.twap(1, t=3600))
+        last = world.node.sync().number
+        uid = world.market.fill(twap)
+        await trio.sleep(400)
+        show()
+        assert recheck(url, "--blocks", f"{first}-{last}") == 0
+        await trio.sleep(30)
+        assert stored(client, tables.trades, "order_uid") == [(to_hex(uid),)]

@@ -29,6 +29,7 @@ from tests.support.cow import (
     stored,
     until_ready,
 )
+from tests.support.meddling import per_call
 
 DUMP = Path(__file__).parents[1] / "formats" / "indexer-0001.sql"
 GONE = {"history_offset": 0, "ended_hash": None}
@@ -143,3 +144,33 @@ async def test_it_gains_fills_roots_proxies_and_right_totals_and_loses_a_forgery
     use()
     async with indexing(world, wait=0) as fresh:
         assert after == await seen(fresh)
+
+
+@simulated
+async def test_a_trade_under_an_old_root_is_kept_though_it_comes_before_the_scan_finds_the_root(
+    tmp_path,
+):
+    def refuse_old_logs(call):
+        wanted = call["params"][0] if call["method"] == "eth_getLogs" else {}
+        is_old = "fromBlock" in wanted and int(wanted["fromBlock"], 16) <= root_block
+        return {"error": {"code": -32603, "message": "busy"}} if is_old else None
+
+    world, url = sandbox(), f"sqlite:///{tmp_path}/released.db"
+    show = hide_logs(world, contracts.ROOT_SET)
+    async with indexing(world) as old:
+        root_block = world.node.sync().number + 1
+        (leaf,) = world.market.set_root(SAFE, [venue.twap(1, t=3600)], "ipfs")
+        await trio.sleep(600)
+        await old.process.kill()
+        with closing(sqlite3.connect(old.process.folder.path / "indexer.db")) as source:
+            copy_as_released(source, url)
+    show()
+    usual, relent = world.settings, per_call(world.providers["rpc"], refuse_old_logs)
+    world.settings = lambda origin: f"{usual(origin)}DATABASE_URL={url}\n"
+    async with indexing(world) as upgraded:
+        uid = world.market.fill(leaf)
+        await trio.sleep(200)
+        assert stored(upgraded, tables.merkle_roots, "root") == []
+        relent()
+        await until_ready(upgraded)
+        assert stored(upgraded, tables.trades, "order_uid") == [(to_hex(uid),)]

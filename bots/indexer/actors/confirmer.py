@@ -104,14 +104,17 @@ class Confirmer(Actor[Never]):
             return False
         owner = from_hex(listing.owner)
         page = await self.orderbook.account_page(owner, listing.offset, listing.page_size)
-        if (
-            self.orderbook.failure and self.orderbook.failure.retry_after
-        ):  # no fault of this owner's
+        failure = self.orderbook.failure
+        if failure and failure.retry_after:  # no fault of this owner's
             await trio.sleep(_OUTAGE_PAUSE_SECONDS)
             return True
         if listing.offset + listing.page_size >= MOST_ORDERS:
             message = f"only the newest {MOST_ORDERS:,} orders of {short(owner)} are read"
             emit("listing.cut", message, "warning", owner=owner)
-        read = None if isinstance(page, Unavailable) else page
-        await self.store.record(Listed(cursor.rewinds, cursor.head, listing, read))
+        if isinstance(page, Unavailable):
+            serves_others = listing.keeps_failing and await self.orderbook.serves_listings()
+            listed = Listed(cursor.rewinds, cursor.head, listing, None, serves_others=serves_others)
+        else:
+            listed = Listed(cursor.rewinds, cursor.head, listing, page)
+        await self.store.record(listed)
         return True

@@ -9,7 +9,7 @@ from typing import Any
 from attrs import define, field
 
 from botkit import emit
-from botkit.abi import from_hex, to_hex
+from botkit.abi import ZERO_ADDRESS, from_hex, to_hex
 from botkit.config import Secret
 from botkit.reads import Absent, Found, HttpClient, Lookup, ProviderError, RetryPolicy, Unavailable
 from bots.indexer.facts import Page
@@ -70,6 +70,14 @@ class Orderbook:
         path = f"/api/v1/account/{to_hex(owner)}/orders"
         params = {"offset": offset, "limit": limit}
         return await self._read("account_orders", path, wrapped=False, params=params)
+
+    async def serves_listings(self) -> bool:
+        """Whether it serves the listing of an owner that has no orders.
+
+        If it does, the last failure was about one owner, and is no outage.
+        """
+        self.failure = None
+        return not isinstance(await self.account_page(ZERO_ADDRESS, 0, 1), Unavailable)
 
     async def _read(
         self, label: str, path: str, *, wrapped: bool, **request: Any

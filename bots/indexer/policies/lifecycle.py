@@ -248,6 +248,9 @@ def _next_lookup(order: Tracked, time: int, window_seconds: int) -> int | None:
         since = max(min(order.valid_to, order.changed_at or time), order.undone_at or 0)
         if time > since + window_seconds:
             return None
+        # Anyone can create a million parts that are never posted, and each lookup is rationed.
+        if not (order.book_status or order.proven) and time >= since + _FINAL_SECONDS:
+            return since + window_seconds + 1
         return time + max(_FINAL_SECONDS, min((time - since) // 8, _SLOWEST_SECONDS))
     if order.withdrawn:  # the removal is newer than this answer
         return min(order.withdrawn.time, order.valid_to + 1)

@@ -18,6 +18,7 @@ _GLANCE_SIZE = 100
 _BOOKMARK_DEPTH = 20
 _REFRESH_SECONDS = 3600
 _MOST_ENQUIRIES = 10
+_FAILURES_BEFORE_REFUSAL = 4
 
 
 @frozen
@@ -35,6 +36,12 @@ class Listing:
     pass_requests: int = 0
     pass_bookmark: str | None = None
     met_bookmark: bool = False
+    refused: bool = False
+
+    @property
+    def keeps_failing(self) -> bool:
+        """Whether its next page has failed for over a minute."""
+        return self.failures >= _FAILURES_BEFORE_REFUSAL
 
     @property
     def page_size(self) -> int:
@@ -64,6 +71,7 @@ def after_page(
     Its `retry_at` is None if the pass is over and has met every request.
     """
     uids = [f"0x{order.uid.hex()}" for order in orders]
+    listing = evolve(listing, failures=0, refused=False, retry_at=now)
     if asked.offset == 0:
         top = uids[:_BOOKMARK_DEPTH]
         listing = evolve(
@@ -75,17 +83,22 @@ def after_page(
     offset, met_bookmark = asked.offset + size, listing.met_bookmark or listing.bookmark in uids
     deep_enough = listing.back_to is None or any(o.created_at < listing.back_to for o in orders)
     if size >= asked.page_size and offset < MOST_ORDERS and not (met_bookmark and deep_enough):
-        return evolve(listing, offset=offset, met_bookmark=met_bookmark, failures=0, retry_at=now)
-    listing = evolve(listing, offset=0, bookmark=listing.pass_bookmark, failures=0, retry_at=now)
+        return evolve(listing, offset=offset, met_bookmark=met_bookmark)
+    listing = evolve(listing, offset=0, bookmark=listing.pass_bookmark)
     if listing.requests > listing.pass_requests:  # the pass began too early for those
         return listing
     return evolve(listing, back_to=None, owed_at=None, retry_at=None)
 
 
-def after_failure(listing: Listing, now: int) -> Listing:
-    """The same page is asked for again later, and other owners' go first."""
+def after_failure(listing: Listing, now: int, *, serves_others: bool) -> Listing:
+    """The same page is asked for again later, and other owners' go first.
+
+    A listing that keeps failing while the orderbook `serves_others` is `refused`. Readiness does
+    not wait for it, or any one owner could keep the indexer unready.
+    """
     wait = int(doubled(5, listing.failures, 120))
-    return evolve(listing, failures=listing.failures + 1, retry_at=now + wait)
+    refused = listing.keeps_failing and serves_others
+    return evolve(listing, failures=listing.failures + 1, refused=refused, retry_at=now + wait)
 
 
 def refreshed_later(listing: Listing, now: int) -> Listing:

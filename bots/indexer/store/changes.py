@@ -14,6 +14,7 @@ class Changes:
 
     `stamp` is the `updatedAtBlock` of what it changes, and never goes back. `touched` gathers the
     generators whose summaries are out of date, and `statuses` how many orders came to each.
+    `has_new_traders` is set once it stores a creation or a root, whose owner's trades then matter.
     """
 
     rows: Rows
@@ -21,3 +22,4 @@ class Changes:
     stamp: int
     touched: set[str] = field(factory=set)
     statuses: Counter[str] = field(factory=Counter)
+    has_new_traders: bool = False

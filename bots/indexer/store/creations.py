@@ -14,7 +14,12 @@ from bots.indexer.policies import Creation, Executed, Moment
 from bots.indexer.policies import creations as rules
 from bots.indexer.store import orders, requests, tables
 from bots.indexer.store.changes import Changes
-from bots.indexer.store.generators import Generator, NewGenerator, with_more_parts
+from bots.indexer.store.generators import (
+    Generator,
+    GeneratorIdentity,
+    NewGenerator,
+    with_more_parts,
+)
 from bots.indexer.store.order_records import NewOrder
 from bots.indexer.store.orders import Yield
 from bots.indexer.store.rows import CHAIN, KEYS, Rows, chunks, on
@@ -52,7 +57,8 @@ def add(
     seen = rows.present(_C.id, logged)
     unseen = {id_: created for id_, created in logged.items() if id_ not in seen}
     hashes = [to_hex(created.params.hash) for created in unseen.values()]
-    known = {stored.key: stored.event_id for stored in rows.among(Generator, _G.hash, hashes)}
+    alike = rows.among(GeneratorIdentity, _G.hash, hashes)
+    known = {stored.key: stored.event_id for stored in alike}
     new_generators, first_creations, again = list[NewGenerator](), list[Creation](), []
     new_orders = list[NewOrder]()
     for (id_, created), hash_ in zip(unseen.items(), hashes, strict=True):
@@ -75,6 +81,7 @@ def add(
         first_creations.append(creation)
     rows.insert(generators, new_generators)
     rows.insert(creations, first_creations)
+    changes.has_new_traders |= bool(first_creations)
     rows.set(tables.trades.c.signed_hash, [g.hash for g in new_generators], retry_at=int(now()))
     orders.add(changes, new_orders)
     for creation in again:
@@ -148,6 +155,7 @@ def _succeed(changes: Changes, old: Creation | None, new: Creation, *, newest: b
         fields = generator.fields(rows.chain.id)
         new, parts = with_more_parts(changes, generator, fields, new, _PARTS_AT_CREATION)
     rows.insert(creations, [new])
+    changes.has_new_traders = True
     if newest:
         make_newest(rows, new)
     orders.add(changes, parts)

@@ -21,25 +21,31 @@ _FIRST_LEAF = 500_000
 
 
 @frozen
-class Generator:
-    """What a generator is, which never changes, and its newest creation."""
+class GeneratorIdentity:
+    """Which generator it is, and its newest creation. Unlike a `Generator`, it is always small."""
 
     event_id: str
     creation_id: str
     owner: str
-    handler: str
-    salt: str
-    static_input: str
     hash: str
     merkle_root: str | None
-    order_type: str
-    decoded_params: Mapping[str, Any] | None
-    decode_error: str | None
 
     @property
     def key(self) -> tuple[str, str, bool]:
         """The same parameters can be a single order and under a root, and each ends on its own."""
         return self.owner, self.hash, self.merkle_root is not None
+
+
+@frozen
+class Generator(GeneratorIdentity):
+    """A generator with its parameters. Its input may be megabytes, so fetch one at a time."""
+
+    handler: str
+    salt: str
+    static_input: str
+    order_type: str
+    decoded_params: Mapping[str, Any] | None
+    decode_error: str | None
 
     def fields(self, chain_id: int) -> Mapping[str, Any]:
         """Its decoded input, with what was read from its handler."""

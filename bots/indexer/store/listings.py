@@ -37,7 +37,8 @@ def record(changes: Changes, listed: Listed) -> None:
         orders.settle(changes, {to_hex(u): f for u, f in found.items()}, listed.asked)
         flash_loans.answer(changes, found, listed.asked)
     if page is None or _is_doubtful(rows, listing, page):
-        rows.update(listings, [after_failure(listing, time)])
+        serves_others = page is not None or listed.serves_others
+        rows.update(listings, [after_failure(listing, time, serves_others=serves_others)])
         return
     size = len(page.orders) + len(page.unreadable)
     listing = after_page(listing, listed.listing, page.orders, size, time)

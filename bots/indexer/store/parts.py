@@ -26,16 +26,14 @@ def write_parts(changes: Changes) -> None:
     """Write more parts of long TWAPs. None gets so many waiting that it holds up others."""
     rows, time = changes.rows, changes.head.time
     due = rows.fetch(Creation, _PARTS_DUE, time=time, most=_CREATIONS_PER_TURN)
-    parents = rows.among(Generator, _G.event_id, [creation.generator_id for creation in due])
-    by_id = {generator.event_id: generator for generator in parents}
     advanced, new_orders = list[Creation](), list[NewOrder]()
     for creation in due:
         if len(new_orders) >= _PARTS_PER_TURN:
             break
-        generator = by_id[creation.generator_id]
-        if creation.next_part >= EAGER_PARTS and _is_crowded(rows, generator):
+        if creation.next_part >= EAGER_PARTS and _is_crowded(rows, creation.generator_id):
             advanced.append(evolve(creation, more_at=time + 1))
             continue
+        (generator,) = rows.among(Generator, _G.event_id, [creation.generator_id])
         fields = generator.fields(rows.chain.id)
         further, parts = with_more_parts(changes, generator, fields, creation, _PARTS_PER_TURN)
         advanced.append(further)
@@ -45,6 +43,6 @@ def write_parts(changes: Changes) -> None:
     orders.add(changes, new_orders)
 
 
-def _is_crowded(rows: Rows, generator: Generator) -> bool:
-    (unasked,) = rows.values(_UNASKED, keys=[generator.event_id])
+def _is_crowded(rows: Rows, generator_id: str) -> bool:
+    (unasked,) = rows.values(_UNASKED, keys=[generator_id])
     return bool(unasked >= EAGER_PARTS)

@@ -52,7 +52,7 @@ class Progress:
 
 @frozen
 class Backlog:
-    """The overdue work of one chain, and beside it what rechecks have left to do."""
+    """The overdue work of one chain, and beside it the work that readiness does not wait for."""
 
     lookups: int = 0
     listings: int = 0
@@ -61,6 +61,7 @@ class Backlog:
     blocks: int = 0
     rechecks: int = 0
     recheck_blocks: int = 0
+    refused_listings: int = 0
 
 
 _CURSOR = cursors.c
@@ -82,7 +83,7 @@ _BLOCKS = scans.c.last_block + 1 - scans.c.next_block
 _ORDERS = _rows(orders, orders.c.due_at <= _HORIZON)
 _STRAYS = _rows(trades, trades.c.retry_at <= _HORIZON)
 _FLASH_LOANS = _rows(flash_loan_orders, flash_loan_orders.c.retry_at <= _HORIZON)
-_LISTINGS = _rows(listings, listings.c.owed_at <= _HORIZON)
+_LISTINGS = _rows(listings, listings.c.owed_at <= _HORIZON, ~listings.c.refused)
 _SCHEDULES = _rows(creations, creations.c.more_at <= _HORIZON)
 _CHECKS = _rows(creations, creations.c.check_at <= _HORIZON)
 _SCAN = _rows(scans, scans.c.id == OWED)
@@ -102,6 +103,7 @@ _BACKLOGS = sa.select(
     _total(_SCAN, _BLOCKS),
     _total(_rows(rechecks), _ONE),
     _total(_rows(scans, scans.c.id != OWED), _BLOCKS),
+    _total(_rows(listings, listings.c.owed_at <= _HORIZON, listings.c.refused), _ONE),
 )
 
 

@@ -14,7 +14,7 @@ from bots.indexer.policies.scans import SUBJECTS
 from bots.indexer.store import orders, owners, requests, tables
 from bots.indexer.store.changes import Changes
 from bots.indexer.store.cursor import Cursor
-from bots.indexer.store.generators import Generator
+from bots.indexer.store.generators import GeneratorIdentity
 from bots.indexer.store.rows import CHAIN, KEYS, MOST, Rows, chunks, on, select
 from bots.indexer.store.scanning import IN_FORCE
 from bots.indexer.store.tables import (
@@ -72,11 +72,11 @@ def work_off(changes: Changes, cursor: Cursor) -> None:
         return
     if recheck.done_through is None:
         _begin(rows, recheck, cursor)
-    query = select(Generator, generators).where(
+    query = select(GeneratorIdentity, generators).where(
         _subjects(recheck), _G.event_id > (recheck.done_through or "")
     )
     some = rows.fetch(
-        Generator,
+        GeneratorIdentity,
         query.order_by(_G.event_id).limit(MOST),
         most=_GENERATORS_PER_TURN,
         block=recheck.first_block,
@@ -125,7 +125,7 @@ def _look_up_again(rows: Rows, table: sa.Table, *where: sa.ColumnElement[bool]) 
     rows.set(table.c.order_uid, uids, retry_at=int(now()))
 
 
-def _recheck(changes: Changes, some: list[Generator]) -> None:
+def _recheck(changes: Changes, some: list[GeneratorIdentity]) -> None:
     rows, time = changes.rows, changes.head.time
     newest = {generator.creation_id for generator in some}
     history = rows.among(Creation, creations.c.generator_id, [g.event_id for g in some])

@@ -84,9 +84,7 @@ def record(rows: Rows, cursor: Cursor, fact: Fact) -> tuple[Cursor, Counter[str]
         case Rewind():
             rollback.rewind(changes, noticed_at=cursor.head_time)
         case Scanned():
-            _add(changes, fact.logs, owed_at=0)
-            if fact.through is not None:
-                scanning.advance(rows, fact.scan, fact.through)
+            _scanned(changes, cursor, fact)
         case Checked():
             polls.record_checks(changes, fact.checks)
             if fact.swept_at and fact.swept_at - (cursor.swept_at or fact.swept_at) > _GAP_SECONDS:
@@ -133,6 +131,16 @@ def _followed(changes: Changes, before: Cursor, followed: Followed) -> None:
         requests.for_scan(rows, ["trades"], range(before.first_unsettled_block, tip.number + 1))
     owed_at = (before.time or 0) + 1  # the step's first block is no older
     _add(changes, evolve(logs, roots=()) if is_deferred else logs, owed_at)
+
+
+def _scanned(changes: Changes, cursor: Cursor, scanned: Scanned) -> None:
+    _add(changes, scanned.logs, owed_at=0)
+    if changes.has_new_traders and cursor.block is not None:
+        # The blocks past this scan were followed without knowing them, and lack their trades.
+        followed = range(scanned.scan.last_block + 1, cursor.block + 1)
+        requests.for_scan(changes.rows, ["trades"], followed)
+    if scanned.through is not None:
+        scanning.advance(changes.rows, scanned.scan, scanned.through)
 
 
 def _add(changes: Changes, logs: Logs, owed_at: int) -> None:

@@ -42,8 +42,9 @@ _REPLACED_AFTER = select(StoredRoot, merkle_roots).where(merkle_roots.c.replaced
 def add(changes: Changes, logged: Sequence[Root]) -> None:
     """Take in roots, in order. One that is stored already changes nothing."""
     rows, chain_id = changes.rows, changes.rows.chain.id
-    ids = event_ids(chain_id, [(root.log, root.time) for root in logged])
+    ids = list(event_ids(chain_id, [(root.log, root.time) for root in logged]))
     new = [_stored(id_, root) for id_, root in zip(ids, logged, strict=True)]
+    changes.has_new_traders |= rows.present(merkle_roots.c.event_id, ids) != set(ids)
     rows.insert(merkle_roots, new)
     leaves = [(leaf, own) for root, own in zip(logged, new, strict=True) for leaf in root.leaves]
     leaf_ids = event_ids(chain_id, [(leaf.log, leaf.time) for leaf, _ in leaves], leaves=True)

@@ -18,6 +18,7 @@ from bots.indexer.policies.lifecycle import may_be_forgotten
 from bots.indexer.policies.listings import next_enquiry
 from bots.indexer.store import orders, requests, tables
 from bots.indexer.store.changes import Changes
+from bots.indexer.store.generators import GeneratorIdentity
 from bots.indexer.store.order_records import NewOrder
 from bots.indexer.store.rows import BLOCK, CHAIN, KEYS
 from bots.indexer.store.tables import creations, generators, merkle_roots, trades
@@ -45,13 +46,6 @@ class _Stray:
     order_uid: str
     block_number: int
     attempts: int
-
-
-@frozen
-class _Identity:
-    event_id: str
-    owner: str
-    hash: str
 
 
 _KNOWN_OWNERS = sa.select(
@@ -129,7 +123,8 @@ def recover(changes: Changes, shown: Iterable[BookOrder]) -> None:
         for uid in sorted(signed.keys() - rows.present(tables.orders.c.order_uid, signed))
         if (params := signed_params(signed[uid].signature))
     }
-    parents = rows.among(_Identity, generators.c.hash, [hash_ for _, hash_ in keys.values()])
+    hashes = [hash_ for _, hash_ in keys.values()]
+    parents = rows.among(GeneratorIdentity, generators.c.hash, hashes)
     key_of = {parent.event_id: (parent.owner, parent.hash) for parent in parents}
     histories = defaultdict[tuple[str, str], list[Creation]](list)
     for creation in rows.among(Creation, creations.c.generator_id, key_of):

@@ -9,7 +9,7 @@ from attrs import frozen
 from botkit.abi import from_hex
 from bots.indexer.cow.params import Params
 from bots.indexer.policies import Listing, Moment
-from bots.indexer.store.rows import BLOCK, CHAIN, MOST, NOW, TIME, Rows, on, select
+from bots.indexer.store.rows import BLOCK, CHAIN, KEYS, MOST, NOW, TIME, Rows, on, select
 from bots.indexer.store.tables import (
     creations,
     flash_loan_orders,
@@ -19,6 +19,8 @@ from bots.indexer.store.tables import (
     scans,
     trades,
 )
+
+_MOST_INPUT_CHARACTERS = 4 * 2**20
 
 
 @frozen
@@ -82,6 +84,12 @@ class Pollable:
 
 
 @frozen
+class _DuePoll:
+    creation_id: str
+    input_characters: int
+
+
+@frozen
 class Due:
     """UIDs to look up, by what they are."""
 
@@ -137,6 +145,11 @@ _POLLABLE = (
         *_G["consecutive_try_next_block", "last_poll_result", "order_type", "decoded_params"],
     )
     .join_from(creations, generators, on(_G.event_id, _C.generator_id))
+    .where(_C.chain_id == CHAIN, _C.id.in_(KEYS))
+)
+_DUE_POLLS = (
+    sa.select(_C.id, sa.func.length(_G.static_input))
+    .join_from(creations, generators, on(_G.event_id, _C.generator_id))
     .where(_C.chain_id == CHAIN, _C.poll_at <= TIME, _C.renewed_block <= BLOCK)
     .order_by(_C.poll_at)
     .limit(MOST)
@@ -175,8 +188,14 @@ def awaiting_check(rows: Rows, block: int, most: int) -> list[Watched]:
 
 
 def pollable(rows: Rows, at: Moment, most: int) -> list[Pollable]:
-    """Those that have waited longest come first."""
-    return rows.fetch(Pollable, _POLLABLE, block=at.block, time=at.time, most=most)
+    """Those that have waited longest come first. There are fewer if their inputs are large."""
+    ids, characters = [], 0
+    for poll in rows.fetch(_DuePoll, _DUE_POLLS, block=at.block, time=at.time, most=most):
+        if characters < _MOST_INPUT_CHARACTERS:
+            ids.append(poll.creation_id)
+            characters += poll.input_characters
+    by_id = {found.creation_id: found for found in rows.fetch_for(Pollable, _POLLABLE, ids)}
+    return [by_id[id_] for id_ in ids if id_ in by_id]
 
 
 def due(rows: Rows, agenda: Agenda, time: int, now: int, most: int) -> Due:

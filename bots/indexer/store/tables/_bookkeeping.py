@@ -55,6 +55,7 @@ listings = Table(
     Column("pass_requests", BigInteger, nullable=False, doc="What `requests` was when it began."),
     Column("pass_bookmark", PlainText, doc="The bookmark that it will leave."),
     Column("met_bookmark", Boolean, nullable=False, doc="Whether it has come to the last pass's."),
+    Column("refused", Boolean, nullable=False, doc="Whether it keeps failing while others work."),
     PrimaryKeyConstraint("owner", "chain_id"),
     sparse_index("listings_by_retry_at", "retry_at"),
     sparse_index("listings_by_owed_at", "owed_at"),

@@ -27,8 +27,8 @@ def upgrade() -> None:
     # Polled types may have traded between two polls, which the owners' listings will show.
     op.execute(
         f"""INSERT INTO listings (chain_id, owner, requests, owed_at, retry_at, failures, "offset",
-            pass_requests, met_bookmark)
-        SELECT DISTINCT chain_id, owner, 1, 0, 0, 0, 0, 0, false FROM generators
+            pass_requests, met_bookmark, refused)
+        SELECT DISTINCT chain_id, owner, 1, 0, 0, 0, 0, 0, false, false FROM generators
         WHERE {_IS_POLLED}"""
     )
 
@@ -97,6 +97,7 @@ def _create_tables() -> None:
         Column("pass_requests", BigInteger, nullable=False),
         Column("pass_bookmark", PlainText),
         Column("met_bookmark", Boolean, nullable=False),
+        Column("refused", Boolean, nullable=False),
         PrimaryKeyConstraint("owner", "chain_id"),
     )
     _index("listings", "retry_at", sparse=True)
