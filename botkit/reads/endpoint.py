@@ -24,13 +24,17 @@ _MOST_TEMPLATES = 512
 
 @frozen
 class Request:
-    """A GET or, with a `body`, a POST of JSON, unless it names another `method`."""
+    """A GET or, with a `body`, a POST of JSON, unless it names another `method`.
+
+    Its reply may be `size_factor` times as long as the provider's usual limit.
+    """
 
     path: str = ""
     params: Mapping[str, str | int] | None = None
     body: object = field(default=None, repr=False)
     headers: Mapping[str, str] | None = field(default=None, repr=False)
     method: str | None = None
+    size_factor: int = 1
 
 
 @frozen
@@ -157,7 +161,7 @@ class Endpoint:
         async with aclosing(await self._send(self._build(request))) as reply:
             async for chunk in reply.aiter_bytes():
                 content += chunk
-                if len(content) > self.max_response_bytes:
+                if len(content) > self.max_response_bytes * request.size_factor:
                     raise ProviderError(self.name, "too_large", reply.status_code)
         headers = dict(reply.headers.items())
         retry_after, age = headers.get("retry-after"), headers.get("age", "")

@@ -1,15 +1,18 @@
 """Which blocks a Follower reads next, as pure functions."""
 
+from collections.abc import Iterable
+
 from attrs import frozen
 
 from botkit.chain.logs.overlap import Overlap
 from botkit.chain.logs.trail import Trail
-from botkit.chain.values import Block
+from botkit.chain.values import Block, Log
 
 FIRST_STRETCH_BLOCKS = 256
 LOGS_PER_STRETCH = 5000
 _MOST_LOGS_AT_EVERY_POLL = 500
 _POLLS_PER_REREAD = 3
+_ORDINARY_LOG_BYTES = 1024
 
 
 @frozen
@@ -66,8 +69,13 @@ def plan_poll(
     return Plan((due, new), head, ripe)
 
 
+def weigh(logs: Iterable[Log]) -> int:
+    """How many ordinary logs would take as much memory. Limits on logs held go by this."""
+    return sum(1 + len(log.data) // _ORDINARY_LOG_BYTES for log in logs)
+
+
 def next_stretch_blocks(usual: int, blocks: int, logs: int) -> int:
-    """How many blocks to hold at a time, after a stretch of `blocks` had `logs` logs."""
+    """How many blocks to hold at a time, after a stretch of `blocks` weighed `logs` logs."""
     fitting = max(1, blocks * LOGS_PER_STRETCH // max(1, logs))
     if logs > LOGS_PER_STRETCH:
         return min(usual, fitting)

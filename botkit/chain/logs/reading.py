@@ -18,6 +18,7 @@ from botkit.chain.logs.plans import (
     LOGS_PER_STRETCH,
     Plan,
     next_stretch_blocks,
+    weigh,
 )
 from botkit.chain.logs.trail import Mark
 from botkit.chain.rpc.client import Rpc
@@ -134,7 +135,7 @@ class PlanReader:
     async def _pieces(self, stretch: range) -> AsyncGenerator[Piece, None]:
         while stretch:
             part, logs = await self._logs(stretch)
-            self.stretch_blocks = next_stretch_blocks(self.stretch_blocks, len(part), len(logs))
+            self.stretch_blocks = next_stretch_blocks(self.stretch_blocks, len(part), weigh(logs))
             async with aclosing(self._vouched_pieces(part, logs)) as pieces:
                 async for piece in pieces:
                     yield piece
@@ -143,16 +144,23 @@ class PlanReader:
     async def _logs(self, stretch: range) -> tuple[range, list[Log]]:
         """The logs of a stretch or, if it proves to be crowded, of its first part."""
         first, last = stretch[0], stretch[-1]
-        if len(stretch) <= FIRST_STRETCH_BLOCKS or last > self.plan.ripe:
-            recent = not self.plan.backfill
+        recent = not self.plan.backfill
+        if last > self.plan.ripe:
             return stretch, await self.rpc.logs_between(first, last, self.filters, recent=recent)
         found = list[Log]()
+        if len(stretch) <= FIRST_STRETCH_BLOCKS:  # so short that the filters can share requests
+            end = first - 1
+            while end < last and weigh(found) <= LOGS_PER_STRETCH:
+                end, logs = await self.rpc.first_logs(end + 1, last, self.filters, recent=recent)
+                found += logs
+            return range(first, end + 1), found
         for wanted in self.filters:
-            crowded = len(found) + LOGS_PER_STRETCH
+            weight = 0
             async with aclosing(self.rpc.logs(first, last, wanted, blocks=len(stretch))) as replies:
                 async for logs in replies:
                     found += logs
-                    if len(found) > crowded:
+                    weight += weigh(logs)
+                    if weight > LOGS_PER_STRETCH:
                         last = logs[-1].block_number
                         break
         return range(first, last + 1), in_order(log for log in found if log.block_number <= last)
@@ -263,9 +271,11 @@ def _stamped_blocks(logs: Sequence[Log]) -> dict[int, Block]:
 def _slices(logs: Sequence[Log]) -> Iterator[list[Log]]:
     """Whole blocks, a few hundred logs at a time, so that no step is long. At least one."""
     sliced_logs: list[Log] = []
+    weight = 0
     for log in logs:
-        if len(sliced_logs) >= _LOGS_PER_PIECE and log.block_number != sliced_logs[-1].block_number:
+        if weight >= _LOGS_PER_PIECE and log.block_number != sliced_logs[-1].block_number:
             yield sliced_logs
-            sliced_logs = []
+            sliced_logs, weight = [], 0
         sliced_logs.append(log)
+        weight += weigh([log])
     yield sliced_logs

@@ -255,9 +255,33 @@ class Rpc:
         """
         found: list[Log] = []
         while first <= last:
-            end, logs = await self._some_logs(first, last, filters, recent=recent)
+            end, logs = await self.first_logs(first, last, filters, recent=recent)
             found, first = found + logs, end + 1
         return found
+
+    async def first_logs(
+        self,
+        first: int,
+        last: int,
+        filters: Sequence[LogFilter],
+        *,
+        check_last: bool = False,
+        recent: bool = False,
+    ) -> tuple[int, list[Log]]:
+        """As `logs_between`, but only as far as one request reaches, which bounds the memory.
+
+        Args:
+            check_last: Have the backend that answers show that it has the last of those blocks.
+
+        Returns:
+            The last block that was read, and the logs up to it.
+        """
+        end, logs = await self._attempt(
+            lambda node: self._histories[node].read(
+                first, last, filters, self._priority, check_last=check_last, recent=recent
+            )
+        )
+        return end, in_order(logs)
 
     async def logs(
         self, first: int, last: int, wanted: LogFilter, *, blocks: int = 10_000
@@ -271,7 +295,7 @@ class Rpc:
         while first <= last:
             end = min(last, first + blocks - 1)
             near_the_end = last - min(end, first + self.log_blocks) < _MEASURED_BLOCKS
-            end, logs = await self._some_logs(first, end, [wanted], check_last=near_the_end)
+            end, logs = await self.first_logs(first, end, [wanted], check_last=near_the_end)
             yield logs
             first = end + 1
 
@@ -302,22 +326,6 @@ class Rpc:
     async def _header(self, number: int) -> Block:
         await self._send([query := header_query(number)])
         return query.value
-
-    async def _some_logs(
-        self,
-        first: int,
-        last: int,
-        filters: Sequence[LogFilter],
-        *,
-        check_last: bool = False,
-        recent: bool = False,
-    ) -> tuple[int, list[Log]]:
-        end, logs = await self._attempt(
-            lambda node: self._histories[node].read(
-                first, last, filters, self._priority, check_last=check_last, recent=recent
-            )
-        )
-        return end, in_order(logs)
 
     async def _plausible_head(self, node: RpcEndpoint) -> Block:
         """A surprising head is believed only if it is there by number too, and its peers agree."""

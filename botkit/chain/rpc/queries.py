@@ -15,6 +15,8 @@ from botkit.reads.errors import WRONG_SHAPE, ProviderError
 
 T = TypeVar("T")
 
+_WHOLE_BLOCK_SIZE_FACTOR = 16  # by default 256 MiB, which is what a billion gas can log
+
 
 @define(eq=False, repr=False)
 class Answer(Generic[T]):
@@ -83,7 +85,11 @@ def request_for(queries: Sequence[Query[Any]]) -> Request:
         {"jsonrpc": "2.0", "id": number, "method": query.method, "params": query.params}
         for number, query in enumerate(queries, 1)
     ]
-    return Request(body=calls if len(calls) > 1 else calls[0])
+    # Anyone can fill a block with logs, and there is no asking for less than one block.
+    has_logs = any(query.method == "eth_getLogs" for query in queries)
+    can_shrink = any(query.divisible for query in queries)
+    size_factor = _WHOLE_BLOCK_SIZE_FACTOR if has_logs and not can_shrink else 1
+    return Request(body=calls if len(calls) > 1 else calls[0], size_factor=size_factor)
 
 
 def fill(queries: Sequence[Query[Any]], response: Response) -> dict[Query[Any], QueryFailure]:
