@@ -147,6 +147,7 @@ class Referee:
         self._folders_lost = process.folders_lost
         self._compare(after)
         level = self._world.node.head.timestamp - after.cursor.time <= _LEVEL_SECONDS
+        level &= after.cursor.scanning_at is None
         is_metered = self._world.faults.seconds_since("metered provider") < _STALL_SECONDS
         patience = _METERED_STALL_SECONDS if is_metered else _STALL_SECONDS
         stalled = now() - max(self._moved_at, self._troubled_at) > patience

@@ -15,7 +15,8 @@ from botkit.abi import from_hex
 
 FINAL = ("fulfilled", "expired", "cancelled")
 
-_CURSOR = "SELECT block, time, rewinds, backfilled FROM cursors"
+_CURSOR = """SELECT block, time, rewinds, backfilled, (SELECT min(next_block) FROM scans)
+    FROM cursors"""
 _NEWEST_FACTS = """SELECT max(coalesce(max(ended_block), -1), coalesce(max(verified_block), -1),
     (SELECT coalesce(max(block_number), -1) FROM yields),
     (SELECT coalesce(max(block_number), -1) FROM trades)),
@@ -36,10 +37,13 @@ _LOANS = """SELECT order_uid, owner, type, block_timestamp, executed_sell_amount
 
 @frozen
 class Cursor:
+    """`scanning_at` is how far it is with reading old blocks again, while it is doing that."""
+
     block: int = -1
     time: int = 0
     rewinds: int = 0
     backfilled: bool = False
+    scanning_at: int | None = None
 
 
 @frozen
