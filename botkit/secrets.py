@@ -17,6 +17,7 @@ class Secret:
         _known.add(self)
 
     def reveal(self) -> str:
+        """The value itself. Never put it in an event or an error."""
         return self._value
 
     def __repr__(self) -> str:

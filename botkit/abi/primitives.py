@@ -6,7 +6,9 @@ import sha3
 from coincurve import PublicKey
 
 ZERO_ADDRESS = bytes(20)
-MULTICALL3 = bytes.fromhex("cA11bde05977b3631167028862bE2a173976CA11")  # on nearly every chain
+"""The address that contracts use to mean "none"."""
+MULTICALL3 = bytes.fromhex("cA11bde05977b3631167028862bE2a173976CA11")
+"""The address of Multicall3, which is the same on nearly every chain."""
 CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 
 

@@ -3,6 +3,7 @@
 from attrs import frozen
 
 GWEI = 10**9
+"""One gwei, in wei."""
 
 
 @frozen

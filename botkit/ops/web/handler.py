@@ -10,6 +10,7 @@ from botkit.ops.web.asgi import App, Message
 from botkit.ops.web.server import HttpServer, bind
 
 Handler = Callable[[httpx.Request], Awaitable[httpx.Response]]
+"""An HTTP server as an async function, as `serve`, `network` and `Provider` take it."""
 
 _MAX_BODY_BYTES = 4 * 2**20
 

@@ -69,6 +69,7 @@ class _Planner(Actor[Snapshot], Generic[S]):
     _reported: dict[SlotId, str] = field(factory=dict, init=False)
 
     async def receive(self, snapshot: Snapshot) -> None:
+        """Plan each entry from this snapshot, and send the plans to the Publisher."""
         assert self.publisher
         plans = list(self.plans(snapshot))
         self._gaps = gaps(self.outlooks, snapshot, self._gaps)
@@ -81,11 +82,13 @@ class _Planner(Actor[Snapshot], Generic[S]):
             await self.following.send(snapshot)
 
     def health(self) -> Health:
+        """Not ready while some entry is quoted less than its settings ask."""
         for (strategy, market_id), reason in self._shortfalls.items():
             return Health(f"cannot quote its {strategy} in {short(market_id)} in full: {reason}")
         return Health()
 
     def gauges(self) -> Iterator[Gauge]:
+        """`quoter_shortfall`, for each entry."""
         for slot in self.outlooks:
             about, where = "1 while it falls short of its settings", _labels(slot)
             yield Gauge("quoter_shortfall", about, int(slot in self._shortfalls), where)

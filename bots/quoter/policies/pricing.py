@@ -34,6 +34,7 @@ class Window:
         return max(self.lowest, min(rounded(wanted, self.spacing), self.highest))
 
     def rate_bps(self, tick: int) -> int:
+        """The yearly rate that this tick's price gives until maturity."""
         return ticks.apr(tick, self.seconds_left) // ticks.BPS
 
 

@@ -125,10 +125,12 @@ class Standing:
 
     @classmethod
     def untouched(cls, publication: Publication) -> Self:
+        """The standing of a publication of which nothing has been filled."""
         return cls(publication, tuple(group.cap for group in publication.groups))
 
     @property
     def takeable(self) -> bool:
+        """Whether it is ratified, and some of it is unfilled."""
         return self.ratified and any(self.left)
 
     def at(self, time: int) -> "Standing":
@@ -150,12 +152,15 @@ class Standing:
         return (max if buy else min)(side, key=lambda pair: pair[0].ticks, default=None)
 
     def assets(self, *, buy: bool) -> int:
+        """The most assets that its unfilled buys, or sells, can trade."""
         return sum(group.assets(left) for group, left in self.open_groups(buy=buy))
 
     def units(self, *, buy: bool) -> int:
+        """The most units that its unfilled buys, or sells, can trade."""
         return sum(group.units(left) for group, left in self.open_groups(buy=buy))
 
     def ticks(self, *, buy: bool) -> list[int]:
+        """The ticks of its unfilled buys, or sells."""
         return [tick for group, _ in self.open_groups(buy=buy) for tick in group.ticks]
 
     @cached_property

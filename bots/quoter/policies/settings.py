@@ -80,10 +80,12 @@ class LadderSettings:
 
     @property
     def slot(self) -> SlotId:
+        """Its strategy and market, which together have at most one live tree."""
         return "ladder", self.market_id
 
     @cached_property
     def fingerprint(self) -> bytes:
+        """A hash of these settings, by which a tree that was made from others is known."""
         return _fingerprint(self)
 
     @property
@@ -93,6 +95,7 @@ class LadderSettings:
 
     @property
     def limits(self) -> Limits:
+        """Its exposure caps and rate bounds."""
         exposure = self.target_market_exposure_assets, self.maximum_total_exposure_assets
         return Limits("ladder", *exposure, self.minimum_rate_bps, self.maximum_rate_bps)
 
@@ -165,10 +168,12 @@ class BootstrapSettings:
 
     @property
     def slot(self) -> SlotId:
+        """Its strategy and market, which together have at most one live tree."""
         return "bootstrap", self.market_id
 
     @cached_property
     def fingerprint(self) -> bytes:
+        """A hash of these settings, by which a tree that was made from others is known."""
         return _fingerprint(self)
 
     @property
@@ -178,10 +183,12 @@ class BootstrapSettings:
 
     @property
     def loop_interval_seconds(self) -> int:
+        """The time between a bootstrap's cycles, which has no setting."""
         return BOOTSTRAP_LOOP_SECONDS
 
     @property
     def limits(self) -> Limits:
+        """Its exposure caps and rate bounds."""
         exposure = self.maximum_market_exposure, self.maximum_total_exposure
         return Limits("bootstrap", *exposure, self.minimum_rate_bps, self.maximum_rate_bps)
 

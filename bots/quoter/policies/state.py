@@ -139,6 +139,7 @@ class Plan:
 
     @property
     def slot(self) -> SlotId:
+        """The strategy and market that it is for."""
         return self.kind, self.market_id
 
     @property
@@ -189,9 +190,11 @@ class Snapshot:
     readonly: bool = False  # no plan is carried out
 
     def seconds_left(self, market_id: bytes) -> int:
+        """The time until a market matures. It is zero or less once it has."""
         return self.markets[market_id].market.maturity - self.time
 
     def in_market(self, market_id: bytes) -> list[Standing]:
+        """The standing of each publication that has offers in this market."""
         return [
             standing for standing in self.standings if market_id in standing.publication.markets
         ]
@@ -218,6 +221,7 @@ class Snapshot:
         }
 
     def without(self, kind: str, market_id: bytes) -> "Snapshot":
+        """A copy that lacks this strategy's trees in this market, as if they were cancelled."""
         gone = {standing.publication.key for standing in self.of(kind, market_id)}
         kept = (standing for standing in self.standings if standing.publication.key not in gone)
         return evolve(self, standings=tuple(kept))
