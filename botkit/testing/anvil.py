@@ -66,6 +66,7 @@ class Anvil:
             yield anvil
 
     def __call__(self, method: str, *params: Any) -> Any:
+        """Make one JSON-RPC call, and return its result."""
         reply = self._reply(method, params)
         if "error" in reply:
             raise RuntimeError(reply["error"])

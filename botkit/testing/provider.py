@@ -169,6 +169,7 @@ class Provider:
         return undo
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
+        """Answer a request, or fail it as this provider has been told to."""
         self.requests += 1
         for call in calls_in(request):
             self.calls[call["method"]] += 1

@@ -135,6 +135,7 @@ class Sandbox:
         emit("sandbox", message)
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
+        """Pass a request to its provider, or to the controls under `/sandbox/`."""
         path = request.url.path
         if path.startswith("/sandbox/"):
             return self._control(request.method, path.removeprefix("/sandbox/"), request.url.params)

@@ -80,6 +80,7 @@ class Events(list[Event]):
         self._waiters: list[tuple[str, trio.Event, list[Event]]] = []
 
     def __call__(self, event: Event) -> None:
+        """Keep an event, and wake whoever waits for its name."""
         self.append(event)
         if self.keep and len(self) > 2 * self.keep:
             del self[: self.keep]

@@ -15,7 +15,7 @@ from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.rate import ReferenceRate
 from bots.quoter.config import Config
 from bots.quoter.ledger import Ledger
-from bots.quoter.policies import Book, decision, ladder_plan
+from bots.quoter.policies import Book, decision, ladder_sides
 from bots.quoter.sandbox.setting import ONE
 from tests.support.quoter import quoting, sandbox
 from tests.support.quoter_drills import scripted
@@ -201,7 +201,7 @@ def test_a_script_fails_only_once_its_bug_is_planted(
 )
 @simulated
 async def test_lending_that_a_risk_control_forbids_is_caught(cause, objection, monkeypatch):
-    for module in (decision, ladder_plan):
+    for module in (decision, ladder_sides):
         monkeypatch.setattr(module, "side_barred", lambda *_, buy: None)
     world = sandbox(setup={"maxContinuousFeeCap": 0})
     if cause == "loss":

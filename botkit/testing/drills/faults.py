@@ -39,3 +39,4 @@ KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "halt in trouble": compound_faults.halt_in_trouble,
     "restart in a halt": compound_faults.restart_in_a_halt,
 }
+"""The faults that any bot can meet, by name. Each is awaited with a `Stage`."""

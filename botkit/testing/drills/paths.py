@@ -14,6 +14,7 @@ SUPERVISION_PATHS: Paths = {
     "a resume": "bot.resumed",
     "a learned limit": "rpc.limit",
 }
+"""The rare paths of any supervised bot, for `Sandbox.rare_paths` where it sends no transactions."""
 TRANSACTION_PATHS: Paths = {
     "a bump": lambda event: _replaces(event) == event.fields.get("call", ""),
     "a replaced nonce": lambda event: _replaces(event) not in (None, event.fields.get("call")),

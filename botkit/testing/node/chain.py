@@ -70,10 +70,12 @@ class SealedBlock:
 
     @property
     def hash(self) -> bytes:
+        """It differs between branches, and is no hash of a header."""
         return _block_hash(self.branch, self.number)
 
     @property
     def env(self) -> Env:
+        """What a call in this block can see of it."""
         return Env(self.number, self.timestamp, self.base_fee_wei)
 
 

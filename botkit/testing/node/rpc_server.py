@@ -76,6 +76,7 @@ class RpcServer:
         }
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
+        """Answer a JSON-RPC call, or a batch of them."""
         try:
             body = parse_body(request.content)
         except (ValueError, RecursionError):

@@ -71,10 +71,12 @@ class Setting:
 
     @property
     def credits(self) -> Sequence[int]:
+        """The credit that the maker starts with in each market, in units."""
         return [self.credit] * self.markets if isinstance(self.credit, int) else self.credit
 
     @property
     def lookback_seconds(self) -> int:
+        """The window over which the variable rate is averaged."""
         return int(str(self.markets_section.get("referenceLookbackSeconds") or WINDOW_SECONDS))
 
     @classmethod
@@ -111,6 +113,7 @@ class Setting:
     def config(
         self, maker: bytes, key: bytes, markets: Sequence[Market], origin: str, url_key: str
     ) -> dict[str, Any]:
+        """The quoter's config, as it would be in a file, for a sandbox served at `origin`."""
         here = deployment_of(self.ratifier)
         chain: dict[str, Any] = {"id": here.chain_id, "rpcUrl": f"{origin}/rpc/{url_key}"}
         known: dict[str, Any] = {"allowlist": [to_hex(market.id) for market in markets]}

@@ -83,6 +83,7 @@ class QuoterSandbox(Scene):
 
     @classmethod
     def configured(cls, path: Path, environ: Mapping[str, str]) -> type["QuoterSandbox"]:
+        """A subclass that drills the strategy in an operator's file, or `ConfigError`."""
         own = read_strategy(path, environ)
 
         class Configured(QuoterSandbox):
