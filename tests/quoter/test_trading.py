@@ -122,6 +122,18 @@ async def test_rungs_that_would_cross_a_stranger_move_clear_of_it_until_it_goes(
         assert sent(world) == ["publish", "cancel", "publish"]
 
 
+@pytest.mark.parametrize(("buy", "rate_bps"), [(True, 330), (False, 470)])
+@simulated
+async def test_rate_offers_that_a_stranger_displaced_stay_put_until_it_goes(buy, rate_bps):
+    world = sandbox(ratifier=BASE.rate)
+    world.post_stranger(world.markets[0], buy=buy, rate_bps=rate_bps)
+    await trio.sleep(4)
+    async with quoting(world, wait=120):
+        assert sent(world).count("publish") == 1
+        await trio.sleep(210)
+        assert sent(world).count("publish") == 2
+
+
 @simulated
 async def test_markets_share_the_total_cap_and_settle_without_churn():
     caps = {"targetMarketExposureAssets": 4000 * ONE, "maximumTotalExposureAssets": 6000 * ONE}

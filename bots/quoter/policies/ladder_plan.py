@@ -70,7 +70,7 @@ def decide_ladder(
             slot, settings, live, skew_bps, (sells, buys)
         )
         more_sells, more_buys = (
-            _why_refill(live.at(snapshot.time), side, settings, skew_bps) for side in (sells, buys)
+            _why_refill(live, snapshot.time, side, settings, skew_bps) for side in (sells, buys)
         )
     offered = uncrossed([*sells.levels, *buys.levels], slot.book)
     draft = Draft(
@@ -131,8 +131,11 @@ def _skew_moved(live: Standing, skew_bps: int) -> str:
     return f"the inventory skew moved from {live.publication.skew_bps} to {skew_bps} bps"
 
 
-def _why_refill(live: Standing, side: Side, settings: LadderSettings, skew_bps: int) -> str | None:
+def _why_refill(
+    published: Standing, time: int, side: Side, settings: LadderSettings, skew_bps: int
+) -> str | None:
     """Why one side should be refilled, or None if it need not be or must wait."""
+    live = published.at(time)
     if not (side.claim.is_due and side.levels):
         return None
     if side.assets - live.assets(buy=side.buy) >= settings.dust_assets:
@@ -147,7 +150,9 @@ def _why_refill(live: Standing, side: Side, settings: LadderSettings, skew_bps: 
     gone = best_is_gone(live, buy=side.buy) and short > group.assets(left)
     if gone or short >= settings.dust_assets or side.claim.history.owed_assets:
         return f"the best of the {side.name} was filled"
-    keener = wanted.tick > max(group.ticks) if side.buy else wanted.tick < min(group.ticks)
+    # A Rate offer's tick rises, at once if it was moved. Only a tick that it never had is keener.
+    lowest_tick = min(Standing.untouched(published.publication).ticks(buy=side.buy))
+    keener = wanted.tick > max(group.ticks) if side.buy else wanted.tick < lowest_tick
     if side.claim.history.displaced and keener:
         return f"the offers that displaced its {side.name} have gone"
     return None
