@@ -1,5 +1,6 @@
 """Orders under Merkle roots."""
 
+import pytest
 import trio
 
 from botkit import now
@@ -122,3 +123,24 @@ async def test_a_part_that_traded_under_a_private_root_is_linked_later_but_is_of
         (generator,) = await client.generators()
         assert fills(client)[uid][:2] == (generator["eventId"], "fulfilled")
         assert generator["additionalData"]["executedSellAmount"] == "0"
+
+
+@pytest.mark.parametrize("withdrawn_first", [False, True])
+@simulated
+async def test_a_reorg_gives_a_leafs_orders_back_to_its_earlier_root(withdrawn_first):
+    async with indexing(world := sandbox()) as client:
+        twap = venue.twap(1, n=20, t=3600, t0=int(now()))
+        tree = [twap, venue.trade_above_threshold(2, bucket_seconds=86_400)]
+        world.market.fill((await set_root(world, tree))[0])
+        await trio.sleep(30)
+        if withdrawn_first:
+            await set_root(world, [])
+        fork, before = world.node.sync().number, (await status_of(client), await client.statuses())
+        for salt in (3, 4):
+            await set_root(world, [*tree, venue.twap(salt, n=2, t=3600, t0=int(now()))])
+        assert (await status_of(client))[:2] == ["Active"] * 2
+        assert (await client.statuses()).count(None) >= 19
+        world.node.reorg(world.node.sync().number - fork, requeue=False)
+        await trio.sleep(60)
+        assert (await status_of(client), await client.statuses()) == before
+        assert len(before[1]) == 21

@@ -4,13 +4,14 @@ import httpx
 import pytest
 import trio
 
+from botkit import now
 from botkit.abi import to_hex
 from botkit.reads import Absent
 from botkit.testing import simulated
 from bots.indexer.policies import Answered, Moment, Tracked, transition
 from bots.indexer.sandbox import venue
-from bots.indexer.store import work
-from tests.support.cow import indexing, meddle, sandbox, status_of, until_ready
+from bots.indexer.store import tables, work
+from tests.support.cow import indexing, meddle, sandbox, status_of, stored, until_ready
 
 STRANGER, NEIGHBOUR = (1).to_bytes(20), (2).to_bytes(20)
 
@@ -78,3 +79,18 @@ async def test_large_inputs_are_polled_a_few_at_a_time_and_all_in_the_end(monkey
     async with indexing(world, wait=90) as client:
         assert [bool(row["lastPollResult"]) for row in await client.generators()] == [True] * 6
     assert max(sizes) == 2
+
+
+@pytest.mark.parametrize("wait", [0, 12], ids=["in one block", "block by block"])
+@simulated
+async def test_a_root_that_is_set_again_and_again_adds_no_work_for_each_part(wait):
+    async with indexing(world := sandbox()) as client:
+        tree = [venue.twap(1, n=40, t=3600, t0=int(now()) + 3600)]
+        for _ in range(6):
+            world.node.sync()
+            world.market.set_root(STRANGER, tree)
+            await trio.sleep(wait)
+        await trio.sleep(30)
+        assert len(stored(client, tables.creations, "id")) == 6
+        assert len(stored(client, tables.yields, "order_uid")) == 40
+        assert (await status_of(client), await client.statuses()) == (["Active"], [None] * 40)

@@ -16,6 +16,7 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
+from bots.indexer.policies.generators import EAGER_PARTS
 from bots.indexer.policies.lifecycle import Moment
 
 Ending = Literal["removal", "replacement", "recreation", "correction"]
@@ -80,6 +81,14 @@ def renews(old: Creation, new: Creation) -> bool:
     last_blocks = [block for block in (old.ended_block, old.finished_block) if block is not None]
     in_force = all(block >= new.block_number for block in last_blocks)
     return in_force and (old.start, old.root_id) == (new.start, new.root_id)
+
+
+def handed_over(creation: Creation) -> Creation:
+    """A successor with the same start has taken its orders, and writes the rest of the first parts.
+
+    Later parts depend on when a creation was in force, so each writes its own.
+    """
+    return evolve(creation, next_part=max(creation.next_part, EAGER_PARTS))
 
 
 def renewed(creation: Creation, block: int) -> Creation:

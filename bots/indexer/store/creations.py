@@ -21,7 +21,6 @@ from bots.indexer.store.generators import (
     with_more_parts,
 )
 from bots.indexer.store.order_records import NewOrder
-from bots.indexer.store.orders import Yield
 from bots.indexer.store.rows import CHAIN, KEYS, Rows, chunks, on
 from bots.indexer.store.summaries import totals_json
 from bots.indexer.store.tables import creations, generators, yields
@@ -139,17 +138,19 @@ def _add_again(changes: Changes, new: Creation) -> None:
         new = rules.ended(new, after.moment, "recreation")
     _succeed(changes, before, new, newest=after is None)
     if before:
+        before = rules.handed_over(before) if before.start == new.start else before
         save(changes, [rules.ended(before, new.moment, "recreation")])
 
 
 def _succeed(changes: Changes, old: Creation | None, new: Creation, *, newest: bool) -> None:
-    """Store a generator's further creation. With the same start, it yields the same orders."""
-    rows, parts = changes.rows, list[NewOrder]()
+    """Store a generator's further creation. With the same start, it takes over the orders."""
+    rows, parts, taken = changes.rows, list[NewOrder](), set[str]()
     if old and old.start == new.start:
         if not new.is_polled:  # an end may have cut the old one's parts short
             new = evolve(new, next_part=old.next_part, more_at=new.time, runs_until=old.runs_until)
-        uids = sorted(orders.yielded_by(rows, [old.id]))
-        rows.insert(yields, [Yield(new.id, uid, new.block_number) for uid in uids])
+        # Were they copied, each further creation would cost more than the last.
+        taken = orders.yielded_by(rows, [old.id])
+        orders.hand_over(rows, old, new)
     elif not new.is_polled:
         (generator,) = rows.among(Generator, _G.event_id, [new.generator_id])
         fields = generator.fields(rows.chain.id)
@@ -158,6 +159,7 @@ def _succeed(changes: Changes, old: Creation | None, new: Creation, *, newest: b
     changes.has_new_traders = True
     if newest:
         make_newest(rows, new)
+    orders.relink(changes, taken)
     orders.add(changes, parts)
     changes.touched.add(new.generator_id)
 

@@ -13,6 +13,7 @@ from bots.indexer.cow.orders import owner_of, valid_to_of
 from bots.indexer.policies import (
     Answered,
     BookOrder,
+    Creation,
     Moment,
     OrderFact,
     Rewound,
@@ -118,6 +119,13 @@ def add(changes: Changes, new: Sequence[NewOrder]) -> None:
 
 def yielded_by(rows: Rows, creation_ids: Iterable[str]) -> set[str]:
     return rows.values_for(_YIELDED, creation_ids)
+
+
+def hand_over(rows: Rows, old: Creation, new: Creation) -> None:
+    """Have `new` yield the orders of `old`, in its place. Each keeps its block, for reorgs."""
+    moved = rows.among(Yield, yields.c.creation_id, [old.id])
+    rows.delete_among(yields.c.creation_id, [old.id])
+    rows.insert(yields, [evolve(link, creation_id=new.id) for link in moved])
 
 
 def relink(changes: Changes, uids: Collection[str]) -> None:

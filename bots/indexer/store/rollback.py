@@ -1,5 +1,7 @@
 """Undoes every fact after a block."""
 
+from collections.abc import Mapping, Sequence
+
 import sqlalchemy as sa
 
 from bots.indexer.policies import Creation
@@ -54,11 +56,13 @@ def _rewind_creations(changes: Changes) -> None:
     uids = orders.yielded_by(rows, [creation.id for creation in history])
     gone = {c.id for c in history if c.block_number > block or c.generator_id in lost_generators}
     rows.delete(yields, yields.c.block_number > block)
+    kept = sorted((c for c in history if c.id not in gone), key=lambda creation: creation.age)
+    newest_kept = {creation.generator_id: creation for creation in kept}
+    _hand_back(changes, [c for c in history if c.id in gone], newest_kept)
     rows.delete_among(yields.c.creation_id, gone)
     rows.delete_among(_C.id, gone)
     rows.delete_among(_G.event_id, lost_generators)
-    kept = sorted((c for c in history if c.id not in gone), key=lambda creation: creation.age)
-    for newest in {creation.generator_id: creation for creation in kept}.values():
+    for newest in newest_kept.values():
         make_newest(rows, newest)
     polled = rows.fetch(Creation, _POLLED_AFTER, block=block)
     rows.update(creations, [rules.scheduled_afresh(c, changes.head.time) for c in polled])
@@ -66,3 +70,12 @@ def _rewind_creations(changes: Changes) -> None:
     orders.relink(changes, uids | {lost.order_uid for lost in lost_yields})
     changes.touched.update(generator_ids)
     ask_for_unpolled_orders(changes, [lost.creation_id for lost in lost_yields])
+
+
+def _hand_back(changes: Changes, gone: Sequence[Creation], newest: Mapping[str, Creation]) -> None:
+    """Return the orders that creations took over. `newest` is what remains, by generator."""
+    for creation in gone:
+        heir = newest.get(creation.generator_id)
+        if heir and heir.start == creation.start:
+            orders.hand_over(changes.rows, creation, heir)
+            changes.rows.update(creations, [rules.scheduled_afresh(heir, changes.head.time)])
