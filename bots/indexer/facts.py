@@ -57,6 +57,8 @@ class Fill:
 
 @frozen
 class FlashLoan:
+    """A trade by one of Aave's adapters."""
+
     adapter: Proxy
     trade: Trade
     type: str | None

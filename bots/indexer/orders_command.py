@@ -25,7 +25,7 @@ def address(text: str) -> str:
 
 
 def indexed_chains(database: Database, config: Config) -> list[Progress]:
-    """Raises `CommandFailed` if the database is empty, as one at a mistaken place would be."""
+    """How far each chain is indexed. Raises `CommandFailed` if the database is empty."""
     chains = database.read_now(lambda connection: progress(connection, config))
     if all(indexed.block is None for indexed in chains):
         raise CommandFailed("nothing is indexed in this database yet; run `botkit indexer start`")
@@ -33,20 +33,22 @@ def indexed_chains(database: Database, config: Config) -> list[Progress]:
 
 
 def add_options(parser: ArgumentParser) -> None:
+    """Add the command's arguments."""
     parser.add_argument("owner", type=address, help="a user, a Safe or a proxy")
 
 
 def list_orders(call: Invocation[Config]) -> int:
+    """Print an owner's generators, flash loans and roots."""
     owner = call.args.owner
     with open_database(call.config, call.folder.path) as database:
         chains = indexed_chains(database, call.config)
         held = database.read_now(lambda connection: holdings(connection, owner))
     rows = [*map(_generator_row, held.generators), *map(_loan_row, held.flash_loans)]
-    lines = [f"{len(rows) or 'No'} orders of {owner}."]
+    lines = [f"{len(rows) or 'No'} {'order' if len(rows) == 1 else 'orders'} of {owner}."]
     lines += ["", *table([_HEADING, *rows], right=(5, 6))] if rows else []
     lines += [_root_line(root) for root in held.roots if root.proofs != "emitted"]
     lines += [
-        f"{indexed.chain.name} is still backfilling, so some may be missing."
+        f"{indexed.chain.name} is not yet completely indexed, so some may be missing."
         for indexed in chains
         if not indexed.complete
     ]

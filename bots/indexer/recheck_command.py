@@ -20,6 +20,7 @@ from bots.indexer.tree import open_database
 
 
 def add_options(parser: ArgumentParser) -> None:
+    """Add the command's arguments."""
     subject = parser.add_mutually_exclusive_group(required=True)
     subject.add_argument("--owner", type=address, help="a user, a Safe or a proxy")
     subject.add_argument("--generator", type=_event_id, metavar="EVENT_ID", help="one generator")

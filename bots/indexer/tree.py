@@ -22,7 +22,8 @@ from botkit.chain import Rpc
 from botkit.config import ConfigError
 from botkit.reads import HttpClient, ProviderError, Refresh
 from bots.indexer.actors import Confirmer, OrderFollower, Poller, Readiness, Recorder, Scanner
-from bots.indexer.actors.recorder import Bulletin, Store
+from bots.indexer.actors.recorder import Bulletin
+from bots.indexer.actors.store import Store
 from bots.indexer.clients.logs import LogReader
 from bots.indexer.clients.orderbook import Orderbook, orderbook_client
 from bots.indexer.config import ChainConfig, Config
@@ -34,7 +35,7 @@ _STRETCH_BLOCKS = 10_000
 
 
 def folder_name(config: Config) -> str:
-    """Each database has a state folder of its own."""
+    """The name of the writer's state folder. Each database has one of its own."""
     general, url = config.general, config.general.database_url
     where = url.reveal() if url else ""
     if where.startswith("sqlite:///"):
@@ -45,11 +46,12 @@ def folder_name(config: Config) -> str:
 
 
 def identity(config: Config) -> str:
+    """The name of this process's state folder. A replica's is not the writer's."""
     return folder_name(config) + ("-api" if config.general.api_only else "")
 
 
 def open_database(config: Config, folder: Path) -> closing[Database]:
-    """`folder` is the writer's state folder or a replica's."""
+    """The database of `config`. `folder` is the writer's state folder or a replica's."""
     home = folder.with_name(folder_name(config)) if config.general.api_only else folder
     home.mkdir(mode=0o700, exist_ok=True)
     return closing(Database(config.general.database_url, home))

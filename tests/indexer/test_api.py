@@ -24,8 +24,8 @@ AMOUNTS = [1, 2, 255, 256, 2**53 + 1, 2**63, 2**64 + 1, 2**255, 2**256 - 2, 2**2
 async def test_the_sdks_two_queries(database_url):
     async with indexing(sandbox(database_url, history=True)) as client:
         found = (await client.query(TWAPS, resolvedOwner=checksummed(SAFE), **PAGE))["twapOrders"]
-        assert [each["status"] for each in found["items"]] == ["Completed", "Cancelled", "Active"]
-        assert [each["partOrders"]["totalCount"] for each in found["items"]] == [3, 3, 1]
+        assert [twap["status"] for twap in found["items"]] == ["Completed", "Cancelled", "Active"]
+        assert [twap["partOrders"]["totalCount"] for twap in found["items"]] == [3, 3, 1]
         first = found["items"][0]
         assert first["additionalData"]["executedFee"] == str(3 * 10**16)
         assert (
@@ -40,12 +40,12 @@ async def test_the_sdks_two_queries(database_url):
         assert later["twapOrders"] == {"totalCount": 3, "items": [first]}
 
         parts = (await client.query(PARTS, parentEventId=first["eventId"], **PAGE))["partOrders"]
-        assert [each["validTo"] - int(each["createdAt"]) for each in parts["items"]] == [
+        assert [part["validTo"] - int(part["createdAt"]) for part in parts["items"]] == [
             299,
             599,
             899,
         ]
-        assert {each["executedSellAmount"] for each in parts["items"]} == {str(10**18)}
+        assert {part["executedSellAmount"] for part in parts["items"]} == {str(10**18)}
         assert (await client.query(TWAPS, resolvedOwner=to_hex(USER), **PAGE))["twapOrders"][
             "totalCount"
         ] == 1
@@ -58,7 +58,7 @@ async def test_amounts_sort_and_filter_exactly(database_url):
         world.new_twap(SAFE, amount=amount, n=2, t=10**6)
     async with indexing(world) as client:
         found = await client.all("discreteOrders", "sellAmount", 'orderBy: "sellAmount"')
-        assert [int(each["sellAmount"]) for each in found] == AMOUNTS
+        assert [int(order["sellAmount"]) for order in found] == AMOUNTS
         for where, expected in {
             f'sellAmount: "{2**256 - 2}"': [2**256 - 2],
             f'sellAmount_gt: "{2**256 - 2}"': [2**256 - 1],
@@ -72,7 +72,7 @@ async def test_amounts_sort_and_filter_exactly(database_url):
             found = await client.all(
                 "discreteOrders", "sellAmount", f'orderBy: "sellAmount" where: {{{where}}}'
             )
-            assert [int(each["sellAmount"]) for each in found] == expected
+            assert [int(order["sellAmount"]) for order in found] == expected
 
 
 @pytest.mark.parametrize("direction", ["asc", "desc"])
@@ -111,13 +111,13 @@ async def test_nested_relations_take_one_statement_a_level(database_url):
         nested += " conditionalOrderGenerator { eventId transaction { blockNumber } } } }"
         found = await client.all("conditionalOrderGenerators", nested)
         assert len([sql for sql in statements if sql.startswith("SELECT")]) == 5
-        assert [len(each["discreteOrders"]["items"]) for each in found] == [2, 2, 2, 2, 1]
-        for each in found:
+        assert [len(twap["discreteOrders"]["items"]) for twap in found] == [2, 2, 2, 2, 1]
+        for twap in found:
             parents = {
                 part["conditionalOrderGenerator"]["eventId"]
-                for part in each["discreteOrders"]["items"]
+                for part in twap["discreteOrders"]["items"]
             }
-            assert parents == {each["eventId"]}
+            assert parents == {twap["eventId"]}
 
 
 @simulated

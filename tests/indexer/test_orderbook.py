@@ -32,7 +32,7 @@ def connect(provider):
 
 
 async def kinds(provider):
-    return [type(each) for each in (await connect(provider).by_uids([A, B])).values()]
+    return [type(lookup) for lookup in (await connect(provider).by_uids([A, B])).values()]
 
 
 @pytest.mark.parametrize(

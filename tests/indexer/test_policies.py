@@ -3,7 +3,7 @@ from math import ceil
 
 import pytest
 from attrs import evolve
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from botkit.reads import Absent, Found, Unavailable
@@ -19,6 +19,7 @@ from bots.indexer.policies import (
     Moment,
     Proven,
     Schedule,
+    Tracked,
     Traded,
     Withdrawal,
     creations,
@@ -30,6 +31,8 @@ from bots.indexer.policies.listings import after_page, requested
 from bots.indexer.strategies import candidates, facts, lookups, moments, twaps
 
 WINDOW = 1200
+CANDIDATE = Tracked(opens_at=0, valid_to=100, due_at=0)
+EARLY, LATE = Moment(1, 12), Moment(200, 2400)  # before it expires, and after its window
 
 
 def after(order, *history):
@@ -43,6 +46,9 @@ def test_unavailable_changes_nothing(candidate, history, asked):
 
 
 @given(candidates(), st.lists(facts()))
+@example(CANDIDATE, [Withdrawal(EARLY, EARLY), Answered(Absent(), EARLY)])
+@example(CANDIDATE, [Answered(Absent(), LATE)])
+@example(CANDIDATE, [Traded(Proven(5, 7, in_full=True), EARLY.time)])
 def test_a_final_status_rests_on_an_answer_that_came_after_its_cause(candidate, history):
     order = after(candidate, *history)
     answers = [
@@ -68,6 +74,7 @@ def test_a_fill_outranks_a_removal_an_expiry_and_a_later_absence(candidate, hist
 
 
 @given(candidates(), st.lists(facts()))
+@example(CANDIDATE, [Answered(Absent(), LATE)])
 def test_only_a_final_order_is_ever_left_alone(candidate, history):
     order = after(candidate, *history)
     assert order.due_at is not None or order.status in FINAL
@@ -81,8 +88,11 @@ def test_a_final_status_is_rechecked_until_the_window_has_passed(candidate, aske
 
 @given(twaps(), st.integers(0, 2**32), st.integers(0, 10**6))
 def test_any_twap_yields_only_parts_that_exist_a_few_at_a_time(twap, created_at, index):
+    first_parts, _ = Schedule(twap, created_at).more(2**33, None, 5)
+    assert len(first_parts) == min(5, twap.count)
     parts, rest = Schedule(twap, created_at, index).more(2**33, None, 5)
     assert len(parts) <= 5
+    parts += first_parts
     assert all(part.opens_at <= part.order.valid_to < 2**32 for part in parts)
     assert rest.next_index <= max(index, twap.count)
 

@@ -192,3 +192,29 @@ async def test_a_generator_that_it_finds_gains_its_trades_from_beyond_the_range(
         assert recheck(url, "--blocks", f"{first}-{last}") == 0
         await trio.sleep(30)
         assert stored(client, tables.trades, "order_uid") == [(to_hex(uid),)]
+
+
+@pytest.mark.parametrize("held_seconds", [1, 20], ids=["before it is seen", "after"])
+@simulated
+async def test_logs_that_a_reorg_takes_while_a_scan_reads_them_are_not_kept(url, held_seconds):
+    async def reorg_behind_the_reply(request, inner):
+        reply = await inner(request)
+        if not reorged and f'"fromBlock":"{hex(fork - 50)}"'.encode() in request.content:
+            reorged.append(world.node.reorg(world.node.sync().number - fork, requeue=False))
+            await trio.sleep(held_seconds)
+        return reply
+
+    async with indexing(world := sandbox(url)) as client:
+        kept, reorged = await created(world, venue.twap(1, t=3600)), []
+        fork = world.node.sync().number
+        world.market.fill(kept)
+        await created(world, venue.twap(2, t=3600), SHED)
+        assert stored(client, tables.trades, "order_uid")
+        world.providers["rpc"].intercept(reorg_behind_the_reply)
+        assert recheck(url, "--blocks", f"{fork - 50}-999999") == 0
+        await trio.sleep(90)
+        assert reorged
+        assert (await status_of(client), fills(client)) == (["Active"], {})
+        assert stored(client, tables.trades, "order_uid") == []
+        assert stored(client, tables.scans, "id") == []
+        assert client.process.ready

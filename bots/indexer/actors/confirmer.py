@@ -11,7 +11,7 @@ from attrs import define
 from botkit import Actor, Gauge, Health, emit, now
 from botkit.abi import from_hex, short
 from botkit.reads import Lookup, Unavailable
-from bots.indexer.actors.recorder import Store
+from bots.indexer.actors.store import Store
 from bots.indexer.clients.orderbook import UIDS_PER_REQUEST, Orderbook
 from bots.indexer.facts import Answers, Listed, PartsDue
 from bots.indexer.policies import BookOrder
@@ -25,7 +25,10 @@ _ORDERS_PER_ROUND = 4 * UIDS_PER_REQUEST
 
 @define
 class Confirmer(Actor[Never]):
-    """An unavailable orderbook halts nothing. It shows in readiness and in the metrics."""
+    """Looks up orders and reads owners' listings at the orderbook, as they fall due.
+
+    An unavailable orderbook halts nothing. It shows in readiness and in the metrics.
+    """
 
     store: Store
     orderbook: Orderbook
@@ -52,13 +55,13 @@ class Confirmer(Actor[Never]):
         )
 
     def _seconds_until_due(self) -> float:
-        """By the clock. What is due by the chain's time comes with a change."""
+        """How long until work falls due by the clock. Other work comes with a new block."""
         agenda = self.store.agenda
         times = agenda.retries_at, agenda.strays_at, agenda.flash_loans_at, agenda.listings_at
         return max(1, min((time - now() for time in times if time is not None), default=inf))
 
     async def _round(self) -> bool:
-        """False if nothing was due."""
+        """Write parts, look up orders and read a listing's page. False if none was due."""
         store = self.store
         if wrote_parts := is_due(store.agenda.parts_at, store.cursor.head_time):
             await store.record(PartsDue())
@@ -70,7 +73,7 @@ class Confirmer(Actor[Never]):
         return wrote_parts or asked > 0
 
     async def _look_up(self) -> int:
-        """Returns how many UIDs were due."""
+        """Look up the orders that are due, and return how many there were."""
         cursor, agenda, time = self.store.cursor, self.store.agenda, int(now())
         by_clock = agenda.retries_at, agenda.strays_at, agenda.flash_loans_at
         if not (

@@ -6,7 +6,7 @@ from attrs import define, field
 
 from botkit import Health, emit, now
 from botkit.chain import Advance, Block, Follower, Rewind, Trail
-from bots.indexer.actors.recorder import Store
+from bots.indexer.actors.store import Store
 from bots.indexer.clients.logs import LogReader
 from bots.indexer.facts import Followed
 from bots.indexer.policies.scans import SUBJECTS
@@ -21,10 +21,11 @@ _NEAR_BLOCKS = 1000
 
 @define(kw_only=True)
 class OrderFollower(Follower):
-    """Near the head it reads every Trade log, in the same call as the other logs.
+    """Reads new blocks' logs, and has the Recorder store each step and each reorg.
 
-    A chain's history has millions, nearly all of them strangers'. So further back it reads none,
-    and the Scanner fetches those of known owners afterwards.
+    Near the head it reads every Trade log, in the same call as the other logs. A chain's history
+    has millions, nearly all of them strangers'. So further back it reads none, and the Scanner
+    fetches those of known owners afterwards.
     """
 
     store: Store

@@ -12,9 +12,9 @@ from botkit import Actor
 from botkit.abi import from_hex
 from botkit.chain import Mark, Rpc
 from botkit.reads import ProviderError
-from bots.indexer.actors.checking import Checking, block_of
-from bots.indexer.actors.recorder import Store
-from bots.indexer.actors.vantage import Vantage
+from bots.indexer.actors.call_blocks import CallBlockChooser
+from bots.indexer.actors.checking import CreationChecker, block_of
+from bots.indexer.actors.store import Store
 from bots.indexer.clients import LATEST_CALLS_SECONDS, authorisations, handlers
 from bots.indexer.cow import contracts
 from bots.indexer.facts import Polled
@@ -27,12 +27,15 @@ _POLL_SECONDS = 12
 _POLLS_PER_CALL = 25
 _POLLS_PER_ROUND = 200
 _ROUND_SECONDS = 8
-_LONGEST_INPUT_IN_COMPANY = 2048
+_LONGEST_GROUPED_INPUT_BYTES = 2048
 
 
 @define
 class Poller(Actor[Never]):
-    """Reads at blocks that the Follower has stored, so that its facts roll back with those."""
+    """Checks generators against the contract, and polls the handlers of polled types.
+
+    It reads only at blocks that the Follower has stored, so that its facts roll back with those.
+    """
 
     store: Store
     rpc: Rpc
@@ -40,23 +43,23 @@ class Poller(Actor[Never]):
 
     async def run(self) -> None:
         store, name = self.store, self.store.config.chain.name
-        checking = Checking(store, self.rpc, (await store.lead()).rewinds)
-        vantage, done = Vantage(self.rpc, name), None
+        checker = CreationChecker(store, self.rpc, (await store.lead()).rewinds)
+        chooser, done = CallBlockChooser(self.rpc, name), None
         while True:
             changed, cursor = store.next_change, store.cursor
-            if cursor.rewinds != checking.rewinds:
-                checking, self._polled_time = Checking(store, self.rpc, cursor.rewinds), -inf
+            if cursor.rewinds != checker.rewinds:
+                checker, self._polled_time = CreationChecker(store, self.rpc, cursor.rewinds), -inf
             if cursor.is_at_head and done != (cursor.block, cursor.rewinds):
-                at = vantage.choose(cursor)
+                at = chooser.choose(cursor)
                 try:
-                    if await checking.round(at):
-                        vantage.served()
+                    if await checker.round(at):
+                        chooser.served()
                     await self._poll(at, cursor.rewinds)
                 except ProviderError as error:
                     if error.kind not in ("lagging", "pruned"):
                         raise
                     # The node is right to lack a block that a reorg has taken.
-                    if store.cursor.rewinds != cursor.rewinds or vantage.refused(error, at):
+                    if store.cursor.rewinds != cursor.rewinds or chooser.refused(error, at):
                         continue
                 done = cursor.block, cursor.rewinds
             with trio.move_on_after(_IDLE_SECONDS) as wait:
@@ -110,11 +113,11 @@ class Poller(Actor[Never]):
 
 
 def _grouped(due: Sequence[Pollable]) -> list[list[Pollable]]:
-    """One whose last poll may have burnt all the gas of its call goes alone, as does a huge one."""
+    """Split polls into multicalls. One that may burn all the gas, or is huge, goes alone."""
     together, alone = list[Pollable](), list[Pollable]()
     for polled in due:
         is_suspect = polled.last_result in ("undecodable", "unavailable")
-        is_huge = len(polled.params.static_input) > _LONGEST_INPUT_IN_COMPANY
+        is_huge = len(polled.params.static_input) > _LONGEST_GROUPED_INPUT_BYTES
         (alone if is_suspect or is_huge else together).append(polled)
     starts = range(0, len(together), _POLLS_PER_CALL)
     return [together[start : start + _POLLS_PER_CALL] for start in starts] + [[p] for p in alone]

@@ -24,7 +24,7 @@ _SCANNED_BLOCKS_PER_SECOND = 20_000
 
 @define
 class Readiness(Actor[Refresh]):
-    """It is ready while every chain is fresh and complete.
+    """Reports ready while every chain in the database is fresh and complete.
 
     A `Refresh` says that what it last read no longer holds, and has it look again at once.
     """

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from math import inf
 from typing import TypeVar
 
 import trio
@@ -27,14 +26,14 @@ _STANDBY_POLL_SECONDS = 1
 
 @frozen
 class Lead:
-    """Answered once this process is the chain's writer."""
+    """A request that is answered once this process is the chain's writer."""
 
     reply: Reply[None]
 
 
 @frozen
 class Record:
-    """Answered once the fact is stored, in one short transaction."""
+    """A request to store a fact. It is answered once that is committed."""
 
     reply: Reply[None]
     fact: Fact
@@ -42,7 +41,7 @@ class Record:
 
 @define
 class Bulletin:
-    """What the Recorder's last transaction left. It alone writes this, and the others read it."""
+    """The cursor and the agenda after the last transaction. Only the Recorder changes it."""
 
     cursor: Cursor = field(default=Cursor(start_block=0, sources=None))
     agenda: Agenda = field(factory=Agenda)
@@ -56,7 +55,10 @@ class Bulletin:
 
 @define
 class Recorder(Actor[Lead | Record]):
-    """On a standby it keeps each `Lead` unanswered until this process becomes the writer."""
+    """A chain's only writer. It stores each fact in a transaction of its own.
+
+    On a standby it keeps each `Lead` unanswered until this process becomes the writer.
+    """
 
     message_deadline_seconds = 600
 
@@ -105,7 +107,7 @@ class Recorder(Actor[Lead | Record]):
         await self.database.read(lambda connection: None)
 
     def health(self) -> Health:
-        """Taking over may show that the database lacks something, such as a new factory's logs."""
+        """Not ready until it has taken over, which may show that logs are still to be scanned."""
         is_settled = self._leading.is_set() or self._has_waited
         return Health(None if is_settled else "has yet to take over the database")
 
@@ -159,42 +161,3 @@ class Recorder(Actor[Lead | Record]):
                 self._writer,
                 lambda connection: change(Rows(connection, self.config.chain)),
             )
-
-
-@frozen
-class Store:
-    """A chain's rows as the other actors have them: they read, and the Recorder writes."""
-
-    database: Database
-    config: ChainConfig
-    recorder: Address[Lead | Record]
-    bulletin: Bulletin
-
-    @property
-    def cursor(self) -> Cursor:
-        return self.bulletin.cursor
-
-    @property
-    def agenda(self) -> Agenda:
-        return self.bulletin.agenda
-
-    @property
-    def next_change(self) -> trio.Event:
-        """Set when the next fact is stored. Take it before reading, and no change is missed."""
-        return self.bulletin.next_change
-
-    # Neither has a deadline. A standby waits for as long as the writer lives, and a database that
-    # fails halts the whole chain.
-
-    async def lead(self) -> Cursor:
-        """Wait until this process writes the chain. Only then do `cursor` and `agenda` hold."""
-        await self.recorder.ask(Lead, timeout=inf)
-        return self.cursor
-
-    async def record(self, fact: Fact) -> None:
-        await self.recorder.ask(Record, fact, timeout=inf)
-
-    async def read(self, query: Callable[[Rows], T]) -> T:
-        return await self.database.read(
-            lambda connection: query(Rows(connection, self.config.chain))
-        )

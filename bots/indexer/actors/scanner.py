@@ -13,7 +13,7 @@ from botkit.abi import from_hex, to_hex
 from botkit.actors.policies import doubled
 from botkit.chain import Log, LogFilter, Rpc
 from botkit.reads import ProviderError
-from bots.indexer.actors.recorder import Store
+from bots.indexer.actors.store import Store
 from bots.indexer.clients.logs import LogReader
 from bots.indexer.cow.contracts import TRADE
 from bots.indexer.facts import RecheckDue, Scanned
@@ -33,10 +33,11 @@ _REFUSALS = ("rejected", "rpc", "log_range", "batch_size", "too_large")
 
 @define
 class Scanner(Actor[Never]):
-    """A scan that fails halts nothing, since the head can be followed without it.
+    """Works off scans of old blocks, and the rechecks that operators ask for.
 
-    If the database is incomplete without it, it shows in readiness and is tried for as long as it
-    takes. A recheck's is given up after ten tries.
+    A scan that fails halts nothing, since the head can be followed without it. If the database is
+    incomplete without it, it shows in readiness and is tried for as long as it takes. A recheck's
+    scan is given up after ten tries.
     """
 
     store: Store
@@ -58,7 +59,7 @@ class Scanner(Actor[Never]):
                 await self._take_turn(scan)
             except Outage as outage:
                 failures += 1
-                await self._bear(scan, outage, failures)
+                await self._report_failure(scan, outage, failures)
             else:
                 self._problem, failures = None, 0
 
@@ -73,7 +74,7 @@ class Scanner(Actor[Never]):
             while not self._can_scan():
                 await self.store.next_change.wait()
 
-    async def _bear(self, scan: Scan, outage: Outage, failures: int) -> None:
+    async def _report_failure(self, scan: Scan, outage: Outage, failures: int) -> None:
         name = self.store.config.chain.name
         problem = f"cannot read {name}'s logs from block {scan.next_block:,} on: {outage}"
         fields = {"chain": name, "block": scan.next_block}

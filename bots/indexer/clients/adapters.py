@@ -15,6 +15,8 @@ _OWNERS_PER_BLOCK = 100  # a node may keep only seconds of a fast chain's state
 
 @frozen
 class Adapter:
+    """One of Aave's adapters, and the user that it acts for."""
+
     user: bytes
     type: str | None
 
@@ -26,7 +28,10 @@ class Forgery:
 
 @define
 class AdapterReader:
-    """An adapter never changes, so it is read near the head, and no archive node is needed."""
+    """Finds out which owners are adapters.
+
+    An adapter never changes, so it is read near the head, and no archive node is needed.
+    """
 
     rpc: Rpc
     general: General

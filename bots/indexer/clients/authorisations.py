@@ -15,7 +15,7 @@ _NO_ANSWER = "ComposableCoW does not answer on this chain"
 
 @frozen
 class Question:
-    """With no `hash`, it is about the owner's Merkle root, which its log says is in force."""
+    """A generator to ask about. With no `hash`, it is under the owner's current Merkle root."""
 
     owner: bytes
     hash: bytes | None

@@ -11,7 +11,7 @@ from bots.indexer.cow.orders import Order
 from bots.indexer.cow.polls import Refusal, read_poll
 
 _CALL_SECONDS = 10
-_NO_CONTRACTS_DOING = ("lagging", "pruned", "rate_limit", "quota", "cooldown", "wrong_chain")
+_PROVIDERS_OWN_FAILURES = ("lagging", "pruned", "rate_limit", "quota", "cooldown", "wrong_chain")
 
 
 async def poll(
@@ -32,7 +32,7 @@ async def poll(
         with trio.move_on_after(_CALL_SECONDS):
             await batch.send()
     except ProviderError as error:
-        if error.status == 429 or error.kind in _NO_CONTRACTS_DOING:
+        if error.status == 429 or error.kind in _PROVIDERS_OWN_FAILURES:
             raise
     return [
         read_poll(answer.value.succeeded, answer.value.data) if answer.known else None

@@ -33,7 +33,7 @@ _ROUTER_TOPIC = words(FLASH_LOAN_ROUTER)
 
 @define
 class LogReader:
-    """Of one chain."""
+    """Makes the filters for one chain's logs, and turns the logs into facts."""
 
     rpc: Rpc
     general: General
@@ -86,7 +86,7 @@ class LogReader:
     async def read(
         self, logs: Sequence[Log], times: Mapping[int, int], *, with_trades: bool = False
     ) -> Logs:
-        """`times` has the timestamp of every block with a log that is no Trade.
+        """Decode `logs`. `times` has the timestamp of every block with a log that is no Trade.
 
         Unless `logs` were read `with_trades`, those of flash loans are fetched here.
         """
@@ -141,7 +141,7 @@ class LogReader:
         return self._constants[handler]
 
     async def _fills_beside(self, settlements: Sequence[Log]) -> list[Fill]:
-        """All in their blocks. From logs, since many nodes keep no receipts of old transactions."""
+        """Every fill in these logs' blocks. Many nodes keep no receipts of old transactions."""
         blocks = {
             log.block_number: Block(log.block_number, log.block_hash, b"", 0, 0)
             for log in settlements
@@ -167,7 +167,7 @@ class LogReader:
 
 
 def _of_owners(addresses: list[bytes], events: list[bytes], owners: Sequence[bytes]) -> LogFilter:
-    """With no owners, everyone's."""
+    """A filter for these owners' events or, with no owners, for everyone's."""
     later_topics = [[words(owner) for owner in owners]] if owners else []
     return LogFilter(addresses, events, later_topics=later_topics)
 

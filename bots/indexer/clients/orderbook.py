@@ -37,6 +37,7 @@ _UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError
 
 
 def orderbook_client(chain_name: str, url: Secret, requests_per_second: int) -> HttpClient:
+    """An HTTP client for a chain's orderbook, which keeps within its rate limit."""
     return HttpClient(
         f"{chain_name}-orderbook",
         url,
@@ -48,13 +49,14 @@ def orderbook_client(chain_name: str, url: Secret, requests_per_second: int) -> 
 
 @define
 class Orderbook:
-    """`failure` is that of the last request, if it failed."""
+    """Reads orders from CoW's orderbook. `failure` is that of the last request, if it failed."""
 
     http: HttpClient
     failure: ProviderError | None = field(default=None, init=False)
     unreadable_items: int = field(default=0, init=False)
 
     async def by_uids(self, uids: Sequence[bytes]) -> dict[bytes, Lookup[BookOrder]]:
+        """Whether each order is found, absent or unavailable. It raises for no outage."""
         lookups = dict[bytes, Lookup[BookOrder]]()
         for first in range(0, len(uids), UIDS_PER_REQUEST):
             some = uids[first : first + UIDS_PER_REQUEST]
@@ -66,7 +68,7 @@ class Orderbook:
         return lookups
 
     async def account_page(self, owner: bytes, offset: int, limit: int) -> Page | Unavailable:
-        """Newest first. A page of fewer than `limit` is the last."""
+        """A page of an owner's orders, newest first. One of fewer than `limit` is the last."""
         path = f"/api/v1/account/{to_hex(owner)}/orders"
         params = {"offset": offset, "limit": limit}
         return await self._read("account_orders", path, wrapped=False, params=params)

@@ -24,7 +24,7 @@ Ending = Literal["removal", "replacement", "recreation", "correction"]
 
 @frozen
 class Creation:
-    """A row of `tables.creations`, whose columns are described there."""
+    """One time that a generator was created. Its fields are the columns of `tables.creations`."""
 
     id: str
     generator_id: str
@@ -48,14 +48,17 @@ class Creation:
 
     @property
     def is_polled(self) -> bool:
+        """Whether its orders come from polling its handler, and cannot be computed."""
         return self.runs_until is None
 
     @property
     def is_open(self) -> bool:
+        """Whether it has not been removed, replaced or created again."""
         return self.ended_block is None
 
     @property
     def moment(self) -> Moment:
+        """Its block and time."""
         return Moment(self.block_number, self.time)
 
     @property
@@ -84,20 +87,21 @@ def renews(old: Creation, new: Creation) -> bool:
 
 
 def handed_over(creation: Creation) -> Creation:
-    """A successor with the same start has taken its orders, and writes the rest of the first parts.
+    """After a successor with the same start has taken its orders.
 
-    Later parts depend on when a creation was in force, so each writes its own.
+    That one writes the rest of the first thousand parts. Later parts depend on when a creation was
+    in force, so each creation writes its own.
     """
     return evolve(creation, next_part=max(creation.next_part, EAGER_PARTS))
 
 
 def renewed(creation: Creation, block: int) -> Creation:
-    """What was read of it before `block` is out of date."""
+    """After it is logged again at `block`, which outdates what was read of it before."""
     return evolve(creation, renewed_block=max(creation.renewed_block, block))
 
 
 def ended(creation: Creation, at: Moment, by: Ending) -> Creation:
-    """The earliest end stands, in whichever order they are learned."""
+    """After it ends `at` a block. The earliest end stands, in whichever order they are learned."""
     if creation.ended_block is not None and creation.ended_block <= at.block:
         return evolve(creation, check_at=None)
     return evolve(
@@ -111,7 +115,7 @@ def ended(creation: Creation, at: Moment, by: Ending) -> Creation:
 
 
 def root_replaced(creation: Creation, at: Moment) -> Creation:
-    """One that had run its course is not cancelled. Its start can no longer be checked."""
+    """After its root is replaced. One that had run its course is not cancelled."""
     if creation.runs_until is not None and creation.runs_until < at.time:
         return verified(creation, at.block)
     if creation.finished_block is not None and creation.finished_block < at.block:
@@ -120,7 +124,7 @@ def root_replaced(creation: Creation, at: Moment) -> Creation:
 
 
 def verified(creation: Creation, block: int) -> Creation:
-    """The contract bears it out at `block`."""
+    """After the contract confirms it at `block`."""
     first = block if creation.verified_block is None else creation.verified_block
     return evolve(creation, verified_block=first, check_at=None)
 
@@ -144,13 +148,13 @@ def restarted(creation: Creation, start: int, at: Moment) -> tuple[Creation, End
 
 
 def reopened(creation: Creation, time: int) -> Creation:
-    """Its end is undone. That may have cut its parts short, so they are written again."""
+    """After its end is undone. That may have cut its parts short, so they are written again."""
     endless = evolve(creation, ended_block=None, ended_time=None, ended_by=None)
     return scheduled_afresh(endless, time)
 
 
 def scheduled_afresh(creation: Creation, time: int) -> Creation:
-    """At `time` all its parts are to be written or, if it can still yield, it is polled."""
+    """With all its parts due to be written at `time`, or a poll due if it can still yield."""
     if not creation.is_polled:
         return evolve(creation, next_part=0, more_at=time)
     can_yield = creation.is_open and creation.finished_block is None

@@ -17,6 +17,8 @@ _AHEAD_SECONDS = 3600
 
 @frozen
 class Part:
+    """One order of a TWAP, and the time from which it can trade."""
+
     order: Order
     opens_at: int
 
@@ -34,6 +36,10 @@ class Schedule:
     next_index: int = 0
 
     def more(self, time: int, ended_at: int | None, most: int) -> tuple[list[Part], "Schedule"]:
+        """Up to `most` parts that are due to be written by `time`, and the schedule after them.
+
+        `ended_at` is when the creation ended, if it has.
+        """
         parts, schedule = list[Part](), self
         while len(parts) < most and (due := schedule.due_at(ended_at)) is not None and due <= time:
             index = schedule._index

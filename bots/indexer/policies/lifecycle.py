@@ -32,7 +32,7 @@ _STALE_SECONDS = 300  # how long the orderbook may go on showing a fill that a r
 
 @frozen
 class Moment:
-    """A block. All time here is the chain's."""
+    """A block's number and its timestamp. All time here is the chain's."""
 
     block: int
     time: int
@@ -40,6 +40,8 @@ class Moment:
 
 @frozen
 class Executed:
+    """How much of an order has been sold and bought, and the fee, in the tokens' smallest units."""
+
     sell: int = 0
     buy: int = 0
     fee: int = 0
@@ -71,7 +73,7 @@ class Proven:
 
     @classmethod
     def of(cls, sell: int, buy: int, kind: str | None, sell_amount: int, buy_amount: int) -> Self:
-        """Selling all that it offers fills an order of either kind, by its limit price."""
+        """What these sums prove. Selling all that it offers fills an order of either kind."""
         return cls(sell, buy, sell >= sell_amount or (kind == "buy" and buy >= buy_amount))
 
 
@@ -129,10 +131,14 @@ class Rewound:
 
 
 OrderFact = Answered | Withdrawal | Traded | Rewound
+"""Anything that `transition` takes."""
 
 
 def transition(order: Tracked, fact: OrderFact, window_seconds: int) -> Tracked:
-    """`window_seconds` is how long a final status is checked again, in case of a reorg."""
+    """The order after one more fact.
+
+    `window_seconds` is how long a final status is checked again, in case of a reorg.
+    """
     match fact:
         case Answered(lookup, asked):
             match lookup:
@@ -186,7 +192,7 @@ def needs_listing(order: Tracked, answer: Answered, window_seconds: int) -> bool
 
 
 def may_be_forgotten(valid_to: int, asked: Moment, window_seconds: int) -> bool:
-    """The lookup by UID is reported to forget old orders, which their owner's listing keeps."""
+    """Whether an order is so old that the lookup by UID may have dropped it, unlike a listing."""
     return valid_to < asked.time - window_seconds
 
 

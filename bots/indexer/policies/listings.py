@@ -13,17 +13,17 @@ from bots.indexer.policies.lifecycle import BookOrder
 
 PAGE_SIZE = 1000
 MOST_ORDERS = 1_000_000
-_GLANCE_SIZE = 100
+_SMALL_PAGE_SIZE = 100
 # The newest few may be of a generator whose creation is not stored yet, so they are read again.
 _BOOKMARK_DEPTH = 20
 _REFRESH_SECONDS = 3600
-_MOST_ENQUIRIES = 10
+_MOST_LOOKUPS_OF_UNKNOWN = 10
 _FAILURES_BEFORE_REFUSAL = 4
 
 
 @frozen
 class Listing:
-    """A row of `tables.listings`, whose columns are described there."""
+    """How far an owner's listing is read. Its fields are the columns of `tables.listings`."""
 
     owner: str
     requests: int = 0
@@ -46,13 +46,13 @@ class Listing:
     @property
     def page_size(self) -> int:
         """How many orders to ask for next. What is new mostly fits a small page."""
-        return _GLANCE_SIZE if self.bookmark and not self.offset else PAGE_SIZE
+        return _SMALL_PAGE_SIZE if self.bookmark and not self.offset else PAGE_SIZE
 
 
 def requested(listing: Listing, owed_at: int, back_to: int | None = None) -> Listing:
-    """A pass is wanted, without which something is missing from `owed_at` on.
+    """The listing once a pass is wanted, without which something is missing from `owed_at` on.
 
-    It reads what is new and, with `back_to`, every order that was created since that time.
+    The pass reads what is new and, with `back_to`, every order that was created since that time.
     """
     return evolve(
         listing,
@@ -102,13 +102,15 @@ def after_failure(listing: Listing, now: int, *, serves_others: bool) -> Listing
 
 
 def refreshed_later(listing: Listing, now: int) -> Listing:
-    """For the owner of a polled type, which can yield an order that no poll sees."""
+    """With a pass due in an hour, since a polled type can yield an order that no poll sees."""
     return evolve(listing, retry_at=now + _REFRESH_SECONDS)
 
 
-def next_enquiry(absences: int, now: int) -> int | None:
+def next_lookup_of_unknown(absences: int, now: int) -> int | None:
     """When to ask again about an order that has traded, yet is unknown to the orderbook."""
-    return now + int(doubled(10, absences - 1, 3600)) if absences < _MOST_ENQUIRIES else None
+    return (
+        now + int(doubled(10, absences - 1, 3600)) if absences < _MOST_LOOKUPS_OF_UNKNOWN else None
+    )
 
 
 def _least(*times: int | None) -> int | None:

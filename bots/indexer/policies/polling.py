@@ -18,10 +18,10 @@ _DAY_SECONDS = 86_400
 
 @frozen(kw_only=True)
 class PollVerdict:
-    """`misses` counts the polls in a row that gave no order.
+    """What a poll of a generator said, and when the next is due.
 
-    The next poll is due at `next_time`. `next_block` is only an estimate for people, unless the
-    handler asked for that block.
+    `misses` counts the polls in a row that gave no order. The next poll is due at `next_time`.
+    `next_block` is only an estimate for people, unless the handler asked for that block.
     """
 
     result: str
@@ -40,7 +40,7 @@ def judge_poll(
     ends_at: int | None = None,
     last_result: str | None = None,
 ) -> PollVerdict:
-    """An `outcome` of None is the node's failure, which says nothing about the generator.
+    """The verdict on one poll. An `outcome` of None is the node's failure, and decides nothing.
 
     A refusal ends the generator only if the poll before it gave the same, as its `last_result`.
     """

@@ -16,7 +16,7 @@ OWED = ""
 
 @frozen
 class Scan:
-    """A row of `tables.scans`, whose columns are described there."""
+    """A range of old blocks whose logs are to be read. Its fields are `tables.scans`' columns."""
 
     id: str
     subjects: list[Subject]
@@ -26,6 +26,7 @@ class Scan:
 
     @property
     def blocks(self) -> range:
+        """The blocks that are still to be read."""
         return range(self.next_block, self.last_block + 1)
 
 
@@ -52,7 +53,7 @@ def widened(owed: Scan | None, subjects: Collection[Subject], blocks: range) -> 
 
 
 def advanced(scan: Scan, began_as: Scan, through: int) -> Scan:
-    """Once its blocks are read `through` that one. If it was widened meanwhile, they are not."""
+    """The scan once it is read `through` a block, or unchanged if it was widened meanwhile."""
     if (scan.next_block, scan.subjects) != (began_as.next_block, began_as.subjects):
         return scan
     return evolve(scan, next_block=through + 1)

@@ -11,7 +11,7 @@ from bots.indexer.cow.orders import valid_to_of
 from bots.indexer.facts import FlashLoan
 from bots.indexer.policies import BookOrder, Moment
 from bots.indexer.policies.lifecycle import may_be_forgotten
-from bots.indexer.policies.listings import next_enquiry
+from bots.indexer.policies.listings import next_lookup_of_unknown
 from bots.indexer.store import requests
 from bots.indexer.store.changes import Changes
 from bots.indexer.store.orders import RETRY_SECONDS
@@ -44,7 +44,7 @@ class _Type:
 
 
 @frozen
-class _Enquiry:
+class _LookupState:
     order_uid: str
     adapter: str
     enrichment_attempts: int
@@ -63,7 +63,7 @@ class _Terms:
 
 
 def add(changes: Changes, loans: Sequence[FlashLoan]) -> None:
-    """One that is stored already only gains its type, which may have been unknown."""
+    """Store flash loans. One that is stored already only gains its type, if that was unknown."""
     new = [
         _NewLoan(
             order_uid=to_hex(loan.trade.uid),
@@ -88,9 +88,10 @@ def add(changes: Changes, loans: Sequence[FlashLoan]) -> None:
 
 
 def answer(changes: Changes, lookups: Mapping[bytes, Lookup[BookOrder]], asked: Moment) -> None:
+    """Store the terms that the orderbook gave, and schedule another lookup for the rest."""
     rows, time = changes.rows, int(now())
-    terms, enquiries, forgotten = list[_Terms](), list[_Enquiry](), []
-    for loan in rows.among(_Enquiry, flash_loan_orders.c.order_uid, map(to_hex, lookups)):
+    terms, retries, forgotten = list[_Terms](), list[_LookupState](), []
+    for loan in rows.among(_LookupState, flash_loan_orders.c.order_uid, map(to_hex, lookups)):
         uid, attempts = loan.order_uid, loan.enrichment_attempts
         valid_to = valid_to_of(from_hex(uid))
         match lookups[from_hex(uid)]:
@@ -100,12 +101,12 @@ def answer(changes: Changes, lookups: Mapping[bytes, Lookup[BookOrder]], asked: 
                 terms.append(_Terms(uid, receiver, order.kind, *amounts, changes.head.time))
             case Absent() if may_be_forgotten(valid_to, asked, rows.chain.window_seconds):
                 forgotten.append(requests.ListingRequest(loan.adapter, valid_to, back_to=0))
-                enquiries.append(_Enquiry(uid, loan.adapter, attempts + 1, None))
+                retries.append(_LookupState(uid, loan.adapter, attempts + 1, None))
             case Absent():
-                again_at = next_enquiry(attempts + 1, time)
-                enquiries.append(_Enquiry(uid, loan.adapter, attempts + 1, again_at))
+                again_at = next_lookup_of_unknown(attempts + 1, time)
+                retries.append(_LookupState(uid, loan.adapter, attempts + 1, again_at))
             case Unavailable():
-                enquiries.append(_Enquiry(uid, loan.adapter, attempts, time + RETRY_SECONDS))
+                retries.append(_LookupState(uid, loan.adapter, attempts, time + RETRY_SECONDS))
     rows.update(flash_loan_orders, terms)
-    rows.update(flash_loan_orders, enquiries)
+    rows.update(flash_loan_orders, retries)
     requests.for_listings(rows, forgotten)

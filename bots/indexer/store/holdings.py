@@ -13,6 +13,8 @@ from bots.indexer.store.tables import flash_loan_orders, generators, merkle_root
 
 @frozen
 class HeldOrder:
+    """One order of a `HeldGenerator`. A candidate has no status."""
+
     conditional_order_generator_id: str
     order_uid: str
     status: str | None
@@ -24,7 +26,7 @@ class HeldOrder:
 
 @frozen
 class HeldGenerator:
-    """`parts` is a TWAP's `n`, in decimal."""
+    """A generator with its orders. `parts` is a TWAP's `n`, in decimal."""
 
     event_id: str
     chain_id: int
@@ -37,6 +39,8 @@ class HeldGenerator:
 
 @frozen
 class HeldLoan:
+    """A flash loan's order."""
+
     order_uid: str
     chain_id: int
     block_timestamp: int
@@ -45,6 +49,8 @@ class HeldLoan:
 
 @frozen
 class HeldRoot:
+    """A Merkle root that is in force."""
+
     chain_id: int
     owner: str
     root: str
@@ -53,7 +59,7 @@ class HeldRoot:
 
 @frozen
 class Holdings:
-    """Oldest first. `roots` are those in force."""
+    """All that an address has, oldest first."""
 
     generators: Sequence[HeldGenerator]
     flash_loans: Sequence[HeldLoan]
@@ -61,6 +67,7 @@ class Holdings:
 
 
 def holdings(connection: sa.Connection, address: str) -> Holdings:
+    """What an address and its proxies have, on every chain."""
     its_orders = (
         on_any_chain(HeldOrder, orders)
         .join(generators, on(generators.c.event_id, orders.c.conditional_order_generator_id))
@@ -70,7 +77,9 @@ def holdings(connection: sa.Connection, address: str) -> Holdings:
     by_generator = defaultdict[str, list[HeldOrder]](list)
     for order in (HeldOrder(*row) for row in connection.execute(its_orders)):
         by_generator[order.conditional_order_generator_id].append(order)
-    its_generators = generators.select().where(owned_by(address)).order_by(generators.c.event_id)
+    # Not the whole row, whose input may be megabytes.
+    shown = generators.c["event_id", "chain_id", "owner", "order_type", "status", "decoded_params"]
+    its_generators = sa.select(*shown).where(owned_by(address)).order_by(generators.c.event_id)
     its_loans = on_any_chain(HeldLoan, flash_loan_orders).where(
         flash_loan_orders.c.owner == address
     )

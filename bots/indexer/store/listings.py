@@ -29,6 +29,7 @@ _STILL_POLLED = _OF_OWNER.where(
 
 
 def record(changes: Changes, listed: Listed) -> None:
+    """Store a page's orders and how far the pass has come, or else schedule another try."""
     rows, page, owner, time = changes.rows, listed.page, listed.listing.owner, int(now())
     (listing,) = rows.among(Listing, listings.c.owner, [owner])
     if page:

@@ -34,6 +34,8 @@ _MOST_AMOUNT = 2**256 - 1  # a token of the owner's making can be bought for mor
 
 @frozen
 class Yield:
+    """A row of `tables.yields`, which links a creation to one of its orders."""
+
     creation_id: str
     order_uid: str
     block_number: int
@@ -107,7 +109,7 @@ _ANSWERED_AFTER = select(StoredOrder, orders).where(orders.c.answered_block > BL
 
 
 def add(changes: Changes, new: Sequence[NewOrder]) -> None:
-    """One that is stored already gains a source."""
+    """Store new orders. One that is stored already is only linked to its new creation."""
     rows, by_uid = changes.rows, {order.uid: order for order in reversed(new)}
     known = rows.present(orders.c.order_uid, by_uid)
     fresh = sorted(by_uid.keys() - known)
@@ -118,6 +120,7 @@ def add(changes: Changes, new: Sequence[NewOrder]) -> None:
 
 
 def yielded_by(rows: Rows, creation_ids: Iterable[str]) -> set[str]:
+    """The UIDs of these creations' orders."""
     return rows.values_for(_YIELDED, creation_ids)
 
 

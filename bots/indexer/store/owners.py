@@ -136,6 +136,7 @@ def resolve(changes: Changes, addresses: Collection[str]) -> None:
 
 
 def rewind(changes: Changes) -> None:
+    """Forget the proxies that were logged after the head."""
     gone = changes.rows.values(_PROXIES_AFTER, block=changes.head.block)
     changes.rows.delete_among(_M.address, gone)
     resolve(changes, gone)

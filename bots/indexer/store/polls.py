@@ -42,7 +42,7 @@ _STILL_POLLED = sa.select(_C.id).where(_C.chain_id == CHAIN, _C.poll_at.is_not(N
 
 
 def record_checks(changes: Changes, checks: Sequence[Check]) -> None:
-    """A check says nothing of a creation that was logged again, or succeeded, after its block."""
+    """Store what the contract said, except of creations that were logged again after that."""
     rows, by_id = changes.rows, {check.creation_id: check for check in checks}
     confirmed, turned = list[Creation](), list[Creation]()
     for creation in rows.fetch_for(Creation, _NEWEST, by_id):
@@ -65,11 +65,12 @@ def record_checks(changes: Changes, checks: Sequence[Check]) -> None:
 
 
 def record_gap(changes: Changes) -> None:
-    """Nothing was polled for a while."""
+    """After a time without polls, have the listings read for the orders that were missed."""
     creations.ask_for_unpolled_orders(changes, changes.rows.values(_STILL_POLLED))
 
 
 def record_polls(changes: Changes, polled: Polled) -> None:
+    """Store the handlers' verdicts, and the orders that they yielded."""
     rows, at = changes.rows, polled.at
     current = [
         creation

@@ -62,6 +62,7 @@ _NEXT = select(Recheck, rechecks).order_by(rechecks.c.id).limit(1)
 
 
 def next_recheck(rows: Rows) -> Recheck | None:
+    """The oldest request, if there is one."""
     return next(iter(rows.fetch(Recheck, _NEXT)), None)
 
 

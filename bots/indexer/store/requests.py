@@ -21,6 +21,7 @@ class ListingRequest:
 
 
 def for_listings(rows: Rows, wanted: Sequence[ListingRequest]) -> None:
+    """Have these owners' listings read."""
     stored = rows.among(Listing, listings.c.owner, [request.owner for request in wanted])
     by_owner = {listing.owner: listing for listing in stored}
     known = set(by_owner)
@@ -32,11 +33,12 @@ def for_listings(rows: Rows, wanted: Sequence[ListingRequest]) -> None:
 
 
 def owed_scan(rows: Rows) -> Scan | None:
+    """The scan that readiness waits for, if there is one."""
     return next(iter(rows.among(Scan, scans.c.id, [OWED])), None)
 
 
 def for_scan(rows: Rows, subjects: Collection[Subject], blocks: range) -> None:
-    """The database is incomplete until these logs of these blocks are read."""
+    """Have these logs of these blocks read. The database is incomplete until they are."""
     if subjects and blocks:
         owed = owed_scan(rows)
         save = rows.update if owed else rows.insert

@@ -64,6 +64,7 @@ def add(changes: Changes, logged: Sequence[Root]) -> None:
 
 
 def rewind(changes: Changes) -> None:
+    """Delete the roots after the head, and put those that they replaced back in force."""
     rows, block = changes.rows, changes.head.block
     rows.delete(merkle_roots, merkle_roots.c.block_number > block)
     rows.update(

@@ -46,7 +46,7 @@ def on(left: Column[Any], right: Column[Any]) -> ColumnElement[bool]:
 
 @define
 class Rows:
-    """Every statement made through it is confined to its chain."""
+    """Reads and writes records. Every statement made through it is confined to its chain."""
 
     connection: Connection
     chain: Chain

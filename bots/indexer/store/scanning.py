@@ -58,6 +58,7 @@ _WITH_ROOTS = sa.select(_R.owner, _R.block_number).where(
 
 
 def next_scan(rows: Rows) -> Scan | None:
+    """The scan that readiness waits for, or else the oldest recheck's."""
     return next(iter(rows.fetch(Scan, _SCANS)), None)
 
 
@@ -74,12 +75,13 @@ def times_of(rows: Rows, transaction_hashes: Iterable[str]) -> dict[str, int]:
 
 
 def advance(rows: Rows, began_as: Scan, through: int) -> None:
+    """Note that a scan has come `through` a block, and delete it if that was its last."""
     for scan in rows.among(Scan, scans.c.id, [began_as.id]):
         _save(rows, advanced(scan, began_as, through))
 
 
 def rewind(changes: Changes) -> None:
-    """What follows the head is the Follower's to read again."""
+    """End every scan at the head. What follows is the Follower's to read again."""
     for scan in changes.rows.fetch(Scan, _SCANS):
         _save(changes.rows, evolve(scan, last_block=min(scan.last_block, changes.head.block)))
 

@@ -87,6 +87,7 @@ def totals_json(totals: Executed) -> dict[str, str]:
 
 
 def summarise(changes: Changes, generator_ids: Collection[str]) -> None:
+    """Work out these generators' statuses and totals again."""
     rows, totals = changes.rows, defaultdict[str, Executed](Executed)
     standings = rows.fetch_for(_Standing, _STANDINGS, generator_ids)
     for fill in rows.fetch_for(_Fill, _FILLS, [s.event_id for s in standings if s.is_twap]):

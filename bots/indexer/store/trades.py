@@ -1,4 +1,7 @@
-"""Known owners' Trade logs, and the orders that the orderbook leads back to their generators."""
+"""Known owners' Trade logs, and the orders that the orderbook leads back to their generators.
+
+A stray is a trade whose UID no stored generator is known to yield.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +18,7 @@ from bots.indexer.facts import Fill
 from bots.indexer.policies import BookOrder, Creation, Moment
 from bots.indexer.policies.creations import source_of
 from bots.indexer.policies.lifecycle import may_be_forgotten
-from bots.indexer.policies.listings import next_enquiry
+from bots.indexer.policies.listings import next_lookup_of_unknown
 from bots.indexer.store import orders, requests, tables
 from bots.indexer.store.changes import Changes
 from bots.indexer.store.generators import GeneratorIdentity
@@ -109,7 +112,7 @@ def answer(changes: Changes, lookups: Mapping[bytes, Lookup[BookOrder]], asked: 
         attempts, valid_to = stray.attempts + 1, valid_to_of(absent[uid])
         if is_old := may_be_forgotten(valid_to, asked, rows.chain.window_seconds):
             forgotten.append(requests.ListingRequest(to_hex(owner_of(absent[uid])), valid_to))
-        by_retry[attempts, None if is_old else next_enquiry(attempts, time)].append(uid)
+        by_retry[attempts, None if is_old else next_lookup_of_unknown(attempts, time)].append(uid)
     for (attempts, retry_at), uids in by_retry.items():
         rows.set(trades.c.order_uid, uids, attempts=attempts, retry_at=retry_at)
     requests.for_listings(rows, forgotten)
@@ -150,6 +153,7 @@ def recover(changes: Changes, shown: Iterable[BookOrder]) -> None:
 
 
 def rewind(changes: Changes, noticed_at: int) -> None:
+    """Delete the trades after the head, and recount their orders' fills."""
     rows, block = changes.rows, changes.head.block
     uids = rows.values(_TRADED_AFTER, block=block)
     rows.delete(trades, trades.c.block_number > block)

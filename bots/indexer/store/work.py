@@ -45,7 +45,7 @@ class Agenda:
 
 
 @frozen
-class Watched:
+class CheckTarget:
     """A generator's newest creation, and what the contract is expected to say of it."""
 
     generator_id: str
@@ -61,6 +61,8 @@ class Watched:
 
 @frozen
 class Pollable:
+    """A creation that is due to be polled, with what its call and its verdict need."""
+
     creation_id: str
     owner: str
     handler: str
@@ -114,7 +116,7 @@ _AGENDA = sa.select(
     *(_soonest(table.c.retry_at) for table in (orders, trades, flash_loan_orders, listings)),
     sa.exists().where(scans.c.chain_id == CHAIN),
 )
-_WATCHED = sa.select(
+_CHECK_TARGETS = sa.select(
     _G.event_id,
     _C.id,
     *_G["owner", "hash"],
@@ -125,14 +127,14 @@ _WATCHED = sa.select(
 ).where(_C.chain_id == CHAIN, _C.renewed_block <= BLOCK)
 # A root is replaced only with a log, so what is under one needs no sweep.
 _ACTIVE = (
-    _WATCHED.join_from(generators, creations, on(_C.id, _G.creation_id))
+    _CHECK_TARGETS.join_from(generators, creations, on(_C.id, _G.creation_id))
     .where(_G.status == "Active", _G.chain_id == CHAIN, _C.root_id.is_(None))
     .where(_G.event_id > sa.bindparam("after"))
     .order_by(_G.event_id)
     .limit(MOST)
 )
 _AWAITING_CHECK = (
-    _WATCHED.join_from(creations, generators, on(_G.event_id, _C.generator_id))
+    _CHECK_TARGETS.join_from(creations, generators, on(_G.event_id, _C.generator_id))
     .where(_C.check_at.is_not(None))
     .order_by(_C.check_at)
     .limit(MOST)
@@ -169,22 +171,24 @@ _NEXT_LISTING = (
 
 
 def is_due(at: int | None, time: float) -> bool:
-    """For a time on the `Agenda`."""
+    """Whether a time on the `Agenda` has come."""
     return at is not None and at <= time
 
 
 def agenda(rows: Rows) -> Agenda:
+    """When each kind of work is next due."""
     (found,) = rows.fetch(Agenda, _AGENDA)
     return found
 
 
-def active(rows: Rows, block: int, after: str, most: int) -> list[Watched]:
+def active(rows: Rows, block: int, after: str, most: int) -> list[CheckTarget]:
     """The single orders that were active by `block`, by generator, from `after` one on."""
-    return rows.fetch(Watched, _ACTIVE, block=block, after=after, most=most)
+    return rows.fetch(CheckTarget, _ACTIVE, block=block, after=after, most=most)
 
 
-def awaiting_check(rows: Rows, block: int, most: int) -> list[Watched]:
-    return rows.fetch(Watched, _AWAITING_CHECK, block=block, most=most)
+def awaiting_check(rows: Rows, block: int, most: int) -> list[CheckTarget]:
+    """The creations that are to be checked against the contract, oldest first."""
+    return rows.fetch(CheckTarget, _AWAITING_CHECK, block=block, most=most)
 
 
 def pollable(rows: Rows, at: Moment, most: int) -> list[Pollable]:
@@ -215,4 +219,5 @@ def due(rows: Rows, agenda: Agenda, time: int, now: int, most: int) -> Due:
 
 
 def next_listing(rows: Rows, now: int) -> Listing | None:
+    """The listing that has been due for longest, if any is."""
     return next(iter(rows.fetch(Listing, _NEXT_LISTING, now=now)), None)

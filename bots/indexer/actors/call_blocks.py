@@ -18,8 +18,8 @@ _PATIENCE_SECONDS = 120
 
 
 @define
-class Vantage:
-    """The newest indexed block or, while the node lacks that one's state, one a little older."""
+class CallBlockChooser:
+    """Picks the newest indexed block or, while the node lacks its state, a slightly older one."""
 
     rpc: Rpc
     chain_name: str
@@ -31,7 +31,7 @@ class Vantage:
     _turn_began: float = field(default=inf, init=False)
 
     def choose(self, cursor: Cursor) -> Mark:
-        """`cursor` must have a block."""
+        """The block to read at now. `cursor` must have a block."""
         self._chose_newest = trio.current_time() >= self._try_newest_at
         if self._chose_newest:
             return cursor.tip
@@ -39,13 +39,13 @@ class Vantage:
         return next((mark for mark in reversed(marks) if mark.timestamp <= time), marks[0])
 
     def served(self) -> None:
-        """The node has answered at the block that was last chosen."""
+        """Note that the node has answered at the block that was last chosen."""
         self._failing_since = self._turn_began = inf
         if self._chose_newest:
             self._back_seconds, self._relapses = 0, 0
 
     def refused(self, error: ProviderError, at: Mark) -> bool:
-        """It lacks that block's state. Returns whether another is worth trying at once.
+        """Note that the node lacks the state of `at`, and return whether to try another at once.
 
         Raises an `Outage` once that has gone on for two minutes.
         """
