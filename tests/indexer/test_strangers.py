@@ -3,11 +3,13 @@
 import httpx
 import pytest
 import trio
+from attrs import astuple
 
 from botkit import now
-from botkit.abi import to_hex
+from botkit.abi import ZERO_ADDRESS, Contract, to_hex
 from botkit.reads import Absent
 from botkit.testing import simulated
+from bots.indexer.cow.contracts import COMPOSABLE_COW
 from bots.indexer.policies import Answered, Moment, Tracked, transition
 from bots.indexer.sandbox import venue
 from bots.indexer.store import tables, work
@@ -94,3 +96,23 @@ async def test_a_root_that_is_set_again_and_again_adds_no_work_for_each_part(wai
         assert len(stored(client, tables.creations, "id")) == 6
         assert len(stored(client, tables.yields, "order_uid")) == 40
         assert (await status_of(client), await client.statuses()) == (["Active"], [None] * 40)
+
+
+@simulated
+async def test_a_start_that_changes_in_every_block_does_not_keep_it_unready():
+    signature = "createWithContext((address,bytes32,bytes),address,bytes,bool)"
+    params = venue.twap(1, t=3600)
+    unlogged = Contract(COMPOSABLE_COW).call(signature, astuple(params), ZERO_ADDRESS, b"", False)
+    async with indexing(world := sandbox()) as client:
+        created_after = world.node.sync().number
+        world.market.create(STRANGER, params, with_context=False)
+        while world.node.sync().number == created_after:
+            await trio.sleep(1)
+        for _ in range(50):
+            world.node.queue(STRANGER, unlogged)
+            await trio.sleep(6)
+            last_start = world.node.sync().timestamp
+            assert client.process.ready
+        await trio.sleep(300)
+        (generator,) = await client.generators()
+        assert int(generator["decodedParams"]["t0"]) >= last_start

@@ -6,7 +6,7 @@ from functools import partial
 from math import inf
 
 import trio
-from attrs import define, evolve, field
+from attrs import define, evolve, field, frozen
 
 from botkit import Outage
 from botkit.abi import from_hex
@@ -23,6 +23,16 @@ _SWEEPS_PER_CABINET_READ = 10  # only a creation with no log changes a cabinet u
 _CHECKS_PER_BATCH = 1500  # what one multicall holds
 _SECOND_LOOK_SECONDS = 15
 _OTHER_ENDPOINT_SECONDS = 3
+_MOST_LOOKS = 4
+
+
+@frozen
+class _Surprise:
+    """An answer that awaits another look. `looks` counts those in a row that have all differed."""
+
+    target: CheckTarget
+    check: Check
+    looks: int
 
 
 @define
@@ -37,7 +47,7 @@ class CreationChecker:
     store: Store
     rpc: Rpc
     rewinds: int
-    _surprises: dict[str, tuple[CheckTarget, Check]] = field(factory=dict, init=False)
+    _surprises: dict[str, _Surprise] = field(factory=dict, init=False)
     _surprised_at: float = field(default=-inf, init=False)
     _swept: Mark | None = field(default=None, init=False)
     _swept_by_clock: float = field(default=-inf, init=False)
@@ -57,8 +67,8 @@ class CreationChecker:
 
     async def _report_sweep(self) -> None:
         """Record the last sweep as done, once each of its surprises has had a second look."""
-        time = self._unreported_sweep
-        if time is not None and all(first.at.time > time for _, first in self._surprises.values()):
+        time, surprises = self._unreported_sweep, self._surprises.values()
+        if time is not None and all(surprise.check.at.time > time for surprise in surprises):
             await self.store.record(Checked(self.rewinds, [], swept_at=time))
             self._unreported_sweep = None
 
@@ -103,7 +113,7 @@ class CreationChecker:
         confirmed = []
         for target, check in zip(targets, checks, strict=True):
             if _is_surprising(target, check):
-                self._note_surprise(target, check)
+                self._note(_Surprise(target, check, looks=1))
             elif target.awaits_check:
                 confirmed.append(check)
         if confirmed:
@@ -112,25 +122,27 @@ class CreationChecker:
 
     async def _look_again(self, at: Mark) -> None:
         has_paused = trio.current_time() - self._surprised_at >= _SECOND_LOOK_SECONDS
-        ripe = [
-            (target, first)
-            for target, first in self._surprises.values()
-            if at.number > first.at.block or (has_paused and at.number == first.at.block)
-        ]
+        newest_block = at.number if has_paused else at.number - 1
+        ripe = [found for found in self._surprises.values() if found.check.at.block <= newest_block]
         for start in range(0, len(ripe), _CHECKS_PER_BATCH):
-            targets, believed = ripe[start : start + _CHECKS_PER_BATCH], []
-            second_looks = await self._read_elsewhere([target for target, _ in targets], at)
-            for (target, first), second in zip(targets, second_looks, strict=True):
+            surprises, believed = ripe[start : start + _CHECKS_PER_BATCH], []
+            second_looks = await self._read_elsewhere([found.target for found in surprises], at)
+            for surprise, second in zip(surprises, second_looks, strict=True):
+                target, first = surprise.target, surprise.check
                 del self._surprises[target.creation_id]
                 if evolve(second, at=first.at) == first:
                     believed.append(first)
+                elif surprise.looks + 1 >= _MOST_LOOKS:
+                    # Its owner changes it in every block. What is stored stands until a later
+                    # sweep, or anyone could keep the indexer unready.
+                    believed.append(evolve(second, authorised=target.is_open, cabinet=None))
                 elif _is_surprising(target, second):
-                    self._note_surprise(target, second)
+                    self._note(_Surprise(target, second, surprise.looks + 1))
             if believed:
                 await self.store.record(Checked(self.rewinds, believed))
 
-    def _note_surprise(self, target: CheckTarget, check: Check) -> None:
-        self._surprises[target.creation_id] = target, check
+    def _note(self, surprise: _Surprise) -> None:
+        self._surprises[surprise.target.creation_id] = surprise
         self._surprised_at = trio.current_time()
 
     async def _read_elsewhere(self, targets: Sequence[CheckTarget], at: Mark) -> list[Check]:
