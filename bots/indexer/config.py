@@ -36,6 +36,8 @@ def _adapter(name: str, variable: str) -> Any:
 
 @frozen(kw_only=True)
 class General:
+    """The settings that hold for every chain."""
+
     database_url: Annotated[Secret, _database_url] | None = setting(None, env="DATABASE_URL")
     name: Annotated[str, _name] | None = setting(None, env="INDEXER_NAME")
     api_only: bool = setting(False, env="INDEXER_API_ONLY")
@@ -55,6 +57,8 @@ class General:
 
 @frozen(kw_only=True)
 class ChainConfig:
+    """The settings of one chain that is on. The first of `rpc_urls` is the main one."""
+
     chain: Chain
     rpc_urls: tuple[Secret, ...]
     orderbook_url: Secret
@@ -64,6 +68,8 @@ class ChainConfig:
 
 @frozen
 class Config:
+    """All the settings. `ignored` names those that are set, and mean nothing to this indexer."""
+
     general: General
     chains: tuple[ChainConfig, ...]
     max_lag_seconds: Mapping[int, int]

@@ -88,7 +88,7 @@ def test_polls():
         owner, params = from_hex(case["owner"]), params_of(case["params"])
         if "revertData" in case:
             refusal = read_poll(False, from_hex(case["revertData"]))
-            args = [str(each) for each in (refusal.number, refusal.reason) if each is not None]
+            args = [str(value) for value in (refusal.number, refusal.reason) if value is not None]
             assert (refusal.name, args) == (case["error"], list(case["args"].values())), case[
                 "name"
             ]
@@ -110,7 +110,7 @@ def test_events_and_calls():
         "Trade": contracts.TRADE,
         "Settlement": contracts.SETTLED,
     }
-    for event in (each for each in recorded["events"] if each["event"] in topics):
+    for event in (found for found in recorded["events"] if found["event"] in topics):
         data, args = from_hex(event["log"]["data"]), event["args"]
         assert from_hex(event["log"]["topics"][0]) == topics[event["event"]]
         if event["event"] == "Trade":
@@ -119,11 +119,11 @@ def test_events_and_calls():
             assert str(trade.buy_amount) == args["buyAmount"]
         elif event["event"] == "COWShedBuilt":
             assert [*map(to_hex, decode("address,address", data))] == [args["user"], args["shed"]]
-    for each in recorded["calls"]:
-        build = contracts.is_authorised if each["function"] == "singleOrders" else contracts.cabinet
-        call = build(from_hex(each["owner"]), from_hex(each["hash"]))
-        assert to_hex(call.data) == each["calldata"]
-        assert call.parse(from_hex(each["returnData"])) == int(each["value"])
+    for read in recorded["calls"]:
+        build = contracts.is_authorised if read["function"] == "singleOrders" else contracts.cabinet
+        call = build(from_hex(read["owner"]), from_hex(read["hash"]))
+        assert to_hex(call.data) == read["calldata"]
+        assert call.parse(from_hex(read["returnData"])) == int(read["value"])
 
 
 def test_real_orders_and_uids():

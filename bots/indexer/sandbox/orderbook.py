@@ -74,7 +74,7 @@ class Orderbook:
     def _by_uids(self, content: bytes) -> httpx.Response:
         if len(content) > 16 * 1024:
             return httpx.Response(413, text="The request payload is too large")
-        if len(uids := [from_hex(each, 56) for each in json.loads(content)]) > 128:
+        if len(uids := [from_hex(uid, 56) for uid in json.loads(content)]) > 128:
             return httpx.Response(400, text="at most 128 order UIDs may be asked for")
         items: list[Any] = []
         for uid in sorted(set(uids)):
