@@ -6,7 +6,7 @@ from typing import Any
 
 from botkit.abi.types import (
     AbiType,
-    Address,
+    AddressType,
     Array,
     Bool,
     Bytes,
@@ -28,7 +28,7 @@ _ALIASES = {
     "fixed": "fixed128x18",
     "ufixed": "ufixed128x18",
 }
-_UNSIZED = {"address": Address(), "bool": Bool(), "bytes": Bytes(), "string": String()}
+_UNSIZED = {"address": AddressType(), "bool": Bool(), "bytes": Bytes(), "string": String()}
 _KINDS = ("function", "event", "error")
 _PARAMETER_WORDS = ("indexed", "memory", "calldata", "payable")
 _ENTRY_WORDS = ("external", "public", "view", "pure", "payable", "nonpayable", "anonymous")

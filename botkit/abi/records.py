@@ -44,7 +44,7 @@ def is_record_class(candidate: object) -> bool:
     return inspect.isclass(candidate) and any(hasattr(candidate, mark) for mark in marks)
 
 
-def fields_of(value: Any) -> Mapping[str, Any] | None:
+def named_parts(value: Any) -> Mapping[str, Any] | None:
     """The named parts of a record or a mapping. None for anything else."""
     if isinstance(value, Mapping):
         return value if all(isinstance(key, str) for key in value) else None

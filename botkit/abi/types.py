@@ -14,7 +14,7 @@ from itertools import accumulate, repeat
 from typing import Any
 
 from botkit.abi.primitives import checksummed, from_hex, sized, words
-from botkit.abi.records import fields_of, named_tuple, position_of
+from botkit.abi.records import named_parts, named_tuple, position_of
 
 _ZEROS = bytes(32)
 
@@ -120,7 +120,7 @@ class Bool(AbiType):
         return number == 1
 
 
-class Address(AbiType):
+class AddressType(AbiType):
     name = "address"
 
     def encode(self, value: Any) -> bytes:
@@ -316,7 +316,7 @@ class Struct(Container):
 
     def _in_order(self, value: Any) -> Sequence[Any]:
         """By name where both sides have names, so that fields in another order cannot swap."""
-        fields = fields_of(value)
+        fields = named_parts(value)
         if fields is None:
             if not _is_list(value):
                 raise self._wrong_kind("a tuple, a mapping or an attrs instance", value)

@@ -15,7 +15,7 @@ from typing import Any, Generic, Self, TypeVar
 from cattrs.preconf.json import make_converter
 
 from botkit.abi import from_hex, to_hex
-from botkit.chain.salvage import is_sound, log_of, salvage, size, version_of
+from botkit.chain.salvage import file_size, is_sound, salvage, version_of, wal_path
 from botkit.chain.transactions.migration import key_nonces_by_account
 from botkit.events import emit
 
@@ -76,7 +76,7 @@ class Journal:
         self._unwritable: str | None = None
         self._last_write_failed = False
         try:
-            self._db = _open(path, scratch)
+            self._db = _open(path, scratch=scratch)
         except _UNUSABLE as error:
             self._unwritable = f"cannot open {path}: {error}"
             if self._damage_reports is None:
@@ -158,7 +158,7 @@ class Journal:
         self._last_write_failed = False
 
 
-def _open(path: Path, scratch: bool) -> sqlite3.Connection:
+def _open(path: Path, *, scratch: bool) -> sqlite3.Connection:
     with ExitStack() as on_failure:
         if scratch:
             db = on_failure.enter_context(
@@ -179,8 +179,8 @@ def _open(path: Path, scratch: bool) -> sqlite3.Connection:
 
 def _inspect(path: Path, copy_to: sqlite3.Connection | None = None) -> None:
     """Raise unless the file is sound. It only reads: a writer would change a damaged file."""
-    if not size(path):
-        if size(log_of(path)):  # SQLite would delete it
+    if not file_size(path):
+        if file_size(wal_path(path)):  # SQLite would delete it
             raise ValueError("it is empty, but its write-ahead log is not")
         return
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:

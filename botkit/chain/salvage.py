@@ -27,11 +27,11 @@ class Salvage:
     whole: bool
 
 
-def log_of(path: Path) -> Path:
+def wal_path(path: Path) -> Path:
     return path.with_name(f"{path.name}-wal")
 
 
-def size(path: Path) -> int:
+def file_size(path: Path) -> int:
     try:
         return path.stat().st_size
     except FileNotFoundError:
@@ -54,9 +54,9 @@ def salvage(path: Path) -> Salvage:
     """Read a journal that cannot be opened in the usual way."""
     rows, version, whole = [], 0, False
     with closing(sqlite3.connect(":memory:")) as db, suppress(OSError, sqlite3.Error, ValueError):
-        image = _replay(_content(log_of(path)), onto=bytearray(_content(path)))
+        image = _replay(_content(wal_path(path)), onto=bytearray(_content(path)))
         if not image:
-            return Salvage([], 0, whole=not size(log_of(path)))
+            return Salvage([], 0, whole=not file_size(wal_path(path)))
         image[18:20] = b"\1\1"  # marks it as having no log, which a database in memory cannot have
         db.deserialize(image)
         db.execute("PRAGMA writable_schema = ON")  # or SQLite refuses all of a truncated file
@@ -67,7 +67,7 @@ def salvage(path: Path) -> Salvage:
 
 
 def _content(path: Path) -> bytes:
-    return path.read_bytes() if size(path) else b""
+    return path.read_bytes() if file_size(path) else b""
 
 
 def _replay(log: bytes, onto: bytearray) -> bytearray:

@@ -10,7 +10,7 @@ from attrs import define, field
 from botkit import runtime
 from botkit.actors import Actor, Address
 from botkit.actors.policies import doubled
-from botkit.chain.values import LogFilter
+from botkit.chain.filters import LogFilter
 from botkit.config import ConfigError
 from botkit.events import emit
 from botkit.reads import Refresh
@@ -21,7 +21,7 @@ _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 60
 
 
-class _Refused(Exception):
+class _SubscriptionRefused(Exception):
     """The node did not take a subscription."""
 
 
@@ -61,7 +61,7 @@ class Waker(Actor[Never]):
             opened_at, why = trio.current_time(), "fell silent"
             try:
                 await self._listen(self.url)
-            except* _Refused:
+            except* _SubscriptionRefused:
                 why = "refused the subscription"
             except* TunnelRefused as refusals:
                 why = f"was refused by the proxy ({refusals.exceptions[0]})"
@@ -99,9 +99,9 @@ class Waker(Actor[Never]):
         try:
             message = json.loads(text)
         except (ValueError, RecursionError):
-            raise _Refused from None
+            raise _SubscriptionRefused from None
         if not isinstance(message, dict) or "error" in message:
-            raise _Refused
+            raise _SubscriptionRefused
         # The answer to a subscription wakes them too, for whatever came while it was closed.
         for subscriber in self.subscribers:
             await subscriber.send(Refresh())

@@ -13,9 +13,10 @@ from botkit.chain.rpc.client import Rpc
 from botkit.chain.transactions.dry_run import WatchOnly
 from botkit.chain.transactions.fees import FeePolicy
 from botkit.chain.transactions.keys import SignerSettings, load_signer
+from botkit.chain.transactions.permits import Permit
 from botkit.chain.transactions.requests import Send, Settle
 from botkit.chain.transactions.sender import Sender
-from botkit.chain.transactions.signing import Permit, Signer
+from botkit.chain.transactions.signing import Signer
 from botkit.config import Secret, Url, setting
 from botkit.reads import HttpClient
 

@@ -52,7 +52,7 @@ def read_yaml(path: Path) -> Any:
             raise ConfigError(f"{path}, line {number}: has a no-break space; type a plain one")
     # PyYAML's own messages quote the line, which may hold a key.
     try:
-        return _Reader(path, content).document()
+        return _YamlReader(path, content).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         tab = "'\\t'" in (error.problem or "")
@@ -63,7 +63,7 @@ def read_yaml(path: Path) -> Any:
     raise ConfigError(problem)
 
 
-def read_json(text: str) -> Any:
+def parse_json(text: str) -> Any:
     """JSON from a variable, in the same form. Raises `ValueError`."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -77,7 +77,7 @@ def read_json(text: str) -> Any:
         raise ValueError("is not valid JSON") from None
 
 
-class _Reader:
+class _YamlReader:
     """Builds values from parser events, so that depth is limited before it costs anything."""
 
     def __init__(self, path: Path, content: bytes) -> None:

@@ -11,7 +11,7 @@ import attrs
 
 from botkit.config.document import ConfigError, printable, read_yaml
 from botkit.config.drafts import draft
-from botkit.config.messages import leaves, message_of
+from botkit.config.messages import message_of, single_values
 from botkit.config.values import (
     UnsupportedType,
     as_list,
@@ -206,7 +206,9 @@ class _Loader:
     ) -> Any:
         """Report what the class itself has against its values, and return a draft of it."""
         section, failures = draft(kind, arguments, bad)
-        secrets = [leaf for _, leaf in leaves([arguments, section]) if isinstance(leaf, Secret)]
+        secrets = [
+            leaf for _, leaf in single_values([arguments, section]) if isinstance(leaf, Secret)
+        ]
         for field, error in failures:
             message = message_of(error, arguments, secrets)
             # attrs's validators say: 'name' must be >= 1: 0

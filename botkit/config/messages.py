@@ -22,7 +22,7 @@ def message_of(error: Exception, given: object, secrets: Iterable[Secret] = ()) 
     message = first if isinstance(first, str) and first else "is not valid"
     if any(_shows_part_of(secret, message) for secret in secrets):
         return "is not valid; the reason is withheld, as it would show a secret"
-    texts = [leaf.strip() for _, leaf in leaves(given) if isinstance(leaf, str)]
+    texts = [leaf.strip() for _, leaf in single_values(given) if isinstance(leaf, str)]
     for text in sorted(texts, key=len, reverse=True):
         message = message.replace(repr(text), "<value>")
         if len(text) >= _SHORTEST_BARE_VALUE:
@@ -36,7 +36,7 @@ def _shows_part_of(secret: Secret, message: str) -> bool:
     return bool(text) and any(text[at : at + size] in said for at in range(len(text) - size + 1))
 
 
-def leaves(value: object, path: str = "") -> Iterator[tuple[str, object]]:
+def single_values(value: object, path: str = "") -> Iterator[tuple[str, object]]:
     """Each single value in nested settings, lists and mappings, with its path."""
     parts: Iterable[tuple[object, object]]
     if attrs.has(kind := type(value)):
@@ -51,4 +51,4 @@ def leaves(value: object, path: str = "") -> Iterator[tuple[str, object]]:
         yield path, value
         return
     for step, part in parts:
-        yield from leaves(part, f"{path}/{step}")
+        yield from single_values(part, f"{path}/{step}")

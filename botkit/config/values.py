@@ -17,7 +17,7 @@ import cattrs
 from cattrs.cols import list_structure_factory, mapping_structure_factory
 from cattrs.errors import IterableValidationError
 
-from botkit.config.document import printable, read_json
+from botkit.config.document import parse_json, printable
 from botkit.config.messages import message_of
 from botkit.secrets import Secret
 
@@ -63,7 +63,7 @@ def collection_of(kind: Any) -> Any:
 def as_list(value: Any, *, commas: bool = True) -> list[Any]:
     """A list as it is, or from text that holds JSON or values between commas."""
     if isinstance(value, str) and (not commas or value.lstrip().startswith("[")):
-        value = read_json(value)
+        value = parse_json(value)
     elif isinstance(value, str):
         value = [item for item in value.split(",") if item.strip()]
     if not isinstance(value, list):
@@ -74,7 +74,7 @@ def as_list(value: Any, *, commas: bool = True) -> list[Any]:
 def as_mapping(value: Any) -> dict[str, Any]:
     """A mapping as it is, or from text that holds a JSON object."""
     if isinstance(value, str) and value.lstrip().startswith("{"):
-        value = read_json(value)
+        value = parse_json(value)
     if not isinstance(value, dict):
         raise ValueError("must hold `key: value` pairs")
     return value

@@ -5,7 +5,8 @@ from botkit.ops.cli import run_command
 from botkit.ops.commands import HALT, RESUME, add_start_options
 from botkit.ops.errors import AlreadyRunning, CommandFailed
 from botkit.ops.essentials import essentials
-from botkit.ops.health import Heartbeat, problems
+from botkit.ops.health import problems
+from botkit.ops.heartbeat import Heartbeat
 from botkit.ops.latches import Latches
 from botkit.ops.output import Printer, table
 from botkit.ops.starting import start

@@ -16,7 +16,7 @@ from botkit.actors import CleanupUnconfirmed, Halt, Outage
 from botkit.actors.errors import leaves
 from botkit.events import describe, emit, listen, locate
 from botkit.ops.bot import Bot, Command, Invocation
-from botkit.ops.commands import REHEARSALS, standard_commands
+from botkit.ops.commands import SANDBOX_COMMANDS, standard_commands
 from botkit.ops.environment import check_unread_dotenv, exported, from_env_file, with_flags
 from botkit.ops.errors import CommandFailed
 from botkit.ops.outlet import Outlet
@@ -98,7 +98,7 @@ def run_command(
             call = Invocation(
                 bot, args, variables, printer, emergency=command.emergency, read_environ=read_again
             )
-            if command.name not in REHEARSALS:
+            if command.name not in SANDBOX_COMMANDS:
                 check_unread_dotenv(call, refuse=command.publishes)
             if inspect.iscoroutinefunction(command.run):
                 return run_to_the_end(partial(_run_async, command.run, call), printer)

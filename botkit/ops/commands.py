@@ -9,14 +9,14 @@ from botkit.ops.bot import Bot, Command, Invocation
 from botkit.ops.halting import halt, resume
 from botkit.ops.starting import start
 
-REHEARSALS = ("demo", "sandbox", "drill")
+SANDBOX_COMMANDS = ("demo", "sandbox", "drill")
 """The commands that make their own settings."""
 
 
 def standard_commands(bot: Bot[Any]) -> list[Command]:
     """`start`, `halt` and `resume`; and for a bot with a sandbox, `demo`, `sandbox` and `drill`."""
 
-    def rehearsal(name: str) -> Callable[[Invocation[Any]], int]:
+    def from_testing(name: str) -> Callable[[Invocation[Any]], int]:
         def run(call: Invocation[Any]) -> int:
             from botkit.testing import commands  # imported late, since it loads an EVM
 
@@ -27,13 +27,13 @@ def standard_commands(bot: Bot[Any]) -> list[Command]:
     demo = "watch the bot meet a blip and an outage; needs no network, key or settings"
     sandbox = "serve a stand-in chain on loopback, and write settings for `start`"
     drill = "run seeded faults in virtual time, and check that nothing breaks"
-    rehearsals = [
-        Command("demo", demo, rehearsal("demo")),
-        Command("sandbox", sandbox, rehearsal("sandbox"), _sandbox_options),
-        Command("drill", drill, rehearsal("drill"), _drill_options),
+    sandbox_commands = [
+        Command("demo", demo, from_testing("demo")),
+        Command("sandbox", sandbox, from_testing("sandbox"), _sandbox_options),
+        Command("drill", drill, from_testing("drill"), _drill_options),
     ]
     return [
-        *(rehearsals if bot.sandbox else []),
+        *(sandbox_commands if bot.sandbox else []),
         Command(
             "start", "run the bot until SIGTERM or SIGINT", start, add_start_options, publishes=True
         ),

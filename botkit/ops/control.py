@@ -19,7 +19,7 @@ from botkit.ops.health import data_time
 from botkit.ops.latches import WHOLE_BOT
 from botkit.ops.orders import ORDER_FILE, STATUS_FILE, Order, Status, filed_order, waiting_halt
 from botkit.ops.requests import Answerer, reply_to
-from botkit.ops.sockets import answer, listening
+from botkit.ops.sockets import listening, serve_callers
 from botkit.ops.state import StateFolder
 
 POLL_SECONDS = 0.1
@@ -56,7 +56,7 @@ class Control:
                 try:
                     listener = stack.enter_context(listening(self._folder.path))
                     nursery.start_soon(
-                        answer, listener, self._respond, partial(reply_to, self._answerer)
+                        serve_callers, listener, self._respond, partial(reply_to, self._answerer)
                     )
                 except OSError as error:
                     message = f"no socket, so `halt` needs a disk that can be written: {error}"

@@ -108,7 +108,7 @@ def _changes(call: Invocation[Any], extra: Mapping[str, str]) -> list[str]:
 
 def _outcome(call: Invocation[Any], extra: Mapping[str, str]) -> dict[str, object]:
     """Every value of the settings by its path, or else what is wrong with them."""
-    from botkit.config.messages import leaves
+    from botkit.config.messages import single_values
 
     try:
         with muted(lambda: True):
@@ -117,7 +117,7 @@ def _outcome(call: Invocation[Any], extra: Mapping[str, str]) -> dict[str, objec
         return {"error": str(error)}
     return {
         path: value.reveal() if isinstance(value, Secret) else value
-        for path, value in leaves(config)
+        for path, value in single_values(config)
     }
 
 

@@ -26,7 +26,7 @@ def read_json(path: Path, missing: object = None) -> Any:
         raise Damaged(f"{path} is damaged or unreadable") from None
 
 
-def replace(path: Path, value: object) -> None:
+def write_json(path: Path, value: object) -> None:
     """Replace a file whole, so that neither a reader nor a crash sees half of it."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
@@ -46,7 +46,7 @@ def record_halt(path: Path, value: object) -> None:
     A full disk usually has room for an empty file, which is a damaged one, and so counts as a halt.
     """
     try:
-        replace(path, value)
+        write_json(path, value)
     except OSError:
         with suppress(OSError):
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK, 0o600))

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from attrs import Factory, asdict, frozen
 
-from botkit.ops.files import Damaged, read_json, record_halt, replace
+from botkit.ops.files import Damaged, read_json, record_halt, write_json
 
 ORDER_FILE = "order.json"
 STATUS_FILE = "status.json"
@@ -55,7 +55,7 @@ def file_order(folder: Path, order: Order) -> None:
             record_halt(folder / ORDER_FILE, asdict(order))
         else:
             (folder / ORDER_FILE).unlink(missing_ok=True)  # a full disk must not keep an old halt
-            replace(folder / ORDER_FILE, asdict(order))
+            write_json(folder / ORDER_FILE, asdict(order))
 
 
 def filed_order(folder: Path) -> Order | None:

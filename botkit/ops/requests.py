@@ -13,7 +13,7 @@ from botkit.actors import Halt, NoReply, Outage
 from botkit.actors.errors import leaves
 from botkit.events import describe
 from botkit.ops.errors import CommandFailed
-from botkit.ops.sockets import exchange
+from botkit.ops.sockets import ask_any
 from botkit.secrets import scrub
 
 Answerer = Callable[[Any], Awaitable[object]]
@@ -41,7 +41,7 @@ async def send_request(folder: Path, request: object, timeout: float) -> Any:
 
     reply = None
     with trio.move_on_after(timeout):
-        reply = await exchange(folder, request)
+        reply = await ask_any(folder, request)
     match reply:
         case {"answer": answer}:
             return answer

@@ -50,7 +50,7 @@ def remove_sockets(folder: Path) -> None:
             path.unlink()
 
 
-async def answer(
+async def serve_callers(
     listener: socket.socket,
     obey: Callable[[Order | None], Status],
     serve: Callable[[Any], Awaitable[object]],
@@ -80,7 +80,7 @@ async def answer(
                 nursery.start_soon(attend, trio.SocketStream(connection))
 
 
-async def exchange(folder: Path, value: object) -> Any:
+async def ask_any(folder: Path, value: object) -> Any:
     """The reply of a process that listens here, or None if none gives one. It has no deadline."""
     for path in await trio.Path(folder).glob(_PATTERN):
         with suppress(OSError, trio.BrokenResourceError, ValueError):

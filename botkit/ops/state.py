@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from botkit.ops.errors import AlreadyRunning, Unlockable
-from botkit.ops.files import read_json, replace
+from botkit.ops.files import read_json, write_json
 from botkit.ops.latches import Latches
 from botkit.ops.orders import Order, Status, filed_status, waiting_halt
 from botkit.ops.requests import send_request
@@ -104,7 +104,7 @@ class StateFolder:
 
         The file is replaced whole, so that neither a reader nor a crash sees half of it.
         """
-        replace(self.path / name, value)
+        write_json(self.path / name, value)
 
     def _try_lock(self, mode: int) -> ExitStack | None:
         """Lock the folder and the file `lock` in it, or whichever of them the disk allows.

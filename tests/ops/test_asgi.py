@@ -15,7 +15,7 @@ from starlette.routing import Route
 from botkit import in_thread
 from botkit.ops import CommandFailed, start
 from botkit.ops.web import HttpServer, bind, lifespan
-from tests.ops.toy import Venue, invocation, toy
+from tests.ops.toy import OrderBook, invocation, toy
 from tests.support.ports import everything_from, with_a_port
 
 
@@ -46,16 +46,16 @@ async def read_until(stream, ending):
 async def test_a_starlette_app_lives_from_before_the_bot_until_after_its_clean_up():
     @asynccontextmanager
     async def life(app):
-        story.append(("up", venue.offers[:]))
+        story.append(("up", book.offers[:]))
         yield {"greeting": "hello"}
         await trio.sleep(0)
-        story.append(("down", venue.cancels))
+        story.append(("down", book.cancels))
 
     async def greet(request):
         return JSONResponse([request.state.greeting, request.client.host, str(request.url)])
 
-    story, venue = [], Venue()
-    async with with_a_port(toy(venue, api=app_of(greet, lifespan=life))) as (events, port, client):
+    story, book = [], OrderBook()
+    async with with_a_port(toy(book, api=app_of(greet, lifespan=life))) as (events, port, client):
         reply = await client.get("/?a=1")
         assert reply.json() == ["hello", "127.0.0.1", f"http://127.0.0.1:{port}/?a=1"]
         statuses = [(await client.get(path)).status_code for path in ("/readyz", "/other")]
@@ -77,7 +77,7 @@ async def test_a_litestar_app_is_opened_with_the_bots_settings():
             story.append("closed")
 
     story = []
-    async with with_a_port(toy(Venue(), api=api)) as (_, _, client):
+    async with with_a_port(toy(OrderBook(), api=api)) as (_, _, client):
         assert (await client.post("/spread", json={"times": 3})).json() == 30
     assert story == ["down", "closed"]
 
@@ -112,8 +112,8 @@ async def test_an_api_that_cannot_start_says_why_and_no_offer_is_posted(api, wor
     monkeypatch.setattr(lifespan, "_STARTUP_SECONDS", 0.05)
     monkeypatch.setattr(lifespan, "_SHUTDOWN_SECONDS", 0.05)
     with pytest.raises(CommandFailed, match=words):
-        await start(invocation(toy(venue := Venue(), api=api), port=0))
-    assert (venue.offers, venue.cancels) == ([], 0)
+        await start(invocation(toy(book := OrderBook(), api=api), port=0))
+    assert (book.offers, book.cancels) == ([], 0)
 
 
 async def test_a_port_in_use_is_a_plain_error_and_shuts_the_api_down():
@@ -123,7 +123,7 @@ async def test_a_port_in_use_is_a_plain_error_and_shuts_the_api_down():
         story.append("down")
 
     story = []
-    bot = toy(Venue(), api=Starlette(lifespan=life))
+    bot = toy(OrderBook(), api=Starlette(lifespan=life))
     with bind("127.0.0.1", 0) as taken, pytest.raises(OSError, match="in use"):
         await start(invocation(bot, port=taken.getsockname()[1]))
     assert story == ["down"]
@@ -139,9 +139,9 @@ async def test_a_faulty_lifespan_is_reported_and_does_not_touch_the_bot(fault, m
         await trio.sleep_forever()
 
     monkeypatch.setattr(lifespan, "_SHUTDOWN_SECONDS", 0.05)
-    async with with_a_port(toy(venue := Venue(), api=app)) as (events, _, client):
-        assert ((await client.get("/readyz")).status_code, venue.offers) == (200, ["offer"])
-    assert (len(events.named("http.failed")), venue.offers) == (1, [])
+    async with with_a_port(toy(book := OrderBook(), api=app)) as (events, _, client):
+        assert ((await client.get("/readyz")).status_code, book.offers) == (200, ["offer"])
+    assert (len(events.named("http.failed")), book.offers) == (1, [])
 
 
 async def test_bodies_stream_in_both_directions_at_once():
@@ -194,7 +194,7 @@ async def test_an_app_learns_that_its_client_has_gone(notices_by):
                 ended.set()
 
     began, ended = trio.Event(), trio.Event()
-    async with with_a_port(toy(Venue(), api=app)) as (events, port, client):
+    async with with_a_port(toy(OrderBook(), api=app)) as (events, port, client):
         async with await trio.open_tcp_stream("127.0.0.1", port) as stream:
             await stream.send_all(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n")
             await began.wait()
@@ -246,7 +246,7 @@ async def test_handlers_that_block_their_threads_leave_some_for_the_bot():
         return PlainTextResponse("")
 
     blocked, release = [], threading.Event()
-    bot = toy(Venue(), api=app_of(blocking))
+    bot = toy(OrderBook(), api=app_of(blocking))
     async with with_a_port(bot) as (_, _, client), trio.open_nursery() as nursery:
         for _ in range(45):
             nursery.start_soon(client.get, "/")

@@ -13,7 +13,7 @@ import trio
 from botkit import Actor, Outage, Supervisor
 from botkit.chain import JournalError
 from botkit.ops import CommandFailed, control, essentials, halting, run_command, start, supervise
-from tests.ops.toy import Essentials, Venue, in_process, invocation, toy
+from tests.ops.toy import Essentials, OrderBook, in_process, invocation, toy
 
 DAMAGE = {
     "empty": lambda path: path.write_text(""),
@@ -50,17 +50,17 @@ def failing(number):
 
 @pytest.mark.parametrize("damage", DAMAGE)
 async def test_halt_goes_on_past_damaged_state_files(damage):
-    bot = toy(venue := Venue(["old offer"]))
+    bot = toy(book := OrderBook(["old offer"]))
     for name in ("status.json", "order.json", "latches.json", "lock"):
         DAMAGE[damage](invocation(bot).folder.path / name)
-    assert (await halt(bot), venue.offers) == (0, [])
+    assert (await halt(bot), book.offers) == (0, [])
     assert await starts_halted(bot)
 
 
 @pytest.mark.parametrize("name", ["order.json", "latches.json"])
 @pytest.mark.parametrize("damage", DAMAGE)
 async def test_a_damaged_latch_or_order_counts_as_a_halt(name, damage):
-    bot = toy(Venue())
+    bot = toy(OrderBook())
     DAMAGE[damage](invocation(bot).folder.path / name)
     assert name in invocation(bot).folder.halt_reason()
     assert await starts_halted(bot)
@@ -69,7 +69,7 @@ async def test_a_damaged_latch_or_order_counts_as_a_halt(name, damage):
 
 
 async def test_an_old_resume_does_not_lift_a_later_halt_when_the_status_is_lost():
-    folder = invocation(bot := toy(Venue())).folder
+    folder = invocation(bot := toy(OrderBook())).folder
     await resume(bot)
     folder.latches()["making"] = "unsafe"
     (folder.path / "status.json").write_text("")
@@ -77,7 +77,7 @@ async def test_an_old_resume_does_not_lift_a_later_halt_when_the_status_is_lost(
 
 
 async def test_a_folder_of_the_first_release_keeps_its_halt():
-    folder = invocation(bot := toy(Venue())).folder
+    folder = invocation(bot := toy(OrderBook())).folder
     (folder.path / "lock").touch()
     folder.write("order.json", {"id": "1", "order": "halt", "reason": "old"})
     folder.write("status.json", {"order": "1", "supervisors": []})
@@ -89,41 +89,41 @@ async def test_a_folder_of_the_first_release_keeps_its_halt():
 @pytest.mark.parametrize("depth", ["shallow", "d" * 200])
 async def test_on_a_full_disk_halt_and_resume_reach_the_bot(depth, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / depth))
-    bot = toy(venue := Venue())
+    bot = toy(book := OrderBook())
     async with in_process(bot):
         monkeypatch.setattr(os, "fsync", failing(errno.ENOSPC))
-        assert (await halt(bot), venue.offers) == (0, [])
+        assert (await halt(bot), book.offers) == (0, [])
         assert await resume(bot) == 0
-        while not venue.offers:
+        while not book.offers:
             await trio.sleep(0.01)
         assert await halt(bot) == 0
     assert await starts_halted(bot)
 
 
 async def test_a_halt_on_a_read_only_disk_is_stored_once_it_can_be(monkeypatch):
-    folder = invocation(bot := toy(venue := Venue())).folder
+    folder = invocation(bot := toy(book := OrderBook())).folder
     async with in_process(bot):
         with monkeypatch.context() as disk:
             for module in ("orders", "latches"):
                 disk.setattr(f"botkit.ops.{module}.record_halt", failing(errno.EROFS))
             disk.setattr(os, "fsync", failing(errno.EROFS))
-            assert (await halt(bot), venue.offers, folder.halt_reason()) == (0, [], None)
+            assert (await halt(bot), book.offers, folder.halt_reason()) == (0, [], None)
         while folder.halt_reason() != "asked":
             await trio.sleep(0.05)
 
 
 async def test_without_sockets_orders_go_by_file_and_with_neither_it_starts_halted(monkeypatch):
     monkeypatch.setattr(control, "listening", failing(errno.EOPNOTSUPP))
-    bot = toy(venue := Venue())
+    bot = toy(book := OrderBook())
     async with in_process(bot):
-        assert (await halt(bot), venue.offers) == (0, [])
+        assert (await halt(bot), book.offers) == (0, [])
         assert await resume(bot) == 0
     monkeypatch.setattr(os, "fsync", failing(errno.EROFS))
     assert await starts_halted(bot)
 
 
 async def test_halt_never_trusts_a_stale_status():
-    folder = invocation(bot := toy(Venue())).folder
+    folder = invocation(bot := toy(OrderBook())).folder
     async with in_process(bot):
         assert await halt(bot) == 0
         await trio.sleep(2 * control.POLL_SECONDS)
@@ -133,18 +133,18 @@ async def test_halt_never_trusts_a_stale_status():
 
 
 async def test_halt_fails_while_the_clean_up_does_and_a_deleted_lock_file_lets_no_one_in():
-    bot = toy(venue := Venue(cancels_work=False))
+    bot = toy(book := OrderBook(cancels_work=False))
     async with in_process(bot):
         (invocation(bot).folder.path / "lock").unlink()
         assert await halt(bot, timeout=0.3) == 1
         with pytest.raises(CommandFailed), invocation(bot).folder.lock(wait_seconds=0):
             pass
-        venue.cancels_work = True
+        book.cancels_work = True
         assert await halt(bot) == 0
 
 
 async def test_two_halts_at_once_both_learn_of_the_clean_up():
-    bot, codes = toy(venue := Venue(cancels_work=False)), []
+    bot, codes = toy(book := OrderBook(cancels_work=False)), []
 
     async def operator():
         codes.append(await halt(bot))
@@ -153,12 +153,12 @@ async def test_two_halts_at_once_both_learn_of_the_clean_up():
         nursery.start_soon(operator)
         nursery.start_soon(operator)
         await trio.sleep(0.1)
-        venue.cancels_work = True
+        book.cancels_work = True
     assert codes == [0, 0]
 
 
 async def test_halt_waits_for_every_copy_that_shares_the_folder():
-    first, second = Venue(), Venue(cancels_work=False)
+    first, second = OrderBook(), OrderBook(cancels_work=False)
     bot = toy(first, shared=lambda _: True)
     async with in_process(bot), in_process(toy(second, shared=lambda _: True)):
         assert await halt(bot, timeout=0.3) == 1
@@ -171,7 +171,7 @@ async def test_neither_junk_on_the_socket_nor_a_failing_health_stops_the_control
         def health(self):
             raise ZeroDivisionError
 
-    folder = invocation(bot := toy(venue := Venue(), Unwell)).folder
+    folder = invocation(bot := toy(book := OrderBook(), Unwell)).folder
     async with in_process(bot):
         os.chdir(folder.path)
         (path,) = Path().glob("*.sock")
@@ -180,39 +180,39 @@ async def test_neither_junk_on_the_socket_nor_a_failing_health_stops_the_control
                 client.connect(str(path))
                 client.sendall(junk)
         await trio.sleep(2 * control.POLL_SECONDS)
-        assert venue.offers
-        assert (await halt(bot), venue.offers) == (0, [])
+        assert book.offers
+        assert (await halt(bot), book.offers) == (0, [])
 
 
 async def test_without_a_state_folder_halt_cancels_but_claims_nothing(tmp_path):
     (tmp_path / "state").write_text("a file in the folder's place")
-    assert (await halt(toy(venue := Venue(["offer"]))), venue.offers) == (1, [])
+    assert (await halt(toy(book := OrderBook(["offer"]))), book.offers) == (1, [])
 
 
 async def test_on_a_corrupt_journal_halt_cancels_but_claims_nothing_and_start_refuses():
-    bot = toy(venue := Venue(["offer"]))
+    bot = toy(book := OrderBook(["offer"]))
     (journal := invocation(bot).folder.path / "journal.db").write_bytes(b"\xff" * 4096)
-    assert (await halt(bot), venue.offers) == (1, [])
+    assert (await halt(bot), book.offers) == (1, [])
     await resume(bot)
     with pytest.raises(JournalError):
         await start(invocation(bot))
-    assert (venue.offers, journal.read_bytes()) == ([], b"\xff" * 4096)
+    assert (book.offers, journal.read_bytes()) == ([], b"\xff" * 4096)
 
 
 @pytest.mark.parametrize("typo", ["spreadBps: ten", "spredBps: 10"])
 def test_a_typo_in_a_strategy_setting_does_not_defeat_halt(typo):
     @asynccontextmanager
     async def build_cleanup(settings, folder):
-        yield Supervisor("another name", cleanup=venue.cancel)
+        yield Supervisor("another name", cleanup=book.cancel)
 
     Path("toy.yaml").write_text(f"makerName: ann\n{typo}")
-    venue = Venue(["offer"])
-    assert run_command(toy(venue), ["halt", "-c", "toy.yaml"]) == 2
-    bot = toy(venue, load_essentials=essentials(Essentials), build_cleanup=build_cleanup)
-    assert (run_command(bot, ["halt", "-c", "toy.yaml"]), venue.offers) == (0, [])
-    assert trio.run(starts_halted, toy(venue, identity=lambda _: "ann"))
+    book = OrderBook(["offer"])
+    assert run_command(toy(book), ["halt", "-c", "toy.yaml"]) == 2
+    bot = toy(book, load_essentials=essentials(Essentials), build_cleanup=build_cleanup)
+    assert (run_command(bot, ["halt", "-c", "toy.yaml"]), book.offers) == (0, [])
+    assert trio.run(starts_halted, toy(book, identity=lambda _: "ann"))
     assert run_command(bot, ["resume", "-c", "toy.yaml"]) == 0
-    assert not trio.run(starts_halted, toy(venue, identity=lambda _: "ann"))
+    assert not trio.run(starts_halted, toy(book, identity=lambda _: "ann"))
 
 
 async def one_shot(bot, work, **options):
@@ -226,7 +226,7 @@ async def test_a_one_shot_command_refuses_while_halted_unless_it_is_an_emergency
     async def work():
         return "done"
 
-    bot = toy(Venue())
+    bot = toy(OrderBook())
     assert await one_shot(bot, work) == "done"
     await halt(bot)
     with pytest.raises(CommandFailed, match="halted until `resume`: asked"):
@@ -236,7 +236,7 @@ async def test_a_one_shot_command_refuses_while_halted_unless_it_is_an_emergency
 
 
 async def test_a_halt_ends_a_one_shot_command_that_is_under_way():
-    bot, began, codes = toy(venue := Venue()), trio.Event(), []
+    bot, began, codes = toy(book := OrderBook()), trio.Event(), []
 
     async def work():
         began.set()
@@ -250,7 +250,7 @@ async def test_a_halt_ends_a_one_shot_command_that_is_under_way():
         nursery.start_soon(operator)
         with pytest.raises(CommandFailed, match="asked"):
             await one_shot(bot, work)
-    assert (codes, venue.offers) == ([0], [])
+    assert (codes, book.offers) == ([0], [])
 
 
 async def test_an_outage_or_a_failure_ends_a_one_shot_command_with_its_clean_up():
@@ -261,9 +261,9 @@ async def test_an_outage_or_a_failure_ends_a_one_shot_command_with_its_clean_up(
     async def failing_work():
         raise ValueError("a bug")
 
-    venue = Venue()
+    book = OrderBook()
     with pytest.raises(CommandFailed, match="no feed"):
-        await one_shot(toy(venue, Cut), trio.sleep_forever)
+        await one_shot(toy(book, Cut), trio.sleep_forever)
     with pytest.raises(ValueError, match="a bug"):
-        await one_shot(toy(venue), failing_work)
-    assert (venue.offers, venue.cancels) == ([], 2)
+        await one_shot(toy(book), failing_work)
+    assert (book.offers, book.cancels) == ([], 2)

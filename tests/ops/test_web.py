@@ -10,7 +10,7 @@ import trio
 from botkit import Actor, Gauge, Halt, Health
 from botkit.ops import halting
 from botkit.ops.web import HttpServer, as_asgi, bind
-from tests.ops.toy import Venue, in_process, invocation, toy
+from tests.ops.toy import OrderBook, in_process, invocation, toy
 from tests.support.ports import everything_from, with_a_port
 
 GET = b"GET /healthz HTTP/1.1\r\nHost: x\r\n"
@@ -39,7 +39,7 @@ ODD_REQUESTS = {
 
 
 async def test_a_malformed_request_ends_only_its_own_connection(capfd):
-    async with with_a_port(toy(Venue())) as (events, port, client):
+    async with with_a_port(toy(OrderBook())) as (events, port, client):
         for request, status in ODD_REQUESTS.items():
             async with await trio.open_tcp_stream("127.0.0.1", port) as stream:
                 await stream.send_all(request)
@@ -52,7 +52,7 @@ async def test_a_malformed_request_ends_only_its_own_connection(capfd):
 
 async def test_slow_clients_are_displaced_so_that_health_and_halt_get_through(monkeypatch):
     monkeypatch.setattr(resource, "getrlimit", lambda _: (40, 40))
-    bot = toy(venue := Venue())
+    bot = toy(book := OrderBook())
     async with with_a_port(bot) as (_, port, client), AsyncExitStack() as stack:
         slow = []
         for _ in range(50):
@@ -62,7 +62,7 @@ async def test_slow_clients_are_displaced_so_that_health_and_halt_get_through(mo
         assert (await client.get("/healthz")).status_code == 200
         with trio.fail_after(5):
             assert [await everything_from(stream) for stream in slow[:35]] == [b""] * 35
-        assert (await halting.halt(invocation(bot)), venue.offers) == (0, [])
+        assert (await halting.halt(invocation(bot)), book.offers) == (0, [])
         assert "botkit_ready 0.0" in (await client.get("/metrics")).text
 
 
@@ -91,10 +91,10 @@ async def test_a_crashed_server_comes_back_on_its_port_and_touches_no_other_acto
 
     accept = trio.SocketListener.accept
     monkeypatch.setattr(trio.SocketListener, "accept", fail_once)
-    async with with_a_port(toy(venue := Venue())) as (events, _, client):
+    async with with_a_port(toy(book := OrderBook())) as (events, _, client):
         assert (await client.get("/readyz")).status_code == 200
         assert [e.fields["actor"] for e in events.named("actor.restarted")] == ["HttpServer"]
-        assert (venue.offers, len(events.named("bot.started"))) == (["offer"], 1)
+        assert (book.offers, len(events.named("bot.started"))) == (["offer"], 1)
 
 
 async def test_an_api_that_raises_costs_one_500():
@@ -105,7 +105,7 @@ async def test_an_api_that_raises_costs_one_500():
     async def api(settings, folder):
         yield as_asgi(handler)
 
-    async with with_a_port(toy(Venue(), api=api)) as (events, _, client):
+    async with with_a_port(toy(OrderBook(), api=api)) as (events, _, client):
         for path in ("/halt", "/bug"):
             response = await client.get(path)
             assert (response.status_code, response.text) == (500, "internal error")
@@ -123,14 +123,14 @@ async def test_an_api_that_raises_costs_one_500():
     ],
 )
 async def test_an_actors_faulty_health_or_gauges_break_no_route(hooks):
-    async with with_a_port(toy(Venue(), type("Faulty", (Actor,), hooks))) as (_, _, client):
+    async with with_a_port(toy(OrderBook(), type("Faulty", (Actor,), hooks))) as (_, _, client):
         assert (await client.get("/healthz")).status_code == 200
         assert (await client.get("/readyz")).status_code == (503 if "health" in hooks else 200)
         assert "botkit_ready " in (await client.get("/metrics")).text
 
 
 async def test_the_port_answers_during_a_stops_clean_up():
-    class Watched(Venue):
+    class Watched(OrderBook):
         async def cancel(self):
             async with httpx.AsyncClient(verify=False) as client:
                 pages.append((await client.get(f"http://127.0.0.1:{port}/metrics")).text)

@@ -29,34 +29,34 @@ class Settings(Essentials):
 
 
 @define
-class Venue:
+class OrderBook:
     offers: list = Factory(list)
     cancels_work: bool = True
     cancels: int = 0
 
     async def cancel(self):
         if not self.cancels_work:
-            raise OSError("the venue is down")
+            raise OSError("the book is down")
         self.cancels += 1
         self.offers.clear()
 
 
 @define
 class Maker(Actor):
-    venue: Venue
+    book: OrderBook
 
     async def run(self):
-        self.venue.offers.append("offer")
+        self.book.offers.append("offer")
         emit("offer.posted", "posted")
 
 
-def toy(venue, *actors, **changes):
+def toy(book, *actors, **changes):
     @asynccontextmanager
     async def build(settings, folder):
         with Journal(folder / "journal.db"):
             root = Supervisor("toy", permanent=True)
-            making = Supervisor("making", cleanup=venue.cancel, leftovers=lambda: venue.offers)
-            root.nest(making).add(Maker, venue)
+            making = Supervisor("making", cleanup=book.cancel, leftovers=lambda: book.offers)
+            root.nest(making).add(Maker, book)
             for actor in actors:
                 making.add(actor)
             yield root
@@ -116,7 +116,7 @@ if __name__ == "__main__":
 
     watchdog.BLOCKED_SECONDS = 1
     actors = [globals()[name] for name in os.environ.get("TOY_ACTORS", "").split()]
-    bot = toy(Venue(), *actors, commands=[Command("once", "", once)])
+    bot = toy(OrderBook(), *actors, commands=[Command("once", "", once)])
     sys.exit(run_command(bot, sys.argv[1:]))
 
 PROGRAM = Path(__file__)

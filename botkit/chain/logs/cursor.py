@@ -11,9 +11,9 @@ from attrs import frozen
 from botkit.abi import keccak
 from botkit.actors import Halt
 from botkit.actors.mailbox import current_outbox
+from botkit.chain.filters import LogFilter
 from botkit.chain.journal import Journal
 from botkit.chain.logs.trail import Trail
-from botkit.chain.values import LogFilter
 
 DEFAULT_NAME = "chain"
 _held = WeakKeyDictionary[Journal, set[str]]()  # the keys of the Followers that are running

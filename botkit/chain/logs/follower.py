@@ -9,15 +9,16 @@ import trio
 from attrs import define, evolve, field, frozen
 
 from botkit.actors import Actor, Health, Mailbox, Outage
+from botkit.chain.filters import LogFilter
 from botkit.chain.journal import Journal, JournalError
 from botkit.chain.logs.cursor import DEFAULT_NAME, Cursor
 from botkit.chain.logs.overlap import Overlap, Tally, count_logs
-from botkit.chain.logs.plans import FIRST_STRETCH_BLOCKS, Plan, plan_poll
+from botkit.chain.logs.plans import FIRST_STRETCH_BLOCKS, ReadPlan, plan_poll
 from botkit.chain.logs.reading import LateLog, Piece, PlanReader, Reorged, Waiting, read_headers
 from botkit.chain.logs.stalls import Stalled, StallTimer
 from botkit.chain.logs.trail import Mark, Trail
 from botkit.chain.rpc.client import Rpc
-from botkit.chain.values import Block, Log, LogFilter
+from botkit.chain.values import Block, Log
 from botkit.events import emit
 from botkit.reads import ProviderError, Refresh
 from botkit.runtime import now
@@ -217,7 +218,7 @@ class Follower(Actor[Refresh]):
             message = f"{self.name} has reached block {self._next_block - 1:,}"
             emit("sync.done", message, name=self.name, block=self._next_block - 1)
 
-    async def _plan(self, head: Block) -> Plan | None:
+    async def _plan(self, head: Block) -> ReadPlan | None:
         """None if there is nothing new to read."""
         tip = self._trail.tip
         for mark in self._trail.marks:
@@ -235,7 +236,9 @@ class Follower(Actor[Refresh]):
             if ripe >= self._next_block:
                 if ripe != anchor.number:
                     anchor = (await read_headers(self.rpc, [ripe]))[ripe]
-                return Plan((range(self._overlap.first, ripe + 1),), anchor, ripe, backfill=True)
+                return ReadPlan(
+                    (range(self._overlap.first, ripe + 1),), anchor, ripe, backfill=True
+                )
         return plan_poll(
             self._trail,
             self._overlap,
@@ -245,7 +248,7 @@ class Follower(Actor[Refresh]):
             call_blocks=min(self.most_blocks, self.rpc.log_blocks),
         )
 
-    def _reader_of(self, plan: Plan) -> PlanReader:
+    def _reader_of(self, plan: ReadPlan) -> PlanReader:
         return PlanReader(
             rpc=self.rpc,
             filters=self.filters,
@@ -257,7 +260,7 @@ class Follower(Actor[Refresh]):
             stretch_blocks=self._stretch_blocks,
         )
 
-    async def _advance(self, plan: Plan, head: Block, piece: Piece) -> None:
+    async def _advance(self, plan: ReadPlan, head: Block, piece: Piece) -> None:
         unsettled = [log for log in piece.logs if log.block_number > plan.ripe]
         tallies = count_logs(unsettled, self.filters)
         overlap = self._overlap.after_read(piece.numbers, tallies, plan.ripe)

@@ -9,7 +9,8 @@ from itertools import groupby, zip_longest
 
 from attrs import frozen
 
-from botkit.chain.values import Log, LogFilter
+from botkit.chain.filters import LogFilter
+from botkit.chain.values import Log
 
 
 @frozen

@@ -16,7 +16,7 @@ _ORDINARY_LOG_BYTES = 1024
 
 
 @frozen
-class Plan:
+class ReadPlan:
     """The blocks to read in one pass.
 
     Attributes:
@@ -40,7 +40,7 @@ def plan_poll(
     overlap_seconds: float,
     overlap_blocks: int,
     call_blocks: int,
-) -> Plan:
+) -> ReadPlan:
     """The new blocks, and as much of the overlap as is cheap or due.
 
     Where one call takes it all, the overlap is read at every poll, and a late log is found at
@@ -60,13 +60,13 @@ def plan_poll(
     whole = range(overlap.first, head.number + 1)
     applied = sum(sum(tally.counts) for tally in overlap.tallies)
     if trail.tip is None or (len(whole) <= call_blocks and applied <= _MOST_LOGS_AT_EVERY_POLL):
-        return Plan((whole,), head, ripe)
+        return ReadPlan((whole,), head, ripe)
     due, new = range(overlap.first, ripe + 1), range(trail.tip.number + 1, whole.stop)
     if newest_older_than(1.5 * overlap_seconds) < overlap.first:  # the rest can wait for company
         # Not for long, though: a limit that no call tests grows until it seems to fit the overlap.
         worth_a_call = min(call_blocks, _POLLS_PER_REREAD * len(new))
         due = due[: len(due) - len(due) % worth_a_call]
-    return Plan((due, new), head, ripe)
+    return ReadPlan((due, new), head, ripe)
 
 
 def weigh(logs: Iterable[Log]) -> int:

@@ -12,17 +12,18 @@ from math import inf
 import trio
 from attrs import define, field, frozen
 
+from botkit.chain.filters import LogFilter
 from botkit.chain.logs.overlap import Overlap, Tally, count_logs
 from botkit.chain.logs.plans import (
     FIRST_STRETCH_BLOCKS,
     LOGS_PER_STRETCH,
-    Plan,
+    ReadPlan,
     next_stretch_blocks,
     weigh,
 )
 from botkit.chain.logs.trail import Mark
 from botkit.chain.rpc.client import Rpc
-from botkit.chain.values import Block, Log, LogFilter, in_order
+from botkit.chain.values import Block, Log, in_order
 
 _STRETCHES_AT_ONCE = 4
 _CALLS_PER_STRETCH = 16  # where ranges are capped, so that headers stay a small part of the cost
@@ -71,7 +72,7 @@ class PlanReader:
 
     rpc: Rpc
     filters: Sequence[LogFilter]
-    plan: Plan
+    plan: ReadPlan
     tip: Mark | None
     overlap: Overlap
     full_headers: bool

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from attrs import frozen
 
 from botkit.abi import Call, from_hex, short, to_hex
+from botkit.chain.filters import LogFilter
 from botkit.chain.rpc.aggregate import CallOutcome
 from botkit.chain.rpc.contracts import (
     ContractRead,
@@ -17,12 +18,12 @@ from botkit.chain.rpc.contracts import (
     transaction_fields,
 )
 from botkit.chain.rpc.queries import Answer, Query, header_query, logs_query
-from botkit.chain.values import Block, Log, LogFilter, Receipt, quantity
+from botkit.chain.values import Block, Log, Receipt, quantity
 from botkit.reads.errors import WRONG_SHAPE, ProviderError
 
 T = TypeVar("T")
 
-_EMPTY = CallOutcome(True, b"")
+_EMPTY = CallOutcome(succeeded=True, data=b"")
 
 
 class CallFailed(ProviderError):

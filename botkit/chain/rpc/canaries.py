@@ -11,11 +11,12 @@ from typing import Any
 from attrs import frozen
 
 from botkit.abi import to_hex
+from botkit.chain.filters import LogFilter
 from botkit.chain.rpc.budget import Priority
 from botkit.chain.rpc.endpoint import RpcEndpoint, TooLarge
 from botkit.chain.rpc.queries import Query, header_query
-from botkit.chain.rpc.refusals import Refused
-from botkit.chain.values import Block, Log, LogFilter
+from botkit.chain.rpc.refusals import NonAnswer
+from botkit.chain.values import Block, Log
 
 
 @frozen
@@ -87,7 +88,7 @@ def _require_something(result: Any) -> None:
     if not isinstance(result, list | dict | None):
         raise TypeError("neither logs nor a receipt")
     if not result:
-        raise Refused("pruned")
+        raise NonAnswer("pruned")
 
 
 def _sample_query(number: int) -> Query[Sample]:

@@ -7,10 +7,10 @@ from math import inf
 from typing import Any, Self, TypeVar
 
 import trio
-from attrs import define, evolve, field
+from attrs import evolve
 
 from botkit.actors import Outage
-from botkit.chain.rpc import clock
+from botkit.chain.filters import LogFilter
 from botkit.chain.rpc.batch import Batch
 from botkit.chain.rpc.budget import Priority
 from botkit.chain.rpc.contracts import ContractMemory, ContractReader
@@ -18,7 +18,8 @@ from botkit.chain.rpc.endpoint import RpcEndpoint
 from botkit.chain.rpc.history import History
 from botkit.chain.rpc.limits import RpcLimits
 from botkit.chain.rpc.queries import Query, header_query
-from botkit.chain.values import Block, Log, LogFilter, in_order
+from botkit.chain.rpc.timeline import Timeline
+from botkit.chain.values import Block, Log, in_order
 from botkit.reads.endpoint import Endpoint
 from botkit.reads.errors import ProviderError
 from botkit.reads.failover import offer_to_all
@@ -30,18 +31,7 @@ T = TypeVar("T")
 _CATCH_UP_SECONDS = 8
 _CATCH_UP_PAUSE_SECONDS = 0.25
 _FROZEN_SECONDS = 30
-_MEASURED_BLOCKS = 256
-
-
-@define
-class _ChainKnowledge:
-    """What every view of one `Rpc` knows of its chain."""
-
-    contracts: ContractMemory = field(factory=ContractMemory)
-    sighting: clock.Sighting | None = None
-    doubt: clock.Doubt | None = None
-    block_seconds: float | None = None
-    last_found: Block | None = None
+_CHECKED_BLOCKS = 256  # so near the end of a scan, a backend must show that it has the blocks
 
 
 class Rpc:
@@ -76,7 +66,9 @@ class Rpc:
         self.chain_id = chain_id
         self._failover = self._preference = http.failover
         self._priority: Priority = "ordinary"
-        self._learned = _ChainKnowledge()
+        # Every view of this client shares these two.
+        self._contracts = ContractMemory()
+        self._timeline = Timeline()
         urls = http.failover.endpoints
         self._nodes = {
             url: RpcEndpoint(url, chain_id, limits or RpcLimits(), alone=len(urls) == 1)
@@ -154,7 +146,7 @@ class Rpc:
         as one. Contracts then see Multicall3 as their caller, and a call that changes state
         affects those after it. Where there is no Multicall3, they go one by one.
         """
-        reader = ContractReader(self._send, self._learned.contracts, block)
+        reader = ContractReader(self._send, self._contracts, block)
         return Batch(self.name, reader, multicall=multicall)
 
     async def head(self, *, at_least: int = 0, max_age_seconds: float = inf) -> Block:
@@ -173,7 +165,9 @@ class Rpc:
 
         async def attempt(node: RpcEndpoint) -> Block:
             while True:
-                head = await self._plausible_head(node)
+                head = await self._timeline.plausible_head(
+                    node, self._priority, has_peers=len(self._nodes) > 1
+                )
                 behind = head.number < at_least
                 if now() - head.timestamp > _FROZEN_SECONDS:
                     self._preference.demote(node.http)
@@ -189,15 +183,7 @@ class Rpc:
 
     async def block_seconds(self) -> float:
         """The chain's mean time from one block to the next, measured from its recent headers."""
-        learned = self._learned
-        if learned.sighting and learned.sighting.block_seconds:
-            learned.block_seconds = learned.sighting.block_seconds
-        if learned.block_seconds is None:
-            head = learned.sighting.head if learned.sighting else await self.head()
-            earlier = await self._header(max(0, head.number - _MEASURED_BLOCKS))
-            seconds, blocks = head.timestamp - earlier.timestamp, head.number - earlier.number
-            learned.block_seconds = max(1, seconds) / max(1, blocks)
-        return learned.block_seconds
+        return await self._timeline.block_seconds(self.head, self._header)
 
     async def block_at(self, timestamp: int) -> Block:
         """A block with the latest timestamp that is not after this one, or else block 0.
@@ -205,32 +191,7 @@ class Rpc:
         Several blocks may share that timestamp, and this is any of them. So to cover every block
         from some second on, start at the block of the second before.
         """
-        learned, before = self._learned, None
-        if not (learned.sighting and timestamp < learned.sighting.head.timestamp):
-            head = await self.head()
-            if head.timestamp <= timestamp:
-                return head
-        assert learned.sighting
-        after = learned.sighting.head
-        known = [after, learned.last_found or after]
-        near = min(known, key=lambda block: abs(block.timestamp - timestamp))
-        block_seconds, steps = await self.block_seconds(), 0
-        while after.number > (before.number + 1 if before else 0):
-            steps += 1
-            if before and steps > 4 and steps % 2:  # blocks are irregular here, so bisect too
-                number = (before.number + after.number) // 2
-            else:
-                number = clock.next_guess(timestamp, before, after, near, block_seconds)
-            block = await self._header(number)
-            pair = sorted([near, block], key=lambda header: header.number)
-            # Steps grow while they find no time passing, as over blocks that were mined at once.
-            block_seconds = clock.pace(*pair) or block_seconds / (2 if steps > 4 else 1)
-            before, after = (block, after) if block.timestamp <= timestamp else (before, block)
-            near = block
-            if block.timestamp == timestamp:
-                break
-        learned.last_found = before or after
-        return learned.last_found
+        return await self._timeline.block_at(timestamp, self.head, self._header)
 
     @property
     def log_blocks(self) -> int:
@@ -294,7 +255,7 @@ class Rpc:
         """
         while first <= last:
             end = min(last, first + blocks - 1)
-            near_the_end = last - min(end, first + self.log_blocks) < _MEASURED_BLOCKS
+            near_the_end = last - min(end, first + self.log_blocks) < _CHECKED_BLOCKS
             end, logs = await self.first_logs(first, end, [wanted], check_last=near_the_end)
             yield logs
             first = end + 1
@@ -326,25 +287,3 @@ class Rpc:
     async def _header(self, number: int) -> Block:
         await self._send([query := header_query(number)])
         return query.value
-
-    async def _plausible_head(self, node: RpcEndpoint) -> Block:
-        """A surprising head is believed only if it is there by number too, and its peers agree."""
-        latest = Query("eth_getBlockByNumber", ["latest", False], Block.from_json)
-        learned, head = self._learned, await node.ask(latest, priority=self._priority)
-        surprising = clock.is_surprising(learned.sighting, head, now())
-        if surprising and len(self._nodes) > 1:
-            doubt = learned.doubt
-            if not (doubt and doubt.is_borne_out_by(node.name, head, now())):
-                if not doubt or clock.is_surprising(doubt.sighting, head, now()):
-                    learned.doubt = clock.Doubt(node.name, clock.Sighting(head, now(), head))
-                raise ProviderError(node.name, "implausible")
-        if surprising or learned.sighting is None:
-            again = await node.ask(header_query(head.number), priority=self._priority)
-            if again.timestamp != head.timestamp:
-                raise ProviderError(node.name, "implausible")
-        last = learned.sighting
-        sighting = last.followed_by(head, now()) if last else clock.Sighting(head, now(), head)
-        if sighting is not last:
-            learned.sighting, learned.doubt = sighting, None
-        node.highest_block = head.number
-        return head

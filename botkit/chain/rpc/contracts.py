@@ -13,10 +13,10 @@ from botkit.chain.rpc.aggregate import CallOutcome
 from botkit.chain.rpc.endpoint import TooLarge
 from botkit.chain.rpc.limits import Limit
 from botkit.chain.rpc.queries import Answer, Query
-from botkit.chain.rpc.refusals import Refused
+from botkit.chain.rpc.refusals import NonAnswer
 from botkit.chain.values import Block
 
-Send = Callable[[Sequence[Query[Any]]], Awaitable[None]]
+SendQueries = Callable[[Sequence[Query[Any]]], Awaitable[None]]
 
 _MOST_SUB_CALLS = 1500  # about 15 million gas of storage reads, within what nodes allow a call
 _MOST_REMEMBERED = 4096
@@ -39,7 +39,7 @@ class ContractRead(Answer[CallOutcome]):
 
 def failure_of(call: Call[Any], revert_data: bytes) -> CallOutcome:
     """The outcome of a call that reverted, with its reason decoded."""
-    return CallOutcome(False, revert_data, call.revert(revert_data))
+    return CallOutcome(succeeded=False, data=revert_data, revert=call.revert(revert_data))
 
 
 @define
@@ -67,7 +67,7 @@ class ContractMemory:
 class ContractReader:
     """Gives contract reads their outcomes, at `block` or else at the newest."""
 
-    send: Send
+    send: SendQueries
     memory: ContractMemory
     block: Block | None
 
@@ -175,19 +175,21 @@ class ContractReader:
             if returned := from_hex(result):
                 self.memory.note_answer(to, data, self.block)
             elif self.memory.has_answered(to, data, self.block):
-                raise Refused("empty")  # healthy contracts get such answers from faulty nodes
-            return CallOutcome(True, returned)
+                raise NonAnswer("empty")  # healthy contracts get such answers from faulty nodes
+            return CallOutcome(succeeded=True, data=returned)
 
         params = [{"to": to_hex(to), "data": to_hex(data)}, block_parameter(self.block)]
-        return Query("eth_call", params, parse, lambda reason: CallOutcome(False, reason))
+        return Query(
+            "eth_call", params, parse, lambda reason: CallOutcome(succeeded=False, data=reason)
+        )
 
     def _query_from(self, sender: bytes, call: Call[Any]) -> Query[CallOutcome]:
         """What a function gives one sender says nothing of others, so `memory` has no part."""
         return Query(
             "eth_call",
             [transaction_fields(call, sender), block_parameter(self.block)],
-            lambda result: CallOutcome(True, from_hex(result)),
-            plainly_reverted=lambda reason: CallOutcome(False, reason),
+            lambda result: CallOutcome(succeeded=True, data=from_hex(result)),
+            plainly_reverted=lambda reason: CallOutcome(succeeded=False, data=reason),
         )
 
 

@@ -6,16 +6,12 @@ from math import inf
 
 import trio
 
+from botkit.chain.filters import LogFilter
 from botkit.chain.rpc.budget import PRIORITIES, Priority
 from botkit.chain.rpc.canaries import Canary, canary_in, first_sample
-from botkit.chain.rpc.endpoint import (
-    LAG_PATIENCE_SECONDS,
-    LAG_PAUSE_SECONDS,
-    RpcEndpoint,
-    TooLarge,
-)
+from botkit.chain.rpc.endpoint import LAG_PATIENCE_SECONDS, LAG_PAUSE_SECONDS, RpcEndpoint, TooLarge
 from botkit.chain.rpc.queries import Query, header_query, logs_query
-from botkit.chain.values import Log, LogFilter
+from botkit.chain.values import Log
 from botkit.reads.errors import ProviderError
 
 _SEARCH_AGAIN_SECONDS = 600
@@ -58,7 +54,9 @@ class History:
         while True:
             try:
                 canary = None if recent else await self._canary_for(first, last, priority)
-                end, logs = await self._read(first, last, filters, priority, check_last, canary)
+                end, logs = await self._read(
+                    first, last, filters, priority, check_last=check_last, canary=canary
+                )
             except ProviderError as error:
                 tries += 1
                 if error.kind != "pruned" or tries == _BACKEND_TRIES:
@@ -82,6 +80,7 @@ class History:
         last: int,
         filters: Sequence[LogFilter],
         priority: Priority,
+        *,
         check_last: bool,
         canary: Canary | None,
     ) -> tuple[int, list[Log]]:
@@ -91,7 +90,9 @@ class History:
         while True:
             try:
                 asked = range(first, first + blocks)
-                lists = await self._ask(asked, filters, priority, check_last, canary)
+                lists = await self._ask(
+                    asked, filters, priority, check_last=check_last, canary=canary
+                )
             except TooLarge as refused:
                 rpc_error = refused.failure.rpc_error
                 suggested = rpc_error.suggested_blocks if rpc_error else None
@@ -119,6 +120,7 @@ class History:
         blocks: range,
         filters: Sequence[LogFilter],
         priority: Priority,
+        *,
         check_last: bool = False,
         canary: Canary | None = None,
     ) -> list[list[Log]]:

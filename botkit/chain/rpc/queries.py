@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from attrs import define, field, frozen
 
 from botkit.abi import to_hex
-from botkit.chain.rpc.refusals import Refused, RpcError, classify
+from botkit.chain.rpc.refusals import NonAnswer, RpcError, classify
 from botkit.chain.values import Block, Log
 from botkit.reads.endpoint import Request, Response
 from botkit.reads.errors import WRONG_SHAPE, ProviderError
@@ -108,25 +108,25 @@ def fill(queries: Sequence[Query[Any]], response: Response) -> dict[Query[Any], 
     failures = {}
     for number, query in enumerate(queries, 1):
         reply = by_id.get(str(number), general)
-        about_it = str(number) in by_id or len(queries) == 1
-        if failure := _fill_one(query, reply, response, about_it):
+        is_own_reply = str(number) in by_id or len(queries) == 1
+        if failure := _fill_one(query, reply, response, is_own_reply=is_own_reply):
             failures[query] = failure
     return failures
 
 
 def _fill_one(
-    query: Query[Any], reply: dict[str, Any], response: Response, about_it: bool
+    query: Query[Any], reply: dict[str, Any], response: Response, *, is_own_reply: bool
 ) -> QueryFailure | None:
     if reply.get("error") is None:
         try:
             query.set(query.parse(reply["result"]))
-        except Refused as refused:
+        except NonAnswer as refused:
             return QueryFailure(response.error(refused.kind))
         except WRONG_SHAPE:
             return QueryFailure(response.error())
         return None
-    rpc_error = classify(reply["error"], query.method if about_it else "")
-    if rpc_error.kind == "reverted" and not about_it:
+    rpc_error = classify(reply["error"], query.method if is_own_reply else "")
+    if rpc_error.kind == "reverted" and not is_own_reply:
         return QueryFailure(response.error())
     if rpc_error.kind == "reverted" and (reverted := query.reverted or query.plainly_reverted):
         query.set(reverted(rpc_error.revert_data))
@@ -144,7 +144,7 @@ def header_query(number: int) -> Query[Block]:
 
     def parse(result: Any) -> Block:
         if result is None:
-            raise Refused("lagging")
+            raise NonAnswer("lagging")
         if (block := Block.from_json(result)).number != number:
             raise ValueError("another block")
         return block

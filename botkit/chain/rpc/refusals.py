@@ -66,7 +66,7 @@ class RpcError:
     already_known: bool = False
 
 
-class Refused(Exception):
+class NonAnswer(Exception):
     """Raised by a parser whose result is well formed and still no answer, such as a null header."""
 
     def __init__(self, kind: Kind) -> None:

@@ -15,7 +15,7 @@ Outcome = Literal["refused", "reverted", "replaced", "unknown"]
 
 
 @frozen
-class Look:
+class PollNow:
     """Read the chain now, without waiting out a pause."""
 
 
@@ -99,7 +99,7 @@ class Report:
 
 
 Action = (
-    Look
+    PollNow
     | TakeReadings
     | Estimate
     | Sign

@@ -1,8 +1,6 @@
 """What a `Sender` does next, in order. `admission` has new requests, and `pending` signed ones."""
 
-from botkit.chain.transactions.actions import (
-    Succeed,
-)
+from botkit.chain.transactions.actions import Succeed
 from botkit.chain.transactions.admission import (
     admit_cancel,
     admit_ordinary,
@@ -11,7 +9,7 @@ from botkit.chain.transactions.admission import (
     next_in_line,
 )
 from botkit.chain.transactions.draft import Draft
-from botkit.chain.transactions.pending import fill_gap, push
+from botkit.chain.transactions.pending import bump_or_broadcast, fill_gap
 from botkit.chain.transactions.state import Failure, Rules
 
 _TOO_LATE = Failure("deadline", "was not mined by its deadline")
@@ -31,7 +29,7 @@ def decide(rules: Rules, draft: Draft) -> None:
     fill_gap(rules, draft)
     queued = True  # whether every lower nonce is in a pool, so that a higher bid could help
     for nonce in draft.state.at_stage("pending"):
-        push(rules, draft, nonce, queued)
+        bump_or_broadcast(rules, draft, nonce, queued=queued)
         queued = queued and nonce.delivery.verdict == "accepted"
     _answer_settled(draft)
 

@@ -5,13 +5,7 @@ from typing import Any
 from attrs import evolve
 
 from botkit.abi import Call
-from botkit.chain.transactions.actions import (
-    Action,
-    Estimate,
-    Fail,
-    Outcome,
-    Sign,
-)
+from botkit.chain.transactions.actions import Action, Estimate, Fail, Outcome, Sign
 from botkit.chain.transactions.fees import Fees
 from botkit.chain.transactions.signing import Transaction
 from botkit.chain.transactions.state import Failure, Nonce, Request, Rules, Signing, State
@@ -86,7 +80,7 @@ def ask_for_signature(
     urgent: bool,
 ) -> None:
     """The only way to the signer, so that no bytes are signed without a permit."""
-    if not (rules.is_void(call) or rules.permit(call)):
+    if not (rules.is_void(call) or rules.allows(call)):
         if request:
             draft.fail(request, "refused", NO_PERMIT)
     elif draft.now >= draft.state.signer_rests_until:

@@ -33,14 +33,14 @@ class WatchOnly:
         raise Halt("a dry run has no key to sign with")
 
 
-async def rehearse(rpc: Rpc, rules: Rules, send: Send) -> Receipt:
+async def simulate_send(rpc: Rpc, rules: Rules, send: Send) -> Receipt:
     """Check and simulate a `Send`, and return a stand-in receipt. It needs no ether.
 
     Raises:
         TransactionFailed: If the call has no permit, or would revert.
     """
     call = send.call
-    if not rules.permit(call):
+    if not rules.allows(call):
         raise TransactionFailed(call.name, "refused", NO_PERMIT.why, cause=NO_PERMIT.cause)
     gas = await Account(rules.address).estimate(rpc, call)
     if not isinstance(gas, int):
@@ -49,4 +49,6 @@ async def rehearse(rpc: Rpc, rules: Rules, send: Send) -> Receipt:
     head = await rpc.head()
     message = f"{call.name} would be sent to {short(call.to)}, with {send.gas or gas:,} gas"
     emit("tx.dry_run", message, call=call.name, to=call.to, data=call.data, gas=send.gas or gas)
-    return Receipt(bytes(32), head.number, head.hash, True, 0, 0, ())
+    return Receipt(
+        bytes(32), head.number, head.hash, succeeded=True, gas_used=0, fee_wei=0, logs=()
+    )

@@ -13,7 +13,7 @@ from botkit.chain.values import Block, Receipt
 
 
 @frozen
-class Asked:
+class SendRequested:
     """A `Send` has come. `asker` is the number by which its reply is known."""
 
     asker: int
@@ -26,21 +26,21 @@ class Asked:
 
 
 @frozen
-class AskedToSettle:
+class SettleRequested:
     """A `Settle` has come."""
 
     asker: int
 
 
 @frozen
-class Left:
+class AskerLeft:
     """An asker no longer waits."""
 
     asker: int
 
 
 @frozen
-class Estimated:
+class GasEstimated:
     """The gas that a call needs or, if it reverts or no node could say, the failure."""
 
     asker: int
@@ -48,7 +48,7 @@ class Estimated:
 
 
 @frozen
-class Looked:
+class HeadSeen:
     """One node's head, and how many of the account's transactions are mined in it."""
 
     began_at: float
@@ -58,7 +58,7 @@ class Looked:
 
 
 @frozen
-class Read:
+class ReadingTaken:
     """An advisory read has ended. `value` is None if it failed."""
 
     began_at: float
@@ -90,7 +90,7 @@ class NotSigned:
 
 
 @frozen
-class Answered:
+class BroadcastAnswered:
     """One node's answer to a broadcast. `details` are those of its error."""
 
     nonce: int
@@ -118,22 +118,22 @@ class BlockChecked:
 
 
 @frozen
-class Tick:
+class TimePassed:
     """Time has passed."""
 
 
 Fact = (
-    Asked
-    | AskedToSettle
-    | Left
-    | Estimated
-    | Looked
-    | Read
+    SendRequested
+    | SettleRequested
+    | AskerLeft
+    | GasEstimated
+    | HeadSeen
+    | ReadingTaken
     | SignatureMade
     | Journalled
     | NotSigned
-    | Answered
+    | BroadcastAnswered
     | ReceiptSought
     | BlockChecked
-    | Tick
+    | TimePassed
 )

@@ -62,7 +62,9 @@ def bid(base_fee_wei: int, tip_wei: int, ceiling_wei: int, old: Fees | None = No
 
     In place of an `old` bid it is enough more for nodes to accept. None if there is no such bid.
     """
-    least = Fees(raised(old.max_fee_wei), raised(old.tip_wei)) if old else Fees(1, 0)
+    least = (
+        Fees(replacement_fee(old.max_fee_wei), replacement_fee(old.tip_wei)) if old else Fees(1, 0)
+    )
     if least.max_fee_wei > ceiling_wei:
         return None
     tip = max(tip_wei, least.tip_wei)
@@ -79,13 +81,17 @@ def urgent_bid(
     """
     needed = base_fee_wei + tip_wei
     roomy = ceiling_wei * 3 // 4  # leaves three more bids
-    cap = max(roomy, raised(old.max_fee_wei) if old else 1, needed if needed <= ceiling_wei else 0)
+    cap = max(
+        roomy,
+        replacement_fee(old.max_fee_wei) if old else 1,
+        needed if needed <= ceiling_wei else 0,
+    )
     fees = bid(base_fee_wei, tip_wei, min(cap, ceiling_wei), old)
-    if fees and raised(fees.max_fee_wei) > ceiling_wei:
+    if fees and replacement_fee(fees.max_fee_wei) > ceiling_wei:
         return Fees(ceiling_wei, ceiling_wei)
     return fees
 
 
-def raised(wei: int) -> int:
+def replacement_fee(wei: int) -> int:
     """The least fee that replaces this one: nodes want 10% more, and op-geth strictly more."""
     return -(-wei * 11 // 10) + 1

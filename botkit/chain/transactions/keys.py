@@ -10,7 +10,8 @@ from attrs import fields_dict, frozen
 
 from botkit.abi import checksummed
 from botkit.chain.transactions.kms import KmsSigner
-from botkit.chain.transactions.signing import LocalSigner, Signer, WrongPassword
+from botkit.chain.transactions.local import LocalSigner, WrongPassword
+from botkit.chain.transactions.signing import Signer
 from botkit.config import ConfigError, EthAddress, Secret, key_problem, rule, setting
 from botkit.config.loader import key_of
 

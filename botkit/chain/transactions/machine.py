@@ -9,33 +9,14 @@ from typing import assert_never
 
 from botkit.abi import keccak, short
 from botkit.chain.transactions import facts
-from botkit.chain.transactions.actions import (
-    Action,
-    Commit,
-    Look,
-    Note,
-    Report,
-)
+from botkit.chain.transactions.actions import Action, Commit, Note, PollNow, Report
 from botkit.chain.transactions.admission import unestimated_gas
 from botkit.chain.transactions.decisions import decide
 from botkit.chain.transactions.draft import NO_PERMIT, Draft
-from botkit.chain.transactions.outcomes import block_checked, move, receipt_sought, reopen
-from botkit.chain.transactions.records import (
-    LastKnown,
-    NonceRecord,
-    Signed,
-    intent_of,
-)
+from botkit.chain.transactions.outcomes import advance_stage, block_checked, receipt_sought, reopen
+from botkit.chain.transactions.records import LastKnown, NonceRecord, Signed, intent_of
 from botkit.chain.transactions.signing import Transaction
-from botkit.chain.transactions.state import (
-    Delivery,
-    Head,
-    Nonce,
-    Request,
-    Rules,
-    Signing,
-    State,
-)
+from botkit.chain.transactions.state import Delivery, Head, Nonce, Request, Rules, Signing, State
 
 _SIGNER_REST_SECONDS = 2
 _UNREACHABLE_SECONDS = 2
@@ -48,32 +29,32 @@ def step(rules: Rules, state: State, fact: facts.Fact, now: float) -> tuple[Stat
     """The state after `fact`, and what to do about it, in order."""
     draft = Draft(state, now)
     match fact:
-        case facts.Asked():
-            _asked(rules, draft, fact)
-        case facts.AskedToSettle(asker):
+        case facts.SendRequested():
+            _send_requested(rules, draft, fact)
+        case facts.SettleRequested(asker):
             draft.set(settling={**state.settling, asker: now})
-            draft.do(Look())
-        case facts.Left(asker):
-            _left(draft, asker)
-        case facts.Estimated():
-            _estimated(rules, draft, fact)
-        case facts.Looked():
-            _looked(draft, fact)
-        case facts.Read():
-            _read(draft, fact)
+            draft.do(PollNow())
+        case facts.AskerLeft(asker):
+            _asker_left(draft, asker)
+        case facts.GasEstimated():
+            _gas_estimated(rules, draft, fact)
+        case facts.HeadSeen():
+            _head_seen(draft, fact)
+        case facts.ReadingTaken():
+            _reading_taken(draft, fact)
         case facts.SignatureMade():
             _signature_made(rules, draft, fact)
         case facts.Journalled(record):
             _adopt(draft, record)
         case facts.NotSigned():
             _not_signed(draft, fact)
-        case facts.Answered():
-            _answered(draft, fact)
+        case facts.BroadcastAnswered():
+            _broadcast_answered(draft, fact)
         case facts.ReceiptSought():
             receipt_sought(draft, fact)
         case facts.BlockChecked():
             block_checked(rules, draft, fact)
-        case facts.Tick():
+        case facts.TimePassed():
             pass
         case _:
             assert_never(fact)
@@ -84,7 +65,7 @@ def step(rules: Rules, state: State, fact: facts.Fact, now: float) -> tuple[Stat
 # Askers
 
 
-def _asked(rules: Rules, draft: Draft, fact: facts.Asked) -> None:
+def _send_requested(rules: Rules, draft: Draft, fact: facts.SendRequested) -> None:
     request = Request(
         asker=fact.asker,
         call=fact.call,
@@ -95,14 +76,14 @@ def _asked(rules: Rules, draft: Draft, fact: facts.Asked) -> None:
         deadline=draft.now + fact.deadline_seconds,
         simulate=fact.simulate,
     )
-    if rules.permit(fact.call):
+    if rules.allows(fact.call):
         draft.set(requests=(*draft.state.requests, request))
-        draft.do(Look())
+        draft.do(PollNow())
     else:
         draft.fail(request, "refused", NO_PERMIT)
 
 
-def _left(draft: Draft, asker: int) -> None:
+def _asker_left(draft: Draft, asker: int) -> None:
     state = draft.state
     draft.set(
         requests=tuple(request for request in state.requests if request.asker != asker),
@@ -113,7 +94,7 @@ def _left(draft: Draft, asker: int) -> None:
             draft.stop_signing(number)
 
 
-def _estimated(rules: Rules, draft: Draft, fact: facts.Estimated) -> None:
+def _gas_estimated(rules: Rules, draft: Draft, fact: facts.GasEstimated) -> None:
     requests = draft.state.requests
     request = next((request for request in requests if request.asker == fact.asker), None)
     if not request:
@@ -188,7 +169,7 @@ def _not_signed(draft: Draft, fact: facts.NotSigned) -> None:
 # The nodes
 
 
-def _answered(draft: Draft, fact: facts.Answered) -> None:
+def _broadcast_answered(draft: Draft, fact: facts.BroadcastAnswered) -> None:
     nonce = draft.state.nonces.get(fact.nonce)
     if not nonce or nonce.stage == "mined" or nonce.record.newest.hash != fact.hash:
         return
@@ -202,7 +183,7 @@ def _answered(draft: Draft, fact: facts.Answered) -> None:
         draft.change_delivery(fact.nonce, verdict=verdict, since=draft.now, since_block=None)
         if fact.verdict == "accepted":
             _offer_again(draft, fact.nonce + 1)
-            draft.do(Look())
+            draft.do(PollNow())
         elif nonce.delivery.verdict is None:
             message = f"{nonce.record.newest.name} may or may not have reached the node: {fact.why}"
             fields = {"nonce": fact.nonce, **fact.details}
@@ -235,7 +216,7 @@ def _announce(draft: Draft, number: int) -> None:
     draft.do(Report("tx.sent", message, "info", fields))
 
 
-def _read(draft: Draft, fact: facts.Read) -> None:
+def _reading_taken(draft: Draft, fact: facts.ReadingTaken) -> None:
     state = draft.state
     draft.set(read_at={**state.read_at, fact.reading: fact.began_at})
     if fact.reading == "balance":
@@ -245,15 +226,14 @@ def _read(draft: Draft, fact: facts.Read) -> None:
     if fact.reading != "mined_count":
         draft.set(readings={**state.readings, fact.reading: fact.value})
     elif state.mined_count is None or fact.value > state.mined_count:
-        _set_mined_count(
-            draft, fact.value
-        )  # it names no block, so a lower one may be a lagging node's
+        # This count names no block, so a lower one may only be a lagging node's.
+        _set_mined_count(draft, fact.value)
 
 
 # The chain
 
 
-def _looked(draft: Draft, fact: facts.Looked) -> None:
+def _head_seen(draft: Draft, fact: facts.HeadSeen) -> None:
     state, head = draft.state, fact.head
     draft.set(looked_at=max(state.looked_at, fact.began_at))
     much_newer = head.timestamp > state.head.timestamp + _NEWER_CHAIN_SECONDS
@@ -287,8 +267,8 @@ def _set_mined_count(draft: Draft, count: int) -> None:
         if number < count:
             draft.stop_signing(number)
     for number in sorted(state.nonces):
-        if number < count and move(draft, number, "count passed"):
+        if number < count and advance_stage(draft, number, "count passed"):
             _announce(draft, number)
-        elif number >= count and move(draft, number, "count fell"):
+        elif number >= count and advance_stage(draft, number, "count fell"):
             reopen(draft, number)
     _offer_again(draft, count)

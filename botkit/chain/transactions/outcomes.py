@@ -5,20 +5,9 @@ from math import inf
 from attrs import evolve
 
 from botkit.chain.transactions import facts
-from botkit.chain.transactions.actions import (
-    Forget,
-    Look,
-    Note,
-    Report,
-    Succeed,
-)
+from botkit.chain.transactions.actions import Forget, Note, PollNow, Report, Succeed
 from botkit.chain.transactions.draft import Draft
-from botkit.chain.transactions.records import (
-    Mined,
-    NonceRecord,
-    Signed,
-    Spending,
-)
+from botkit.chain.transactions.records import Mined, NonceRecord, Signed, Spending
 from botkit.chain.transactions.state import (
     NEXT_STAGE,
     Delivery,
@@ -33,7 +22,7 @@ from botkit.chain.values import Block, Receipt
 _RECEIPT_GRACE_SECONDS = 30
 
 
-def move(draft: Draft, number: int, finding: Finding) -> bool:
+def advance_stage(draft: Draft, number: int, finding: Finding) -> bool:
     """Apply the table. False if a finding of this kind means nothing at the nonce's stage."""
     nonce = draft.state.nonces[number]
     if stage := NEXT_STAGE.get((nonce.stage, finding)):
@@ -71,14 +60,14 @@ def block_checked(rules: Rules, draft: Draft, fact: facts.BlockChecked) -> None:
     if hashes - {fact.hash}:
         # The fork may be anywhere before that block, so every receipt is sought again.
         for record in records:
-            move(draft, record.nonce, "block gone")
+            advance_stage(draft, record.nonce, "block gone")
             draft.do(Note(_unmined(record)))  # so that a restart does not trust its block
-        draft.do(Look())
+        draft.do(PollNow())
     elif hashes:
         for number, mined in blocks.items():
             old = draft.now >= mined.seen_at + rules.final_seconds
             if old and mined.block_number <= fact.number:
-                move(draft, number, "block old")
+                advance_stage(draft, number, "block old")
                 draft.do(Forget(number))
         nonces = draft.state.nonces.items()
         draft.set(nonces={number: nonce for number, nonce in nonces if nonce.stage != "final"})
@@ -92,9 +81,9 @@ def receipt_sought(draft: Draft, fact: facts.ReceiptSought) -> None:
     signatures = [signed.intent for signed in nonce.record.signed].count(nonce.record.newest.intent)
     never_ours = nonce.delivery.verdict == "too late" and signatures == 1
     if fact.receipt:
-        move(draft, fact.nonce, "receipt")
+        advance_stage(draft, fact.nonce, "receipt")
     elif never_ours and nonce.record.urgent:
-        move(draft, fact.nonce, "no receipt")
+        advance_stage(draft, fact.nonce, "no receipt")
         for request in draft.state.requests:
             if request.nonce == fact.nonce and request.urgent:
                 draft.change(request, nonce=None)
@@ -104,7 +93,7 @@ def receipt_sought(draft: Draft, fact: facts.ReceiptSought) -> None:
     elif draft.now < nonce.no_receipt_since + _RECEIPT_GRACE_SECONDS:
         return
     else:
-        move(draft, fact.nonce, "no receipt")
+        advance_stage(draft, fact.nonce, "no receipt")
     _close(draft, nonce.record, fact.receipt, fact.head)
 
 

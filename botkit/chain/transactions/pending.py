@@ -6,10 +6,7 @@ To void a nonce is to spend it on an empty transfer, so that nothing else signed
 from math import inf
 
 from botkit.abi import Call
-from botkit.chain.transactions.actions import (
-    Broadcast,
-    Report,
-)
+from botkit.chain.transactions.actions import Broadcast, Report
 from botkit.chain.transactions.draft import (
     SIMULATION_SECONDS,
     Draft,
@@ -47,7 +44,7 @@ def fill_gap(rules: Rules, draft: Draft) -> None:
             ask_for_signature(rules, draft, rules.void, number, _VOID_GAS, fees, None, urgent=False)
 
 
-def push(rules: Rules, draft: Draft, nonce: Nonce, queued: bool) -> None:
+def bump_or_broadcast(rules: Rules, draft: Draft, nonce: Nonce, *, queued: bool) -> None:
     """Replace a pending transaction if it is time to, or else broadcast it if it is time to.
 
     `queued` says that every lower nonce is in a node's pool, so that a higher bid could help.
@@ -59,7 +56,7 @@ def push(rules: Rules, draft: Draft, nonce: Nonce, queued: bool) -> None:
     request = state.request_for(record.nonce)
     awaited = request is not None and not request.given_up
     wanted = rules.is_void(record.call) or (
-        rules.permit(record.call) and (record.urgent or record.promised or awaited)
+        rules.allows(record.call) and (record.urgent or record.promised or awaited)
     )
     if signing:
         pass  # its replacement is on the way, and until then it must stay in the pool

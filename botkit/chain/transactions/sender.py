@@ -14,14 +14,15 @@ from botkit.actors import Actor, Outage, Reply
 from botkit.chain.journal import Journal, JournalError
 from botkit.chain.rpc.client import Rpc
 from botkit.chain.transactions import actions, facts
-from botkit.chain.transactions.book import AccountRecords
-from botkit.chain.transactions.dry_run import WatchOnly, rehearse
+from botkit.chain.transactions.account_records import AccountRecords
+from botkit.chain.transactions.dry_run import WatchOnly, simulate_send
 from botkit.chain.transactions.fees import FeePolicy
 from botkit.chain.transactions.machine import step
+from botkit.chain.transactions.permits import Permit
 from botkit.chain.transactions.reads import Account
 from botkit.chain.transactions.records import LastKnown, NonceRecord
 from botkit.chain.transactions.requests import Send, Settle, TransactionFailed
-from botkit.chain.transactions.signing import Permit, Signer, Transaction
+from botkit.chain.transactions.signing import Signer, Transaction
 from botkit.chain.transactions.state import Failure, Rules, State, Verdict
 from botkit.chain.transactions.watch import AccountWatch
 from botkit.events import emit
@@ -95,9 +96,18 @@ class Sender(Actor[Send | Settle]):
         await self._running.wait()
         self._askers[asker := next(self._asker_ids)] = message.reply
         if isinstance(message, Settle):
-            return self._take_in(facts.AskedToSettle(asker))
-        terms = message.tip_wei, message.deadline_seconds, message.simulate
-        return self._take_in(facts.Asked(asker, message.call, message.urgent, message.gas, *terms))
+            return self._take_in(facts.SettleRequested(asker))
+        return self._take_in(
+            facts.SendRequested(
+                asker,
+                message.call,
+                urgent=message.urgent,
+                gas=message.gas,
+                tip_wei=message.tip_wei,
+                deadline_seconds=message.deadline_seconds,
+                simulate=message.simulate,
+            )
+        )
 
     async def run(self) -> None:
         """Take up what the journal holds, and watch the chain."""
@@ -115,14 +125,14 @@ class Sender(Actor[Send | Settle]):
             while True:
                 await self._watch.until_busy()
                 await trio.sleep(_TICK_SECONDS)
-                self._take_in(facts.Tick())
+                self._take_in(facts.TimePassed())
 
     async def _run_dry(self, message: Send | Settle) -> None:
         try:
             if isinstance(message, Settle):
                 message.reply.send(0)
             else:
-                message.reply.send(await rehearse(self.rpc, self._rules, message))
+                message.reply.send(await simulate_send(self.rpc, self._rules, message))
         except Outage as outage:
             message.reply.fail(outage)
 
@@ -133,7 +143,7 @@ class Sender(Actor[Send | Settle]):
     def _take_in(self, fact: facts.Fact) -> None:
         """Apply a fact and carry out what follows, with no wait in between."""
         gone = [asker for asker, reply in self._askers.items() if reply.abandoned]
-        queue = deque[facts.Fact]([*map(facts.Left, gone), fact])
+        queue = deque[facts.Fact]([*map(facts.AskerLeft, gone), fact])
         for asker in gone:
             del self._askers[asker]
         while queue:
@@ -145,7 +155,7 @@ class Sender(Actor[Send | Settle]):
 
     def _carry_out(self, action: actions.Action) -> facts.Fact | None:
         match action:
-            case actions.Look():
+            case actions.PollNow():
                 self._watch.look()
             case actions.TakeReadings(readings, data_bytes):
                 self._watch.take_readings(readings, data_bytes)
@@ -208,10 +218,10 @@ class Sender(Actor[Send | Settle]):
             await node.broadcast(record.raw)
         except ProviderError as error:
             verdict = _verdict(error)
-            return facts.Answered(
+            return facts.BroadcastAnswered(
                 record.nonce, record.newest.hash, verdict, str(error), error.fields
             )
-        return facts.Answered(record.nonce, record.newest.hash, "accepted")
+        return facts.BroadcastAnswered(record.nonce, record.newest.hash, "accepted")
 
     def _start(
         self,

@@ -18,8 +18,9 @@ from attrs import field, frozen
 
 from botkit.abi import Call, Revert
 from botkit.chain.transactions.fees import GWEI, FeePolicy
+from botkit.chain.transactions.permits import Permit
 from botkit.chain.transactions.records import LastKnown, NonceRecord, intent_of
-from botkit.chain.transactions.signing import Permit, Transaction
+from botkit.chain.transactions.signing import Transaction
 
 Stage = Literal["pending", "spent", "mined", "final"]
 Finding = Literal["count passed", "count fell", "receipt", "no receipt", "block gone", "block old"]
@@ -63,7 +64,7 @@ class Rules:
     def is_void(self, call: Call[object]) -> bool:
         return (call.to, call.data, call.value) == (self.address, b"", 0)
 
-    def permit(self, call: Call[object]) -> bool:
+    def allows(self, call: Call[object]) -> bool:
         return any(permit.covers(call) for permit in self.permits)
 
 

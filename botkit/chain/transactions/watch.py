@@ -45,7 +45,7 @@ class AccountWatch:
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             for source, node in enumerate(self.rpc.urgent().endpoints()):
-                looks, newest_look = trio.open_memory_channel[facts.Looked](0)
+                looks, newest_look = trio.open_memory_channel[facts.HeadSeen](0)
                 nursery.start_soon(self._poll, node, source, looks)
                 nursery.start_soon(self._seek_receipts, node, newest_look)
             for reading in self._readings_wanted:
@@ -73,10 +73,10 @@ class AccountWatch:
             result: int | Failure = Failure("node", f"was not sent: {outage}")
         else:
             result = gas if isinstance(gas, int) else Failure("revert", f"would revert: {gas}", gas)
-        self.take_in(facts.Estimated(asker, result))
+        self.take_in(facts.GasEstimated(asker, result))
 
     async def _poll(
-        self, node: Rpc, source: int, looks: trio.MemorySendChannel[facts.Looked]
+        self, node: Rpc, source: int, looks: trio.MemorySendChannel[facts.HeadSeen]
     ) -> None:
         pause = _FIRST_POLL_SECONDS
         while True:
@@ -96,16 +96,16 @@ class AccountWatch:
                 slower if waiting.cancelled_caught and self.state().busy else _FIRST_POLL_SECONDS
             )
 
-    async def _look(self, node: Rpc, source: int) -> facts.Looked:
+    async def _look(self, node: Rpc, source: int) -> facts.HeadSeen:
         began_at, head = self.clock(), await node.head()
         count = await self.account.mined_count(node, head)
         if self.clock() - head.timestamp > _STALE_HEAD_SECONDS and len(self.rpc.endpoints()) > 1:
             await trio.sleep(_LONGEST_POLL_SECONDS)  # so that a fresher node is heard first
-        self.take_in(look := facts.Looked(began_at, head, count, source))
+        self.take_in(look := facts.HeadSeen(began_at, head, count, source))
         return look
 
     async def _seek_receipts(
-        self, node: Rpc, looks: trio.MemoryReceiveChannel[facts.Looked]
+        self, node: Rpc, looks: trio.MemoryReceiveChannel[facts.HeadSeen]
     ) -> None:
         async for look in looks:
             spent = [nonce.record for nonce in self.state().at_stage("spent")]
@@ -124,7 +124,7 @@ class AccountWatch:
                 # The quickest node may be a stale one. That harms no count, as counts only rise.
                 rpc = self.rpc.urgent()
                 value = await (rpc.race(read) if reading == "mined_count" else read(rpc))
-            self.take_in(facts.Read(began_at, reading, value))
+            self.take_in(facts.ReadingTaken(began_at, reading, value))
 
     async def _watch_for_reorgs(self) -> None:
         """One header will do: if the newest block of ours is still there, so are the others."""

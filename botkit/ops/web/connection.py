@@ -42,7 +42,7 @@ async def _answer_requests(client: Client, app: App) -> None:
     }
     try:
         while isinstance(request := await client.read(), h11.Request):
-            await _Exchange(client, request).answer(app, addresses)
+            await _RequestCycle(client, request).answer(app, addresses)
             if client.gone or client.http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
                 break
             client.http.start_next_cycle()
@@ -61,7 +61,7 @@ async def _refuse(client: Client, status: int, text: bytes, *, head_only: bool =
             )
 
 
-class _Exchange:
+class _RequestCycle:
     """One request and its response, as the app's `receive` and `send`."""
 
     def __init__(self, client: Client, request: h11.Request) -> None:

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from botkit.chain import Fees
-from botkit.chain.transactions.fees import bid, raised, urgent_bid
+from botkit.chain.transactions.fees import bid, replacement_fee, urgent_bid
 
 WEI = st.integers(0, 10**12)
 OLD = st.none() | st.builds(lambda cap, tip: Fees(cap + 1, min(tip, cap)), WEI, WEI)
@@ -11,7 +11,7 @@ OLD = st.none() | st.builds(lambda cap, tip: Fees(cap + 1, min(tip, cap)), WEI, 
 @given(st.sampled_from([bid, urgent_bid]), WEI, WEI, st.integers(1, 10**13), OLD)
 def test_a_bid_is_within_the_ceiling_and_a_tenth_more_on_both_fees(how, base, tip, ceiling, old):
     new = how(base, tip, ceiling, old)
-    assert (new is None) == (old is not None and raised(old.max_fee_wei) > ceiling)
+    assert (new is None) == (old is not None and replacement_fee(old.max_fee_wei) > ceiling)
     if new:
         assert new.tip_wei <= new.max_fee_wei <= ceiling
     if new and old:

@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from botkit.abi import Call, keccak, words
 from botkit.chain import GWEI, Block, FeePolicy, Permit, Receipt
 from botkit.chain.transactions import actions, facts
-from botkit.chain.transactions.fees import raised
+from botkit.chain.transactions.fees import replacement_fee
 from botkit.chain.transactions.machine import step
 from botkit.chain.transactions.records import NonceRecord
 from botkit.chain.transactions.state import Failure, Rules, State
@@ -111,25 +111,25 @@ class Sending(RuleBasedStateMachine):
         data = (b"ok" if permitted else b"no") + words(urgent, self.next_asker)
         self.askers[self.next_asker] = data
         call, terms = Call(TARGET, data, "call", bytes), terms[:1] if urgent else terms
-        self.feed(facts.Asked(self.next_asker, call, urgent, 50_000, *terms))
+        self.feed(facts.SendRequested(self.next_asker, call, urgent, 50_000, *terms))
 
     @rule(result=st.sampled_from([40_000, Failure("revert", ""), Failure("node", "")]))
     def estimate(self, result=40_000):
         while self.estimating:
-            self.feed(facts.Estimated(self.estimating.pop(), result))
+            self.feed(facts.GasEstimated(self.estimating.pop(), result))
 
     @rule()
     def ask_to_settle(self):
         self.next_asker += 1
         self.askers[self.next_asker] = None
-        self.feed(facts.AskedToSettle(self.next_asker))
+        self.feed(facts.SettleRequested(self.next_asker))
 
     @precondition(lambda self: self.askers)
     @rule(pick=PICK)
     def leave(self, pick):
         asker = list(self.askers)[pick % len(self.askers)]
         del self.askers[asker]
-        self.feed(facts.Left(asker))
+        self.feed(facts.AskerLeft(asker))
 
     @precondition(lambda self: self.signing)
     @rule(pick=PICK, works=st.sampled_from([True, True, True, False]))
@@ -144,7 +144,9 @@ class Sending(RuleBasedStateMachine):
     def answer_broadcasts(self, verdict="accepted"):
         for transaction in self.sent[-5:]:
             if verdict != "too late" or transaction.nonce < len(self.spent):
-                self.feed(facts.Answered(transaction.nonce, keccak(raw(transaction)), verdict))
+                self.feed(
+                    facts.BroadcastAnswered(transaction.nonce, keccak(raw(transaction)), verdict)
+                )
 
     @rule(pick=PICK, stranger=st.sampled_from([False] * 3 + [True]))
     def mine(self, pick=0, stranger=False):
@@ -175,8 +177,8 @@ class Sending(RuleBasedStateMachine):
     def observe(self):
         self.reorged_since_look = False
         for reading, value in (("tip", 10**6), ("l1_fee", 0), ("balance", 10**20)):
-            self.feed(facts.Read(self.now, reading, value))
-        self.feed(facts.Looked(self.now, self.head, len(self.spent)))
+            self.feed(facts.ReadingTaken(self.now, reading, value))
+        self.feed(facts.HeadSeen(self.now, self.head, len(self.spent)))
         if blocks := [nonce.record.mined.block_number for nonce in self.state.at_stage("mined")]:
             self.feed(facts.BlockChecked(max(blocks), self.chain[max(blocks)][0]))
         for nonce in self.state.at_stage("spent"):
@@ -195,7 +197,7 @@ class Sending(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([0.1, 3, 7, 40, 120]))
     def wait(self, seconds):
         self.now += seconds
-        self.feed(facts.Tick())
+        self.feed(facts.TimePassed())
 
     @rule(rounds=st.integers(1, 4), mining=st.booleans())
     def work(self, rounds, mining=True):
@@ -227,7 +229,7 @@ class Sending(RuleBasedStateMachine):
     def an_unmined_cancel_can_be_outbid_or_has_all_the_tip(self):
         for nonce in self.state.at_stage("pending"):
             fees = nonce.record.transaction.fees
-            can_be_outbid = raised(fees.max_fee_wei) <= POLICY.ceiling_wei
+            can_be_outbid = replacement_fee(fees.max_fee_wei) <= POLICY.ceiling_wei
             assert can_be_outbid or fees.tip_wei == POLICY.ceiling_wei
 
     @invariant()
