@@ -50,3 +50,8 @@ def test_a_lost_journals_bootstrap_may_keep_its_market_unquoted_until_it_expires
     report = scripted(Trouble(10, "draining taker", 0, 0), death, bootstrap=True, block_seconds=2)
     assert report.violation is None
     assert report.seconds_not_working > 3000
+
+
+def test_a_node_that_freezes_again_at_a_newer_block_starts_the_count_again():
+    freezes = [Trouble(at, "frozen node", 200, 1) for at in (10, 55, 100)]
+    assert scripted(*freezes).violation is None

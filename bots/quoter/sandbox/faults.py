@@ -44,7 +44,8 @@ async def stale_cdn(stage: Stage) -> None:
             response = await inner(request)
         finally:
             world.venue.lag_seconds = lag_seconds
-        response.headers["age"] = str(age_seconds)
+        # Behind another cache, it must own up to that one's age too.
+        response.headers["age"] = str(max(age_seconds, int(response.headers.get("age", 0))))
         return response
 
     async with trio.open_nursery() as nursery:

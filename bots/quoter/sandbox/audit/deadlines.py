@@ -131,6 +131,12 @@ def _of_the_process(case: Case) -> Iterator[Deadline]:
     )
 
 
+def _has_a_stale_head(case: Case) -> bool:
+    """By the age of the block that it is frozen at, since a second fault may move that on."""
+    number, node = case.sandbox.rpc.frozen_at, case.sandbox.node
+    return number is not None and now() - node.block(number).timestamp > _REUSE_SECONDS
+
+
 def _of_outages(case: Case) -> Iterator[Deadline]:
     sandbox, nodes = case.sandbox, case.weather.nodes
     notice_seconds = case.cycle_seconds + case.config.setup.stale_after_seconds + NOTICE_SECONDS
@@ -150,7 +156,7 @@ def _of_outages(case: Case) -> Iterator[Deadline]:
         NOTICE_SECONDS * (len(nodes) - 1),
     )
     if len(nodes) == 1:
-        yield stands_down("its node is frozen", lambda: sandbox.rpc.frozen_at, _REUSE_SECONDS)
+        yield stands_down("its node is frozen", lambda: _has_a_stale_head(case), 0)
     archive = sandbox.providers.get("archive")
     if archive and case.config.variable_rate_markets == set(case.config.quoted_markets):
         yield stands_down("its rate cannot be read", lambda: archive.down_seconds, _REUSE_SECONDS)
