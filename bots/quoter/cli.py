@@ -7,10 +7,12 @@ from typing import Any
 from botkit.abi import from_hex
 from botkit.ops import Bot, Command, Flag, add_start_options
 from bots.quoter import config
-from bots.quoter.commands import live, plan, report
+from bots.quoter.commands import market_halt, plan, report
 from bots.quoter.commands.cycle import run_strategy
 from bots.quoter.commands.halt import confirm_halt
 from bots.quoter.commands.invalidate import invalidate
+from bots.quoter.commands.reload import reload
+from bots.quoter.commands.requests import answer
 from bots.quoter.commands.setup_check import setup_check
 from bots.quoter.commands.status import status
 from bots.quoter.display import illustrate
@@ -39,7 +41,7 @@ def _identity(settings: config.Essentials) -> str:
     return folder_name(settings) + ("-readonly" if settings.identity.readonly else "")
 
 
-def _method(name: str) -> dict[str, str]:
+def _use_signer(name: str) -> dict[str, str]:
     return {"KEY_STORAGE_METHOD": name}
 
 
@@ -52,7 +54,7 @@ bot: Bot[Any] = Bot(
     load_essentials=config.load_essentials,
     build_cleanup=build_cleanup,
     confirm_halt=confirm_halt,
-    answer=live.answer,
+    answer=answer,
     sandbox="bots.quoter.sandbox:QuoterSandbox",
     illustrate=illustrate,
     flags=[
@@ -61,15 +63,21 @@ bot: Bot[Any] = Bot(
             "--private-key",
             "other users can see a flag, so prefer the variable",
             "MAKER_PRIVATE_KEY",
-            _method("private-key"),
+            _use_signer("private-key"),
         ),
-        Flag("--keystore", "sign with an encrypted keystore", "KEYSTORE_PATH", _method("keystore")),
+        Flag(
+            "--keystore",
+            "sign with an encrypted keystore",
+            "KEYSTORE_PATH",
+            _use_signer("keystore"),
+        ),
         Flag("--password", "its password", "KEYSTORE_PASSWORD", {"KEYSTORE_INTERACTIVE": "false"}),
         Flag("--interactive", "ask for its password", sets={"KEYSTORE_INTERACTIVE": "true"}),
-        Flag("--aws", "sign with AWS KMS", sets=_method("aws")),
+        Flag("--aws", "sign with AWS KMS", sets=_use_signer("aws")),
     ],
     commands=[
-        *live.COMMANDS,
+        *market_halt.COMMANDS,
+        Command("reload", "apply an edited strategy to the running quoter", reload, emergency=True),
         Command("status", "show the state, offers, fills and costs", status, emergency=True),
         Command(
             "report", "show volume, positions, profit and costs", report.report, report.add_options

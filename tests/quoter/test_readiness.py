@@ -7,7 +7,7 @@ from bots.quoter.policies import Book
 from bots.quoter.policies.bootstrap import decide_bootstrap
 from bots.quoter.policies.controls import Guards
 from bots.quoter.policies.ladder_plan import decide_ladder
-from bots.quoter.policies.readiness import gaps, market_problem, shortfalls, unquoted_markets
+from bots.quoter.policies.readiness import empty_sides, market_problem, shortfalls, unquoted_markets
 from bots.quoter.strategies import MAKER, MARKET
 from tests.support.policies import BOOTSTRAP, FUNDED, LADDER, ONE, changed, done, later
 
@@ -103,7 +103,7 @@ def judged(*snapshots):
     found = {}
     for snapshot in snapshots:
         outlooks = {LADDER.slot: decide_ladder(LADDER, snapshot, MAKER, 400).outlook}
-        found = gaps(outlooks, snapshot, found)
+        found = empty_sides(outlooks, snapshot, found)
     return shortfalls(outlooks, found, snapshot.time).get(LADDER.slot)
 
 

@@ -11,7 +11,7 @@ from bots.quoter.config import STRATEGIES
 
 
 @frozen
-class Quote:
+class QuotedGroup:
     """A group of offers on one side. Its `cap` is in assets unless `in_units`."""
 
     buy: bool
@@ -21,12 +21,12 @@ class Quote:
 
 
 @frozen
-class Quoted:
+class PastPublication:
     """A publication that was in the book from `since` until `until`."""
 
     since: int
     until: int
-    quotes: Sequence[Quote]
+    quotes: Sequence[QuotedGroup]
 
 
 def first_activity(database: Database) -> int | None:
@@ -36,7 +36,10 @@ def first_activity(database: Database) -> int | None:
 
 
 def gas_by_market(database: Database, since: int, until: int) -> dict[bytes | None, Spending]:
-    """Under None is whatever served no one market, such as a cancel of adopted groups."""
+    """The gas spent on each market in that period.
+
+    The key None has what was for no single market, such as a cancel of adopted groups.
+    """
     query = (
         "SELECT market, count(*), sum(gas), sum(fee_gwei), sum(fee_rest_wei) FROM transactions"
         " WHERE time >= ? AND time < ? GROUP BY market"
@@ -63,10 +66,12 @@ def seconds_quoted(database: Database, market_id: bytes, since: int, until: int)
     return seconds
 
 
-def quoted_at(database: Database, market_id: bytes, time: int) -> Iterator[Quoted]:
+def quoted_at(database: Database, market_id: bytes, time: int) -> Iterator[PastPublication]:
     """Each strategy's publication that was in the book at that time."""
     query = "SELECT since, until, quotes FROM publications WHERE market = ? AND strategy = ?"
     query += " AND until > ? ORDER BY until LIMIT 1"
     for strategy in STRATEGIES:
         if (row := database.row(query, market_id, strategy, time)) and row[0] <= time:
-            yield Quoted(row[0], row[1], [Quote(*quote) for quote in json.loads(row[2])])
+            yield PastPublication(
+                row[0], row[1], [QuotedGroup(*quote) for quote in json.loads(row[2])]
+            )

@@ -22,7 +22,10 @@ Point = tuple[int, float]
 
 @define
 class Chart:
-    """Add marks, and then take its `html`. A mark's `style` is a class in page.css."""
+    """One chart. Call `fit`, add lines, bands and dots, and then call `html`.
+
+    A mark's `name` is its label in the legend, and its `style` is a class in page.css.
+    """
 
     title: str
     since: int
@@ -42,7 +45,8 @@ class Chart:
 
     def line(self, name: str, style: str, points: Sequence[Point], *, steps: bool = False) -> None:
         if points:
-            self._add(name, style, f'<path class="{style}" d="M{self._path(points, steps)}"/>')
+            path = self._path(points, steps=steps)
+            self._add(name, style, f'<path class="{style}" d="M{path}"/>')
 
     def band(
         self, name: str, style: str, ranges: Sequence[tuple[int, tuple[float, float] | None]]
@@ -60,7 +64,7 @@ class Chart:
             self._add(name, style, f'<path class="{style}" d="{"".join(shapes)}"/>')
 
     def dot(self, name: str, style: str, point: Point, pixels: float, tooltip: str) -> None:
-        """It is a line of no length with round ends, since a circle would stretch."""
+        """Add a dot. It is a very short line with round ends, since a circle would stretch."""
         shape = f'class="{style}" stroke-width="{pixels:.1f}" d="M{self._path([point])}h.01"'
         self._add(name, style, f"<path {shape}><title>{escape(tooltip)}</title></path>")
 
@@ -71,7 +75,7 @@ class Chart:
             self._add(name, style, shape)
 
     def html(self, label: Callable[[float, int], str]) -> str:
-        """`label` writes a level with the given number of decimals."""
+        """The finished chart. `label(level, decimals)` gives the text for a grid line."""
         decimals = max(0, -floor(log10(self._levels[1] - self._levels[0]) + 1e-9))
         grid = "".join(f"M0 {self._y(level):.0f}H{_SIZE}" for level in self._levels)
         levels = "".join(
@@ -105,7 +109,7 @@ class Chart:
         low, high = self._levels[0], self._levels[-1]
         return min(max(0, (high - value) / (high - low)), 1) * _SIZE
 
-    def _path(self, points: Sequence[Point], steps: bool = False) -> str:
+    def _path(self, points: Sequence[Point], *, steps: bool = False) -> str:
         (x, y), *rest = (
             (f"{self._x(time):.1f}", f"{self._y(value):.0f}") for time, value in points
         )
@@ -113,7 +117,7 @@ class Chart:
 
 
 def _time_labels(since: int, until: int) -> Iterable[tuple[int, str]]:
-    """At round times in UTC, or over a long period at the starts of months."""
+    """The time axis's labels: at round times in UTC or, for a long period, at months' starts."""
     for step in _TIME_STEPS:
         if until - since <= step * _MOST_TIME_LABELS:
             clock = "%H:%M:%S" if step < 60 else "%H:%M"

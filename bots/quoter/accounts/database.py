@@ -65,7 +65,7 @@ class Database:
             self._connection = None
 
     def rows(self, query: str, *values: object) -> Iterator[Any]:
-        """One at a time, so that a year of them need not fit in memory."""
+        """The query's rows, one at a time, so that a year of them need not fit in memory."""
         with self._connected() as connection:
             # Not `yield from`, which would close the cursor when the connection may be closed.
             for row in connection.execute(query, values):  # noqa: UP028
@@ -85,7 +85,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """The block sees the file at one moment, and changes it wholly or not at all."""
+        """The `with` block sees the file at one moment, and changes it wholly or not at all."""
         with self._connected() as connection, connection:
             connection.execute("BEGIN" if self._readonly else "BEGIN IMMEDIATE")
             yield

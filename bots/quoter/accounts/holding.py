@@ -125,7 +125,10 @@ class Holding:
         return self.cost if price is None else self.units * price // WAD
 
     def _moved(self, units: int, proceeds: int, pending_fee: int) -> "Holding":
-        """All three are changes: a buy has positive `units` and negative `proceeds`."""
+        """The holding after a change, with the cost and the realised profit brought up to date.
+
+        All three arguments are signed: a buy has positive `units` and negative `proceeds`.
+        """
         held, cost, realised = self.units, self.cost - proceeds, self.realised
         if not units:
             cost, realised = self.cost, realised + proceeds

@@ -27,7 +27,7 @@ _FEWEST_SAMPLES = 60
 _SAMPLES_ON_A_PAGE = 4000
 _MOST_DOTS = 600  # past this many trades in a market, those between two samples share a dot
 _MARKETS_UNFOLDED = 2
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _SIDES = {True: "buy", False: "sell"}
 
 
@@ -57,7 +57,7 @@ class _Page:
         parts = [
             '<!doctype html><html lang="en"><meta charset="utf-8">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+            f'<meta http-equiv="Content-Security-Policy" content="{_CONTENT_SECURITY_POLICY}">',
             f"<title>Quoter report, {period}</title><style>{style}</style>",
             f"<main><h1>Quoter report</h1><p>Maker <code>{checksummed(self.accounts.maker)}</code>",
             *(f"<p>{escape(text)}" for text in tables.summary(statement, amount)),
@@ -104,7 +104,7 @@ class _Page:
 
     def _market(self, row: Figures, history: MarketHistory, *, unfolded: bool) -> str:
         since, until = max(self.statement.since, history.began_at or 0), self.statement.until
-        if since < history.maturity:  # what follows is shown only for long enough to be seen
+        if since < history.maturity:  # the time after maturity gets a tenth of the width at most
             until = min(until, history.maturity + (history.maturity - since) // 10)
         times = self._times(since, until)
         valuations = [history.before(time) for time in times]
@@ -178,7 +178,7 @@ class _Page:
     def _dots(
         self, history: MarketHistory, times: Sequence[int], valuations: Sequence[Valuation]
     ) -> tuple[list[_Dot], bool]:
-        """Also whether each is a single trade, as they are while there is room for them all."""
+        """The dots for a market's trades, and whether there was room for one dot for each trade."""
         holdings = pairwise(valuation.holding for valuation in valuations)
         dots = [
             _Dot((since + until) // 2, buy, volume)
@@ -224,6 +224,7 @@ class _Page:
         return chart.html(_compact)
 
     def _whole(self, raw: int) -> float:
+        """A raw amount in whole tokens."""
         return raw / 10.0**self.amount.decimals
 
 

@@ -51,7 +51,7 @@ class Recorder:
             self._targets_seen[market_id] = self._unsaved_targets[market_id, int(now())] = rate_bps
 
     def collect(self, publications: Sequence[Publication]) -> None:
-        """Look at the journal, whose publications these are. It does not touch the disk."""
+        """Note what is new among the journal's `publications` and transactions, in memory only."""
         own = {known.key: known for known in publications if known.kind in STRATEGIES}
         costs = self._costs(own)
         mined_at = {cost.hash: cost.time for cost in costs.values() if cost}
@@ -82,7 +82,10 @@ class Recorder:
         self._unsaved_costs, self._unsaved_publications, self._unsaved_targets = {}, {}, {}
 
     def gas_since(self, time: int) -> list[GasCost]:
-        """Saved or not, oldest first. It leaves out what a damaged file hides."""
+        """The cost of each transaction mined since `time`, saved or not, oldest first.
+
+        If the file cannot be read, it returns only the costs that are not yet saved.
+        """
         costs: dict[int, GasCost | None] = {}
         with suppress(AccountsError):
             query = "SELECT * FROM transactions WHERE time >= ? ORDER BY time, nonce"
@@ -103,8 +106,11 @@ class Recorder:
             if seen and seen.market_id and seen.hash == cost.hash:
                 market_id: bytes | None = seen.market_id
             else:  # a cancel and a ratification name their tree's root
-                trees = publications.values()
-                about = (t for t in trees if t.published_by == mined.hash or t.key in mined.data)
+                about = (
+                    tree
+                    for tree in publications.values()
+                    if tree.published_by == mined.hash or tree.key in mined.data
+                )
                 market_id = next((tree.markets[0] for tree in about), None)
             costs[nonce] = evolve(cost, market_id=market_id)
         return costs
@@ -126,7 +132,9 @@ def _save_publication(database: Database, publication: Publication, since: int) 
     if publication.published_in is None:  # not yet, or a reorg has lost its publish
         database.change("DELETE FROM publications WHERE root = ?", publication.key)
         return
-    until = min(publication.expiry, publication.ended.timestamp if publication.ended else 2**62)
+    until = publication.expiry
+    if publication.ended:
+        until = min(until, publication.ended.timestamp)
     quotes = [(group.buy, group.ticks, group.cap, group.in_units) for group in publication.groups]
     database.change(
         "INSERT INTO publications VALUES (?, ?, ?, ?, ?, ?)"

@@ -16,7 +16,10 @@ _USUAL_LAG_SECONDS = 120  # a running bot's accounts are never further behind th
 
 @frozen(kw_only=True)
 class Figures:
-    """One market's, or with no `market_id`, all of them together. These names are in the output."""
+    """One market's figures for a period or, with no `market_id`, the total of all markets.
+
+    The fields' names are those of the report's JSON and CSV.
+    """
 
     market_id: bytes | None = None
     maturity: int | None = None
@@ -50,7 +53,7 @@ class Figures:
 
     @classmethod
     def total(cls, parts: Sequence[Self]) -> Self:
-        """Rates and times do not add up, and are left out."""
+        """The sum of these figures. Rates and times do not add up, and are left out."""
         amounts = [field.name for field in fields(cls) if field.type is int]
         sums: dict[str, Any] = {
             name: sum(getattr(part, name) for part in parts) for name in amounts
@@ -69,10 +72,10 @@ class Gap:
 
 @frozen(kw_only=True)
 class Statement:
-    """The period runs from `since` to just before `until`.
+    """All that the report says of the period from `since` to just before `until`.
 
-    Positions and cash are as of `positions_at`, which is earlier if the accounts end before the
-    period does. They have no time, and there is no cash, if the accounts do not reach the period.
+    Positions and cash are as of `positions_at`, which is before `until` if the accounts end first.
+    If the accounts were opened after the period, that time and the cash figures are None.
     """
 
     since: int
@@ -98,7 +101,7 @@ class Valuation:
 
     @property
     def profit(self) -> int:
-        """Realised or not, since the accounts were opened."""
+        """The realised and unrealised profit since the accounts were opened."""
         return self.holding.realised + self.value - self.holding.cost
 
 
@@ -119,7 +122,10 @@ class MarketHistory:
         return self._first[0].time if self._first else None
 
     def before(self, time: int) -> Valuation:
-        """Just before `time`. Earlier than the accounts it is the opening, and later, the last."""
+        """The valuation just before `time`.
+
+        A time before the accounts begin gets their opening, and one after they end gets their end.
+        """
         holding = self._accounts.holding(self.market_id, before=time)
         time = min(time, self._known_until)
         if holding is None and self._first and self._first[0].kind == "opening":
@@ -139,15 +145,16 @@ def draw_up(
     now: int,
     market: str = "",
 ) -> Statement:
-    """Without `since` it begins with the first record, and it never ends after the present.
+    """The statement for a period, which by default runs from the first record until now.
 
-    With `market`, it has only those whose id begins so, in hex. Cash is always the whole wallet's.
+    `early_fills` are those that version 0.1.0 kept. Only the markets whose id in hex begins with
+    `market` are included, but cash is always the whole wallet's.
     """
     opened_at, tip = accounts.opened_at(), accounts.trail().tip
     present = max(now, tip.timestamp if tip else 0) + 1
     until = present if until is None else min(until, present)
     if since is None:
-        times = [first_activity(accounts.database), opened_at, *(f.time for f in early_fills)]
+        times = [first_activity(accounts.database), opened_at, *(fill.time for fill in early_fills)]
         since = min(filter(None, times), default=until)
     since = min(since, until)
     gas = gas_by_market(accounts.database, since, until)
@@ -155,7 +162,7 @@ def draw_up(
     maturities = accounts.maturities()
     markets, flow_before, flow = [], 0, 0
     for market_id in dict.fromkeys(
-        [*maturities, *filter(None, gas), *(f.market_id for f in early)]
+        [*maturities, *filter(None, gas), *(fill.market_id for fill in early)]
     ):
         figures = Figures(market_id=market_id, maturity=maturities.get(market_id))
         history = MarketHistory(accounts, market_id, maturities.get(market_id, 0))
@@ -163,12 +170,12 @@ def draw_up(
             start, end = history.before(since), history.before(until)
             figures = _with_trading(figures, start, end)
             flow_before, flow = flow_before + start.holding.cash_flow, flow + figures.cash_flow
-        its_early = [fill.assets for fill in early if fill.market_id == market_id]
+        early_assets_here = [fill.assets for fill in early if fill.market_id == market_id]
         figures = evolve(
             _with_gas(figures, gas.get(market_id, Spending())),
             seconds_quoted=seconds_quoted(accounts.database, market_id, since, until),
-            early_fills=len(its_early),
-            early_assets=sum(its_early),
+            early_fills=len(early_assets_here),
+            early_assets=sum(early_assets_here),
         )
         is_over = (figures.maturity or 0) < since and Figures.total([figures]) == Figures()
         if market_id.hex().startswith(market) and not is_over:

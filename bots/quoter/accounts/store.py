@@ -44,7 +44,7 @@ class Accounts:
     # Reading
 
     def trail(self) -> Trail:
-        """Its tip is the last block accounted for. It has none until the accounts are opened."""
+        """The cursor. Its tip is the last block accounted for, or None before the opening."""
         row = self.database.row("SELECT trail FROM cursor")
         return _trail(row[0]) if row else Trail()
 
@@ -57,18 +57,18 @@ class Accounts:
         return list(self.database.rows("SELECT since, until FROM gaps ORDER BY since"))
 
     def known_markets(self) -> set[bytes]:
-        """Those whose terms are stored, in any loan token."""
+        """The ids of the markets whose terms are stored, in any loan token."""
         return {market_id for (market_id,) in self.database.rows("SELECT market FROM markets")}
 
     def maturities(self) -> dict[bytes, int]:
-        """Of each market in the accounts, the earliest first."""
+        """The maturity of each market in this loan token, by id, the earliest first."""
         query = (
             "SELECT market, maturity FROM markets WHERE loan_token = ? ORDER BY maturity, market"
         )
         return dict(self.database.rows(query, self.loan_token))
 
     def holding(self, market_id: bytes, before: int = END_OF_TIME) -> Holding | None:
-        """After the market's last entry before that time, if it has one."""
+        """The holding after the market's last entry before that time, if it has one."""
         row = self.database.row(
             "SELECT holding FROM entries WHERE market = ? AND time < ?"
             " ORDER BY time DESC, id DESC LIMIT 1",
@@ -85,13 +85,13 @@ class Accounts:
     def entries(
         self, since: int, until: int = END_OF_TIME, market_id: bytes | None = None
     ) -> Iterator[Entry]:
-        """From `since` to just before `until`, oldest first."""
+        """The entries from `since` to just before `until`, oldest first."""
         where = "time >= ? AND time < ?" + (" AND market = ?" if market_id else "")
         query = f"SELECT {_ENTRY} FROM entries WHERE {where} ORDER BY time, id"
         return map(_entry, self.database.rows(query, since, until, *filter(None, [market_id])))
 
     def last_fills(self, count: int) -> list[Entry]:
-        """Oldest first."""
+        """The newest `count` fills, oldest first."""
         query = f"SELECT {_ENTRY} FROM entries WHERE kind = 'fill' ORDER BY id DESC LIMIT ?"
         return list(map(_entry, self.database.rows(query, count)))[::-1]
 
@@ -114,9 +114,9 @@ class Accounts:
 
     @contextmanager
     def moving(self, before: Trail, after: Trail) -> Iterator[None]:
-        """Store the block's changes and the cursor's move together, or neither.
+        """Store the `with` block's changes and move the cursor to `after`, or do neither.
 
-        It raises if the cursor is not where the caller left it, since `report` moves it too.
+        Raises `AccountsError` if the cursor is no longer at `before`, as `report` may move it too.
         """
         with self.database.transaction():
             if self.trail() != before:
@@ -133,7 +133,11 @@ class Accounts:
         self.database.change("INSERT INTO gaps VALUES (?, ?)", since, until)
 
     def add_target(self, market_id: bytes, time: int, rate_bps: int) -> None:
-        """A market's first also values its opening position, if that is still its only entry."""
+        """Record a market's target rate.
+
+        The first target also gives the opening position its cost, if nothing has changed that
+        position yet.
+        """
         before = self.target_bps(market_id, time)
         if rate_bps != before:
             self.database.change("REPLACE INTO targets VALUES (?, ?, ?)", market_id, time, rate_bps)
@@ -145,7 +149,7 @@ class Accounts:
                 self._post_readings({market_id: reading}, Place(opening.time, opening.block))
 
     def post(self, events: Sequence[tuple[PositionEvent, Place]]) -> list[Entry]:
-        """Enter these, in order. Those of markets in another loan token are left out."""
+        """Enter these events in order, except those of markets in another loan token."""
         maturities = self.maturities()
         holdings: dict[bytes, Holding] = {}
         posted: list[tuple[Entry, Holding]] = []
@@ -211,7 +215,7 @@ def _row(entry: Entry) -> list[object]:
 
 
 def _decoder(decode: Callable[[Any], T]) -> Callable[[Any], T]:
-    """SQLite does not notice damage inside a value."""
+    """Has `decode` raise `AccountsError` for damage inside a value, which SQLite cannot see."""
 
     def checked(stored: Any) -> T:
         try:

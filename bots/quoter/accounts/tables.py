@@ -117,7 +117,7 @@ def summary(statement: Statement, amount: Denomination) -> Iterator[str]:
 
 
 def lines(statement: Statement, amount: Denomination) -> list[str]:
-    """For a terminal."""
+    """The whole report, for a terminal."""
     text = list(summary(statement, amount))
     for shown in tables(statement, amount) if statement.markets or statement.total.gas else ():
         headings, *rows = shown.rows
@@ -127,7 +127,7 @@ def lines(statement: Statement, amount: Denomination) -> list[str]:
 
 
 def figure_rows(statement: Statement) -> list[dict[str, Any]]:
-    """For a spreadsheet. A cell is a number, a time, hex or a word of ours, never a formula."""
+    """The rows of the CSV. No cell holds outside text, so none can be a spreadsheet formula."""
     period = {"since": iso_time(statement.since), "until": iso_time(statement.until)}
     return [
         asdict(row)
@@ -143,7 +143,7 @@ def figure_rows(statement: Statement) -> list[dict[str, Any]]:
 
 
 def entry_row(entry: Entry) -> tuple[object, ...]:
-    """Under `ENTRY_COLUMNS`. What version 0.1.0 did not keep of a fill is None."""
+    """An entry's values for `ENTRY_COLUMNS`. What version 0.1.0 did not keep of a fill is None."""
     head = iso_time(entry.time), to_hex(entry.market_id), entry.kind, "buy" if entry.buy else "sell"
     if not entry.block:
         return *head, None, entry.assets, None, None, None, None, None
@@ -160,7 +160,7 @@ def entry_row(entry: Entry) -> tuple[object, ...]:
 
 
 def entry_line(entry: Entry, amount: Denomination) -> str:
-    """With fixed widths, so that a year of them can be printed as they are read."""
+    """An entry for a terminal. Its widths are fixed, so entries can be printed as they are read."""
     units = f"{'+' if entry.buy else '-'}{amount(entry.units)}" if entry.block else "?"
     return (
         f"{iso_time(entry.time)}  {short(entry.market_id)}  {entry.kind:<10} {units:>14} units for"

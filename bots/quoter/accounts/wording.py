@@ -37,7 +37,7 @@ def ether(wei: int, places: int = 9) -> str:
 
 
 def duration(seconds: int) -> str:
-    """In its two largest units."""
+    """A length of time in its two largest units, such as `3 h 20 min`."""
     minutes, hours, days = seconds // 60, seconds // 3600, seconds // 86_400
     if days:
         return f"{days} d {hours % 24} h"

@@ -27,7 +27,7 @@ from bots.quoter.midnight.events import (
 
 _OWN_TOPIC = 2  # names the maker of a take, and the account of an update or a withdrawal
 _TAKER_TOPIC = 3
-_RECONCILE_SECONDS = 60  # at the latest; a poll that finds no log always does
+_RECONCILE_SECONDS = 60  # the longest gap; a poll that finds no log always reconciles
 _DEEPEST_REORG_SECONDS = 3600
 _MOST_UNDONE = 1000
 
@@ -106,7 +106,7 @@ class Bookkeeper(Follower):
 
     async def read_state(self, block: Block) -> Reading:
         """The maker's cash and its positions. A market that cannot be read is left out."""
-        await self._learn_terms(self.market_ids, block)
+        await self._store_new_terms(self.market_ids, block)
         accounts, midnight = self.accounts, self.midnight
         batch = self.rpc.batch(block, multicall=True)
         cash = batch.call(midnight.balance(accounts.loan_token))
@@ -132,7 +132,9 @@ class Bookkeeper(Follower):
 
     async def _enter(self, step: Advance) -> None:
         events = await self._events(step)
-        if unknown := await self._learn_terms({event.market_id for event, _ in events}, step.head):
+        if unknown := await self._store_new_terms(
+            {event.market_id for event, _ in events}, step.head
+        ):
             raise Outage(f"Midnight does not give the terms of {short(min(unknown))}")
         with self.accounts.moving(self._stored, step.trail):
             entries = self.accounts.post(events)
@@ -146,7 +148,7 @@ class Bookkeeper(Follower):
                 await self._reconcile(step.head)
 
     def _is_news(self, fill: Entry) -> bool:
-        """A rewind has fills entered again, in the same block or in another."""
+        """Whether a fill has yet to be reported. One that a rewind undid was reported already."""
         for undone in self._undone:
             if (undone.transaction, undone.units) == (fill.transaction, fill.units):
                 self._undone.remove(undone)
@@ -154,21 +156,26 @@ class Bookkeeper(Follower):
         return True
 
     async def _events(self, step: Advance) -> list[tuple[PositionEvent, Place]]:
-        """One filter cannot select the maker as a taker too, but such a trade updates its credit.
+        """The events of a step that change the maker's position, in the order of the chain.
 
-        So a block is searched for those only if it has an update that no other log explains.
+        The Follower's one filter cannot also select the trades in which the maker is the taker.
+        Such a trade updates the maker's credit, though. So a block is searched for them only if it
+        has an update that no other log explains.
         """
         events = _decoded(step.logs)
         batch, others = self.rpc.batch(), position_filter(self.midnight, _TAKER_TOPIC)
-        answers = [batch.logs(others, step.blocks[number]) for number in _unexplained(events)]
+        answers = [
+            batch.logs(others, step.blocks[number])
+            for number in _blocks_with_unexplained_updates(events)
+        ]
         if answers:
             await batch.send()
             events += _decoded([log for answer in answers for log in answer.value])
             events.sort(key=lambda pair: _position_on_chain(pair[1]))
         return [(event, _place(log, step.blocks[log.block_number])) for event, log in events]
 
-    async def _learn_terms(self, market_ids: Collection[bytes], block: Block) -> set[bytes]:
-        """Store the terms of those that are new. Returns those that Midnight does not know."""
+    async def _store_new_terms(self, market_ids: Collection[bytes], block: Block) -> set[bytes]:
+        """Store the terms of any new markets. Returns the ids that Midnight does not know."""
         if not (unknown := set(market_ids) - self.accounts.known_markets()):
             return unknown
         batch = self.rpc.batch(block, multicall=True)
@@ -192,7 +199,7 @@ class Bookkeeper(Follower):
                 emit("accounts.adjusted", message, "warning", market=market_id, units=units)
 
     async def _replace_opening(self) -> None:
-        """A reorg took the very block at which the accounts were opened."""
+        """Open the accounts again, after a reorg has taken the block at which they were opened."""
         first, last = self._stored.marks[0], self._stored.marks[-1]
         if last.timestamp - first.timestamp > _DEEPEST_REORG_SECONDS:
             # No reorg is so deep, and a node's mistake must not delete the accounts.
@@ -236,7 +243,7 @@ def _decoded(logs: Sequence[Log]) -> list[tuple[PositionEvent, Log]]:
     return [(event, log) for log in logs if (event := position_event(log))]
 
 
-def _unexplained(events: Sequence[tuple[PositionEvent, Log]]) -> list[int]:
+def _blocks_with_unexplained_updates(events: Sequence[tuple[PositionEvent, Log]]) -> list[int]:
     """The blocks with an update that is not for the fill or withdrawal that follows it."""
     blocks = []
     for (event, log), (following, its_log) in zip(

@@ -66,7 +66,10 @@ class Canceller(Actor[Cancel | Recheck]):
     _sent: set[bytes] = field(factory=set, init=False)
     """The keys whose cancel has been sent, and not yet reported."""
     _mined_unseen: set[bytes] = field(factory=set, init=False)
-    """Those whose cancel is past its nonce. Until the chain can be read, no more gas is spent."""
+    """The keys whose cancel's nonce is spent, and that the chain has not been asked about since.
+
+    They are not cancelled again until the chain can be read, so an outage burns no gas.
+    """
 
     async def receive(self, request: Cancel | Recheck) -> None:
         async def until_abandoned() -> None:
@@ -107,7 +110,10 @@ class Canceller(Actor[Cancel | Recheck]):
         raise Outage("the chain shows offers as live after they were cancelled")
 
     async def _presumed_live(self, keys: Sequence[bytes] | None) -> list[Standing]:
-        """Looking first saves the gas of cancelling what is dead, but must not hold up a cancel."""
+        """The publications to cancel: all that are named, less any that a quick look shows dead.
+
+        The look saves gas, but must not hold up a cancel, so it is given up after a short time.
+        """
         publications = [known for known in self._named(keys) if known.key not in self._mined_unseen]
         standings = [Standing.untouched(known) for known in publications if not known.ended]
         if standings:
@@ -116,7 +122,7 @@ class Canceller(Actor[Cancel | Recheck]):
         return [standing for standing in standings if standing.takeable]
 
     async def _send_cancels(self, live: Sequence[Standing]) -> None:
-        """No receipt is awaited, so all go out together, and ahead of the `Settle` that follows."""
+        """Hand the Sender every cancel. No receipt is awaited, so they all go out together."""
         for standing in live:
             self._sent.add(standing.publication.key)
             for call, gas in self._calls(standing):
@@ -151,7 +157,7 @@ class Canceller(Actor[Cancel | Recheck]):
         return standing.stale and not publication.ratifier and publication.key in self._mined_unseen
 
     async def _is_still_clean(self) -> bool:
-        """A look opens again, in the ledger, whatever a reorg has brought back to life."""
+        """Whether all is still dead. What a reorg has revived is opened again in the ledger."""
         await self._look_at_watched()
         if not self.ledger.open() and pending_transactions(self.ledger.journal):
             await self._settle()  # a reorg may have put a ratification back in the pool
@@ -175,7 +181,7 @@ class Canceller(Actor[Cancel | Recheck]):
         hurried: bool = False,
         max_age_seconds: float = inf,
     ) -> tuple[Block, list[Standing]]:
-        """Their standings, from whichever endpoint is the first to give them all."""
+        """The head and these publications' standings, from the first endpoint to give them all."""
         ledger = self.ledger
 
         async def read(node: Rpc) -> tuple[Block, Callable[[], list[Standing]]]:
@@ -204,7 +210,7 @@ class Canceller(Actor[Cancel | Recheck]):
             emit("offers.cancelled", message, roots=roots, count=count, reason=reason)
 
     def _calls(self, standing: Standing) -> Iterator[tuple[Call[None], int]]:
-        """Gas is fixed, so that a cancel depends on no estimate."""
+        """The calls that cancel a publication, with fixed gas limits, so none needs an estimate."""
         publication, midnight = standing.publication, self.midnight
         if publication.ratifier:
             ratifier = Ratifier(publication.ratifier, midnight.maker)

@@ -11,7 +11,7 @@ from bots.quoter.policies.targets import target_rates
 
 
 def gauges(config: Config, snapshot: Snapshot) -> Iterator[Gauge]:
-    """Each reading comes with the setting that an alert would hold it against."""
+    """The quoter's gauges. They include the settings that an alert would compare them with."""
     yield from _of_the_account(config, snapshot)
     yield from _of_markets(config, snapshot)
     for ladder in config.ladder:

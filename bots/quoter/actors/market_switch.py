@@ -57,7 +57,7 @@ class MarketSwitch(Actor[SwitchMarket]):
             return
         if switch_market(self.ledger, market_id, request.reason, self.allowlist()):
             self._switched.set()
-            with trio.move_on_after(1):  # a full mailbox has `Refresh`es enough
+            with trio.move_on_after(1):  # if its mailbox is full, it will read soon anyway
                 await self.reader.send(Refresh())
         request.reply.send(market_status(self.ledger, market_id))
 

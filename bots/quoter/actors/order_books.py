@@ -5,7 +5,7 @@ from attrs import define, field
 
 from bots.quoter.clients.api import MorphoApi
 from bots.quoter.policies import Book, Plan
-from bots.quoter.policies.state import SlotId
+from bots.quoter.policies.settings import SlotId
 from bots.quoter.policies.usage import crossed_interval_seconds
 
 
@@ -21,19 +21,20 @@ class OrderBooks:
     _blocking_books: dict[SlotId, tuple[Book, float]] = field(factory=dict, init=False)
 
     async def read(self, plan: Plan) -> Book:
-        """Its market's book, without what is dust to its strategy. May raise `Outage`."""
+        """The order book of a plan's market, without its dust offers. May raise `Outage`."""
         return await self.api.book(plan.market_id, plan.dust_assets)
 
     async def fit(self, plan: Plan) -> tuple[Plan, Book] | None:
-        """The plan as the book allows it, with that book, or None to rest. May raise `Outage`."""
+        """The plan, made again with the order book in view, and that book.
+
+        Returns None if the book leaves nothing to do. May raise `Outage`.
+        """
         if not plan.revise:
             return plan, Book()
         if remembered := self._blocking_books.get(plan.slot):
             book, read_at = remembered
-            recent = trio.current_time() - read_at < crossed_interval_seconds(
-                len(self._blocking_books)
-            )
-            if recent and not plan.revise(book):
+            reuse_seconds = crossed_interval_seconds(len(self._blocking_books))
+            if trio.current_time() - read_at < reuse_seconds and not plan.revise(book):
                 return None
             del self._blocking_books[plan.slot]
         book = await self.read(plan)

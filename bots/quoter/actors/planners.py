@@ -31,8 +31,8 @@ from bots.quoter.policies.decision import (
     why_unquotable,
 )
 from bots.quoter.policies.ladder_plan import decide_ladder
-from bots.quoter.policies.readiness import Gap, gaps, shortfalls
-from bots.quoter.policies.state import SlotId
+from bots.quoter.policies.readiness import EmptySide, empty_sides, shortfalls
+from bots.quoter.policies.settings import SlotId
 from bots.quoter.policies.targets import target_bps
 
 S = TypeVar("S", LadderSettings, BootstrapSettings)
@@ -46,8 +46,8 @@ class _Planner(Actor[Snapshot], Generic[S]):
 
     Each entry is planned as if the plans before it were done, so that they share the caps. The
     snapshot goes on to the `following` planner in the same way.
-    `configured` is every strategy
-    in every market, this planner's or not; any other tree of the bot's is withdrawn.
+    `configured` has every slot in the settings, whether or not this planner plans it. A tree of
+    the bot's in any other slot is a *stray*, and is withdrawn.
 
     It is not ready while one of its entries falls short of its settings.
     """
@@ -64,7 +64,7 @@ class _Planner(Actor[Snapshot], Generic[S]):
     following: Address[Snapshot] | None = None
     outlooks: dict[SlotId, Outlook] = field(factory=dict, init=False)
     """How each entry stood when it was last planned."""
-    _gaps: dict[Gap, int] = field(factory=dict, init=False)
+    _empty_sides: dict[EmptySide, int] = field(factory=dict, init=False)
     _shortfalls: dict[SlotId, str] = field(factory=dict, init=False)
     _reported: dict[SlotId, str] = field(factory=dict, init=False)
 
@@ -72,8 +72,8 @@ class _Planner(Actor[Snapshot], Generic[S]):
         """Plan each entry from this snapshot, and send the plans to the Publisher."""
         assert self.publisher
         plans = list(self.plans(snapshot))
-        self._gaps = gaps(self.outlooks, snapshot, self._gaps)
-        self._shortfalls = shortfalls(self.outlooks, self._gaps, snapshot.time)
+        self._empty_sides = empty_sides(self.outlooks, snapshot, self._empty_sides)
+        self._shortfalls = shortfalls(self.outlooks, self._empty_sides, snapshot.time)
         self._report_limits()
         for plan in plans:
             await self.publisher.send(plan)
@@ -106,9 +106,9 @@ class _Planner(Actor[Snapshot], Generic[S]):
             snapshot = snapshot.after(plan)
         for settings in self.idle_entries:
             if (reason := snapshot.markets[settings.market_id].halted) is not None:
-                yield from filter(
-                    None, [SlotState(settings, snapshot).withdraw(f"{HALTED}: {reason}")]
-                )
+                withdrawal = SlotState(settings, snapshot).withdraw(f"{HALTED}: {reason}")
+                if withdrawal:
+                    yield withdrawal
 
     def target_bps(self, settings: S, view: MarketView) -> int:
         """The rate to quote around, before any premium. Override it to lean with inventory.
@@ -133,7 +133,7 @@ class _Planner(Actor[Snapshot], Generic[S]):
             with_book = evolve(snapshot, markets={**snapshot.markets, market_id: view})
             return policy(with_book, self.target_bps(settings, view)).plan
 
-        # A book only ever takes offers away. What rests without one needs none read.
+        # The book can only remove offers from a plan, so it is read only if there is a new tree.
         decision = policy(snapshot, self.target_bps(settings, snapshot.markets[market_id]))
         if decision.plan and decision.plan.tree:
             return evolve(decision, plan=evolve(decision.plan, revise=revise))

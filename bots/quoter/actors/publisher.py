@@ -24,7 +24,7 @@ from bots.quoter.midnight.contracts import Ratifier, publish, publish_gas
 from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies import Book, Plan, Snapshot, fault
 from bots.quoter.policies.refills import misses_fills
-from bots.quoter.policies.state import SlotId
+from bots.quoter.policies.settings import SlotId
 
 _LONGEST_WAIT_SECONDS = 30  # for a plan's turn; after that it is made again before it costs gas
 _OLDEST_PLAN_SECONDS = 120  # after a slow cancel, the rate that it was made for may be long gone
@@ -54,7 +54,7 @@ class Publisher(Actor[Plan | CarryOut]):
     tells the reader to suspend a market that fails, and to refresh when plans are outdated.
     """
 
-    # It covers each plan too. That may take three transactions, each of up to 15 minutes.
+    # Each plan has this deadline too. It may take three transactions, each of up to 15 minutes.
     message_deadline_seconds = 3600
 
     chain: ChainReader
@@ -117,15 +117,15 @@ class Publisher(Actor[Plan | CarryOut]):
             await trio.sleep(_BETWEEN_REFRESHES_SECONDS)
 
     async def _carry_out_all(self, plans: Sequence[Plan]) -> list[Refresh | None]:
-        setbacks: dict[SlotId, Refresh | None] = {}
+        outcomes: dict[SlotId, Refresh | None] = {}
 
         async def carry_out(plan: Plan) -> None:
-            setbacks[plan.slot] = await self.carry_out(plan)
+            outcomes[plan.slot] = await self.carry_out(plan)
 
         async with trio.open_nursery() as nursery:
             for plan in plans:
                 nursery.start_soon(carry_out, plan)
-        return [setbacks[plan.slot] for plan in plans]
+        return [outcomes[plan.slot] for plan in plans]
 
     async def carry_out(self, plan: Plan) -> Refresh | None:
         """Validate a plan, cancel what it replaces, check it again, and publish its tree.
@@ -140,7 +140,7 @@ class Publisher(Actor[Plan | CarryOut]):
             validated = await self._validate(plan)
             validation.cancel_scope.cancel()
         if not isinstance(validated, tuple):
-            self._rounds.do_without()
+            self._rounds.stop_expecting()
             return validated
         plan, book = validated
         round_ = self._rounds.join(plan)
@@ -148,12 +148,12 @@ class Publisher(Actor[Plan | CarryOut]):
         if not plan.tree:
             return None
         try:
-            if plan.replaces:  # with no cancel of its own, the book has only just been read
+            if plan.replaces:  # otherwise there was no cancel to wait for, and the book is new
                 book = await self._books.read(plan)
         except Outage as outage:
             return Suspend.of(plan, str(outage))
         state = await round_.state_after_the_cancel()
-        state = evolve(state, floor_assets=self.api.floor.assets)  # the fill breaker goes by it
+        state = evolve(state, floor_assets=self.api.floor.assets)  # for the fill breaker
         if reason := self._why_it_no_longer_fits(plan, state, book):
             return self._drop(plan, reason)
         del self._dropped_in_a_row[plan.slot]
@@ -190,7 +190,7 @@ class Publisher(Actor[Plan | CarryOut]):
         assert plan.tree
         assert plan.standing
         assert plan.limits
-        if to_hex(plan.market_id) in self.ledger.halted_markets:  # since `state` was read, too
+        if to_hex(plan.market_id) in self.ledger.halted_markets:  # it may be newer than `state`
             return "the market is halted"
         if plan.market_id not in state.markets or state.markets[plan.market_id].stale:
             return "the market cannot be read"
@@ -207,7 +207,10 @@ class Publisher(Actor[Plan | CarryOut]):
         return "the last tree was filled meanwhile" if misses_fills(plan, state) else None
 
     def _repeats_a_group(self, tree: Tree) -> bool:
-        """The same terms in the same second make the same group, which may already be spent."""
+        """Whether the ledger already has one of this tree's groups, which may then be spent.
+
+        That can happen because the same terms in the same second make the same group id.
+        """
         return not self.ledger.group_ids().isdisjoint(offer.group for offer in tree.offers)
 
     def _drop(self, plan: Plan, reason: str) -> Refresh:
@@ -250,18 +253,18 @@ class Publisher(Actor[Plan | CarryOut]):
         emit(f"{plan.kind}.published", message, block=receipt.block_number, **fields)
 
     async def _send(self, call: Call[object], gas: int | None) -> Receipt:
+        """Send a call, and send it again whenever another market's cancel takes its nonce."""
         replaced = False
-        while True:  # each turn is one cancel, and a market has no more until its plan is done
+        while True:  # bounded, since a market sends no second cancel until its plan is done
             try:
                 receipt = await self.sender.ask(Send, call, gas=gas, timeout=self.patience_seconds)
             except TransactionFailed as error:
-                if error.outcome != "replaced":
-                    raise (
-                        TransactionFailed(call.name, "unknown", "was not sent again")
-                        if replaced
-                        else error
-                    ) from None
-                replaced = True  # by another market's cancel; a node has seen it, so it has left
+                if error.outcome == "replaced":
+                    replaced = True
+                elif replaced:  # a node has seen the first attempt, so it must not count as unsent
+                    raise TransactionFailed(call.name, "unknown", "was not sent again") from None
+                else:
+                    raise error from None
             else:
                 self.ledger.saw_block(receipt.block_number)
                 return receipt

@@ -41,9 +41,9 @@ class Suspend(Refresh):
 class MarketReader(Reader[Snapshot]):
     """Reads a snapshot of the maker's markets every cycle and sends it to the planners.
 
-    It reads early on a `Refresh`, as offers expire, and when a side that had to wait for a
-    refill or a breaker may be back. Those readings are quick ones, of the chain alone, and put off
-    no whole cycle. It also reads early, and in full, when a suspended market is due for a probe.
+    Between cycles it makes quick readings, of the chain alone: on a `Refresh`, as offers expire,
+    and when a side's wait for a refill or a breaker ends. Those do not delay the next cycle. It
+    starts a whole cycle early when a suspended market is due for a probe.
     """
 
     mailbox = Mailbox()  # no `Suspend` may be dropped
@@ -70,11 +70,12 @@ class MarketReader(Reader[Snapshot]):
     async def run(self) -> None:
         try:
             await super().run()
-        except SetupFailed as failure:  # only here, out of reach of `stale_after_seconds`
+        except SetupFailed as failure:
+            # Only now does it become an `Outage`, so that `stale_after_seconds` cannot excuse it.
             raise Outage(str(failure)) from None
 
     async def probe(self) -> None:
-        """After a failed setup check that is not confirmed yet, this is the second look."""
+        """Read once during a halt. After a failed setup check, this is the second look."""
         try:
             await self.source.read()
         except SetupFailed as failure:
@@ -98,19 +99,19 @@ class MarketReader(Reader[Snapshot]):
         return snapshot
 
     def pause(self, reading: Snapshot) -> float:
-        due = [standing.publication.expiry + 1 - reading.time for standing in reading.standings]
+        waits = [standing.publication.expiry + 1 - reading.time for standing in reading.standings]
         config = self.source.config
-        due += (  # for a tree that is planned from this reading
+        waits += (  # for a tree that is planned from this reading
             least_lifetime_seconds(config.maker, reading.seconds_left(market_id)) + 1
             for market_id in config.quoted_markets
             if reading.seconds_left(market_id) >= SHORTEST_LIFETIME_SECONDS
         )
         waits_end_at = next_refill_at(config.entries, reading), breaker_eases_at(reading)
-        due += (time - reading.time for time in waits_end_at if time)
+        waits += (time - reading.time for time in waits_end_at if time)
         now = trio.current_time()
         probe = self.source.suspensions.next_probe_at() - now
         return max(
-            0, min(self._cycle_due_at - now, max(_SHORTEST_PAUSE_SECONDS, min([probe, *due])))
+            0, min(self._cycle_due_at - now, max(_SHORTEST_PAUSE_SECONDS, min([probe, *waits])))
         )
 
     def health(self) -> Health:

@@ -9,12 +9,15 @@ from botkit import Actor, Outage, Reply, emit
 from botkit.config import ConfigError
 from bots.quoter.config import Config
 
-TRIAL_SECONDS = 120
+CHECK_SECONDS = 120
 
 
 @frozen
 class Reload:
-    """Answered with the names of the settings that changed, or fails having changed nothing."""
+    """Asks the quoter to use `config` from now on.
+
+    The reply has the names of the settings that changed. If it fails, nothing has changed.
+    """
 
     reply: Reply[list[str]]
     config: Config
@@ -22,7 +25,7 @@ class Reload:
 
 @define
 class Reloader(Actor[Reload]):
-    """Takes one `Reload` at a time. `apply` tries the new settings, and then goes by them."""
+    """Takes one `Reload` at a time. `apply` checks the new settings, and then puts them to use."""
 
     apply: Callable[[Config], Awaitable[list[str]]]
 
@@ -38,6 +41,6 @@ class Reloader(Actor[Reload]):
         request.reply.send(edited)
 
     async def _apply_in_time(self, config: Config) -> list[str]:
-        with trio.move_on_after(TRIAL_SECONDS):
+        with trio.move_on_after(CHECK_SECONDS):
             return await self.apply(config)
-        raise Outage(f"it could not be checked in {TRIAL_SECONDS} s")
+        raise Outage(f"it could not be checked in {CHECK_SECONDS} s")

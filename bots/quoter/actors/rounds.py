@@ -31,8 +31,8 @@ class Round:
     async def state_after_the_cancel(self) -> Snapshot:
         """The chain as it was read after the cancel, plus each tree journalled since, untouched.
 
-        Nothing is awaited once that is worked out. So a caller that checks its tree and journals
-        it without awaiting cannot share room under a cap with another.
+        The caller must check its tree and journal it without awaiting in between. Then two trees
+        can never both count on the same room under a cap.
         """
         await self._read.wait()
         counted = {standing.publication.key for standing in self._snapshot.standings}
@@ -48,7 +48,7 @@ class Round:
 class Rounds:
     """Runs one round after another. A cancel or a reading that fails raises an `Outage` in `run`.
 
-    A plan calls `expect` before it is validated, and then either `join` or `do_without`.
+    A plan calls `expect` before it is validated, and then either `join` or `stop_expecting`.
     """
 
     chain: ChainReader
@@ -66,7 +66,7 @@ class Rounds:
         """Have the next round wait a moment for one more plan."""
         self._expected += 1
 
-    def do_without(self) -> None:
+    def stop_expecting(self) -> None:
         """Stop waiting for a plan that was expected."""
         self._expected -= 1
         self._changed.set()
@@ -74,7 +74,7 @@ class Rounds:
     def join(self, plan: Plan) -> Round:
         """Add an expected plan to the next round, and return that round."""
         self._next.plans.append(plan)
-        self.do_without()
+        self.stop_expecting()
         return self._next
 
     async def run(self) -> None:
@@ -84,7 +84,7 @@ class Rounds:
                 await self._cancel(round_.plans)
                 round_.cancelled.set()
                 if any(plan.tree for plan in round_.plans):
-                    # Apart, so that a slow reading cannot hold up the next round's cancel.
+                    # In its own task, so that a slow reading holds up no later cancel.
                     nursery.start_soon(round_.read_again, self.chain)
 
     async def _gather(self) -> Round:

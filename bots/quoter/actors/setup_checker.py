@@ -47,8 +47,8 @@ class SetupChecker:
         try:
             return await self._look_at_chain()
         except SetupFailed:
-            # If the second look is quick, one halt says both that it stands down and that it
-            # latches. If not, the cancel does not wait, and the halt's first probe takes it.
+            # A second look that agrees in time raises `Halt`, so the bot latches at once. If it is
+            # slow, the cancel does not wait for it, and the halt's first probe is the second look.
             with trio.move_on_after(_SECOND_LOOK_SECONDS), suppress(Outage, SetupFailed):
                 await trio.sleep(_SECOND_LOOK_SECONDS / 2)  # for a later block
                 await self._look_at_chain()
@@ -99,6 +99,7 @@ class SetupChecker:
             self._object(rpc, [Objection(check, endpoint, block_number) for check in failed])
 
     def _object(self, rpc: Rpc, objections: Sequence[Objection]) -> None:
+        """Raise `Halt` if these confirm an earlier objection, and otherwise `SetupFailed`."""
         earlier, endpoints = self._first_looks.pop(rpc.name, []), rpc.endpoints()
         for second in objections:
             if any(confirms(first, second, len(endpoints)) for first in earlier):

@@ -21,7 +21,8 @@ from bots.quoter.config import Config
 from bots.quoter.ledger import Ledger
 from bots.quoter.policies import MarketView, Snapshot
 from bots.quoter.policies.checks import Listing, listing_problem
-from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS, SlotId
+from bots.quoter.policies.settings import SlotId
+from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS
 from bots.quoter.policies.targets import target_rates, with_bootstrap_rates
 from bots.quoter.policies.usage import (
     FLOOR_EVERY_SECONDS,
@@ -39,13 +40,13 @@ Deliver = Callable[[Snapshot], Awaitable[None]]
 
 @define
 class _Cycle:
-    """What one cycle has learned from the providers beside the node."""
+    """What one cycle has learned from the API and the archive node."""
 
     probing: Collection[SlotId] = ()
     quick: bool = False
     rate_bps: int | None = None
     rate_outage: Outage | None = None
-    bookless: set[bytes] = field(factory=set)
+    unreadable_books: set[bytes] = field(factory=set)
     outage: Outage | None = None  # one that fails the whole cycle
     setup_failure: SetupFailed | None = None
 
@@ -90,16 +91,16 @@ class SnapshotSource:
     async def read(self, *, quick: bool = False, early: Deliver | None = None) -> Snapshot:
         """One cycle. Raises an `Outage`, `SetupFailed`, or a `Halt` once that is confirmed.
 
-        A `quick` one asks nothing of the API, and makes do with a recent reference rate. If a
-        whole one is woken while it waits for those, `early` gets a quick one's snapshot meanwhile.
-        Both go by what the last whole cycle learned, so that must have succeeded.
+        A `quick` reading asks nothing of the API, and reuses a recent reference rate. If `wake` is
+        called while a whole cycle waits for those providers, `early` is given a quick snapshot in
+        the meantime. Both rely on the last whole cycle, so use them only if that succeeded.
         """
         probing = () if quick else self.suspensions.due()[:_PROBES_PER_CYCLE]
         cycle = _Cycle(probing, quick)
         self.ledger.notice_lost_publishes()
         unknown_before = self.ledger.unknown_keys()
         snapshot = await self._read_side_by_side(cycle, None if quick else early)
-        if self.ledger.unknown_keys() != unknown_before:  # the chain has yet to be asked of those
+        if self.ledger.unknown_keys() != unknown_before:  # read how the new finds stand on chain
             snapshot = await self.checker.read_chain()
         self.ledger.prune(snapshot.time)
         return self._complete(snapshot, cycle)
@@ -190,7 +191,7 @@ class SnapshotSource:
             if market_id in self._listings:
                 await self.api.book(market_id)
         except Outage:
-            cycle.bookless.add(market_id)
+            cycle.unreadable_books.add(market_id)
 
     def _complete(self, snapshot: Snapshot, cycle: _Cycle) -> Snapshot:
         """The chain's snapshot, with what the other providers and the settings add to it."""
@@ -238,7 +239,7 @@ class SnapshotSource:
         if unlisted := listing_problem(view.market, self._listings.get(market_id)):
             self.suspensions.add(slot, f"it {unlisted}")
         if slot in cycle.probing:
-            good = not (failure or unlisted or market_id in cycle.bookless)
+            good = not (failure or unlisted or market_id in cycle.unreadable_books)
             self.suspensions.probed(slot, good=good)
         if reason := self.suspensions.reason(slot):
             view = evolve(view, troubles={**view.troubles, strategy: reason})

@@ -6,7 +6,7 @@ from math import inf
 import trio
 
 from botkit import Backoff
-from bots.quoter.policies.state import SlotId
+from bots.quoter.policies.settings import SlotId
 
 
 class Suspensions:
@@ -32,7 +32,7 @@ class Suspensions:
         return [slot for slot in self._backoff if self._backoff.is_due(slot)]
 
     def keep_only(self, market_ids: Container[bytes]) -> None:
-        """Forget every other market. It is no longer read, so its probe would be due for ever."""
+        """Forget all markets but these. The rest are not read, so their probes would stay due."""
         for slot in [slot for slot in self._reasons if slot[1] not in market_ids]:
             del self._reasons[slot]
             self._backoff.forget(slot)

@@ -1,4 +1,4 @@
-"""Morpho's HTTP API. It trails the chain, so it only ever adds to what must be checked there."""
+"""Morpho's HTTP API. It lags behind the chain, so the groups that it lists are checked there."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -51,7 +51,7 @@ class ListedGroup:
 
 @frozen
 class MorphoApi:
-    """The routes that one maker uses. `floor` has what they have said of the least offer."""
+    """The routes that one maker uses. `floor` is the smallest offer that the API takes."""
 
     http: HttpClient
     maker: bytes
@@ -64,9 +64,9 @@ class MorphoApi:
         return await self._pages(path, {"limit": GROUPS_PER_PAGE}, _listed_group, "offer-groups")
 
     async def book(self, market_id: bytes, dust_assets: int = 0) -> Book:
-        """The best offers of everyone but the maker, whose own the journal knows better.
+        """The best ticks that other makers offer. The maker's own offers come from the journal.
 
-        Those that have less than `dust_assets` left to take are passed over.
+        Offers that have less than `dust_assets` left to take are ignored.
         """
 
         def ticks(json: Any) -> list[int]:
@@ -83,7 +83,7 @@ class MorphoApi:
         return Book(max(bids, default=None), min(asks, default=None))
 
     async def listings(self, market_ids: Sequence[bytes]) -> dict[bytes, Listing]:
-        """Those of these markets that the API lists."""
+        """The API's listing of each of these markets that it has, by id."""
         found = dict[bytes, Listing]()
         for first in range(0, len(market_ids), MARKETS_PER_LISTING):
             ids = ",".join(map(to_hex, market_ids[first : first + MARKETS_PER_LISTING]))
@@ -157,7 +157,7 @@ def _is_by_rate(offer: Any) -> bool:
 
 
 def _book_tick(row: Any) -> int:
-    """A Rate offer's is worked out from its rate, since the tick that is reported may be old."""
+    """An offer's tick. A Rate offer's comes from its rate, since the reported tick may be old."""
     if not _is_by_rate(offer := row["offer"]):
         return _tick(offer)
     proof = Proof.decode(RatifierKind.RATE, from_hex(row["ratifier_data"]))

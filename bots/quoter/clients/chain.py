@@ -8,14 +8,15 @@ from attrs import define, evolve, field, frozen
 from botkit import Outage
 from botkit.abi import to_hex
 from botkit.chain import Answer, Block, Rpc
-from bots.quoter.config import Essentials
+from bots.quoter.config import STRATEGIES, Essentials
 from bots.quoter.ledger import Ledger
 from bots.quoter.midnight.contracts import Ratifier
 from bots.quoter.midnight.market import Market, MarketState, Position
 from bots.quoter.policies import MarketView, Publication, Snapshot, Standing
 from bots.quoter.policies.checks import UNANSWERED, Facts, Unanswered
 from bots.quoter.policies.controls import DAY_SECONDS
-from bots.quoter.policies.state import RecentFill, SlotId, Wallet
+from bots.quoter.policies.settings import SlotId
+from bots.quoter.policies.state import RecentFill, Wallet
 
 T = TypeVar("T")
 
@@ -23,7 +24,7 @@ OLDEST_HEAD_SECONDS = 60
 
 
 @frozen
-class Reading:
+class ChainReading:
     """One look at the chain. Its `facts` hold whatever was answered, even if the rest failed."""
 
     head: Block
@@ -48,14 +49,14 @@ class ChainReader:
     rpc: Rpc
     ledger: Ledger
     _terms: dict[bytes, Market] = field(factory=dict, init=False)  # they never change
-    _if_unread: dict[bytes, MarketView] = field(factory=dict, init=False)
+    _stale_views: dict[bytes, MarketView] = field(factory=dict, init=False)
 
     async def snapshot(self) -> Snapshot:
         """Everything that the chain knows, or an `Outage`."""
         return (await self.read()).snapshot()
 
-    async def read(self) -> Reading:
-        """At a block no older than any that the ledger has seen."""
+    async def read(self) -> ChainReading:
+        """Read everything at one block, which is no older than any that the ledger has seen."""
         midnight, ledger = self.config.midnight, self.ledger
         token, ratifier = self.config.contracts.loan_asset_address, self.config.maker.ratifier
         market_ids = self.config.allowlist
@@ -83,7 +84,10 @@ class ChainReader:
             cash_on_offer = 0
         else:
             ledger.saw_block(head.number)
-            markets, counted = self._markets(terms), tuple(filter(_counts, standings()))
+            markets, counted = (
+                self._markets(terms),
+                tuple(filter(_belongs_in_snapshot, standings())),
+            )
             views = {
                 market_id: self._view(
                     market, states[market_id].value, positions[market_id].value, counted, head
@@ -94,7 +98,7 @@ class ChainReader:
             cash_on_offer = sum(
                 standing.assets_to_spend
                 for standing in counted
-                if standing.publication.kind in ("ladder", "bootstrap") and not standing.stale
+                if standing.publication.kind in STRATEGIES and not standing.stale
             )
             wallet = Wallet(ether.value, balance.value or 0, allowance.value or 0)
             outcome = Snapshot(
@@ -114,14 +118,14 @@ class ChainReader:
             markets=markets,
             cash_on_offer=cash_on_offer,
         )
-        return Reading(head, facts, outcome)
+        return ChainReading(head, facts, outcome)
 
     def _with_records(self, snapshot: Snapshot) -> Snapshot:
         """Adds the risk controls, and as much of the ledger as the policies need."""
         ledger, guards = self.ledger, self.config.guards
         latest = dict[SlotId, Publication]()
         for tree in sorted(ledger.all(), key=lambda tree: (tree.serial, tree.expiry)):
-            if tree.kind in ("ladder", "bootstrap"):
+            if tree.kind in STRATEGIES:
                 latest[tree.kind, tree.markets[0]] = tree
         views = {
             market_id: evolve(view, halted=ledger.halted_markets.get(to_hex(market_id)))
@@ -146,7 +150,7 @@ class ChainReader:
         )
 
     def _markets(self, asked: Mapping[bytes, Answer[Market | None]]) -> dict[bytes, Market | None]:
-        """The terms of each market that has been answered for; None if Midnight has no such."""
+        """The terms of each market that has been answered for; None if Midnight lacks it."""
         for market_id, answer in asked.items():
             if answer.known and answer.value and answer.value.id == market_id:
                 self._terms[market_id] = answer.value
@@ -176,12 +180,12 @@ class ChainReader:
                 continuous_fee=state.continuous_fee,
             )
             exposure = view.credit + sum(standing.units_to_buy for standing in here)
-            self._if_unread[market.id] = evolve(view, stale=True, last_exposure=exposure)
+            self._stale_views[market.id] = evolve(view, stale=True, last_exposure=exposure)
             return view
-        return self._if_unread.get(market.id) or self._never_read(market)
+        return self._stale_views.get(market.id) or self._never_read(market)
 
     def _never_read(self, market: Market) -> MarketView:
-        """With nothing to go by, its exposure is taken to be at its cap."""
+        """The view of a market that has never been read. Its exposure is taken to be its cap."""
         entries = (entry for entry in self.config.entries if entry.market_id == market.id)
         cap = max((entry.limits.market_exposure for entry in entries), default=0)
         return MarketView(
@@ -193,6 +197,6 @@ def _answered(answer: Answer[T]) -> T | Unanswered:
     return answer.value if answer.known else UNANSWERED
 
 
-def _counts(standing: Standing) -> bool:
-    """The bot's own count until the Canceller has closed them; others', while they can be taken."""
+def _belongs_in_snapshot(standing: Standing) -> bool:
+    """The bot's own trees do until the Canceller ends them, and others while they are takeable."""
     return standing.publication.kind != "unknown" or standing.takeable

@@ -32,9 +32,10 @@ class IncompleteScan(Outage):
 
 @define
 class Discovery:
-    """Notes what it finds in the ledger as `unknown`: only the chain can say when that is gone.
+    """Finds the maker's offers in the API's listing and in the Mempool's logs.
 
-    Logs are searched for offers in the configured loan token, or in `every_token`.
+    Any that the ledger lacks are noted there as `unknown`, and count as live until the chain shows
+    otherwise. Logs are searched for offers in the configured loan token, or in `every_token`.
     """
 
     config: Essentials
@@ -71,7 +72,7 @@ class Discovery:
         self._note(listed.publication for listed in recent if listed.loan_token == token)
 
     async def catch_up(self) -> None:
-        """With no record of its own, find what a bot that lost its journal may have published.
+        """If the journal has no tree of the bot's, search for offers from a journal that was lost.
 
         Raises an `Outage` until the logs of a whole offer lifetime have been read, or a lifetime
         has passed since this process began. Each attempt goes on where the last one failed.
@@ -101,7 +102,7 @@ class Discovery:
 
         If that is not the whole of it, what was found is noted, and `IncompleteScan` is raised.
         """
-        lifetime, no_start = self.config.maker.lifetime_seconds, None
+        lifetime, start_failure = self.config.maker.lifetime_seconds, None
         try:
             head = await self._head_since_start()
         except Outage as outage:
@@ -109,7 +110,7 @@ class Discovery:
         try:
             first = await self._mempool.lifetime_start(head)
         except Outage as outage:  # without old headers, newer logs are still worth having
-            first, no_start = max(0, head.number - lifetime * _MOST_BLOCKS_PER_SECOND), outage
+            first, start_failure = max(0, head.number - lifetime * _MOST_BLOCKS_PER_SECOND), outage
         self._unseen, blocks = range(first, head.number + 1), _BLOCKS_AT_ONCE
         while self._unseen:
             try:
@@ -120,11 +121,11 @@ class Discovery:
                 if not pruned or blocks < _FEWEST_BLOCKS:
                     unseen = f"of the last {lifetime} s before block {self._unseen.stop:,}"
                     raise IncompleteScan(unseen, outage) from None
-        if no_start:
-            raise IncompleteScan(f"before block {first:,}", no_start)
+        if start_failure:
+            raise IncompleteScan(f"before block {first:,}", start_failure)
 
     async def _scan_newest(self, blocks: int, head: Block) -> None:
-        """Newest first, since those are the logs that a pruned node has and the API lacks."""
+        """Scan the newest unseen blocks, whose logs a pruned node has and a lagging API lacks."""
         self._note(await self._mempool.trees(self._unseen[-blocks:], head))
         self._unseen = self._unseen[:-blocks]
 

@@ -7,7 +7,7 @@ from botkit.abi import to_hex
 from botkit.chain import Batch, Block, Rpc
 from botkit.reads import ProviderError
 from bots.quoter.clients.chain import OLDEST_HEAD_SECONDS
-from bots.quoter.clients.mempool import Mempool, publications
+from bots.quoter.clients.mempool import Mempool, mempool_filter
 from bots.quoter.config import Config
 from bots.quoter.midnight import blue
 from bots.quoter.midnight.contracts import Ratifier
@@ -17,17 +17,17 @@ from bots.quoter.policies.checks import Check
 _Trial = Callable[[Block], Awaitable[object]]
 
 _NO_TRANSACTION = b"\x02"  # a type and nothing else, which no node can decode
-_PASSING_KINDS = ("timeout", "network", "rate_limit", "cooldown", "lagging")
+_TEMPORARY_KINDS = ("timeout", "network", "rate_limit", "cooldown", "lagging")
 
 
 async def check_node(rpc: Rpc, config: Config) -> Check:
-    """`rpc` is a view of one of the node's endpoints."""
+    """Whether one endpoint serves every method that the quoter needs. `rpc` has only that one."""
     maker, token = config.maker, config.contracts.loan_asset_address
     read = partial(_read, rpc)
 
     async def old_logs(head: Block) -> None:
         first = await Mempool(config, rpc).lifetime_start(head)
-        await rpc.logs_between(first, first, [publications(config.chain.deployment)])
+        await rpc.logs_between(first, first, [mempool_filter(config.chain.deployment)])
 
     transfer = {"from": to_hex(maker.address), "to": to_hex(maker.address)}
     trials: dict[str, _Trial] = {
@@ -41,7 +41,7 @@ async def check_node(rpc: Rpc, config: Config) -> Check:
         ),
         "eth_getTransactionReceipt": read(lambda batch: batch.receipt(bytes(32))),
         f"eth_getLogs for the last {maker.lifetime_seconds} s": old_logs,
-        "eth_sendRawTransaction": lambda head: _offer_nothing(rpc),
+        "eth_sendRawTransaction": lambda head: _try_broadcast(rpc),
     }
     if not Ratifier(maker.ratifier, maker.address).needs_signature:
         # Every transaction but a ratification has a fixed gas limit.
@@ -70,12 +70,12 @@ def _read(rpc: Rpc, ask: Callable[[Batch], object]) -> _Trial:
     return trial
 
 
-async def _offer_nothing(rpc: Rpc) -> None:
-    """A node that has the method refuses these bytes, in other terms than one that lacks it."""
+async def _try_broadcast(rpc: Rpc) -> None:
+    """Broadcast bytes that are no transaction. The kind of refusal shows if the method is there."""
     try:
         await rpc.broadcast(_NO_TRANSACTION)
     except ProviderError as error:
-        if error.code is None or error.kind == "unsupported" or _may_pass(error):
+        if error.code is None or error.kind == "unsupported" or _is_temporary(error):
             raise
 
 
@@ -97,11 +97,11 @@ async def _check(rpc: Rpc, trials: Mapping[str, _Trial]) -> Check:
     if not errors:
         return Check(rpc.name, "passed", "it serves every method that the quoter needs")
     detail = "; ".join(f"{method}: {error}" for method, error in errors.items())
-    if all(map(_may_pass, errors.values())):
+    if all(map(_is_temporary, errors.values())):
         return Check(rpc.name, "unavailable", detail, "check its URL, or try again when it is back")
     remedy = f"use an endpoint on {DEPLOYMENTS[rpc.chain_id].name} with {', '.join(errors)}"
     return Check(rpc.name, "failed", detail, remedy)
 
 
-def _may_pass(error: ProviderError) -> bool:
-    return error.kind in _PASSING_KINDS or (error.kind == "status" and error.transient)
+def _is_temporary(error: ProviderError) -> bool:
+    return error.kind in _TEMPORARY_KINDS or (error.kind == "status" and error.transient)

@@ -1,4 +1,4 @@
-"""The least offer that Morpho's API takes. The shape of its rules is only partly known."""
+"""The smallest offer that Morpho's API takes. The shape of its rules is only partly known."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -29,11 +29,11 @@ class SizeFloor:
 
     @property
     def assets(self) -> int:
-        """0 while it is not known."""
+        """The floor in raw loan tokens, or 0 while it is not known."""
         return self._by_refusal or self._by_rules
 
     def note_rules(self, rules: Iterable[Any], chain_id: int, loan_token: bytes) -> None:
-        """An amount of the token is preferred. Failing that, a dollar is taken to be one USDC."""
+        """Read the floor from the API's rules: in the token, or else in dollars taken as USDC."""
         rows = [
             row
             for row in _about_the_floor(rules, "type")

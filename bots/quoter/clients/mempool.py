@@ -18,15 +18,15 @@ from bots.quoter.midnight.trees import Claim, proven_claim
 from bots.quoter.policies import Group, Publication
 
 
-def publications(deployment: Deployment) -> LogFilter:
-    """Payloads, and roots that are ratified or withdrawn. One filter costs half of what two do."""
+def mempool_filter(deployment: Deployment) -> LogFilter:
+    """Selects payloads, and roots that are ratified or withdrawn, in one filter to save calls."""
     emitters = [deployment.mempool, deployment.setter, deployment.price, deployment.rate]
     return LogFilter(emitters, MEMPOOL_TOPICS + ROOT_TOPICS)
 
 
 @frozen
 class _Candidate:
-    """A tree in the maker's name. Anyone can log one, so the chain must show that it is theirs."""
+    """A tree in the maker's name. Anyone can log one, so it must be checked on chain."""
 
     ratifier: bytes
     claim: Claim
@@ -59,7 +59,7 @@ class Mempool:
         """
         deployment, maker = self.config.chain.deployment, self.config.maker.address
         trees = defaultdict[_Candidate, dict[bytes, Offer]](dict)
-        for log in await self.rpc.logs_between(blocks[0], blocks[-1], [publications(deployment)]):
+        for log in await self.rpc.logs_between(blocks[0], blocks[-1], [mempool_filter(deployment)]):
             if log.address == deployment.mempool:
                 for claim, offer in await in_thread(self._proven, log.data, abandon=True):
                     if offer.expiry >= head.timestamp:

@@ -23,7 +23,7 @@ _REMEDIES = {
 async def quotes_checks(
     config: Config, api: MorphoApi, snapshot: Snapshot, rate_bps: int | None
 ) -> list[Check]:
-    """One for each entry, but for those whose market or rate another check has objected to."""
+    """One check for each entry, except those whose market or rate fails another check."""
     listings = await api.listings(config.quoted_markets)
     views = {
         market_id: evolve(view, reference_rate_bps=rate_bps, halted=None)

@@ -35,7 +35,7 @@ class ReferenceRate:
         return None
 
     async def read(self) -> int:
-        """In bps. Raises an `Outage` if there is none to trust now, or `WrongReference`."""
+        """The rate in bps. Raises an `Outage` if none can be trusted now, or `WrongReference`."""
         if self._last and now() - self._last[0] < RATE_EVERY_SECONDS:
             return self._last[1]
         head = await self.rpc.head()

@@ -6,7 +6,7 @@ from bots.quoter.config import Identity
 
 
 async def load_signer(identity: Identity) -> chain.Signer:
-    """Raises `ConfigError` unless it holds the maker's key."""
+    """The signer for these settings. Raises `ConfigError` unless it holds the maker's key."""
     if not identity.methods:
         others = "or keystorePath, awsKmsKeyId, their variables, or --readonly"
         raise ConfigError(f"identity.makerPrivateKey: is required ({others})")

@@ -19,8 +19,7 @@ from bots.quoter.config import Config
 from bots.quoter.ledger import Ledger, open_ledger
 from bots.quoter.policies import Plan
 from bots.quoter.policies.decision import is_intended, why_unquotable
-from bots.quoter.policies.settings import Strategy
-from bots.quoter.policies.state import SlotId
+from bots.quoter.policies.settings import SlotId, Strategy
 from bots.quoter.tree import build
 from bots.quoter.tree.quoting import place_publisher
 from bots.quoter.tree.supervisors import build_supervisors
@@ -29,7 +28,11 @@ _MOST_SETBACKS = 5  # strays, a plan that a fill outdates, and then the plan tha
 
 
 async def run_strategy(strategy: Strategy, call: Invocation[Config]) -> int:
-    """One cycle's offers stay up until they expire, unless it fails, is halted or interrupted."""
+    """Run one cycle of a strategy or, with `--monitor`, run it until it is stopped.
+
+    A single cycle leaves its offers up until they expire, unless it fails, is halted or is
+    interrupted.
+    """
     config = call.config
     if not getattr(config, strategy):
         raise ConfigError(f"{strategy}: must have an entry for some market")
@@ -82,9 +85,10 @@ class _OneCycle:
         raise CommandFailed("its plans never settled")
 
     async def _carry_out(self, plans: Sequence[Plan]) -> set[SlotId]:
-        """Returns the slots that need not be planned again."""
+        """Have the Publisher carry out plans. Returns the slots that need no new plan."""
         try:
-            setbacks = await self.publisher.ask(CarryOut, plans, timeout=inf)  # it has a deadline
+            # The Publisher has a deadline of its own.
+            setbacks = await self.publisher.ask(CarryOut, plans, timeout=inf)
         except NoReply as error:
             raise CommandFailed(str(error)) from None
         for plan, setback in zip(plans, setbacks, strict=True):

@@ -31,7 +31,7 @@ async def confirm_halt(call: Invocation[Essentials], market_id: bytes | None = N
         if ledger.journal.damage:
             raise CommandFailed(f"only what could be read is cancelled: {ledger.journal.damage}")
         async with open_node(call.config) as rpc:
-            gap = await _search_the_logs(call.config, rpc, ledger)
+            unsearched = await _search_the_logs(call.config, rpc, ledger)
             if ledger.foreign(now()) or not ledger.has_published:
                 snapshot = await ChainReader(call.config, rpc, ledger).snapshot()
                 live = [
@@ -43,13 +43,15 @@ async def confirm_halt(call: Invocation[Essentials], market_id: bytes | None = N
                         " make; run `halt` with the user and XDG_STATE_HOME of the bot that did,"
                         " or run `invalidate`"
                     )
-        if gap and not ledger.has_published:
+        if unsearched and not ledger.has_published:
             raise CommandFailed(
                 f"the bot of {call.folder.path} is halted, but has made no offers, and another's"
-                f" may be live: it {gap}"
+                f" may be live: it {unsearched}"
             )
-    if gap:
-        message = f"every offer in the journal is dead, but any others may be missed: it {gap}"
+    if unsearched:
+        message = (
+            f"every offer in the journal is dead, but any others may be missed: it {unsearched}"
+        )
         emit("halt.unsearched", message, "warning")
 
 

@@ -15,7 +15,6 @@ from bots.quoter.config import Essentials
 from bots.quoter.ledger import Ledger, open_ledger
 from bots.quoter.midnight.contracts import Ratifier
 from bots.quoter.midnight.market import MAX_CAP
-from bots.quoter.midnight.ticks import MAX_TICK
 from bots.quoter.policies import Group, Publication
 from bots.quoter.tree.supervisors import add_transaction_actors
 
@@ -25,7 +24,7 @@ _Work = Callable[[_CancelAll], Awaitable[IncompleteScan | None]]
 
 
 async def invalidate(call: Invocation[Essentials]) -> int:
-    """Returns 1 if some logs could not be searched, after cancelling all that was found."""
+    """Cancel one group, or all that can be found. Returns 1 if some logs could not be searched."""
     if call.folder.running() is not None:
         raise CommandFailed("the quoter is running, and owns the key's nonce; stop it first")
     config, group = call.config, call.args.group
@@ -37,7 +36,7 @@ async def invalidate(call: Invocation[Essentials]) -> int:
                 else partial(_cancel_everything, config, rpc, ledger)
             )
             if config.identity.readonly:
-                incomplete = await _rehearse(work)
+                incomplete = await _dry_run(work)
             else:
                 incomplete = await _carry_out(work, call, rpc, ledger)
     if incomplete:
@@ -51,7 +50,7 @@ async def invalidate(call: Invocation[Essentials]) -> int:
     return 0
 
 
-async def _rehearse(work: _Work) -> IncompleteScan | None:
+async def _dry_run(work: _Work) -> IncompleteScan | None:
     """Name what `work` would cancel."""
     named = dict[bytes, None]()
 
@@ -118,7 +117,7 @@ def _note_revivable_groups(config: Essentials, ledger: Ledger) -> list[bytes]:
         if tree.kind == "unknown" and by_call and now() <= tree.expiry:
             keys.append(key := _GROUPS_KEY + tree.key)
             # With no market, it neither keeps one unquoted nor doubles the tree's exposure there.
-            groups = tuple(Group(group.id, False, (MAX_TICK,), group.cap) for group in tree.groups)
+            groups = tuple(Group.to_cancel(group.id, group.cap) for group in tree.groups)
             ledger.note(
                 Publication(key=key, kind="unknown", markets=(), groups=groups, expiry=tree.expiry)
             )
@@ -136,9 +135,9 @@ async def _note_listed(config: Essentials, ledger: Ledger) -> None:
 
 
 async def _cancel_group(ledger: Ledger, group_id: bytes, cancel: _CancelAll) -> None:
-    """It gets a record of its own, so that the rest of its tree stays live."""
-    group = Group(group_id, False, (MAX_TICK,), MAX_CAP)
-    holders = (known for known in ledger.all() if group_id in (g.id for g in known.groups))
+    """Cancel one group. It gets a record of its own, so that the rest of its tree stays live."""
+    group = Group.to_cancel(group_id, MAX_CAP)
+    holders = (tree for tree in ledger.all() if any(held.id == group_id for held in tree.groups))
     expiry = max([int(now()) + 3600, *(holder.expiry for holder in holders)])
     key = _GROUPS_KEY + group_id
     ledger.note(Publication(key=key, kind="unknown", markets=(), groups=(group,), expiry=expiry))

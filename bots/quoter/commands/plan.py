@@ -35,7 +35,7 @@ def _whole(text: str) -> int:
     return int(text)
 
 
-def _at(entry: Entry, rate_bps: int | None) -> Entry:
+def _following(entry: Entry, rate_bps: int | None) -> Entry:
     """The entry, following the rate that was given in place of its own."""
     return entry if rate_bps is None else evolve(entry, target_rate=TargetRate())
 
@@ -57,7 +57,9 @@ def plan(call: Invocation[Config]) -> int:
         for entry in config.ladder
     }
     snapshot = Snapshot(block_number=0, time=0, cash=args.balance, markets=views)
-    snapshot = with_bootstrap_rates(snapshot, [_at(entry, args.rate) for entry in config.entries])
+    snapshot = with_bootstrap_rates(
+        snapshot, [_following(entry, args.rate) for entry in config.entries]
+    )
     for entry in config.ladder:
         if (
             rate := entry.target_rate.hardcoded_rate_bps if args.rate is None else args.rate

@@ -117,9 +117,8 @@ async def _run(config: Config, clients: Clients, ledger: Ledger) -> list[Check]:
     async def books() -> Iterable[Check]:
         listings = await clients.api.listings(config.markets.allowlist)
         reading = await chain.read()
-        return *market_checks(reading.facts, expected), *listing_checks(
-            reading.snapshot(), listings
-        )
+        on_chain = market_checks(reading.facts, expected)
+        return *on_chain, *listing_checks(reading.snapshot(), listings)
 
     async def reference() -> Iterable[Check]:
         if not rate:

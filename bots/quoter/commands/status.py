@@ -19,8 +19,9 @@ from bots.quoter.ledger import Ledger, folder_name, open_ledger
 from bots.quoter.policies import Snapshot
 
 Part = tuple[list[str], dict[str, Any]]
+"""One part of the status: its lines for people, and its fields for `--json`."""
 
-_FILLS = 10
+_FILLS_SHOWN = 10
 
 
 async def status(call: Invocation[Essentials]) -> int:
@@ -106,7 +107,10 @@ def _offers(snapshot: Snapshot, token: bytes) -> Part:
         lines += [] if trees else ["  no live offers"]
         markets.append({"market": market_id, "credit": credit, "trees": trees})
     adopted = sum(
-        left > 0 for s in snapshot.standings if s.publication.kind == "adopted" for left in s.left
+        left > 0
+        for standing in snapshot.standings
+        if standing.publication.kind == "adopted"
+        for left in standing.left
     )
     lines += ["", f"{adopted} adopted groups may be live."] if adopted else []
     return lines, {"cash": snapshot.cash, "markets": markets, "adopted_groups": adopted}
@@ -114,7 +118,7 @@ def _offers(snapshot: Snapshot, token: bytes) -> Part:
 
 def _fills(ledger: Ledger, amount: Amounts) -> Part:
     try:
-        fills = [*ledger.early_fills(), *ledger.accounts.last_fills(_FILLS)][-_FILLS:]
+        fills = [*ledger.early_fills(), *ledger.accounts.last_fills(_FILLS_SHOWN)][-_FILLS_SHOWN:]
         tip = ledger.accounts.trail().tip
     except AccountsError as error:
         return [f"Recent fills are unknown: {error}."], {"fills": [], "accounts_error": str(error)}
@@ -135,7 +139,8 @@ def _fills(ledger: Ledger, amount: Amounts) -> Part:
 def _transactions(ledger: Ledger) -> Part:
     spent = spending(ledger.journal)
     pending = [
-        {"nonce": n, "call": name} for n, name in pending_transactions(ledger.journal).items()
+        {"nonce": nonce, "call": name}
+        for nonce, name in pending_transactions(ledger.journal).items()
     ]
     waiting = ", ".join(f"{sent['call']} (nonce {sent['nonce']})" for sent in pending)
     fee = ether(spent.fee_wei)

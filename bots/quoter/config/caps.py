@@ -21,7 +21,10 @@ class TransactionCaps:
     ratification_gas: int | None = None
 
     def breach(self, tree: Tree) -> str | None:
-        """Which cap forbids a tree, if any. It needs no signature, so ask before the cancel."""
+        """Which cap forbids a tree, if any.
+
+        The tree need not be signed yet, so this can be asked before its predecessor is cancelled.
+        """
         signed = Ratifier(tree.offers[0].ratifier, tree.offers[0].maker).needs_signature
         if not signed and (self.ratification_gas or _RATIFICATION_GAS) < _RATIFICATION_GAS:
             return f"it needs {_RATIFICATION_GAS:,} gas to ratify, over setup.maxRatificationGas"

@@ -6,7 +6,7 @@ from botkit.abi import checksummed
 from botkit.chain import FeePolicy
 from botkit.config import EthAddress, Url, WebsocketUrl, rule, setting
 from bots.quoter.midnight.deployments import BASE, DEPLOYMENTS, RATIFIERS, Deployment
-from bots.quoter.policies.settings import Problems
+from bots.quoter.policies.controls import Problems
 
 
 @frozen(kw_only=True)
@@ -26,7 +26,7 @@ class ChainSettings:
 
     @property
     def fees(self) -> FeePolicy:
-        """Slow chains bid more after each missed block, lest a stuck cancel wait for minutes."""
+        """On a slow chain, a fee is raised after each missed block, so no cancel waits minutes."""
         usual = FeePolicy()
         slow = self.deployment.block_seconds > usual.bump_after_seconds
         return evolve(usual, bump_after_blocks=1) if slow else usual

@@ -10,7 +10,7 @@ from bots.quoter.policies.controls import MOST_CONTINUOUS_FEE
 
 @frozen
 class Difference:
-    """What some settings do here, and what they do there."""
+    """What some settings do `here`, and what they do `there`, in Morpho's quoter."""
 
     settings: str
     here: str
@@ -18,7 +18,7 @@ class Difference:
 
 
 def differences(config: Config) -> Iterator[Difference]:
-    """Those that bear on this config. In each, botkit's meaning stands."""
+    """The differences that affect this config. botkit always uses its own meaning."""
     setup, face = config.setup, "units of credit, at face value"
     if config.ladder:
         budgets = "lowerRateBudgetAssets, higherRateBudgetAssets"

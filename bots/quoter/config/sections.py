@@ -1,4 +1,4 @@
-"""The sections of the quoter's settings, but for those of the chain and the strategies."""
+"""The sections of the quoter's settings, except those of the chain and the strategies."""
 
 import re
 from decimal import Decimal

@@ -12,7 +12,6 @@ from bots.quoter.config import Essentials
 from bots.quoter.ledger.store import Ledger
 from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.market import MAX_CAP
-from bots.quoter.midnight.ticks import MAX_TICK
 from bots.quoter.policies import Group, Publication
 from bots.quoter.policies.state import NEVER
 
@@ -22,7 +21,10 @@ _MOST_BYTES = 16 * 2**20
 
 
 def adopt(config: Essentials, state_home: Path, ledger: Ledger, *, emergency: bool) -> None:
-    """Journal them as the bot's own. They never expire, so they are the first thing it cancels."""
+    """Journal those groups as the bot's own. They never expire, so it cancels them first.
+
+    Raises `CommandFailed` if a state file cannot be read, except in an `emergency`.
+    """
     ladder = [entry.market_id for entry in config.entries if entry.limits.strategy == "ladder"]
     maker, folder = config.maker.address, state_home / FOLDER
     caps = dict.fromkeys(config.markets.v0_offer_group_ids if config.markets else (), MAX_CAP)
@@ -41,7 +43,9 @@ def adopt(config: Essentials, state_home: Path, ledger: Ledger, *, emergency: bo
         group.id for known in ledger.all() if known.kind != "unknown" for group in known.groups
     }
     # Their terms do not matter, as nothing is published until they are gone.
-    groups = tuple(Group(i, False, (MAX_TICK,), cap) for i, cap in caps.items() if i not in owned)
+    groups = tuple(
+        Group.to_cancel(group_id, cap) for group_id, cap in caps.items() if group_id not in owned
+    )
     if groups:
         key = keccak(*(group.id for group in groups))
         ledger.note(Publication(key=key, kind="adopted", markets=(), groups=groups, expiry=NEVER))
@@ -71,7 +75,10 @@ def bootstrap_groups(
 
 
 def _report_kernel_ledgers(folder: Path, chain_id: int) -> None:
-    """Each is named for its signer, which may be any delegate of the maker's."""
+    """Warn of every ledger of Morpho's quoter 1.0 on this chain.
+
+    Each file is named for its signer, which may be any delegate, so its maker cannot be told.
+    """
     for path in sorted(folder.glob(f"kernel-{chain_id}-0x{'[0-9a-f]' * 40}.json")):
         message = (
             f"{path} is a ledger of Morpho's quoter 1.0, which is not adopted; if it is this"
@@ -97,7 +104,7 @@ def _read(path: Path, parse: Any) -> dict[bytes, int]:
 
 
 def _size(record: Any) -> int:
-    """In whichever its group is capped in, and so is consumed in."""
+    """A rung's or an offer's cap, in units or in assets, whichever its group is capped in."""
     return int(record["units"] if "units" in record else record["assets"])
 
 

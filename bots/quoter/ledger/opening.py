@@ -22,9 +22,10 @@ def folder_name(config: Essentials) -> str:
 def open_ledger(
     config: Essentials, folder: Path, *, scratch: bool = False, emergency: bool = False
 ) -> Iterator[Ledger]:
-    """`folder` is any under `$XDG_STATE_HOME/botkit`. A `scratch` ledger leaves the disk alone.
+    """Open the ledger in a state `folder`, which is directly under `$XDG_STATE_HOME/botkit`.
 
-    In an `emergency` it goes on without any of the reference's state files that cannot be read.
+    A `scratch` ledger keeps its changes in memory. In an `emergency`, a state file of Morpho's
+    quoter that cannot be read is reported and skipped.
     """
     readonly = config.identity.readonly
     # A read-only run has a folder of its own, and looks at the real journal.
@@ -45,7 +46,7 @@ def open_ledger(
 
 @contextmanager
 def open_accounts(config: Essentials, folder: Path, *, readonly: bool) -> Iterator[Accounts]:
-    """The file is not touched until it is used, so this cannot fail."""
+    """Open the accounts. This cannot fail, since the file is not touched until it is used."""
     with closing(Database(folder / "accounts.db", readonly=readonly)) as database:
         yield Accounts(database, config.maker.address, config.contracts.loan_asset_address)
 

@@ -135,11 +135,11 @@ def _consumed(midnight: bytes, maker: bytes, group: bytes) -> Call[int]:
 
 
 def publish(items: Sequence[Item]) -> Call[object]:
-    """The Mempool has no functions: it logs whatever it is sent."""
+    """The call that publishes offers. The Mempool has no functions: it logs whatever it is sent."""
     data = payload.encode(items)
     return Call(DEPLOYMENTS[items[0].offer.market.chain_id].mempool, data, "publish", bytes)
 
 
 def publish_gas(call: Call[object]) -> int:
-    """More than enough. An estimate would show a node the signed offers before they are sent."""
+    """An ample gas limit for a publish. An estimate would show a node the signed offers early."""
     return 50_000 + 45 * len(call.data)

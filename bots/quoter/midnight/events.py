@@ -54,10 +54,6 @@ class Take:
     def buyer(self) -> bytes:
         return self.maker if self.offer_is_buy else self.taker
 
-    @property
-    def seller(self) -> bytes:
-        return self.taker if self.offer_is_buy else self.maker
-
 
 @frozen(kw_only=True)
 class UpdatePosition:

@@ -61,12 +61,12 @@ class Offer:
 
     @property
     def kind(self) -> RatifierKind:
-        """Its ratifier's. One that is not Morpho's is taken to hash offers as Ecrecover does."""
+        """Its ratifier's kind. One that is not Morpho's is taken to hash as Ecrecover does."""
         return RATIFIERS.get(self.ratifier, RatifierKind.ECRECOVER)
 
     @cached_property
     def hash(self) -> bytes:
-        """Its leaf in a tree of its own ratifier's."""
+        """Its leaf in a Merkle tree, as its own ratifier hashes it."""
         return self.leaf(self.kind)
 
     def leaf(self, kind: RatifierKind) -> bytes:

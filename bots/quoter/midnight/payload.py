@@ -81,11 +81,12 @@ def encode_items(items: Sequence[Item]) -> bytes:
 
 
 def decode_items(data: bytes) -> list[Item]:
-    """Only the canonical encoding is valid, so it is read straight through and then encoded again.
+    """The offers in a payload's ABI data. Raises `BadPayload`.
 
-    Following its offsets instead would let a stranger's payload cost far more than its size.
+    Only the canonical encoding is valid, so the data is read straight through, encoded again and
+    compared. Following its offsets would let a stranger's payload cost far more than its size.
     """
-    reader = _Words(data)
+    reader = _WordReader(data)
     _, count = reader.numbers(2)
     reader.take(32 * count)
     items = [reader.item() for _ in range(count)]
@@ -95,7 +96,7 @@ def decode_items(data: bytes) -> list[Item]:
     return items
 
 
-class _Words:
+class _WordReader:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._at = 0

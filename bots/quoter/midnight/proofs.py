@@ -29,7 +29,7 @@ class Proof:
 
     @classmethod
     def decode(cls, kind: RatifierKind, data: bytes) -> Self | None:
-        """None if the data is not of this kind, as anyone may publish anything."""
+        """The proof in `data`, or None if that is no proof of this kind: anyone may publish."""
         signature, rate, taker = b"", None, ZERO_ADDRESS
         if len(data) > _MOST_BYTES:
             return None
@@ -49,7 +49,7 @@ class Proof:
         return cls(root, index, tuple(siblings), signature, rate, taker)
 
     def encode(self, kind: RatifierKind) -> bytes:
-        """Packed by hand, which is many times faster for a large tree."""
+        """Its ABI encoding. It is packed by hand, which is many times faster for a large tree."""
         before = words(self.signature[64]) + self.signature[:64] if self.signature else b""
         before += self.root + words(self.index)
         after = b"" if self.rate is None else words(self.rate)

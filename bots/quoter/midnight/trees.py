@@ -117,7 +117,7 @@ class Tree:
 
 @frozen
 class Claim:
-    """That an offer is under `root`. Only Ecrecover's have a `signer`, who vouches for the root."""
+    """What a proof shows: that an offer is under `root` and, with Ecrecover, who signed that."""
 
     root: bytes
     signer: bytes | None

@@ -100,7 +100,7 @@ def decide_bootstrap(
     if settings.offer_size < snapshot.floor_assets:
         return stand_down(f"offerSize is under the API's size floor of {snapshot.floor_assets:,}")
     clear_bps, tick = priced
-    level = Level(True, tick, 0, clear_bps)
+    level = Level(buy=True, tick=tick, assets=0, rate_bps=clear_bps)
     return _decide_size(slot, settings, maker, level, rate_bps, reached_before=reached_before)
 
 
@@ -113,10 +113,14 @@ def _decide_size(
     *,
     reached_before: bool,
 ) -> Decision:
-    """`level` is the offer, as yet with no size. `wanted_bps` is its rate had no sell been near."""
+    """Size the offer, and decide whether it should replace the live one.
+
+    `level` is the offer, as yet with no size. `wanted_bps` is the rate that it would have if no
+    sell were in its way.
+    """
     snapshot, used, tick, rate_bps = slot.snapshot, slot.used, level.tick, level.rate_bps
     credit = snapshot.markets[settings.market_id].credit
-    claim = refill(settings, snapshot, buy=True)
+    refill_state = refill(settings, snapshot, buy=True)
     payable = units_payable(used.cash, [level], maker, slot.allowed)
     cash = min(used.cash, affordable(min(used.room(settings.limits), payable), tick, 1))
     assets = bootstrap_assets(settings, credit, evolve(used, cash=cash))
@@ -125,11 +129,11 @@ def _decide_size(
     last = snapshot.last(settings.slot)
     was_withdrawn = not slot.live and last is not None and snapshot.time <= last.publication.expiry
     comes_back = reached_before and was_withdrawn
-    if claim.withheld_assets or (comes_back and not claim.is_due):
+    if refill_state.withheld_assets or (comes_back and not refill_state.is_due):
         assets = min(assets, slot.live[0].assets(buy=True) if slot.live else 0)
     wanted = min(settings.offer_size, settings.credit_target - credit)
     crowded_out = is_crowded_out(snapshot, used, settings, wanted)
-    sides = frozenset([True] if claim.is_due else [])
+    sides = frozenset([True] if refill_state.is_due else [])
     outlook = Outlook(sides=sides, problem=CROWDED_OUT if crowded_out else None)
     must = may = None
     if slot.live:
@@ -143,12 +147,12 @@ def _decide_size(
         )
         if have > assets and 4 * (have - assets) >= have:
             must = must or "there is cash or room under the caps for a quarter less"
-        elif 4 * (assets - have) >= assets and claim.is_due:
+        elif 4 * (assets - have) >= assets and refill_state.is_due:
             may = "there is room for a quarter more"
     fundable = assets >= max(1, snapshot.floor_assets)
     draft = Draft(
         levels=[evolve(level, assets=assets)] if fundable else [],
         centre_bps=rate_bps,
-        buys=claim.history_after(grows=bool(may) or comes_back),
+        buys=refill_state.history_after(grows=bool(may) or comes_back),
     )
     return slot.decide(draft, maker, outlook, must=must, may=may)

@@ -74,5 +74,6 @@ def is_crowded_out(snapshot: Snapshot, used: Exposure, settings: Entry, wanted: 
     """Whether matured credit takes room under the total cap that `wanted` buys would have used."""
     matured = sum(snapshot.matured_credit().values())
     redeemed = evolve(used, total=used.total - matured)
-    now, then = (min(wanted, used.cash, held.room(settings.limits)) for held in (used, redeemed))
-    return then - now >= settings.dust_assets
+    buys_now = min(wanted, used.cash, used.room(settings.limits))
+    buys_if_redeemed = min(wanted, used.cash, redeemed.room(settings.limits))
+    return buys_if_redeemed - buys_now >= settings.dust_assets

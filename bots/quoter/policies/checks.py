@@ -25,7 +25,7 @@ class Check:
 
 @frozen
 class Objection:
-    """A check that one endpoint's answers failed, at one block if that endpoint gave one."""
+    """A failed check, with the endpoint whose answers failed it, and their block if known."""
 
     check: Check
     endpoint: str

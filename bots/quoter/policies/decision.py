@@ -133,7 +133,7 @@ class SlotState:
 
     @cached_property
     def live(self) -> list[Standing]:
-        """Its trees that have anything left. One that is filled to the brim needs no cancel."""
+        """Its trees that have anything left. One that is completely filled needs no cancel."""
         standings = self.snapshot.of(self.kind, self.settings.market_id)
         return [standing for standing in standings if any(standing.left)]
 
@@ -177,7 +177,8 @@ class SlotState:
 
     def rest(self) -> Plan:
         """The plan to do nothing."""
-        return Plan(self.kind, self.settings.market_id, "nothing needs doing", (), ())
+        market_id = self.settings.market_id
+        return Plan(self.kind, market_id, "nothing needs doing", assumed=(), replaces=())
 
     def withdraw(self, reason: str) -> Plan | None:
         """The plan to cancel its live trees, or None if it has none."""
@@ -194,7 +195,7 @@ class SlotState:
         outlook = evolve(outlook, sides=outlook.sides & {level.buy for level in draft.levels})
         if any(standing.publication.ratifier != maker.ratifier for standing in self.live):
             must = must or "the ratifier changed"
-        reason = must or may if self.live else "nothing is live"
+        reason = (must or may) if self.live else "nothing is live"
         if reason and draft.levels:
             if not gas_budget_is_spent(self.snapshot):
                 plan = self._publish(reason, draft, maker)
@@ -207,9 +208,8 @@ class SlotState:
         for buy in (False, True):
             live_assets = sum(standing.assets(buy=buy) for standing in self.live)
             new_assets = sum(level.assets for level in draft.levels if level.buy == buy)
-            if live_assets and live_assets - new_assets >= min(
-                live_assets, self.settings.dust_assets
-            ):
+            least_cut = min(live_assets, self.settings.dust_assets)
+            if live_assets and live_assets - new_assets >= least_cut:
                 return True
         return False
 
@@ -258,4 +258,6 @@ def plan_strays(snapshot: Snapshot, configured: Container[SlotId]) -> Plan | Non
         if tree.kind != "unknown"
         and not any((tree.kind, market_id) in configured for market_id in tree.markets)
     )
-    return Plan("stray", b"", "no setting accounts for them", (), strays) if strays else None
+    if not strays:
+        return None
+    return Plan("stray", b"", "no setting accounts for them", assumed=(), replaces=strays)

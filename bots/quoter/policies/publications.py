@@ -6,7 +6,7 @@ from typing import Literal, Self
 from attrs import evolve, field, frozen
 
 from bots.quoter.midnight.rates import best_tick
-from bots.quoter.midnight.ticks import WAD, price, units_bought
+from bots.quoter.midnight.ticks import MAX_TICK, WAD, price, units_bought
 from bots.quoter.policies.settings import Strategy
 
 API_TICK_SPACING = 4
@@ -27,6 +27,14 @@ class Group:
     in_units: bool = False
     rates: tuple[int, ...] = ()
     maturity: int = 0
+
+    @classmethod
+    def to_cancel(cls, group_id: bytes, cap: int) -> Self:
+        """A group whose terms are not needed, since it is recorded only to be cancelled.
+
+        It passes for a sell at the highest price, so it reserves no cash and crosses nothing.
+        """
+        return cls(group_id, buy=False, ticks=(MAX_TICK,), cap=cap)
 
     def at(self, time: int, spacing: int = API_TICK_SPACING) -> "Group":
         """A copy with the best ticks that a taker can have at `time`."""
@@ -50,8 +58,9 @@ class Group:
 class SideHistory:
     """What a tree hands on to its successor about one of its sides.
 
-    At `rested_at` the side may have a whole burst of refills again. `owed_assets` were taken from
-    earlier trees, and are not yet put back. It is `displaced` if others' offers were in its way.
+    `rested_at` is the time from which the side may have a whole burst of refills again.
+    `owed_assets` were taken from earlier trees, and are not yet put back. The side is `displaced`
+    if others' offers were in its way.
     """
 
     rested_at: int = 0
@@ -75,8 +84,9 @@ class Ending:
 class Publication:
     """The journal's record of offers that may be takeable.
 
-    A strategy's is one tree in one market. `adopted` groups are the maker's own from another
-    program, with no known root or terms. `unknown` ones are the maker's but not this bot's.
+    If its `kind` is a strategy, it is one tree of this bot's in one market. An `adopted` one holds
+    groups that the bot took over from Morpho's quoter, with no known root or terms. An `unknown`
+    one holds offers of the maker's that this bot did not make.
     """
 
     key: bytes
@@ -99,7 +109,7 @@ class Publication:
 
     @property
     def left(self) -> tuple[int, ...]:
-        """Each group's room, as last seen."""
+        """How much of each group's cap was unfilled when it was last seen."""
         used = self.consumed or (0,) * len(self.groups)
         return tuple(
             max(0, group.cap - taken) for group, taken in zip(self.groups, used, strict=True)

@@ -9,15 +9,15 @@ from bots.quoter.policies.decision import MATURED, Outlook, is_intended, why_unq
 from bots.quoter.policies.settings import Entry, SlotId
 from bots.quoter.policies.state import Snapshot, side_name
 
-LONGEST_GAP_SECONDS = 60  # for which a side may be empty while its offers are on their way
+_LONGEST_EMPTY_SECONDS = 60  # for which a side may be empty while its offers are on their way
 
 
 @frozen
-class Gap:
+class EmptySide:
     """A side that should have offers and has none.
 
-    `after` is the root of the last tree, if that had offers on this side. It tells two gaps apart,
-    so that a side that is emptied again and again does not look empty all along.
+    `after` is the root of the last tree, if that had offers on this side. It tells two spells
+    apart, so that a side that is emptied again and again does not look empty all along.
     """
 
     slot: SlotId
@@ -45,10 +45,10 @@ def market_problem(entries: Sequence[Entry], unquoted: Mapping[bytes, str]) -> s
     return None
 
 
-def gaps(
-    outlooks: Mapping[SlotId, Outlook], snapshot: Snapshot, before: Mapping[Gap, int]
-) -> dict[Gap, int]:
-    """Each gap with the time at which it was first seen, given the last answer as `before`."""
+def empty_sides(
+    outlooks: Mapping[SlotId, Outlook], snapshot: Snapshot, before: Mapping[EmptySide, int]
+) -> dict[EmptySide, int]:
+    """Each empty side, with the time since which it has been empty. `before` is the last result."""
     if snapshot.readonly:
         return {}
     found = {}
@@ -56,8 +56,8 @@ def gaps(
         published = [tree for tree in snapshot.of(*slot) if tree.publication.published_in]
         for buy in outlook.sides:
             if not any(tree.ratified and tree.open_groups(buy=buy) for tree in published):
-                gap = Gap(slot, buy, _last_root(snapshot, slot, buy=buy))
-                found[gap] = before.get(gap, snapshot.time)
+                side = EmptySide(slot, buy, _last_root(snapshot, slot, buy=buy))
+                found[side] = before.get(side, snapshot.time)
     return found
 
 
@@ -69,12 +69,12 @@ def _last_root(snapshot: Snapshot, slot: SlotId, *, buy: bool) -> bytes | None:
 
 
 def shortfalls(
-    outlooks: Mapping[SlotId, Outlook], open_gaps: Mapping[Gap, int], time: int
+    outlooks: Mapping[SlotId, Outlook], empty_since: Mapping[EmptySide, int], time: int
 ) -> dict[SlotId, str]:
     """Why each strategy that falls short of its settings in some market does so."""
     found = {slot: outlook.problem for slot, outlook in outlooks.items() if outlook.problem}
-    for gap, since in open_gaps.items():
-        if time - since >= LONGEST_GAP_SECONDS:
+    for side, since in empty_since.items():
+        if time - since >= _LONGEST_EMPTY_SECONDS:
             reason = "others' offers leave them no clear tick, or they cannot be published"
-            found.setdefault(gap.slot, f"it has no {side_name(buy=gap.buy)}: {reason}")
+            found.setdefault(side.slot, f"it has no {side_name(buy=side.buy)}: {reason}")
     return found

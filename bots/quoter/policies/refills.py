@@ -63,8 +63,10 @@ def refill(settings: Entry, snapshot: Snapshot, *, buy: bool) -> Refill:
 
 def best_is_gone(standing: Standing, *, buy: bool) -> bool:
     """Whether takers have had over nine tenths of a side's best offer."""
-    best = standing.best_group(buy=buy)
-    return best is not None and 10 * best[1] < best[0].cap
+    if not (best := standing.best_group(buy=buy)):
+        return False
+    group, left = best
+    return 10 * left < group.cap
 
 
 def misses_fills(plan: Plan, snapshot: Snapshot) -> bool:
@@ -81,8 +83,8 @@ def misses_fills(plan: Plan, snapshot: Snapshot) -> bool:
 
 def next_refill_at(entries: Sequence[Entry], snapshot: Snapshot) -> int | None:
     """The block time at which the first of the sides that must wait may be refilled."""
-    claims = (refill(entry, snapshot, buy=buy) for entry in entries for buy in (False, True))
-    return min((claim.due_at for claim in claims if not claim.is_due), default=None)
+    sides = (refill(entry, snapshot, buy=buy) for entry in entries for buy in (False, True))
+    return min((side.due_at for side in sides if not side.is_due), default=None)
 
 
 def without_best(side: Sequence[Level], assets: int, least_assets: int) -> list[Level]:

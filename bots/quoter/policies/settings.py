@@ -12,8 +12,8 @@ from bots.quoter.policies.controls import (
     FillBreaker,
     InventorySkew,
     MaturityPremium,
+    Problems,
 )
-from bots.quoter.policies.controls import Problems as Problems
 
 MAX_OFFERS = 256  # in one tree, as the API allows
 _MOST_ASSETS = 2**127
@@ -85,7 +85,7 @@ class LadderSettings:
 
     @cached_property
     def fingerprint(self) -> bytes:
-        """A hash of these settings, by which a tree that was made from others is known."""
+        """A hash of these settings, which shows whether a live tree was made from them."""
         return _fingerprint(self)
 
     @property
@@ -150,7 +150,7 @@ class LadderSettings:
 
 @frozen(kw_only=True)
 class BootstrapSettings:
-    """One buy at a keen rate, until the maker has credit enough to quote sells."""
+    """One buy at or below the target rate, until the maker has enough credit to quote sells."""
 
     market_id: Bytes32
     target_rate: TargetRate = setting(TargetRate())
@@ -173,7 +173,7 @@ class BootstrapSettings:
 
     @cached_property
     def fingerprint(self) -> bytes:
-        """A hash of these settings, by which a tree that was made from others is known."""
+        """A hash of these settings, which shows whether a live tree was made from them."""
         return _fingerprint(self)
 
     @property
@@ -215,6 +215,7 @@ class BootstrapSettings:
 
 
 Entry = LadderSettings | BootstrapSettings
+"""One item of the settings' `ladder` or `bootstrap` list: a strategy's settings for one market."""
 
 
 def _fingerprint(settings: Entry) -> bytes:

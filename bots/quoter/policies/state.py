@@ -12,8 +12,7 @@ from bots.quoter.midnight.ticks import up
 from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies.controls import Guards
 from bots.quoter.policies.publications import API_TICK_SPACING, Publication, Standing
-from bots.quoter.policies.settings import Limits
-from bots.quoter.policies.settings import SlotId as SlotId
+from bots.quoter.policies.settings import Limits, SlotId
 
 NEVER = 2**63
 SHORTEST_LIFETIME_SECONDS = 300  # the API's rule
@@ -39,7 +38,7 @@ class Maker:
 
 @frozen
 class Book:
-    """The best ticks that others offer, dust apart."""
+    """The best ticks that other makers offer, leaving out their dust offers."""
 
     highest_buy: int | None = None
     lowest_sell: int | None = None
@@ -49,8 +48,9 @@ class Book:
 class MarketView:
     """One market, and the maker's credit there.
 
-    A strategy in `troubles` is withdrawn. If the view is `stale`, some read of it failed, and the
-    other strategies are left as they are. The `book` is empty until a plan needs it.
+    `troubles` has the reason for each strategy that is suspended here, and must be withdrawn. If
+    the view is `stale`, some read of it failed, and the offers of any other strategy are left as
+    they are. The `book` is empty until a plan needs it.
 
     Where the credit cannot be read, any buy that has gone may have been filled. So the market's
     exposure is never taken to be below `last_exposure`, its exposure when it was last read.
@@ -171,9 +171,9 @@ class Wallet:
 class Snapshot:
     """The maker's affairs at one block. `cash` is what Midnight could draw.
 
-    `latest_trees` has each slot's newest tree, even if that is dead. `floor_assets` is the least
-    offer that the API takes. `fills` and `gas_spent_wei`, which is of the last 24 hours, go only
-    as far as the `guards` need.
+    `latest_trees` has each slot's newest tree, even if that is dead. `floor_assets` is the smallest
+    offer that the API takes. `fills` has the recent fills if the `guards` have a fill breaker, and
+    `gas_spent_wei` has the last 24 hours' fees if they have a gas budget.
     """
 
     block_number: int

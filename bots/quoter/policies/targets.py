@@ -10,7 +10,7 @@ from bots.quoter.policies.state import MarketView, Snapshot
 
 
 def target_bps(settings: Entry, view: MarketView) -> int | None:
-    """Before any premium or skew. None while the variable rate is not known."""
+    """An entry's target, before any premium or skew. None while the variable rate is not known."""
     return settings.target_rate.hardcoded_rate_bps or view.reference_rate_bps
 
 

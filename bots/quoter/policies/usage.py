@@ -5,7 +5,8 @@ from math import ceil
 
 from attrs import frozen
 
-from bots.quoter.policies.settings import BootstrapSettings, LadderSettings
+from bots.quoter.policies.controls import DAY_SECONDS
+from bots.quoter.policies.settings import BootstrapSettings, Entry
 
 # Morpho refuses more than 750 requests in a minute, and bans an address for a week above 3,334 in
 # ten. This pace allows 420 and 1,500, which leaves room for a read-only copy beside the bot.
@@ -22,7 +23,7 @@ LOGS_EVERY_SECONDS = 30  # when nothing hints at a fill
 _CROSSED_EVERY_SECONDS = 30
 _REQUESTS_PER_BOOK = 2
 
-_DAY = 86_400
+
 _READS_PER_MULTICALL = 1500
 _CALLS_PER_TRANSACTION = 14  # the Sender's, from its first look to the receipt
 _REORG_WATCH_SECONDS = 1200  # after a transaction, the Sender looks once a minute for this long
@@ -51,7 +52,7 @@ class DailyUsage:
 
 
 def daily_usage(
-    entries: Sequence[LadderSettings | BootstrapSettings],
+    entries: Sequence[Entry],
     *,
     allowed_markets: int,
     cycle_seconds: int,
@@ -61,22 +62,22 @@ def daily_usage(
 ) -> DailyUsage:
     """An estimate for a maker who can fund every rung."""
     groups = sum(map(_groups, entries))
-    renewals = len(entries) * _DAY / lifetime_seconds
-    cycles = _DAY / cycle_seconds + renewals  # the reader wakes for each expiry
+    renewals = len(entries) * DAY_SECONDS / lifetime_seconds
+    cycles = DAY_SECONDS / cycle_seconds + renewals  # the reader wakes for each expiry
 
     def rounded_up_to_cycles(seconds: float) -> float:
         """How many times a day something is read that is due after so many seconds."""
-        return _DAY / (ceil(seconds / cycle_seconds) * cycle_seconds)
+        return DAY_SECONDS / (ceil(seconds / cycle_seconds) * cycle_seconds)
 
     contract_reads = 4 + 2 * allowed_markets + groups + 2 * len(entries)
     calls_per_reading = 2 + ceil(contract_reads / _READS_PER_MULTICALL)
     node_calls = (
         (cycles + renewals) * calls_per_reading
         + renewals * transactions_per_tree * _CALLS_PER_TRANSACTION
-        + _DAY / 60 * min(1, _REORG_WATCH_SECONDS / lifetime_seconds)
+        + DAY_SECONDS / 60 * min(1, _REORG_WATCH_SECONDS / lifetime_seconds)
         + rounded_up_to_cycles(_CHAIN_ID_EVERY_SECONDS)
-        + _DAY / fill_poll_seconds
-        + _DAY / max(LOGS_EVERY_SECONDS, fill_poll_seconds) * _CALLS_PER_LOGS
+        + DAY_SECONDS / fill_poll_seconds
+        + DAY_SECONDS / max(LOGS_EVERY_SECONDS, fill_poll_seconds) * _CALLS_PER_LOGS
     )
     listing_requests = 2 * ceil(len({entry.market_id for entry in entries}) / MARKETS_PER_LISTING)
     api_requests = (
@@ -90,7 +91,7 @@ def daily_usage(
     return DailyUsage(
         round(node_calls),
         round(archive_calls),
-        round(min(api_requests, _DAY * API_REQUESTS_PER_SECOND)),
+        round(min(api_requests, DAY_SECONDS * API_REQUESTS_PER_SECOND)),
     )
 
 
@@ -98,7 +99,7 @@ def _pages(groups: int) -> int:
     return max(1, ceil(groups / GROUPS_PER_PAGE))
 
 
-def _groups(entry: LadderSettings | BootstrapSettings) -> int:
+def _groups(entry: Entry) -> int:
     if isinstance(entry, BootstrapSettings):
         return 1
     sides = 2 if entry.lower_rate_budget_assets else 1

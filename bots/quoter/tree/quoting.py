@@ -23,7 +23,7 @@ from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.connections import Clients
 from bots.quoter.clients.discovery import Discovery
-from bots.quoter.clients.trial import try_strategy
+from bots.quoter.clients.reload_check import check_edit
 from bots.quoter.config import Config
 from bots.quoter.config.edits import edited_settings
 from bots.quoter.ledger import Ledger
@@ -47,7 +47,7 @@ class _AddOrReplace(Protocol):
 class StrategyActors:
     """Adds the reader, the planners, the Publisher and the FillFollower, and can replace them.
 
-    `config` is the one that they go by now.
+    `config` is the one that they use now.
     """
 
     supervisors: Supervisors
@@ -72,7 +72,7 @@ class StrategyActors:
         return self._reader
 
     async def reload(self, config: Config) -> list[str]:
-        """Go by `config` from now on, and return the names of the settings that it changes.
+        """Use `config` from now on, and return the names of the settings that it changes.
 
         Raises `ConfigError` if it changes what only a restart can, or would fail a setup check,
         and an `Outage` if that cannot be told. Then nothing has changed.
@@ -80,7 +80,7 @@ class StrategyActors:
         if not (edited := edited_settings(self.config, config)):
             return []
         self._require_an_entry(config)
-        await try_strategy(config, self.config, self.clients, self.ledger)
+        await check_edit(config, self.config, self.clients, self.ledger)
         # Nothing is awaited from here on, so the actors all change at once or not at all.
         before, self.config = self.config, config
         self._place_quoting_actors(self.supervisors.quoting.replace)

@@ -72,7 +72,7 @@ async def build_supervisors(
     transactions = await add_transaction_actors(root, config, rpc, ledger)
 
     async def search_for_lost_offers() -> None:
-        """A journal may be lost, and the reader, which has ended, may not have got to look."""
+        """Search for offers from a lost journal, in case the reader ended before it could."""
         if discovery and not ledger.has_published:
             with trio.move_on_after(_DISCOVERY_SECONDS), suppress(Outage):
                 await discovery.catch_up()
@@ -136,6 +136,7 @@ async def add_transaction_actors(
 
 
 def _leftovers(ledger: Ledger) -> list[str]:
+    """What a stop names if its clean-up is not confirmed."""
     pending = pending_transactions(ledger.journal).items()
     cancelled = (known for known in ledger.watched(now()) if known.ended)
     return [

@@ -12,7 +12,7 @@ from bots.quoter.ledger import Ledger
 from bots.quoter.policies.checks import account_checks, market_checks, reference_failure
 
 
-async def try_strategy(edited: Config, running: Config, clients: Clients, ledger: Ledger) -> None:
+async def check_edit(edited: Config, running: Config, clients: Clients, ledger: Ledger) -> None:
     """Raise `ConfigError` for each check that the edit fails, or an `Outage` if it cannot be told.
 
     What was wrong before is not held against it, since an edit may be meant to mend one of several

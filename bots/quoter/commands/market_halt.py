@@ -1,17 +1,16 @@
-"""The commands that steer a running quoter: `reload`, and `halt` and `resume` for one market."""
+"""`halt` and `resume`, with the option `--market` added to the commands that every bot has."""
 
 from argparse import ArgumentParser
 from contextlib import suppress
 from math import inf
-from typing import Any
 
 import trio
-from attrs import asdict, evolve
+from attrs import evolve
 
 from botkit import Supervisor, emit, now
 from botkit.abi import from_hex, short
 from botkit.ops import HALT, RESUME, AlreadyRunning, Command, CommandFailed, Invocation, supervise
-from bots.quoter.actors import Cancel, MarketSwitch, Reload, Reloader, SwitchMarket
+from bots.quoter.actors import Cancel
 from bots.quoter.actors.market_switch import (
     MarketStatus,
     find_market,
@@ -19,10 +18,9 @@ from bots.quoter.actors.market_switch import (
     may_be_in,
     switch_market,
 )
-from bots.quoter.actors.reloader import TRIAL_SECONDS
 from bots.quoter.clients.connections import open_node
 from bots.quoter.commands.halt import confirm_halt
-from bots.quoter.config import Config, Essentials
+from bots.quoter.config import Essentials
 from bots.quoter.ledger import Ledger, open_halted_markets, open_ledger
 from bots.quoter.tree.supervisors import add_transaction_actors
 
@@ -30,33 +28,8 @@ _POLL_SECONDS = 0.2
 _RESUME_SECONDS = 10
 
 
-async def answer(call: Invocation[Config], root: Supervisor, request: Any) -> object:
-    """The running quoter's side of these commands."""
-    match request:
-        case "reload":
-            # In a thread, so that a long file or a slow disk cannot hold up a halt.
-            config = await trio.to_thread.run_sync(call.load_again, abandon_on_cancel=True)
-            return await root.address(Reloader).ask(Reload, config, timeout=inf)  # it has a limit
-        case {"market": str(market), "reason": str() | None as reason}:
-            return asdict(await root.address(MarketSwitch).ask(SwitchMarket, market, reason))
-    raise CommandFailed("the quoter that is running does not know this request")
-
-
-async def reload(call: Invocation[Essentials]) -> int:
-    """The running quoter reads its own files again, so the result is what a restart would load."""
-    if call.folder.running() is None:
-        raise CommandFailed("the quoter is not running; `start` will read the settings")
-    edited = await call.folder.request("reload", timeout=2 * TRIAL_SECONDS)
-    message = (
-        f"the quoter now goes by the edited {', '.join(edited)}"
-        if edited
-        else "nothing has changed in the running quoter's own --config and --env-file"
-    )
-    emit("reload.confirmed", message, settings=edited)
-    return 0
-
-
 async def _halt_market(call: Invocation[Essentials]) -> int:
+    """Returns 0 once the chain shows the market's offers dead, or 1 if `--timeout` passes first."""
     status, cancels = None, not call.config.identity.readonly
     with trio.move_on_after(call.args.timeout):
         while (status := await _switch(call, call.args.reason)).live and cancels:
@@ -74,9 +47,9 @@ async def _halt_market(call: Invocation[Essentials]) -> int:
 async def _resume_market(call: Invocation[Essentials]) -> int:
     with trio.move_on_after(_RESUME_SECONDS):
         market = (await _switch(call, None)).market
-        message = f"{short(from_hex(market))} is no longer halted by itself"
+        message = f"{short(from_hex(market))} no longer has a halt of its own"
         if call.folder.halt_reason():
-            message += ", but the whole quoter is, until `resume`"
+            message += ", but the whole quoter is halted until `resume`"
         emit("resume.confirmed", message, market=market)
         return 0
     emit("resume.unconfirmed", "the quoter is running but has not taken the order", "error")
@@ -84,7 +57,7 @@ async def _resume_market(call: Invocation[Essentials]) -> int:
 
 
 async def _resume_all(call: Invocation[Essentials]) -> int:
-    """A market that was halted by itself stays so: its reason may have outlived the other halt."""
+    """Resume the bot, and name each market that `halt --market` halted, which stays halted."""
     code = await _run(RESUME, call)
     for market, reason in open_halted_markets(call.folder.path).items():
         name = market if market.startswith("0x") else "every market"
@@ -94,17 +67,22 @@ async def _resume_all(call: Invocation[Essentials]) -> int:
 
 
 async def _switch(call: Invocation[Essentials], reason: str | None) -> MarketStatus:
-    """Halt or resume the market through the running quoter, or else here. It has no deadline."""
+    """Halt or resume the market through the running quoter, or in this process if there is none.
+
+    A `reason` of None resumes it. This tries until it succeeds, so the caller sets the deadline.
+    """
     request = {"market": call.args.market, "reason": reason}
     while True:
         with suppress(AlreadyRunning), call.folder.lock(wait_seconds=0):
-            return await _switch_here(call, reason)
+            return await _switch_with_no_bot_running(call, reason)
         with suppress(CommandFailed):  # it is starting or stopping, or runs a single cycle
             return MarketStatus(**await call.folder.request(request))
         await trio.sleep(_POLL_SECONDS)
 
 
-async def _switch_here(call: Invocation[Essentials], reason: str | None) -> MarketStatus:
+async def _switch_with_no_bot_running(
+    call: Invocation[Essentials], reason: str | None
+) -> MarketStatus:
     with open_ledger(call.config, call.folder.path, emergency=True) as ledger:
         market_id = find_market(call.args.market, call.config.allowlist, ledger)
         switch_market(ledger, market_id, reason, call.config.allowlist)
@@ -152,5 +130,4 @@ def _halt_options(parser: ArgumentParser) -> None:
 COMMANDS = (
     evolve(HALT, run=_halt, add_options=_halt_options),
     evolve(RESUME, run=_resume, add_options=_market_option),
-    Command("reload", "apply an edited strategy to the running quoter", reload, emergency=True),
 )
