@@ -30,8 +30,8 @@ _known: WeakSet[Secret] = WeakSet()
 def scrub(text: str) -> str:
     """Remove every URL and every live `Secret` from text that we did not write ourselves."""
     text = _URL.sub("<url>", text)
-    for secret in list(_known):
-        value = secret.reveal().strip().removeprefix("0x")
+    values = [secret.reveal().strip().removeprefix("0x") for secret in list(_known)]
+    for value in sorted(values, key=len, reverse=True):  # one secret may contain another
         if len(value) >= _SHORTEST_SCRUBBED:
             text = re.sub(re.escape(value), "<secret>", text, flags=re.IGNORECASE)
     return text
