@@ -4,9 +4,10 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence, Set
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
+from math import isfinite
 from typing import Any
 
 from botkit.events import Event, Level
@@ -26,16 +27,28 @@ def plain(text: str) -> str:
 
 
 def jsonable(value: object) -> object:
-    """A value as events show it: bytes as hex, and integers above 2**53 as strings."""
+    """A value as JSON events show it.
+
+    Bytes become hex, and sets become lists. Integers above 2**53, infinities and NaN become text.
+    """
     if isinstance(value, bytes):
         return "0x" + value.hex()
-    if isinstance(value, dict):
-        return {key: jsonable(item) for key, item in value.items()}
+    if isinstance(value, Mapping):
+        return {_json_key(key): jsonable(item) for key, item in value.items()}
+    if isinstance(value, Set):
+        return sorted(map(jsonable, value), key=str)
     if isinstance(value, list | tuple):
         return [jsonable(item) for item in value]
     if isinstance(value, int) and abs(value) > _SAFE_INTEGER:
         return str(value)
+    if isinstance(value, float) and not isfinite(value):
+        return str(value)
     return value
+
+
+def _json_key(key: object) -> object:
+    shown = jsonable(key)
+    return shown if isinstance(shown, str | int | float | None) else str(shown)
 
 
 def table(rows: Sequence[Sequence[object]], right: Container[int] = ()) -> list[str]:

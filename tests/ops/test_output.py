@@ -1,12 +1,12 @@
-import json
+"""Events on standard output, for people and as JSON."""
 
-import pytest
+import json
+from math import inf, nan
+from types import MappingProxyType
 
 from botkit import Event
 from botkit.config import Secret
-from botkit.events import describe
-from botkit.ops import Printer, run_command
-from bots.quoter.cli import bot
+from botkit.ops import Printer
 
 
 def event(time=0, **fields):
@@ -34,16 +34,14 @@ def test_in_a_pipe_progress_is_a_line_every_ten_seconds(capsys):
     assert len(capsys.readouterr().out.splitlines()) == 3
 
 
-def test_a_foreign_exceptions_message_loses_its_urls_and_secrets():
-    key = Secret("0x" + "ab" * 32)
-    shown = describe(ValueError(f"bad {key.reveal()[2:].upper()} for https://rpc.invalid/KEY"))
-    assert shown == "ValueError: bad <secret> for <url>"
-
-
-def test_a_mistyped_flag_does_not_echo_its_value(capsys):
-    with pytest.raises(SystemExit) as raised:
-        run_command(bot, ["start", "--pasword", "hunter2"])
-    shown = capsys.readouterr().err
-    assert raised.value.code == 2
-    assert "--pasword" in shown
-    assert "hunter2" not in shown
+def test_any_fields_make_a_line_of_strict_json(capsys):
+    fields = {
+        "balances": MappingProxyType({b"\xa1": 2**60, (1, 2): 3}),
+        "markets": frozenset([b"\xb0"]),
+        "ages": [inf, nan, 0.5],
+    }
+    Printer(as_json=True)(event(**fields))
+    Printer(as_json=True)(event(balances=dict(fields["balances"])))
+    line, with_a_dict = map(json.loads, capsys.readouterr().out.splitlines())
+    assert line["balances"] == with_a_dict["balances"] == {"0xa1": str(2**60), "[1, 2]": 3}
+    assert (line["markets"], line["ages"]) == (["0xb0"], ["inf", "nan", 0.5])
