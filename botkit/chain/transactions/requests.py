@@ -10,6 +10,8 @@ from botkit.chain.transactions.actions import Outcome
 from botkit.chain.transactions.state import Cause
 from botkit.chain.values import Receipt
 
+_WHOLE_NUMBER = validators.optional([validators.instance_of(int), validators.ge(0)])
+
 
 class TransactionFailed(Outage):
     """A `Sender`'s answer to a `Send` whose call did not succeed on the chain.
@@ -64,22 +66,22 @@ class Send:
             refused, or replaced by an empty transaction.
 
     Raises:
-        ValueError: If it is `urgent` and has a deadline or `simulate`. A cancel is never given up.
+        TypeError: If `gas`, `tip_wei` or the call's value is not an int.
+        ValueError: If `gas` or `tip_wei` is negative. Also if it is `urgent` and has a deadline or
+            `simulate`, since a cancel is never given up.
     """
 
     reply: Reply[Receipt]
     call: Call[object]
     urgent: bool = False
-    gas: int | None = None
-    tip_wei: int | None = field(
-        default=None,
-        kw_only=True,
-        validator=validators.optional([validators.instance_of(int), validators.ge(0)]),
-    )
+    gas: int | None = field(default=None, validator=_WHOLE_NUMBER)
+    tip_wei: int | None = field(default=None, kw_only=True, validator=_WHOLE_NUMBER)
     deadline_seconds: float = field(default=inf, kw_only=True, validator=validators.gt(0))
     simulate: bool = field(default=False, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
+        if not isinstance(self.call.value, int):
+            raise TypeError("a call's value must be an int, in wei")
         if self.urgent and (self.simulate or self.deadline_seconds < inf):
             raise ValueError(
                 "an urgent request is never given up: drop `simulate` and the deadline"
@@ -90,8 +92,9 @@ class Send:
 class Settle:
     """Asks a `Sender` to answer once none of its signed transactions can still be mined.
 
-    The answer is the number of a block by which that held. A clean-up asks this first, and then
-    reads the chain at that block or later, so that no transaction lands behind its back.
+    The answer is the number of a block by which that held. A clean-up asks this after it has sent
+    its cancels, and then reads the chain at that block or later, so that no transaction can land
+    after it has looked.
     """
 
     reply: Reply[int]

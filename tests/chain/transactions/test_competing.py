@@ -2,6 +2,7 @@
 
 import pytest
 import trio
+from attrs import evolve
 
 from botkit import Reply
 from botkit.abi import Call
@@ -173,3 +174,14 @@ async def test_a_cap_on_one_transactions_cost_stops_no_cancel(rig):
             await rig.send(PUBLISH)
         await rig.send(CANCEL)
         assert rig.mined() == [b"cancel"]
+
+
+@pytest.mark.parametrize(
+    ("gas", "value"), [(-1, 0), (50_000 * 1.2, 0), ("50000", 0), (50_000, 0.0)]
+)
+@simulated
+async def test_a_bad_number_is_the_askers_error_and_never_crashes_the_sender(rig, gas, value):
+    async with rig.running():
+        with pytest.raises((TypeError, ValueError), match=r"gas|value"):
+            await rig.sender.ask(Send, evolve(PUBLISH, value=value), gas=gas)
+    assert not rig.events.named("actor.crashed")
