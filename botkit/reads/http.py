@@ -155,11 +155,6 @@ class HttpClient:
                 stack.push_async_callback(endpoint.client.aclose)
 
     @property
-    def paced_seconds(self) -> float:
-        """For how long, in all, `requests_per_second` has held requests back."""
-        return self._pace.waited_seconds
-
-    @property
     def spare_requests(self) -> float:
         """How many requests could go now without waiting for `requests_per_second`."""
         return self._pace.spare

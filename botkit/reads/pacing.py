@@ -6,13 +6,9 @@ import trio
 
 
 class TokenBucket:
-    """Lets `burst` requests through at once, and `per_second` after that, in order of arrival.
-
-    `waited_seconds` totals the time for which it has held requests back.
-    """
+    """Lets `burst` requests through at once, and `per_second` after that, in order of arrival."""
 
     def __init__(self, per_second: float, burst: int) -> None:
-        self.waited_seconds = 0.0
         self._gap_seconds = 1 / per_second
         self._burst = burst
         self._full_at = -inf
@@ -31,6 +27,5 @@ class TokenBucket:
             return
         async with self._queue:
             turn_at = self._full_at - (self._burst - 1) * self._gap_seconds
-            self.waited_seconds += max(0, turn_at - trio.current_time())
             await trio.sleep_until(turn_at)
             self._full_at = max(self._full_at, trio.current_time()) + self._gap_seconds

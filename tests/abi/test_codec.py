@@ -68,17 +68,25 @@ def test_any_value_encodes_and_decodes_as_in_eth_abi(case):
     assert_decodes_alike(types, encoded)
 
 
-@given(typed_values(), st.data())
-def test_damaged_data_is_refused_or_decodes_as_in_eth_abi(case, data):
-    types, values = case
-    encoded = eth_abi.encode(types, values)
-    at = 32 * data.draw(st.integers(0, len(encoded) // 32))
-    damaged = encoded[:at] + data.draw(ODD_WORDS | st.just(b"")) + encoded[at + 32 :]
-    try:
-        decode(",".join(types), damaged)
-    except ValueError:
-        return
-    assert_decodes_alike(types, damaged)
+def test_damaged_data_is_refused_or_decodes_as_in_eth_abi():
+    outcomes = set()
+
+    @given(typed_values(), st.data())
+    def check(case, data):
+        types, values = case
+        encoded = eth_abi.encode(types, values)
+        at = 32 * data.draw(st.integers(0, len(encoded) // 32))
+        damaged = encoded[:at] + data.draw(ODD_WORDS | st.just(b"")) + encoded[at + 32 :]
+        try:
+            decode(",".join(types), damaged)
+        except ValueError:
+            outcomes.add("refused")
+        else:
+            assert_decodes_alike(types, damaged)
+            outcomes.add("decoded" if at < len(encoded) else "only extended")
+
+    check()
+    assert outcomes >= {"refused", "decoded"}
 
 
 @given(ELEMENTARY, st.lists(ODD_WORDS, max_size=4).map(b"".join))

@@ -1,3 +1,5 @@
+"""Sending and asking: order, overflow, deadlines, and common slips."""
+
 from itertools import pairwise
 
 import pytest

@@ -1,4 +1,4 @@
-"""Clean is an observation, with a time."""
+"""A supervisor keeps checking that its clean-up still holds."""
 
 import pytest
 import trio

@@ -12,7 +12,7 @@ from botkit.actors import CleanupUnconfirmed
 from botkit.ops import problems
 from botkit.reads import Reader
 from botkit.testing import Probe, capture_events, simulated, supervised
-from botkit.testing.simulation import EPOCH
+from tests.support.supervising import times
 
 
 class Does(Actor):
@@ -40,10 +40,6 @@ def shielded(*steps):
 
 def sleep(seconds):
     return partial(trio.sleep, seconds)
-
-
-def times(events, name):
-    return [round(event.time - EPOCH) for event in events.named(name)]
 
 
 @pytest.mark.parametrize("stuck", [1, 20])
@@ -157,7 +153,7 @@ async def test_past_its_deadline_it_is_restarted_and_in_the_end_it_latches():
         for _ in range(6):
             await actor.send(trio.sleep_forever)
         await trio.sleep(100)
-    assert times(events, "actor.crashed")[:2] == [110, 120]
+    assert times(events, "actor.crashed")[:2] == [110, 120.1]
     assert "over 10 s" in events.named("bot.halted")[0].message
 
 

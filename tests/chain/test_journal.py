@@ -1,3 +1,5 @@
+"""The journal's file: what it keeps, and what can be read of a damaged one."""
+
 import shutil
 import sqlite3
 from contextlib import closing

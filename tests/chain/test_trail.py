@@ -1,3 +1,5 @@
+"""A Follower's trail of blocks."""
+
 import json
 
 from hypothesis import given

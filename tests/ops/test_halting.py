@@ -1,4 +1,4 @@
-"""`halt`, `resume` and `supervise`, beside a bot in this process."""
+"""`halt` and `resume`, beside a bot in this process."""
 
 import errno
 import json
@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 import trio
 
-from botkit import Actor, Outage, Supervisor
+from botkit import Actor, Supervisor
 from botkit.chain import JournalError
-from botkit.ops import CommandFailed, control, essentials, halting, run_command, start, supervise
+from botkit.ops import CommandFailed, control, essentials, run_command, start
+from tests.ops.orders import halt, resume, starts_halted
 from tests.ops.toy import Essentials, OrderBook, in_process, invocation, toy
 
 DAMAGE = {
@@ -26,19 +27,6 @@ DAMAGE = {
     "a pipe": os.mkfifo,
     "a loop": lambda path: path.symlink_to(path),
 }
-
-
-async def halt(bot, **options):
-    return await halting.halt(invocation(bot, emergency=True, **options))
-
-
-async def resume(bot):
-    return await halting.resume(invocation(bot, emergency=True))
-
-
-async def starts_halted(bot):
-    async with in_process(bot) as events:
-        return bool(events.named("bot.halted")) and not events.named("offer.posted")
 
 
 def failing(number):
@@ -213,57 +201,3 @@ def test_a_typo_in_a_strategy_setting_does_not_defeat_halt(typo):
     assert trio.run(starts_halted, toy(book, identity=lambda _: "ann"))
     assert run_command(bot, ["resume", "-c", "toy.yaml"]) == 0
     assert not trio.run(starts_halted, toy(book, identity=lambda _: "ann"))
-
-
-async def one_shot(bot, work, **options):
-    call = invocation(bot, **options)
-    with call.folder.lock():
-        async with bot.build(call.config, call.folder.path) as root:
-            return await supervise(call, root, work)
-
-
-async def test_a_one_shot_command_refuses_while_halted_unless_it_is_an_emergency():
-    async def work():
-        return "done"
-
-    bot = toy(OrderBook())
-    assert await one_shot(bot, work) == "done"
-    await halt(bot)
-    with pytest.raises(CommandFailed, match="halted until `resume`: asked"):
-        await one_shot(bot, work)
-    assert await one_shot(bot, work, emergency=True) == "done"
-    assert await starts_halted(bot)
-
-
-async def test_a_halt_ends_a_one_shot_command_that_is_under_way():
-    bot, began, codes = toy(book := OrderBook()), trio.Event(), []
-
-    async def work():
-        began.set()
-        await trio.sleep_forever()
-
-    async def operator():
-        await began.wait()
-        codes.append(await halt(bot))
-
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(operator)
-        with pytest.raises(CommandFailed, match="asked"):
-            await one_shot(bot, work)
-    assert (codes, book.offers) == ([0], [])
-
-
-async def test_an_outage_or_a_failure_ends_a_one_shot_command_with_its_clean_up():
-    class Cut(Actor):
-        async def run(self):
-            raise Outage("no feed")
-
-    async def failing_work():
-        raise ValueError("a bug")
-
-    book = OrderBook()
-    with pytest.raises(CommandFailed, match="no feed"):
-        await one_shot(toy(book, Cut), trio.sleep_forever)
-    with pytest.raises(ValueError, match="a bug"):
-        await one_shot(toy(book), failing_work)
-    assert (book.offers, book.cancels) == ([], 2)

@@ -1,3 +1,5 @@
+"""The actor that polls."""
+
 import trio
 from attrs import define
 

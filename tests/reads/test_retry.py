@@ -1,8 +1,9 @@
-"""Reads in virtual time."""
+"""Which failures a read retries, how long it waits, and what its errors show."""
 
 import logging
 import traceback
 from email.utils import formatdate
+from math import inf
 
 import httpx
 import pytest
@@ -12,21 +13,11 @@ from hypothesis import strategies as st
 
 from botkit import now
 from botkit.config import Secret
-from botkit.reads import HttpClient, ProviderError, RetryPolicy
+from botkit.reads import ProviderError, RetryPolicy
 from botkit.reads.policy import parse_retry_after
-from botkit.testing import Provider, capture_events, network, rate_limited, simulated
+from botkit.testing import Provider, capture_events, rate_limited, simulated
 from botkit.testing.strategies import provider_failures, retry_policies
-
-URL = Secret("https://user:hunter2pass@api.invalid/v2/SECRETKEY?token=SECRETKEY")
-
-
-def client(provider, *urls, **options):
-    with network(provider):
-        return HttpClient("api", *(urls or [URL]), **options)
-
-
-def value(json):
-    return json["value"] + 0
+from tests.support.http import client, value
 
 
 @pytest.mark.parametrize(
@@ -89,11 +80,15 @@ def test_waits_at_both_jitter_extremes(draw, waits):
     st.none() | st.floats(0, 600),
     st.floats(0, 1),
 )
-def test_no_wait_passes_the_cap_the_budget_or_the_attempts(policy, n, elapsed, asked, draw):
-    if (wait := policy.wait(n, elapsed, asked, draw)) is not None:
-        assert n < policy.attempts
+def test_no_wait_passes_the_cap_the_budget_or_the_attempts(policy, failures, elapsed, asked, draw):
+    wait = policy.wait(failures, elapsed, asked, draw)
+    budget = inf if policy.budget_seconds is None else policy.budget_seconds
+    if wait is None:  # it gives up only for a reason
+        assert failures >= policy.attempts or elapsed + policy.longest_wait_seconds > budget
+    else:
+        assert failures < policy.attempts
         assert 0 <= wait <= policy.longest_wait_seconds
-        assert policy.budget_seconds is None or elapsed + wait <= policy.budget_seconds
+        assert elapsed + wait <= budget
 
 
 @given(provider_failures())
@@ -189,55 +184,6 @@ async def test_deeply_nested_json_is_malformed_and_no_crash(signer):
     provider.fail(httpx.Response(200, content=b"[" * 500_000))
     with pytest.raises(ProviderError, match="malformed"):
         await client(provider).read("/", value)
-
-
-def two_hosts():
-    hosts = {
-        "a.invalid": Provider.scripted({"value": 1}),
-        "b.invalid": Provider.scripted({"value": 2}),
-    }
-    urls = (Secret(f"http://{host}") for host in hosts)
-    return client(lambda request: hosts[request.url.host](request), *urls), *hosts.values()
-
-
-@pytest.mark.parametrize("fault", [403, 503, "reset", rate_limited(500)])
-@simulated
-async def test_any_failure_fails_over_at_once_and_stays_there(fault):
-    http, first, _ = two_hosts()
-    first.fail(fault)
-    assert [await http.read("/", value), await http.read("/", value)] == [2, 2]
-    assert (first.requests, trio.current_time()) == (1, 0)
-
-
-@simulated
-async def test_failover_shares_the_attempts_of_the_one_retry_layer():
-    http, first, second = two_hosts()
-    first.fail(503)
-    second.fail(503)
-    with pytest.raises(ProviderError):
-        await http.read("/", value)
-    assert first.requests + second.requests == 3
-
-
-@simulated
-async def test_pacing_spaces_out_concurrent_requests():
-    http = client(Provider.scripted({"value": 1}), requests_per_second=5)
-    async with trio.open_nursery() as nursery:
-        for _ in range(11):
-            nursery.start_soon(http.read, "/", value)
-    assert trio.current_time() == pytest.approx(2)
-
-
-@simulated
-async def test_a_burst_goes_at_once_and_the_rest_is_paced():
-    http = client(Provider.scripted({"value": 1}), requests_per_second=2, burst=10)
-    for sent in range(10):
-        assert http.spare_requests == 10 - sent
-        await http.read("/", value)
-    assert (trio.current_time(), http.paced_seconds) == (0, 0)
-    for _ in range(10):
-        await http.read("/", value)
-    assert (trio.current_time(), http.paced_seconds) == (5, 5)
 
 
 @simulated

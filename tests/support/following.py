@@ -7,7 +7,7 @@ from attrs import define
 
 from botkit import Supervisor
 from botkit.abi import Call, words
-from botkit.chain import Advance, Follower, LogFilter, Rpc
+from botkit.chain import Advance, Follower, LogFilter, Rewind, Rpc
 from botkit.config import Secret
 from botkit.reads import HttpClient
 from botkit.testing import Node, Provider, RpcServer, network, supervised
@@ -86,6 +86,9 @@ class Chain:
         root = Supervisor("root")
         root.add(follower, seen=self.seen, steps=self.steps, rpc=self.rpc, **options)
         return supervised(root)
+
+    def rewinds(self):
+        return [step for step in self.steps if isinstance(step, Rewind)]
 
     def numbers(self):
         return [int.from_bytes(log.data) for log in self.seen]

@@ -1,7 +1,5 @@
 """Background reads give way to ordinary ones."""
 
-from contextlib import suppress
-
 import pytest
 import trio
 
@@ -17,7 +15,7 @@ from tests.support.rpc import balances, complaints, connect, logged_numbers, ref
 async def test_a_refused_background_read_slows_no_other(node, provider, rpc, fault):
     await balances(rpc, node, 40)
     provider.fail(fault)
-    with suppress(ProviderError):
+    with pytest.raises(ProviderError):
         await balances(rpc.background(), node)
     provider.recover()
     began = trio.current_time()

@@ -150,7 +150,7 @@ def test_a_limit_stays_within_its_bounds_and_always_grows_back(refusals, later):
         now += wait
         before, limit = limit.at(now), limit.lowered(lesson, now)
         assert 1 <= limit.at(now) <= min(before, max(1, lesson))
-    assert limit.at(now) <= limit.at(now + later) <= limit.at(now + 140) or later > 140
+    assert limit.at(now) <= limit.at(now + later) <= 500
     assert limit.at(now + 140) == 500
 
 

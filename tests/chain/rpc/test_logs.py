@@ -19,9 +19,8 @@ async def test_a_range_cap_is_learned_whatever_its_wording_and_grows_back(node, 
     with capture_events() as events:
         assert await logged_numbers(rpc, node) == list(range(10))
     assert complaints(events) == []
-    assert provider.calls["eth_getLogs"] < (
-        450 if "wording" in how else 175
-    )  # a third are canaries
+    most_calls = 450 if "wording" in how else 175  # a third are canaries
+    assert provider.calls["eth_getLogs"] < most_calls
     provider.cap_ranges(None)
     await trio.sleep(150)
     assert rpc.log_blocks == 10_000

@@ -1,3 +1,5 @@
+"""What each provider's wording of a JSON-RPC error is taken to mean."""
+
 import pytest
 
 from botkit.chain.rpc.refusals import classify

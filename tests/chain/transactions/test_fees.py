@@ -1,3 +1,5 @@
+"""Bids and their replacements."""
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,8 +21,9 @@ def test_a_bid_is_within_the_ceiling_and_a_tenth_more_on_both_fees(how, base, ti
         assert 10 * new.tip_wei > 11 * old.tip_wei
 
 
-@given(WEI, WEI, st.integers(1, 10**13), OLD)
-def test_a_cancel_can_be_outbid_or_has_all_the_tip_there_is(base, tip, ceiling, old):
-    if new := urgent_bid(base, tip, ceiling, old):
-        assert urgent_bid(base, tip, ceiling, new) or new.tip_wei == ceiling
-        assert new.max_fee_wei >= base or base + tip > ceiling
+@given(WEI, WEI, st.integers(0, 10**13), OLD)
+def test_a_cancel_can_be_outbid_or_has_all_the_tip_there_is(base, tip, headroom, old):
+    ceiling = headroom + (replacement_fee(old.max_fee_wei) if old else 1)  # so that there is a bid
+    new = urgent_bid(base, tip, ceiling, old)
+    assert urgent_bid(base, tip, ceiling, new) or new.tip_wei == ceiling
+    assert new.max_fee_wei >= base or base + tip > ceiling

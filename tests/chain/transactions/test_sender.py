@@ -1,3 +1,5 @@
+"""The Sender on the embedded node: permits, broadcasts, bumps and receipts."""
+
 import sqlite3
 
 import httpx
@@ -115,6 +117,7 @@ async def test_a_stuck_transaction_is_bumped_by_the_nodes_rule_until_it_mines(ri
     rig.node.least_tip_wei = 3_000_000
     async with rig.running():
         assert (await rig.send()).succeeded
+    assert rig.broadcasts[0].tip_wei < 3_000_000 <= rig.broadcasts[-1].tip_wei
     assert not rig.events.named("tx.unacknowledged")
 
 

@@ -1,0 +1,37 @@
+"""A client with several URLs."""
+
+import pytest
+import trio
+
+from botkit.config import Secret
+from botkit.reads import ProviderError
+from botkit.testing import Provider, rate_limited, simulated
+from tests.support.http import client, value
+
+
+def two_hosts():
+    hosts = {
+        "a.invalid": Provider.scripted({"value": 1}),
+        "b.invalid": Provider.scripted({"value": 2}),
+    }
+    urls = (Secret(f"http://{host}") for host in hosts)
+    return client(lambda request: hosts[request.url.host](request), *urls), *hosts.values()
+
+
+@pytest.mark.parametrize("fault", [403, 503, "reset", rate_limited(500)])
+@simulated
+async def test_any_failure_fails_over_at_once_and_stays_there(fault):
+    http, first, _ = two_hosts()
+    first.fail(fault)
+    assert [await http.read("/", value), await http.read("/", value)] == [2, 2]
+    assert (first.requests, trio.current_time()) == (1, 0)
+
+
+@simulated
+async def test_failover_shares_the_attempts_of_the_one_retry_layer():
+    http, first, second = two_hosts()
+    first.fail(503)
+    second.fail(503)
+    with pytest.raises(ProviderError):
+        await http.read("/", value)
+    assert first.requests + second.requests == 3
