@@ -16,7 +16,7 @@ Args = TypeVarTuple("Args")
 
 @frozen
 class Runtime:
-    """What a bot takes from the machine besides the disk. `transport` is one of httpx's."""
+    """The parts of the machine that a simulation replaces. `transport` is an httpx transport."""
 
     clock: Callable[[], float] = time.time
     rng: random.Random = Factory(random.Random)

@@ -39,7 +39,7 @@ class Call(Generic[T_co]):
     _errors: Mapping[bytes, Function] = field(factory=dict, eq=False, repr=False, kw_only=True)
 
     def revert(self, data: bytes) -> Revert:
-        """What it means that this call reverted with `data`. It never raises."""
+        """Decode the `data` with which this call reverted. It never raises."""
         return decode_revert(data, self._errors)
 
 

@@ -41,7 +41,12 @@ def name_of(entry: Json) -> str:
 def encode_arguments(
     function: str, inputs: Struct, args: Sequence[Any], named: Mapping[str, Any]
 ) -> bytes:
-    """Raises `TypeError` for the wrong arguments, and `ValueError` for one that does not fit."""
+    """The encoding of a call's arguments, which may be given by position or by name.
+
+    Raises:
+        TypeError: If an argument is missing, unknown or given twice.
+        ValueError: If one does not fit its type.
+    """
     if named or len(args) != len(inputs.members):
         args = _bind(function, inputs, args, named)
     try:

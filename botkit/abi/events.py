@@ -65,8 +65,9 @@ class ContractEvent(Generic[T_co]):
     def decode(self, log: _Log) -> T_co | None:
         """The log's fields, or None if it is not this event.
 
-        It is not if it has another address, another topic, or another layout, as ERC-721's
-        `Transfer` has from ERC-20's. An indexed string, bytes, array or struct gives its hash.
+        A log is not this event if it has another address, topic or layout. For example, ERC-721's
+        `Transfer` has ERC-20's topic and another layout. For an indexed string, bytes, array or
+        struct, the field holds only its hash.
         """
         topics = log.topics
         if self.topic:

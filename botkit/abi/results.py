@@ -14,7 +14,7 @@ Convert = Callable[[Any], Any]
 
 
 def converter(owner: str, results: Struct, into: Callable[..., Any] | None) -> Convert:
-    """What makes one value of a function's results.
+    """A function that turns a call's decoded results into the one value that its caller gets.
 
     Without `into`, that is None, the only result, or a tuple of them all.
     """
@@ -26,7 +26,11 @@ def converter(owner: str, results: Struct, into: Callable[..., Any] | None) -> C
 
 
 def filler(owner: str, results: Struct, into: Callable[..., Any]) -> Convert:
-    """A record class is filled by name, or raises `TypeError` now. Others get values in order."""
+    """A function that builds `into` from decoded values.
+
+    A record class is filled by name, and if it cannot be, this raises `TypeError` at once. Any
+    other callable is passed the values in order.
+    """
     if is_record_class(into):
         return _record_filler(owner, results, into)
     return in_order(into)

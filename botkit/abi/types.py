@@ -1,7 +1,7 @@
 """The ABI's types. Each encodes and decodes its own values.
 
-This stands in for eth-abi, against which it is tested. That is many times slower, and follows
-overlapping offsets, with which a few kilobytes from a stranger's contract can fill all memory.
+This replaces eth-abi, against which it is tested. eth-abi is many times slower, and it follows
+overlapping offsets, so a few kilobytes from a stranger's contract could fill all memory.
 """
 
 from abc import ABC, abstractmethod
@@ -31,7 +31,7 @@ class BadValue(ValueError):
 
 
 class Allowance:
-    """How many more bytes one decoding may read. An honest encoding has none that is read twice."""
+    """How many more bytes one decoding may read. In an honest encoding, no byte is read twice."""
 
     __slots__ = ("_left",)
 
@@ -49,7 +49,8 @@ class AbiType(ABC):
 
     Attributes:
         name: As in a canonical signature.
-        head_size: The bytes that it takes in what contains it: an offset's, if it is dynamic.
+        head_size: The bytes that it takes in its container's head. A dynamic type has only an
+            offset there.
     """
 
     name: str
@@ -58,11 +59,15 @@ class AbiType(ABC):
 
     @abstractmethod
     def encode(self, value: Any) -> bytes:
-        """Raises `BadValue`."""
+        """The encoding of `value`. Raises `BadValue` if it does not fit this type."""
 
     @abstractmethod
     def decode(self, data: bytes, at: int, allowance: Allowance) -> Any:
-        """Raises `ValueError`. The caller claims a static value's bytes; a dynamic one, its own."""
+        """The value that is encoded at offset `at`. Raises `ValueError` if the data is malformed.
+
+        A dynamic type claims its own bytes from `allowance`. A static type's were claimed by its
+        container.
+        """
 
     def _wrong_kind(self, wanted: str, value: object) -> BadValue:
         return BadValue(f"must be {wanted} for {self.name}, not {type(value).__name__}")
@@ -315,7 +320,7 @@ class Struct(Container):
         raise ValueError(f"not an encoding of {self.name}")
 
     def _in_order(self, value: Any) -> Sequence[Any]:
-        """By name where both sides have names, so that fields in another order cannot swap."""
+        """A value's parts in the ABI's order. Names are matched where both sides have them."""
         fields = named_parts(value)
         if fields is None:
             if not _is_list(value):

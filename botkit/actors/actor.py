@@ -14,7 +14,7 @@ M_contra = TypeVar("M_contra", contravariant=True)
 
 @frozen
 class Health:
-    """What an actor says of itself.
+    """An actor's report on its own readiness, as its `health` method returns it.
 
     Attributes:
         problem: Why the bot is not ready, or None if it is. It follows the actor's name in a

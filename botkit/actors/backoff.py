@@ -18,7 +18,7 @@ class Backoff(Generic[K]):
 
     Args:
         policy: How long to wait between tries, and how many good ones release a key.
-        most_keys: Past so many, the key that failed longest ago is let go.
+        most_keys: The most keys that are held. Beyond it, the one tried longest ago is released.
 
     Example:
         >>> from botkit.testing import simulate

@@ -34,18 +34,18 @@ class Caretaker:
     _recovery: Recovery | None = field(default=None, init=False)
 
     async def clean_up(self) -> None:
-        """Return once the clean-up has. There is no limit: a cancel is wanted for good."""
+        """Call `cleanup` until it succeeds. There is no limit, as offers may be live until then."""
         if self.cleanup:
             await self._until_it_returns(self.cleanup)
             emit("cleanup.confirmed", f"{self.name} is cleaned up", supervisor=self.name)
         self.clean_at = now()
 
     async def look_once_more(self) -> bool:
-        """Whether it is still clean, as soon as that can be seen."""
+        """Whether the clean-up still holds. `still_clean` is tried until it gives an answer."""
         return self.still_clean is None or bool(await self._until_it_returns(self.still_clean))
 
     async def until_undone(self) -> None:
-        """Return when a look shows that it is no longer clean. A look that fails shows nothing."""
+        """Return when `still_clean` returns False. If it raises, it is only asked again later."""
         while self.still_clean:
             await trio.sleep(self.recheck_seconds)
             began = now()
@@ -86,7 +86,7 @@ class Caretaker:
     async def _attempt(
         self, action: Callable[[], Awaitable[object]]
     ) -> tuple[object, BaseException | None]:
-        """What it returned, or how it failed."""
+        """Call `action`, and return its result and its first exception, if it raised any."""
         result, failures = None, list[BaseException]()
         try:
             result = await action()

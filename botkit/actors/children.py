@@ -29,7 +29,7 @@ class _Child:
     position: int
     key: str | None
     running: bool = False
-    tasks: int = 0  # a branch's task outlives it while an actor that it cut off does
+    tasks: int = 0  # a stopped branch keeps its task for as long as a cut-off actor lives
     ended: trio.Event = Factory(trio.Event)
     restart_at: float | None = None
     removed: bool = False
@@ -81,7 +81,7 @@ class Children:
         self._mark_due(child)
 
     async def remove(self, key: str) -> None:
-        """Tell a child to end, and wait for that. It leaves even if this is cancelled."""
+        """Tell a child to end, and wait for that. It is removed even if this call is cancelled."""
         if not (child := self._by_key.get(key)):
             return await trio.lowlevel.checkpoint()
         child.removed = True
@@ -95,7 +95,10 @@ class Children:
         self._wake.cancel()
 
     def cancel_now(self) -> None:
-        """Cancel each actor that no nested clean-up may need: those added after the last branch."""
+        """Cancel every keyed child, and the actors that were added after the last branch.
+
+        The earlier actors go on for now, since a branch's clean-up may need them.
+        """
         for child in list(self._by_key.values()):
             self._tell_to_end(child)
         self._cancel_down_to_a_branch(list(self._children.values()))
@@ -115,7 +118,7 @@ class Children:
         """Schedule a crashed actor's restart, with those that the strategy restarts too."""
         restart_at = trio.current_time() + self._policy.wait(recent_crashes)
         affected = [crashed := self._children[worker]]
-        if crashed.key is None:  # nothing is built on one that may be removed at any time
+        if crashed.key is None:  # no other child depends on a keyed one, so it restarts alone
             children = list(self._children.values())
             positions = self._policy.affected(children.index(crashed), len(children))
             affected = [children[position] for position in positions]
@@ -195,7 +198,7 @@ class Children:
         await self._end_branches(nursery, keyed, self._fixed())
 
     async def _end_replaced(self) -> None:
-        """Their mail is dropped only once all have ended, since they may write to each other."""
+        """End the replaced actors, and only then drop their mail: they may write to each other."""
         replaced = list[Worker]()
         while self._replaced:
             replaced.append(self._replaced.pop())
@@ -298,7 +301,10 @@ class Children:
         return None
 
     async def _end(self, child: _Child) -> None:
-        """Join an actor. A branch is only told, since its clean-up may wait on a restart here."""
+        """Cancel an actor and wait for it, or tell a branch to stop.
+
+        A branch is not waited for, since its clean-up may need one of our actors to be restarted.
+        """
         if not isinstance(child.member, Worker):
             child.member.stop()
         elif child.running:

@@ -1,4 +1,4 @@
-"""A supervisor from one start to the next stop: its nursery, and the work of its phase."""
+"""The nursery of a running supervisor, and the tasks that do the work of its current phase."""
 
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
@@ -33,7 +33,7 @@ class Life:
             started()
 
     def begin(self, *work: Callable[[], Awaitable[None]]) -> None:
-        """Start this work in place of the last."""
+        """Cancel the tasks of the last phase, and start these in their place."""
 
         async def task(scope: trio.CancelScope, job: Callable[[], Awaitable[None]]) -> None:
             with scope:

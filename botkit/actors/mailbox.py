@@ -2,15 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from typing import (
-    Any,
-    Generic,
-    Literal,
-    NoReturn,
-    TypeVar,
-    TypeVarTuple,
-    final,
-)
+from typing import Any, Generic, Literal, NoReturn, TypeVar, TypeVarTuple, final
 
 import trio
 from attrs import define, field, frozen, validators
@@ -48,7 +40,7 @@ class Mailbox:
 
 @final
 class Reply(Generic[R]):
-    """The way back to an asker. Make it the first field of a message that is sent with `ask`.
+    """Carries the answer to an `ask`. Make it the first field of a message that is sent with `ask`.
 
     An actor may keep it and answer later. The first answer wins, and any other is ignored. If the
     actor never answers, the asker waits out its timeout.
@@ -89,7 +81,7 @@ class Reply(Generic[R]):
 
 
 class Outbox:
-    """One actor's right to send. Once `cut`, its sends go nowhere, even from behind a shield."""
+    """Tracks one actor's sends. Once it is `cut`, they are dropped, even from a shielded block."""
 
     __slots__ = ("is_cut", "owner", "waits")
 

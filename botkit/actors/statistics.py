@@ -1,4 +1,4 @@
-"""What a supervisor says of itself, for health checks and metrics."""
+"""A snapshot of a supervisor's state, for health checks and metrics."""
 
 from typing import Literal
 
@@ -23,7 +23,7 @@ _SHOWN: dict[Phase, ShownPhase] = {
 
 @frozen
 class SupervisorStatistics:
-    """One supervisor at one moment.
+    """A snapshot of one supervisor's state, from `Supervisor.statistics`.
 
     Attributes:
         phase: `halted` means that its clean-up is confirmed; until then it is `cleaning`.

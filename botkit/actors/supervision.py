@@ -68,7 +68,7 @@ class Supervision:
         self._crash_times: list[float] = []
         self._life: Life | None = None
 
-    # What it holds
+    # Its children and their state
 
     def workers(self) -> list[Worker]:
         return [child for child in self.children if isinstance(child, Worker)]
@@ -77,7 +77,7 @@ class Supervision:
         return [child for child in self.children if isinstance(child, Supervision)]
 
     def subtree(self) -> Iterator["Supervision"]:
-        """Itself, and then all below it."""
+        """This supervisor, and then every one below it."""
         yield self
         for branch in self.branches():
             yield from branch.subtree()
@@ -90,7 +90,7 @@ class Supervision:
         return [worker.inbox.name for worker in self.workers() if worker.lingers]
 
     def unclean(self) -> list["Supervision"]:
-        """Those, here and below, whose clean-up is not known to hold."""
+        """The supervisors, here and below, whose clean-up is not known to hold."""
         return [
             supervision
             for supervision in self.subtree()
@@ -98,7 +98,7 @@ class Supervision:
             and not supervision.state.is_clean(undoable=bool(supervision.caretaker.still_clean))
         ]
 
-    # Its orders
+    # Orders from outside
 
     def halt(self, reason: str) -> None:
         self._begin_halt(Halted(scrub(reason), latched=True))
@@ -118,12 +118,12 @@ class Supervision:
                 supervision.halt(self.tree.latches[supervision.name])
 
     async def live(self, started: Callable[[], None], stopped: Callable[[], None]) -> None:
-        """From its start to its stop, and then until any actor that it cut off has ended."""
+        """Run until the stop, and then until any actor that was cut off has ended."""
         async with trio.open_nursery() as nursery:
             self._start(life := Life(nursery, started, stopped))
             await life.finished.wait()
 
-    # What its workers tell it
+    # Reports from its workers
 
     def worker_failed(self, worker: Worker, errors: list[BaseException]) -> None:
         crashes = []
@@ -142,7 +142,9 @@ class Supervision:
                 crashes.append(error)
         policy, now = self._restart_policy, trio.current_time()
         if crashes or self.permanent:
-            newest = self._crash_times[-(policy.limit + MOST_DOUBLINGS) :]  # more change nothing
+            newest = self._crash_times[
+                -(policy.limit + MOST_DOUBLINGS) :
+            ]  # older ones cannot matter
             self._crash_times = [*policy.recent(newest, now), now]
         if crashes:
             worker.report_crash(crashes[0])
@@ -156,7 +158,7 @@ class Supervision:
         if not self.permanent:
             self._signal(Lingering(len(self.lingering())))
 
-    # What it does
+    # Carrying out the lifecycle's actions
 
     def _start(self, life: Life) -> None:
         self._life = life

@@ -32,10 +32,11 @@ class Supervisor:
         cleanup: Undoes what the actors left in the world, and returns only when that is certain.
             It runs after every halt and at the stop, and is tried again for as long as it raises.
         leftovers: Names what `cleanup` has yet to undo, for a stop that runs out of time.
-        still_clean: For a clean-up that the world can undo, as a reorg undoes a cancel. It is
+        still_clean: Checks that the clean-up still holds, since a reorg can undo a cancel. It is
             awaited every `recheck_seconds` of a halt and once more at the stop. When it returns
             False, `cleanup` runs again.
-        foreign: Names what the bot can see and may not undo. A stop that finds any is not clean.
+        foreign: Names what the bot can see and may not undo, such as another program's offers. A
+            stop that finds any is not clean.
         permanent: If true, it never halts its own actors, and restarts them without limit. Each
             halt goes to its nested supervisors instead.
         restart: Which actors a crash restarts, how soon, and how many crashes make a halt.
@@ -140,7 +141,7 @@ class Supervisor:
             ValueError: If this supervisor is `permanent`, or if the tree has that name already.
         """
         if self._supervision.permanent:
-            raise ValueError(f"{self.name} never halts, so a new branch would escape an operator's")
+            raise ValueError(f"{self.name} never halts, so a new branch could miss a halt")
         tree, branch = self._supervision.tree, supervisor._supervision
         if any(supervision.name in tree.names for supervision in branch.subtree()):
             raise ValueError("each supervisor in a tree needs a name of its own")

@@ -1,4 +1,4 @@
-"""One place under a supervisor, and the succession of actors that fill it."""
+"""The part of a supervisor that runs one actor, and builds a new one at each restart."""
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -21,12 +21,12 @@ Receive = Callable[[Any], Awaitable[None]]
 wrap_receive: ContextVar[Callable[[str, Receive], Receive] | None] = ContextVar(
     "botkit.wrap_receive", default=None
 )
-"""Given an actor's name and its `receive`, so that a drill can have any actor hang."""
+"""A hook for drills. It is given an actor's name and `receive`, and may make that actor hang."""
 
 
 @frozen
 class ActorStatistics:
-    """One actor at one moment.
+    """A snapshot of one actor's state, as `SupervisorStatistics.actors` holds it.
 
     Attributes:
         running: Whether it has started and not ended. One that was cut off has not ended.
@@ -142,7 +142,7 @@ class Worker:
             self._supervisor.lingering_changed(self)
 
     async def probe(self) -> None:
-        """Have a new actor say whether it could work, from this same place in the tree."""
+        """Build a new actor under this worker's name, and call its `probe`."""
         token = current_outbox.set(self._new_outbox())
         try:
             await self.build().probe()

@@ -43,7 +43,8 @@ class JournalError(Exception):
 def salvaging() -> Iterator[list[str]]:
     """In this block a `Journal` opens whatever its file's state, with the records that can be read.
 
-    `halt` and other emergency commands run in it. The list gathers the `damage` of each journal.
+    `halt` and other emergency commands run in it. The list that it yields collects the `damage` of
+    each journal that is opened.
     """
     damage: list[str] = []
     token = _damage.set(damage)
@@ -245,8 +246,7 @@ class Section(Mapping[str, T], Generic[T]):
                 self._records[key] = record
 
     def note(self, key: str, record: T) -> None:
-        """Store a record without waiting for the disk. It is for what the chain could tell you
-        again.
+        """Store a record without waiting for the disk. Use it for what the chain can tell again.
 
         It never raises: a failed write logs `journal.unwritable`, and the record holds in memory.
         """

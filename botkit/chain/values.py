@@ -17,7 +17,7 @@ def quantity(text: str) -> int:
 
 
 def _quantity_or_zero(value: object) -> int:
-    """A number that decides nothing, so that a missing or odd one is zero and voids no answer."""
+    """A number that is not essential. If it is missing or odd it is zero, and the answer stands."""
     if type(value) is int:
         return max(0, value)
     try:
@@ -62,7 +62,7 @@ class Log:
     Attributes:
         address: The contract that emitted it.
         index: Its place in the block. Some nodes give several logs the same one.
-        timestamp: Its block's, if the node gives it.
+        timestamp: Its block's timestamp, if the node gives it.
     """
 
     address: bytes
@@ -101,7 +101,7 @@ class Receipt:
     """The outcome of a mined transaction.
 
     Attributes:
-        hash: The transaction's.
+        hash: The transaction's hash.
         succeeded: False if it reverted.
         fee_wei: What it paid, with a rollup's L1 fee. A cost that the node leaves out counts as
             zero.

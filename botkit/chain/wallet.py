@@ -46,11 +46,12 @@ class WalletSettings(SignerSettings):
 class Wallet:
     """What `open_wallet` has opened. It is usable only inside that block.
 
-    - `rpc`: the node, with its fallbacks.
-    - `signer`: the account's key; in a dry run, a `WatchOnly`.
-    - `journal`: shared by the `Sender` and the bot's own sections.
-    - `fees`: the default `FeePolicy`, with the ceiling from the settings.
-    - `private`: the endpoint for private submission, if the settings have one.
+    Attributes:
+        rpc: The node, with its fallbacks.
+        signer: The account's key; in a dry run, a `WatchOnly`.
+        journal: Shared by the `Sender` and the bot's own sections.
+        fees: The default `FeePolicy`, with the ceiling from the settings.
+        private: The endpoint for private submission, if the settings have one.
     """
 
     rpc: Rpc

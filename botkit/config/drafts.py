@@ -9,7 +9,7 @@ import attrs
 def draft(
     kind: type[Any], arguments: Mapping[str, Any], bad: set[str]
 ) -> tuple[Any, list[tuple["attrs.Attribute[Any]", Exception]]]:
-    """A `kind` with only its good fields, and what each converter or validator raised.
+    """A partial `kind` with only its good fields, and what its converters and validators raised.
 
     `arguments` and `bad` go by the names in `__init__`. A draft serves only to run more checks on:
     it never reaches a bot.

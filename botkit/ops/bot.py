@@ -24,10 +24,11 @@ C = TypeVar("C")
 class Flag:
     """A command-line option that stands for environment variables, before or after any command.
 
-    - `name`: the option, such as `--readonly`.
-    - `help`: its line in `--help`.
-    - `takes`: the variable that gets the option's value. Without one, the option takes no value.
-    - `sets`: more variables that it sets, with their values.
+    Args:
+        name: The option, such as `--readonly`.
+        help: Its line in `--help`.
+        takes: The variable that gets the option's value. Without one, the option takes no value.
+        sets: More variables that it sets, with their values.
 
     A flag outranks a real variable. Other users of the machine can see its value.
     """
@@ -42,15 +43,17 @@ class Flag:
 class Command:
     """A subcommand of a bot's, as in `botkit BOT NAME`. List it in `Bot.commands`.
 
-    - `name`, `summary`: what is typed, and its line in `--help`.
-    - `run`: takes the `Invocation` and returns the exit code. It may be async. Raise
-      `CommandFailed` to exit 1 with a message, or `ConfigError` to exit 2.
-    - `add_options`: adds the command's own options to its `ArgumentParser`.
-    - `emergency`: for a command that must work when things are broken. Its `config` comes from the
-      bot's `load_essentials`, a damaged `Journal` opens with what can be read, and its output never
-      blocks. It is not stopped by a halt, so it must only ever cancel.
-    - `publishes`: for a command that can put money at risk. It refuses to run if an unread `.env`
-      in the working folder would change a setting, where others only warn.
+    Args:
+        name: The word that is typed on the command line.
+        summary: Its line in `--help`.
+        run: Takes the `Invocation` and returns the exit code. It may be async. Raise
+            `CommandFailed` to exit 1 with a message, or `ConfigError` to exit 2.
+        add_options: Adds the command's own options to its `ArgumentParser`.
+        emergency: For a command that must work when things are broken. Its `config` comes from the
+            bot's `load_essentials`, a damaged `Journal` opens with what can be read, and its output
+            never blocks. It is not stopped by a halt, so it must only ever cancel.
+        publishes: For a command that can put money at risk. It refuses to run if an unread `.env`
+            in the working folder would change a setting, where others only warn.
     """
 
     name: str
@@ -65,38 +68,35 @@ class Command:
 class Bot(Generic[C]):
     """Describes a bot to the command line, which then gives it `start`, `halt` and `resume`.
 
-    Name the instance in the entry-point group `botkit.bots`, or pass it to `run_command`. These are
-    required:
+    Name the instance in the entry-point group `botkit.bots`, or pass it to `run_command`. Only
+    `name`, `summary`, `load`, `identity` and `build` are required. `load_essentials` and
+    `build_cleanup` let `halt` work whatever else is wrong; without them it uses `load` and `build`.
 
-    - `name`, `summary`: the word after `botkit`, and its line in `--help`.
-    - `load`: turns the `--config` path and the environment into settings, or raises `ConfigError`.
-    - `identity`: turns settings into the name of the state folder. Include the chain and the
-      account, so that two copies cannot share a nonce.
-    - `build`: an async context manager. Given the settings and the state folder, it opens what the
-      bot needs and yields the root supervisor, without running it.
-
-    These make `halt` work whatever else is wrong. Without the first two, `load` and `build` are
-    used:
-
-    - `load_essentials`: loads only the settings that `halt`, `resume` and emergency commands need.
-      `identity`, `build_cleanup` and `confirm_halt` must accept what it returns.
-    - `build_cleanup`: like `build`, but with only the clean-up and the actors that it needs.
-    - `confirm_halt`: runs after the clean-up, and may raise to keep `halt` from reporting success.
-
-    The rest are optional:
-
-    - `shared`: whether, with these settings, several processes may use the state folder at once.
-      Never say so for a process that signs.
-    - `api`: serves every path under `--port` but `/healthz`, `/readyz` and `/metrics`. It is an
-      ASGI app that runs on trio, as Starlette's and Litestar's do, or a function like `build` that
-      yields one. Its lifespan starts before the bot and ends after it. It shares the bot's event
-      loop, so it must not block.
-    - `answer`: runs inside `start` for each `StateFolder.request`. It gets the running bot's own
-      invocation, its root supervisor and the request, and returns a JSON value.
-    - `sandbox`: the `module:Class` of a `botkit.testing.Sandbox`, which adds `demo`, `sandbox` and
-      `drill`. It is a name so that `start` never imports it.
-    - `flags`, `commands`: the bot's own. A command with a standard one's name takes its place.
-    - `illustrate`: gives lines to print under an event, in output for people.
+    Args:
+        name: The word that is typed on the command line.
+        summary: Its line in `--help`.
+        load: Turns the `--config` path and the environment into settings, or raises `ConfigError`.
+        identity: Turns settings into the name of the state folder. Include the chain and the
+            account, so that two copies cannot share a nonce.
+        build: An async context manager. Given the settings and the state folder, it opens what the
+            bot needs and yields the root supervisor, without running it.
+        load_essentials: Loads only the settings that `halt`, `resume` and emergency commands need.
+            `identity`, `build_cleanup` and `confirm_halt` must accept what it returns.
+        build_cleanup: Like `build`, but with only the clean-up and the actors that it needs.
+        confirm_halt: Runs after the clean-up, and may raise to keep `halt` from reporting success.
+        shared: Whether, with these settings, several processes may use the state folder at once.
+            Never say so for a process that signs.
+        api: Serves every path under `--port` but `/healthz`, `/readyz` and `/metrics`. It is an
+            ASGI app that runs on trio, as Starlette's and Litestar's do, or a function like `build`
+            that yields one. Its lifespan starts before the bot and ends after it. It shares the
+            bot's event loop, so it must not block.
+        answer: Runs inside `start` for each `StateFolder.request`. It gets the running bot's own
+            invocation, its root supervisor and the request, and returns a JSON value.
+        sandbox: The `module:Class` of a `botkit.testing.Sandbox`, which adds `demo`, `sandbox` and
+            `drill`. It is a name so that `start` never imports it.
+        flags: The bot's own options.
+        commands: The bot's own commands. One with a standard command's name takes its place.
+        illustrate: Gives lines to print under an event, in output for people.
     """
 
     name: str
@@ -120,11 +120,12 @@ class Bot(Generic[C]):
 class Invocation(Generic[C]):
     """One run of a command: what `run_command` passes to `Command.run`.
 
-    - `args`: the parsed options.
-    - `environ`: the real variables, with those of `--env-file` and of the bot's flags. Read this,
-      and not `os.environ`.
-    - `printer`: prints results, as text or as JSON.
-    - `emergency`: whether the command is an emergency one.
+    Args:
+        args: The parsed options.
+        environ: The real variables, with those of `--env-file` and of the bot's flags. Read this,
+            and not `os.environ`.
+        printer: Prints results, as text or as JSON.
+        emergency: Whether the command is an emergency one.
 
     `config` and `folder` are loaded at first use, so a command that needs neither works without
     settings.
@@ -140,8 +141,7 @@ class Invocation(Generic[C]):
     )
 
     def load_again(self) -> C:
-        """Read `--config` and `--env-file` again, and return the settings that a restart would
-        load.
+        """The settings that a restart would load, from `--config` and `--env-file` read again.
 
         Raises `ConfigError`. It blocks while it reads, and leaves `config` as it was.
         """

@@ -108,7 +108,7 @@ def run_command(
 
 
 async def _run_async(run: Callable[[Invocation[Any]], Any], call: Invocation[Any]) -> int:
-    """A failure is reported from inside trio, which a cut-off actor may keep from returning."""
+    """Run a command, and report its failure here: a cut-off actor may keep trio from returning."""
     try:
         return int(await run(call))
     except _FAILURES as error:

@@ -81,7 +81,10 @@ class Control:
             self._obey(filed_order(self._folder.path))
 
     def _order_file_version(self) -> object:
-        """Needs no descriptor, so that a lack of them does not look like a damaged order."""
+        """A value that changes whenever the order file does.
+
+        It opens nothing, so that running out of descriptors does not look like a damaged order.
+        """
         try:
             found = (self._folder.path / ORDER_FILE).stat()
         except OSError:

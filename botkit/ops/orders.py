@@ -17,7 +17,7 @@ _STATE_KEYS = {"name", "phase", "reason", "latched", "data_time"}
 
 @frozen
 class Order:
-    """A bot obeys each `id` once, however often and by whichever way it arrives."""
+    """An order to halt or resume. A bot obeys each `id` once, however often it arrives."""
 
     order: Literal["halt", "resume"]
     reason: str = ""
@@ -78,7 +78,10 @@ def filed_status(folder: Path) -> Status | None:
 
 
 def waiting_halt(folder: Path) -> Order | None:
-    """A halt that no bot is known to have obeyed. A `resume` never waits: a halt may be newer."""
+    """A filed halt that no bot is known to have obeyed.
+
+    A filed `resume` is never kept for the next start, since a halt may have come after it.
+    """
     order, status = filed_order(folder), filed_status(folder)
     if order and order.order == "halt" and not (status and status.order == order.id):
         return order

@@ -71,9 +71,10 @@ def table(rows: Sequence[Sequence[object]], right: Container[int] = ()) -> list[
 class Printer:
     """A listener that prints events on standard output. A command has one as `call.printer`.
 
-    - `as_json`: print one JSON object a line, and not text for people.
-    - `verbose`: print debug events too.
-    - `illustrate`: gives lines to print under an event, in text for people.
+    Args:
+        as_json: Print one JSON object a line, and not text for people.
+        verbose: Print debug events too.
+        illustrate: Gives lines to print under an event, in text for people.
 
     An event with a `progress` field from 0 to 1 is a bar on a terminal, and elsewhere a line at
     most every ten seconds. Use `say` and `result` in place of `print`, which would spoil the JSON
@@ -122,8 +123,7 @@ class Printer:
     def result(
         self, name: str, lines: Sequence[str], /, level: Level = "info", **fields: Any
     ) -> None:
-        """Print what a command found: `lines` for people, or in JSON the event `name` with
-        `fields`.
+        """Print a command's result: `lines` for people, or in JSON the event `name` with `fields`.
 
         The first line is the event's message, so there must be one. Other listeners do not get it.
         """

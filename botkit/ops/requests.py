@@ -20,7 +20,7 @@ Answerer = Callable[[Any], Awaitable[object]]
 
 
 async def reply_to(answer: Answerer | None, request: object) -> object:
-    """The bot's side. Whatever goes wrong is the caller's to report, and never harms the bot."""
+    """The running bot's reply to a request. A failure goes into the reply, and is not raised."""
     from botkit.config import ConfigError  # imported late, so that `--help` stays quick
 
     if answer is None:
@@ -36,7 +36,7 @@ async def reply_to(answer: Answerer | None, request: object) -> object:
 
 
 async def send_request(folder: Path, request: object, timeout: float) -> Any:
-    """The command's side. It raises what the bot raised, as `ConfigError` or `CommandFailed`."""
+    """Ask the running bot, and raise any failure of its as `ConfigError` or `CommandFailed`."""
     from botkit.config import ConfigError
 
     reply = None

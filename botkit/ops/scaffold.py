@@ -15,6 +15,7 @@ _TEMPLATE = Path(__file__).parent.parent / "template"
 
 
 def new(arguments: Sequence[str], taken: Collection[str]) -> int:
+    """Run `botkit new`, and return its exit code. `taken` has the names of installed bots."""
     parser = ArgumentParser(prog="botkit new", description="Write a project for a bot of your own.")
     parser.add_argument("name", metavar="NAME", help="of the folder, the package and the command")
     about = "where the project is to install botkit from (default: where this one came from)"

@@ -44,7 +44,7 @@ def listening(folder: Path) -> Iterator[socket.socket]:
 
 
 def remove_sockets(folder: Path) -> None:
-    """Remove what killed processes left. Only for one that is alone in the folder."""
+    """Remove the sockets that killed processes left. Call it only with the exclusive lock."""
     with suppress(OSError):
         for path in folder.glob(_PATTERN):
             path.unlink()

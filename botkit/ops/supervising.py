@@ -67,7 +67,7 @@ def stoppable(
     stop_seconds: float,
     on_signal: Callable[[], object] = lambda: None,
 ) -> Iterator[None]:
-    """A signal stops `root`, and neither the output nor a blocked loop can hold that up."""
+    """In this block a signal stops `root`, and no stuck output or blocked loop can prevent that."""
 
     def stop() -> None:
         on_signal()

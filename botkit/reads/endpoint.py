@@ -145,7 +145,7 @@ class Endpoint:
         return self._templates[key]
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
-        """An `Auth` may read replies, for a token say, and its errors would quote them."""
+        """Send a request. An `Auth`'s errors may quote a reply, so they become `ProviderError`s."""
         try:
             return await self.client.send(request, stream=True)
         except httpx.HTTPStatusError as error:

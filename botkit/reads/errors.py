@@ -49,8 +49,8 @@ class ProviderError(Outage):
     Attributes:
         provider: The client's name, with `-2` and so on for its later URLs.
         kind: What went wrong, such as "timeout", "status", "malformed", "rate_limit" or "pruned".
-        status: HTTP's, if there was a reply.
-        code: JSON-RPC's, if there was one.
+        status: The HTTP status, if there was a reply.
+        code: The JSON-RPC error code, if there was one.
         retry_after: The seconds for which the provider asked to be left alone, if it did.
         revert: The contract's reason, if the kind is "reverted" and it gave one.
     """

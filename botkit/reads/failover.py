@@ -129,5 +129,5 @@ async def offer_to_all(
         for endpoint in endpoints:
             nursery.start_soon(offer, endpoint)
     if not results:
-        raise max(errors, key=lambda error: error.code is not None)  # an answer says most
+        raise max(errors, key=lambda error: error.code is not None)  # a node's own answer says most
     return results[0]

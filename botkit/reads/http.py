@@ -25,13 +25,13 @@ T = TypeVar("T")
 
 class _Cookies(httpx.Cookies):
     def extract_cookies(self, response: httpx.Response) -> None:
-        """httpx would copy every reply's headers into an e-mail message to look for one."""
+        """Skip replies that set no cookie, since httpx's search for one is slow."""
         if "set-cookie" in response.headers:
             super().extract_cookies(response)
 
 
 class _Client(httpx.AsyncClient):
-    """It keeps cookies, since a load balancer may use one to hold a client to one backend."""
+    """A client that keeps cookies, since a load balancer may use one to pin it to a backend."""
 
     @cached_property
     def cookies(self) -> httpx.Cookies:
@@ -84,6 +84,7 @@ class HttpClient:
 
     Raises:
         TypeError: If a URL is not a `Secret`.
+        ValueError: If a header's value is not printable ASCII.
         ConfigError: If a proxy or certificate variable bears on a URL and cannot be used.
 
     Making one turns httpx's loggers down to warnings, since they would show whole URLs.

@@ -31,7 +31,7 @@ class Reader(Actor[Refresh], Generic[S]):
     Args:
         subscriber: Where each reading goes.
         interval_seconds: The wait after a reading. A `Refresh` cuts it short.
-        stale_after_seconds: An `Outage` is borne until the last good reading is this old.
+        stale_after_seconds: An `Outage` halts nothing until the last good reading is this old.
 
     Example:
         >>> from botkit import Supervisor

@@ -68,7 +68,10 @@ class Cursor:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Be the cursor's only user, or raise `Halt`. It takes over a trail of journal format 1."""
+        """Hold the cursor for this block, or raise `Halt` if another Follower holds it.
+
+        A trail that journal format 1 kept under this Follower's name is moved to its cursor.
+        """
         if self._key in self._held:
             raise Halt(f"two Followers share the cursor {self._key}; give each a name of its own")
         if self._name in self._by_name_alone and self._key not in self._stored:

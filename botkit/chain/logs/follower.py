@@ -166,7 +166,7 @@ class Follower(Actor[Refresh]):
                 with self._raising_stalls():
                     await self._catch_up()
             except Stalled as stall:
-                if stall.fields.get("kind") == "pruned":  # that does not pass
+                if stall.fields.get("kind") == "pruned":  # waiting will not bring pruned logs back
                     raise
                 self._stall_timer.note(stall)
             else:
@@ -219,7 +219,7 @@ class Follower(Actor[Refresh]):
             emit("sync.done", message, name=self.name, block=self._next_block - 1)
 
     async def _plan(self, head: Block) -> ReadPlan | None:
-        """None if there is nothing new to read."""
+        """The blocks to read next, or None if there is nothing new."""
         tip = self._trail.tip
         for mark in self._trail.marks:
             if mark.number == head.number and mark.hash != head.hash:
@@ -297,7 +297,7 @@ class Follower(Actor[Refresh]):
     async def _step(self, step: Advance | Rewind) -> None:
         try:
             await self.apply(step)
-        except JournalError as error:  # a full disk is no bug, and a restart would not mend it
+        except JournalError as error:  # a full disk is an outage: a restart would not mend it
             raise Outage(str(error)) from None
         if self.journal:
             self._cursor(self.journal).save(step.trail)

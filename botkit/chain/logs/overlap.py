@@ -31,13 +31,18 @@ class Tally:
 
 @frozen
 class Overlap:
-    """Blocks from `first` on are not settled. `tallies` has those whose logs were applied."""
+    """The blocks that are still to be read again.
+
+    Attributes:
+        first: The oldest of them. Every block before it is settled.
+        tallies: One for each of them from which logs were applied.
+    """
 
     first: int
     tallies: tuple[Tally, ...] = ()
 
     def after_read(self, blocks: range, applied: Sequence[Tally], ripe: int) -> "Overlap":
-        """Once `blocks` have been read, at a time when those up to `ripe` were old enough."""
+        """The overlap after reading `blocks`. Those up to `ripe` were old enough to be settled."""
         first = self.first
         if blocks.start <= first:
             first = max(first, min(ripe + 1, blocks.stop))
@@ -45,7 +50,7 @@ class Overlap:
         return Overlap(first, tuple(tally for tally in tallies if tally.number >= first))
 
     def through(self, number: int) -> "Overlap":
-        """Without the blocks after `number`."""
+        """This overlap without the blocks after `number`."""
         tallies = tuple(tally for tally in self.tallies if tally.number <= number)
         return Overlap(min(self.first, number + 1), tallies)
 

@@ -1,4 +1,4 @@
-"""A bound on waiting for a node whose trouble looks as if it will pass."""
+"""Limits how long a Follower waits for a node that lags or contradicts itself."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -36,7 +36,7 @@ class StallTimer:
     _turns: int = field(default=0, init=False)
 
     def reset(self) -> None:
-        """The trouble is over."""
+        """Note that the Follower has made progress."""
         self._turn_began, self._turns = None, 0
 
     def note(self, stall: Stalled) -> None:

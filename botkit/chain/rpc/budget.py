@@ -124,7 +124,7 @@ class Budget:
         self._log_blocks = self._lowered(self._log_blocks, blocks, "blocks of logs a call")
 
     async def _wait_for_room(self, wanted: int, priority: Priority, together: int) -> int:
-        """How many calls may go now."""
+        """Wait for this priority's turn, and return how many calls may go."""
         higher = [self._queues[other] for other in PRIORITIES[: PRIORITIES.index(priority)]]
         async with self._queues[priority]:
             while (allowance := self._allowance(priority)) < inf:
@@ -148,7 +148,7 @@ class Budget:
         return lowered
 
     def _allowance(self, priority: Priority) -> float:
-        """The most calls in one window, counting everyone's, for this priority to add to."""
+        """How many calls, of any priority, a window may hold before this priority must wait."""
         now = trio.current_time()
         if priority == "urgent":
             # An old limit may have been learned from a blip, and that must not slow a cancel down.

@@ -30,7 +30,7 @@ class Canary:
 
     @classmethod
     def of(cls, log: Log) -> "Canary":
-        """It asks only for logs like this one, as all of a block's may be megabytes."""
+        """A canary for this log. It asks only for logs like it, as a block's may be megabytes."""
         number = hex(log.block_number)
         like_it = LogFilter([log.address], log.topics[:1], later_topics=[*zip(log.topics[1:])])
         conditions = like_it.to_json() | {"fromBlock": number, "toBlock": number}

@@ -92,7 +92,7 @@ class Rpc:
         return view
 
     def background(self) -> Self:
-        """A view for reads that nothing else may suffer from, such as those of a report.
+        """A view for low-priority reads, such as a report's, which must never slow other reads.
 
         Under a rate limit it gives way to other reads, and uses at most half of what they may. Its
         failures slow down, cool down and reorder the URLs only for itself. They are reported as
@@ -116,7 +116,7 @@ class Rpc:
         one.
 
         Raises:
-            Outage: The first, if each of them raises one.
+            Outage: If the operation raises one on every endpoint. It is the first that was raised.
         """
         results, outages = list[T](), list[Outage]()
 
@@ -278,7 +278,7 @@ class Rpc:
         return await self._failover.run(on)
 
     async def _send(self, queries: Sequence[Query[Any]]) -> None:
-        """Each answer that comes renews the retry policy's attempts for the rest."""
+        """Get every query answered. Each answer resets the count of attempts for the rest."""
         while queries := [query for query in queries if not query.known]:
             await self._attempt(
                 partial(RpcEndpoint.advance, queries=queries, priority=self._priority)

@@ -22,7 +22,7 @@ class Sighting:
 
     @property
     def block_seconds(self) -> float | None:
-        """None until the two are far enough apart for whole seconds not to matter."""
+        """The mean time between blocks, or None until the two heads are ten seconds apart."""
         return pace(self.earlier, self.head)
 
     def followed_by(self, head: Block, now: float) -> "Sighting":

@@ -108,7 +108,10 @@ class ContractReader:
         others: Sequence[Query[Any]],
         suspects: list[ContractRead],
     ) -> bool:
-        """True if no group had to be split."""
+        """Send the reads in as few multicalls as fit. Returns True if none had to be split.
+
+        A read that fails among others is added to `suspects`, to be asked again alone.
+        """
         undivided = True
         while reads:
             size = int(self.memory.sub_calls.at(trio.current_time()))
@@ -136,7 +139,7 @@ class ContractReader:
             self.memory.sub_calls = lowered
 
     async def _send_undivided(self, queries: list[Query[Any]]) -> None:
-        """Those that are too large are left without an answer."""
+        """Send the queries. One that the node refuses as too large is left without an answer."""
         while True:
             try:
                 return await self.send(queries)
@@ -160,7 +163,7 @@ class ContractReader:
         return True
 
     def _aggregate(self, group: Sequence[ContractRead]) -> Query[list[CallOutcome] | None]:
-        """Its value is None if it failed as a whole, and empty if there is no Multicall3."""
+        """A group's multicall. Its value is None if it reverts, and empty with no Multicall3."""
         calls = [(read.call.to, read.call.data) for read in group]
         plain = self._query(MULTICALL3, aggregate.pack(calls))
 
@@ -184,7 +187,7 @@ class ContractReader:
         )
 
     def _query_from(self, sender: bytes, call: Call[Any]) -> Query[CallOutcome]:
-        """What a function gives one sender says nothing of others, so `memory` has no part."""
+        """A call from `sender`. It skips `memory`, as a function may answer only some senders."""
         return Query(
             "eth_call",
             [transaction_fields(call, sender), block_parameter(self.block)],

@@ -117,7 +117,10 @@ class RpcEndpoint:
         return query.value
 
     async def broadcast(self, raw: bytes, priority: Priority) -> None:
-        """Return if it says that it has the transaction. A signature names its own chain."""
+        """Offer a transaction, and raise `ProviderError` unless the node says that it has it.
+
+        The node's chain is not checked first, since the signature is valid on one chain only.
+        """
         query = Query("eth_sendRawTransaction", [to_hex(raw)], lambda result: from_hex(result, 32))
         give_up_at = trio.current_time() + _RATE_PATIENCE_SECONDS
         while True:
@@ -164,9 +167,9 @@ class RpcEndpoint:
                 return None
 
     def _busy_window(self, priority: Priority) -> tuple[float, list[Spend]]:
-        """The shortest long window in which much was served, and the requests that were.
+        """The shortest of `_BUSY_WINDOWS` that was busy, and the requests that were served in it.
 
-        There is none for a request that has another URL to turn to, or should not wait.
+        There is none if the client has another URL to turn to, or if the request is not ordinary.
         """
         if self._alone and priority == "ordinary":
             for seconds, busy_calls in _BUSY_WINDOWS:
@@ -186,7 +189,10 @@ class RpcEndpoint:
     async def _wait_out_the_window(
         self, query: Query[Any], error: ProviderError, priority: Priority
     ) -> None:
-        """Raise `error`, unless a meter with a long window explains it, and lets the query by."""
+        """Wait until a meter with a long window lets the query through, and learn its limit.
+
+        Raises `error` if too little was sent for such a meter to explain the refusal.
+        """
         began, pause = trio.current_time(), error.retry_after or WINDOW_SECONDS
         seconds, spends = self._busy_window(priority)
         while spends and pause <= MINUTE_SECONDS + _SPARE_SECONDS:
@@ -201,7 +207,10 @@ class RpcEndpoint:
         raise error
 
     async def _slow_down(self, spend: Spend, failure: QueryFailure) -> bool:
-        """False if our own pace cannot be what it refused, or if it asks for a long wait."""
+        """Lower the rate after a refusal, and return whether to ask again.
+
+        That is False if we sent only one call, or if the provider asks for a long wait.
+        """
         retry_after = failure.error.retry_after or 0
         if max(self.budget.recent_calls, spend.calls) <= 1:
             return False
@@ -266,7 +275,10 @@ class RpcEndpoint:
         return query.known
 
     def _is_unexplained(self, query: Query[Any], error: ProviderError) -> bool:
-        """Some meters speak of a quota, or of a missing method that they have just served."""
+        """Whether the error may be a rate limit in other words.
+
+        Some meters speak of a quota, or say that they lack a method which they have just served.
+        """
         sounds_final = error.kind in ("quota", "unsupported")
         return _is_vague(error) or (sounds_final and query.method in self._exchange.served_methods)
 

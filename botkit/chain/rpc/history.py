@@ -144,7 +144,7 @@ class History:
             await trio.sleep(LAG_PAUSE_SECONDS)
 
     def _known_canary(self, first: int) -> Canary | None:
-        """The newest that vouches for the blocks from `first` on."""
+        """The newest canary that vouches for the blocks from `first` on."""
         starts = [start for start in self._canaries if start <= first]
         return self._canaries[max(starts)] if starts else None
 
@@ -154,7 +154,10 @@ class History:
             del self._canaries[sorted(self._canaries)[1]]
 
     async def _canary_for(self, first: int, last: int, priority: Priority) -> Canary | None:
-        """None if no block is seen to have logs. Raises if the first that is has been pruned."""
+        """A canary for the blocks from `first` on, or None if no sampled block has logs.
+
+        Raises a `ProviderError` of kind `pruned` if the node has dropped that block's logs.
+        """
         async with self._searching[priority]:
             fresh = trio.current_time() < self._searched_at + _SEARCH_AGAIN_SECONDS
             if not (self._known_canary(first) or (fresh and first >= self._none_found_from)):

@@ -49,7 +49,7 @@ class Limit:
         return float(min(self.most, self.learned * 2 ** (0 if steps < 0 else 1 + int(steps))))
 
     def lowered(self, to: float, now: float) -> "Limit":
-        """After a refusal from which `to` seems the most that is served. It is never below one."""
+        """This limit, lowered to `to` after a refusal. It never goes below one."""
         steps, patience = self._steps_of_growth(now), self.patience_steps
         if steps > _SOON_STEPS:
             patience = 1

@@ -55,11 +55,11 @@ class Query(Answer[T]):
     Attributes:
         parse: Makes the answer from the call's result.
         reverted: Makes an answer of a contract's failure, from its revert data.
-        divisible: Its asker will split it, and so wants no retry of a refusal that may be about
-            its size.
+        divisible: The caller can split it, so a refusal that may be about its size raises
+            `TooLarge` and is not retried.
         plainly_reverted: Replaces `reverted` for a call that Multicall3 cannot repeat to explain a
             vague error, so that only a node's plain word counts as a revert.
-        canary: Asked for anew along with it. If that fails, its own answer is not believed.
+        canary: A query that is sent along with this one. If it fails, this answer is not believed.
     """
 
     method: str

@@ -8,19 +8,10 @@ by what was last known: it needs only a nonce, and a node that takes a broadcast
 from itertools import count
 from math import inf
 
-from botkit.chain.transactions.actions import (
-    TakeReadings,
-)
-from botkit.chain.transactions.draft import (
-    Draft,
-    ask_for_estimate,
-    ask_for_signature,
-)
+from botkit.chain.transactions.actions import TakeReadings
+from botkit.chain.transactions.draft import Draft, ask_for_estimate, ask_for_signature
 from botkit.chain.transactions.fees import Fees, bid, urgent_bid
-from botkit.chain.transactions.funds import (
-    objection_to,
-    urgent_ceiling,
-)
+from botkit.chain.transactions.funds import objection_to, urgent_ceiling
 from botkit.chain.transactions.records import intent_of
 from botkit.chain.transactions.state import Reading, Request, Rules, State
 
@@ -32,12 +23,12 @@ _PRICES: tuple[Reading, ...] = ("tip", "l1_fee", "balance")
 
 
 def unestimated_gas(rules: Rules) -> int:
-    """For a cancel that gave no gas, when no node gives an estimate. What is unused is not paid."""
+    """A generous gas limit for a cancel that has none and no estimate. Unused gas is not paid."""
     return 5 * rules.fees.cancel_gas
 
 
 def leave_used_nonces(rules: Rules, draft: Draft) -> None:
-    """Free a cancel whose nonce a node called used at once, though no count that is read shows it.
+    """Give a cancel a new nonce if a node said that its own was used, though no read shows that.
 
     A provider's reads may be far behind the pool that takes its broadcasts.
     """
@@ -75,12 +66,12 @@ def ask_for_readings(draft: Draft, cancels: list[Request], ordinary: list[Reques
 
 
 def _fresh_since(state: State, request: Request) -> float:
-    """An ordinary transaction needs a balance from after the last one was mined."""
+    """The time after which readings must be taken: the balance must follow the last one mined."""
     return max(request.asked_at, state.count_changed_at if state.nonces else -inf)
 
 
 def _has_gas(draft: Draft, request: Request) -> bool:
-    """A request that is to be simulated has none until it has been."""
+    """Whether the request has a gas limit, and any simulation that it needs. If not, ask for it."""
     if request.gas and not (request.simulate and request.estimated_at == -inf):
         return True
     ask_for_estimate(draft, request)

@@ -11,7 +11,7 @@ from botkit.chain.transactions.signing import Transaction
 from botkit.chain.transactions.state import Failure, Nonce, Request, Rules, Signing, State
 
 NO_PERMIT = Failure("permit", "has no permit")
-SIMULATION_SECONDS = 2  # for how long one is fresh, and the least time from one to the next
+SIMULATION_SECONDS = 2  # how long a simulation stays fresh, and the least gap between two
 
 
 class Draft:
@@ -79,7 +79,7 @@ def ask_for_signature(
     *,
     urgent: bool,
 ) -> None:
-    """The only way to the signer, so that no bytes are signed without a permit."""
+    """Have a call signed, if a permit covers it. Every signature goes through this check."""
     if not (rules.is_void(call) or rules.allows(call)):
         if request:
             draft.fail(request, "refused", NO_PERMIT)

@@ -58,9 +58,10 @@ class FeePolicy:
 
 
 def bid(base_fee_wei: int, tip_wei: int, ceiling_wei: int, old: Fees | None = None) -> Fees | None:
-    """Twice the base fee plus the tip, which survives six full blocks, within the ceiling.
+    """A bid of twice the base fee plus the tip, within the ceiling. That outlasts six full blocks.
 
-    In place of an `old` bid it is enough more for nodes to accept. None if there is no such bid.
+    If it replaces an `old` bid, it is raised enough for nodes to accept it. Returns None if the
+    ceiling allows no such bid.
     """
     least = (
         Fees(replacement_fee(old.max_fee_wei), replacement_fee(old.tip_wei)) if old else Fees(1, 0)

@@ -117,7 +117,7 @@ def _gas_estimated(rules: Rules, draft: Draft, fact: facts.GasEstimated) -> None
 
 
 def _signing_of(draft: Draft, transaction: Transaction) -> Signing | None:
-    """None if the transaction is no longer wanted."""
+    """The signing that this transaction belongs to, or None if it is no longer wanted."""
     signing = draft.state.signing.get(transaction.nonce)
     return signing if signing and signing.transaction == transaction else None
 
@@ -136,7 +136,7 @@ def _signature_made(rules: Rules, draft: Draft, fact: facts.SignatureMade) -> No
         promised=bool(before and before.record.promised),
         perishable=bool(origin and origin.perishable),
     )
-    if record.urgent or rules.is_void(record.call):  # no disk may stand in their way
+    if record.urgent or rules.is_void(record.call):  # these must go out on a full disk too
         draft.do(Note(record))
         _adopt(draft, record)
     else:
@@ -195,14 +195,14 @@ def _broadcast_answered(draft: Draft, fact: facts.BroadcastAnswered) -> None:
 
 
 def _offer_again(draft: Draft, number: int) -> None:
-    """A node that would not queue a transaction may take it, now that the one before has moved."""
+    """Broadcast a refused transaction again now, as the nonce before it is accepted or mined."""
     nonce = draft.state.nonces.get(number)
     if nonce and nonce.stage == "pending" and nonce.delivery.verdict == "refused":
         draft.change_delivery(number, due_at=-inf)
 
 
 def _announce(draft: Draft, number: int) -> None:
-    """Report a signature once: when a node first answers, or else when it is overtaken."""
+    """Emit `tx.sent` once for a transaction: when a node answers, or it is replaced or mined."""
     nonce = draft.state.nonces.get(number)
     if not nonce or nonce.delivery.announced:
         return

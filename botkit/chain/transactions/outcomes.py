@@ -23,7 +23,7 @@ _RECEIPT_GRACE_SECONDS = 30
 
 
 def advance_stage(draft: Draft, number: int, finding: Finding) -> bool:
-    """Apply the table. False if a finding of this kind means nothing at the nonce's stage."""
+    """Move a nonce on by `NEXT_STAGE`. Returns False if the table has no such move."""
     nonce = draft.state.nonces[number]
     if stage := NEXT_STAGE.get((nonce.stage, finding)):
         draft.put(evolve(nonce, stage=stage, no_receipt_since=None))
@@ -98,7 +98,7 @@ def receipt_sought(draft: Draft, fact: facts.ReceiptSought) -> None:
 
 
 def _close(draft: Draft, record: NonceRecord, receipt: Receipt | None, head: Block) -> None:
-    """The nonce is spent, by the transaction of `receipt` or else by one that we never saw."""
+    """Record what spent a nonce, and answer its askers. With no receipt, it was not ours."""
     by_hash = {signed.hash: signed for signed in record.signed}
     winner = by_hash.get(receipt.hash) if receipt else None
     if receipt:

@@ -97,7 +97,7 @@ async def seek_receipts(
 
 
 async def _receipts(rpc: Rpc, records: Sequence[NonceRecord]) -> dict[int, Receipt | None]:
-    """The newest signature is the likeliest, so the older ones are asked for only after it."""
+    """Each nonce's receipt. Older signatures are asked about only if the newest has none."""
     found: dict[int, Receipt | None] = dict.fromkeys(record.nonce for record in records)
     for which in (slice(-1, None), slice(None, -1)):
         batch = rpc.batch()

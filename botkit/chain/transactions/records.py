@@ -45,7 +45,7 @@ class Signed:
 
 @frozen
 class Mined:
-    """A block by which a nonce was spent. `hash` is empty unless one of ours is known to have."""
+    """A block by which a nonce was spent. `hash` is the transaction's, if it was ours."""
 
     block_number: int
     seen_at: float
@@ -58,9 +58,12 @@ class Mined:
 class NonceRecord:
     """Everything signed with one nonce, since any of those may be mined.
 
-    `transaction` and `raw` are the newest of `signed`. It is `promised` once it has been reported
-    as mined, and is then seen through, whoever still waits for it. It is `perishable` if it was
-    asked for with a deadline or `simulate`, and so is worth a higher bid only to a waiting asker.
+    Attributes:
+        transaction: The newest of `signed`. `raw` is its signed bytes.
+        promised: It was reported as mined before a reorg undid it. It is sent again even though
+            nobody waits for it.
+        perishable: It was asked for with a deadline or `simulate`, so it is bid up only while its
+            asker waits.
     """
 
     transaction: Transaction

@@ -201,7 +201,7 @@ class Sender(Actor[Send | Settle]):
         return facts.Journalled(record)
 
     async def _sign(self, transaction: Transaction) -> facts.Fact:
-        """An ordinary signature has no deadline of its own, as its asker has one."""
+        """Have the signer sign. An ordinary request has no deadline here, as its asker has one."""
         signing = self._state.signing.get(transaction.nonce)
         ordinary = signing is not None and signing.request is not None and not signing.urgent
         why = "the signer did not answer"
@@ -243,7 +243,7 @@ class Sender(Actor[Send | Settle]):
             self._nursery.start_soon(task, tasks[key])
 
     def _end_overtaken_tasks(self) -> None:
-        """So that a silent node or signer holds at most one task for each unmined nonce."""
+        """Cancel signatures and broadcasts that are no longer wanted, so that none pile up."""
         state = self._state
         signing = {signing.transaction for signing in state.signing.values()}
         unmined = [*state.at_stage("pending"), *state.at_stage("spent")]

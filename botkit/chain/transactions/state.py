@@ -65,6 +65,7 @@ class Rules:
         return (call.to, call.data, call.value) == (self.address, b"", 0)
 
     def allows(self, call: Call[object]) -> bool:
+        """Whether any permit covers the call."""
         return any(permit.covers(call) for permit in self.permits)
 
 
@@ -79,7 +80,7 @@ class Failure:
 
 @frozen(kw_only=True)
 class Request:
-    """A call to be mined. `asker` is None for a cancel that is owed to one who has left.
+    """A call to be mined. `asker` is None for a cancel that is sent again after a reorg.
 
     `estimated_at` is when a node last said that it would succeed. Once it is `given_up`, its nonce
     is voided.

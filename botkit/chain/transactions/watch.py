@@ -127,7 +127,7 @@ class AccountWatch:
             self.take_in(facts.ReadingTaken(began_at, reading, value))
 
     async def _watch_for_reorgs(self) -> None:
-        """One header will do: if the newest block of ours is still there, so are the others."""
+        """Keep checking the newest block with a transaction of ours. If it stands, they all do."""
         pause, last = _FIRST_WATCH_SECONDS, None
         while True:
             while (number := self._watched_block()) is None and not self.state().busy:

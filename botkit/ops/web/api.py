@@ -32,7 +32,7 @@ async def opened(api: Any, config: object, folder: Path) -> AsyncIterator[App]:
 
 @contextmanager
 def _threads_for_requests() -> Iterator[None]:
-    """Frameworks run plain handlers in trio's pool of threads, which the bot must not find full."""
+    """Enlarge trio's thread pool, so that a framework's blocking handlers cannot fill it."""
     threads = trio.to_thread.current_default_thread_limiter()
     threads.total_tokens += MOST_CONNECTIONS
     try:

@@ -12,9 +12,10 @@ _LINGER_SECONDS = 1
 
 
 class Client:
-    """It has `patience_seconds` for each head, and for each 256 KiB of a body in either direction.
+    """One client's connection. One task may read from it while another writes.
 
-    Past that, `scope` is cancelled. One task may read while another writes.
+    The client has `patience_seconds` for each request's head, and for each 256 KiB of a body in
+    either direction. Past that, `scope` is cancelled.
     """
 
     def __init__(self, stream: trio.SocketStream, patience_seconds: float) -> None:
@@ -62,7 +63,7 @@ class Client:
         await trio.sleep_forever()  # the next write will find out
 
     async def write(self, *events: h11.Event) -> None:
-        """Raises `BrokenPipeError` if the client is gone."""
+        """Send these events. Raises `BrokenPipeError` if the client is gone."""
         if not self.gone:
             data = b"".join(self.http.send(event) or b"" for event in events)
             try:
@@ -76,7 +77,7 @@ class Client:
         raise BrokenPipeError("the client has gone")
 
     async def linger(self) -> None:
-        """Closing on unread bytes resets the connection, and the client could lose our answer."""
+        """Drain the socket before closing it. Unread bytes would reset it, and lose our answer."""
         with trio.move_on_after(_LINGER_SECONDS), self._clients_turn(trio.current_time()):
             await self.stream.send_eof()
             while await self.stream.receive_some():

@@ -52,7 +52,7 @@ class _Lifespan:
         self._problem: str | None = None
 
     async def start_up(self) -> str | None:
-        """What went wrong, if anything did."""
+        """Have the app start, and return what went wrong, if anything did."""
         self._orders.send_nowait({"type": "lifespan.startup"})
         with trio.move_on_after(_STARTUP_SECONDS):
             await self._answered.wait()
