@@ -17,6 +17,14 @@ def test_the_generated_pages_are_current():
     assert outdated == [], "run `uv run python -m tools.manual`"
 
 
+def test_the_reference_shows_no_private_name():
+    reference = "".join(text for path, text in generated_pages().items() if path.match("api/*"))
+    assert re.findall(r"(?<![\w.])_[A-Za-z]\w*", reference) == []
+    assert "class Planner(Actor[Snapshot]):" in reference
+    assert "entries: Sequence[LadderSettings]" in reference
+    assert "most=2**127" in reference
+
+
 def test_a_docstrings_sections_become_markdown():
     docstring = (
         "Keeps a <thing>, as in `a < b`.\n\n"
