@@ -34,5 +34,5 @@ class Board:
         return self.contract.call("withdraw")
 
     def permits(self) -> list[Permit]:
-        """The calls that the Sender may sign. It refuses any other."""
+        """The calls that the Sender may sign. One that carries ether needs a `max_value_wei`."""
         return [Permit(self.address, self.contract.selector(name)) for name in ("post", "withdraw")]

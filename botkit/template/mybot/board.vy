@@ -1,5 +1,5 @@
 # pragma version 0.4.3
-# Each maker's one offer. Zero means none. Build with: vyper -f bytecode_runtime board.vy > board.hex
+# Each maker's one offer. Zero means none. Build with: uvx vyper==0.4.3 -f bytecode_runtime board.vy > board.hex
 
 offers: public(HashMap[address, uint256])
 
