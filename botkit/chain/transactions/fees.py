@@ -80,6 +80,8 @@ def urgent_bid(
 
     A replacement must raise both fees, so a cap at the ceiling with a small tip is stuck for good.
     """
+    if old:
+        tip_wei = max(tip_wei, serious_tip(old.max_fee_wei))
     needed = base_fee_wei + tip_wei
     roomy = ceiling_wei * 3 // 4  # leaves three more bids
     cap = max(
@@ -91,6 +93,15 @@ def urgent_bid(
     if fees and replacement_fee(fees.max_fee_wei) > ceiling_wei:
         return Fees(ceiling_wei, ceiling_wei)
     return fees
+
+
+def serious_tip(max_fee_wei: int) -> int:
+    """The least tip of a cancel's replacement.
+
+    The balance may end the bidding sooner than the ceiling seemed to. A tip that keeps up with the
+    cap is then still one that a block builder wants.
+    """
+    return max_fee_wei // 16
 
 
 def replacement_fee(wei: int) -> int:

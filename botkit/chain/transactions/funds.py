@@ -1,6 +1,6 @@
 """What an account can afford to bid, given its balance and its transactions in flight."""
 
-from botkit.chain.transactions.fees import Fees
+from botkit.chain.transactions.fees import Fees, replacement_fee, serious_tip
 from botkit.chain.transactions.state import Failure, Nonce, Rules, State
 
 
@@ -48,9 +48,19 @@ def urgent_ceiling(rules: Rules, state: State, number: int, gas: int, value: int
     shared = (spendable // max(1, later) - state.l1_fee_wei - value) // gas
     # Where there is not enough for all, some cancels are better than none.
     needed = sum(state.prices)
-    affordable = min(alone, max(shared, 2 * needed))
+    affordable = min(alone, max(shared, 2 * needed, _room_for_a_serious_tip(state, number)))
     # With too little for any bid that could be mined, the reading may be wrong: let a node say.
     return min(rules.fees.ceiling_wei, affordable if affordable >= needed else 2 * needed + 2)
+
+
+def _room_for_a_serious_tip(state: State, number: int) -> int:
+    """A bid from a fee spike may be above its fair share now, and must not keep a tiny tip."""
+    if number not in state.nonces:
+        return 0
+    old = state.nonces[number].record.transaction.fees
+    if old.tip_wei >= serious_tip(old.max_fee_wei) // 2:
+        return 0
+    return replacement_fee(replacement_fee(old.max_fee_wei))
 
 
 def is_unaffordable(state: State, nonce: Nonce) -> bool:

@@ -1,0 +1,14 @@
+"""Faults of the quoter's that a seed found, each shrunk to the troubles that show it."""
+
+from botkit.testing import Trouble, drill
+from bots.quoter.cli import bot
+
+
+def test_cancels_that_were_bid_up_in_a_fee_spike_with_little_ether_get_a_serious_tip():
+    script = [
+        Trouble(30, "halt in trouble", 7, 4300, cue="offers.cancelled"),
+        Trouble(69.4, "trade", 0, 61133),
+        Trouble(74.5, "low ether", 207, 33773),
+    ]
+    report = drill(bot, 1074, script=script)
+    assert (report.violation, "a bump" in report.paths) == (None, True)
