@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from bots.quoter.accounts.holding import Holding, executed_rate, mark_price
 from bots.quoter.accounts.wording import Denomination
 from bots.quoter.midnight.market import MAX_CAP, Position
-from bots.quoter.midnight.ticks import BPS, WAD, YEAR, up
+from bots.quoter.midnight.ticks import BPS, WAD, YEAR, div_up
 
 MATURITY = YEAR
 amounts = st.one_of(st.integers(0, 20), st.integers(0, 10**30))
@@ -50,12 +50,12 @@ def play(history, *, fees=True):
             holding, cash = holding.after_buy(units, assets, fee, None), cash - assets
         elif action != "loss":
             spent = min(units, credit)
-            shed = up(pending * spent, credit or 1)
+            shed = div_up(pending * spent, credit or 1)
             credit, pending = credit - spent, pending - shed
             if action == "withdraw":
                 holding, cash = holding.after_withdrawal(spent, shed), cash + spent
             else:
-                assets, debt = up(units * price, WAD), debt + units - spent
+                assets, debt = div_up(units * price, WAD), debt + units - spent
                 holding, cash = holding.after_sell(units, assets, shed, None), cash + assets
         position = Position(credit, pending, loss_factor, time, debt)
         yield holding, position, cash

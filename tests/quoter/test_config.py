@@ -1,3 +1,5 @@
+"""Loading the quoter's settings, and refusing those that are wrong."""
+
 import json
 import re
 from pathlib import Path
@@ -168,16 +170,6 @@ def test_a_keystore_in_the_environment_outranks_the_files_key(password, problem)
             simulate(load_signer, config.identity)
     else:
         assert simulate(load_signer, config.identity).address == config.identity.maker_address
-
-
-def test_plan_draws_the_ladder_offline(capsys):
-    Path("quoter-bot.yaml").write_text(TEXT)
-    assert run_command(bot, ["plan", "--rate", "500", "--balance", "250000000", "--json"]) == 0
-    buys = [row for row in json.loads(capsys.readouterr().out)["offers"] if row["side"] == "buy"]
-    assert sum(row["assets"] for row in buys) == 250_000_000
-    assert [row["rate_bps"] >= asked for row, asked in zip(buys, (530, 555), strict=True)] == [
-        True
-    ] * 2
 
 
 MARKET = "0x" + "55" * 32

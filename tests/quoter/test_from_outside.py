@@ -132,7 +132,11 @@ def test_kill_9_between_broadcast_and_receipt_leaves_one_ladder_that_it_can_canc
 
 def test_readonly_one_cycle_and_invalidate(sandbox, monkeypatch, tmp_path):
     code, (checked,) = quoter("setup-check")
-    assert (code, len(checked["checks"])) == (0, 10)
+    assert code == 0
+    assert [check["name"] for check in checked["checks"]] == [
+        *("maker", "rpc", "chain", "native-balance", "loan-allowance", "ratifier"),
+        *("books", "offers", "reference", "quotes", "position-health"),
+    ]
     code, events = quoter("--readonly", "--private-key", "not-loaded", "ladder")
     assert (code, events[1]["event"], standing(sandbox)) == (0, "readonly.make", (0, 0))
 

@@ -50,7 +50,7 @@ async def test_a_second_node_keeps_it_quoting_through_the_loss_of_the_first():
     async with quoting(world := sandbox(fallback_rpc=True)) as process:
         world.providers["rpc"].fail("reset")
         await trio.sleep(600)
-        assert not process.events.named("bot.halted")
+        assert (len(world.takeable()), process.events.named("bot.halted")) == (10, [])
         assert await process.stop()
         assert not world.takeable()
 

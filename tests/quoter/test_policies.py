@@ -1,4 +1,4 @@
-"""What the ladder and the bootstrap offer, and when they replace it, as pure functions."""
+"""What the ladder offers, and when it is replaced, as pure functions."""
 
 from attrs import evolve
 from hypothesis import assume, example, given
@@ -12,17 +12,13 @@ from bots.quoter.policies import (
     Quote,
     Rung,
     Standing,
-    TargetRate,
     fault,
     generate,
-    plan_bootstrap,
     plan_ladder,
     window,
 )
-from bots.quoter.policies.targets import with_bootstrap_rates
 from bots.quoter.strategies import MAKER, MARKET, capacities, ladder_settings, rates
 from tests.support.policies import (
-    BOOTSTRAP,
     FUNDED,
     LADDER,
     ONE,
@@ -36,10 +32,6 @@ from tests.support.policies import (
 from tests.support.quotes import worth
 
 TICKS = st.integers(1080, 1180).map(lambda tick: 4 * tick)  # about 1% to 10%, at 30 days
-
-
-def bootstrap(settings, snapshot, rate, *, reached_before=False):
-    return plan_bootstrap(settings, snapshot, MAKER, rate, reached_before=reached_before)
 
 
 @given(ladder_settings(), capacities())
@@ -94,17 +86,6 @@ def test_both_sides_round_in_the_makers_favour(settings, left, rate):
     assert ticks.price(sell) >= asked or sell == allowed.highest
 
 
-@given(TICKS, TICKS, st.integers(300, 700), st.integers(300, 700))
-def test_own_offers_cross_neither_each_other_nor_the_book(bid, ask, rate, other):
-    snapshot = changed(FUNDED, book=Book(bid, ask))
-    first = bootstrap(BOOTSTRAP, snapshot, other)
-    plans = first, plan_ladder(LADDER, done(snapshot, first), MAKER, rate)
-    buys, sells = ([offer.tick for offer in offers_of(*plans, buy=buy)] for buy in (True, False))
-    assume(buys and sells)
-    assert all(buy < sell for buy in buys for sell in [*sells, ask])
-    assert all(sell > bid for sell in sells)
-
-
 @given(TICKS)
 @example(4320)  # no buy within the bounds is clear of it
 @example(4480)  # some rungs cross it
@@ -119,19 +100,6 @@ def test_a_crossing_rung_moves_to_the_nearest_clear_tick_if_the_bounds_allow(ask
         assert sum(map(worth, buys)) == LADDER.higher_rate_budget_assets
 
 
-@given(st.integers(-150, 0), st.integers(-50, 50), st.integers(420, 600), st.booleans())
-def test_no_sell_is_ever_cheaper_than_the_bootstrap_buys(premium, quote_premium, rate, refills):
-    target = TargetRate(strategy="hardcoded", hardcoded_rate_bps=rate)
-    ladder = evolve(LADDER, target_rate=target, quote_premium_bps=quote_premium)
-    buyer = evolve(BOOTSTRAP, target_rate=target, premium_bps=premium, auto_refill=refills)
-    (buy,) = offers_of(bootstrap(buyer, FUNDED, rate))
-    full = changed(FUNDED, credit=buyer.credit_target)
-    assert bootstrap(buyer, full, rate) is None
-    full = with_bootstrap_rates(full, [ladder, buyer], reached={MARKET.id})
-    sells = offers_of(plan_ladder(ladder, full, MAKER, rate), buy=False)
-    assert min(sell.tick for sell in sells) > buy.tick
-
-
 @given(st.integers(-100, 100))
 def test_a_renewal_never_outbids_the_sells_of_a_ladder_that_lagged_within_tolerance(move):
     ladder = evolve(LADDER, movement_tolerance_bps=100)
@@ -142,14 +110,6 @@ def test_a_renewal_never_outbids_the_sells_of_a_ladder_that_lagged_within_tolera
     buys, sells = (offers_of(first, renewal, buy=buy) for buy in (True, False))
     assert max(offer.tick for offer in buys) <= min(offer.tick for offer in sells)
     assert abs(move) > 60 or renewal.publication.centre_bps == 500 + move
-
-
-def test_a_live_ladder_gives_way_when_the_bootstrap_would_outbid_its_sells():
-    live = done(FUNDED, plan_ladder(LADDER, FUNDED, MAKER, 400))
-    assert plan_ladder(LADDER, changed(live, bootstrap_rate_bps=380), MAKER, 400) is None
-    assert (
-        "cheaper" in plan_ladder(LADDER, changed(live, bootstrap_rate_bps=350), MAKER, 400).reason
-    )
 
 
 @given(ladders(books=True), st.integers(0, 100))
@@ -167,6 +127,15 @@ def test_a_full_fill_stays_within_the_budgets_the_cash_the_caps_and_the_credit(c
     credit_at_expiry = credit - pending_fee * min(left, MAKER.lifetime_seconds) // left
     assert sum(offer.max_units for offer in sells) <= credit_at_expiry
     assert all(worth(offer) >= settings.minimum_offer_assets for offer in plan.tree.offers)
+
+
+def test_a_floor_between_two_rungs_withholds_the_smaller_ones_alone():
+    ladder = evolve(LADDER, size_skew_bps=1000)
+    whole = offers_of(plan_ladder(ladder, FUNDED, MAKER, 400), buy=True)
+    plan = plan_ladder(ladder, evolve(FUNDED, floor_assets=worth(whole[2])), MAKER, 400)
+    assert [offer.tick for offer in offers_of(plan, buy=True)] == [
+        offer.tick for offer in whole[2:]
+    ]
 
 
 @given(ladders(), st.integers(1, 3))
@@ -211,11 +180,12 @@ def test_a_move_a_new_fee_lost_cash_or_lost_credit_replaces_the_tree(case):
         assert plan_ladder(settings, state, MAKER, target).replaces == (plan.tree.root,)
 
 
-@given(ladders(), st.integers(900, 1400), st.integers(900, 1400))
-def test_a_stranger_who_crosses_a_live_ladder_costs_no_gas(case, buy, sell):
-    settings, snapshot, rate, plan = case
-    crossed = changed(done(snapshot, plan), book=Book(4 * buy, 4 * sell))
-    assert plan_ladder(settings, crossed, MAKER, rate) is None
+@given(st.integers(320, 680), st.integers(0, 60), st.data())
+def test_a_stranger_who_crosses_a_live_ladder_costs_no_gas(rate, depth, data):
+    plan = plan_ladder(LADDER, FUNDED, MAKER, rate)
+    offer = data.draw(st.sampled_from(plan.tree.offers))
+    book = Book(None, offer.tick - 4 * depth) if offer.buy else Book(offer.tick + 4 * depth, None)
+    assert plan_ladder(LADDER, changed(done(FUNDED, plan), book=book), MAKER, rate) is None
 
 
 @given(ladders())
@@ -249,31 +219,3 @@ def test_a_ladder_that_an_earlier_version_capped_in_assets_is_left_as_it_is():
     assert plan_ladder(LADDER, later(live, 600), MAKER, 400) is None
     successor = plan_ladder(LADDER, taken(live, buy=False), MAKER, 400)
     assert all(group.in_units for group in successor.publication.groups)
-
-
-@given(st.integers(1, 3000))
-@example(249)
-@example(250)
-@example(850)
-@example(851)
-def test_a_bootstrap_offers_only_within_its_bounds_and_then_rests(rate):
-    plan = bootstrap(BOOTSTRAP, FUNDED, rate)
-    assert bool(plan) == (200 <= rate - 50 <= 800)
-    assert plan is None or fault(plan.standing, FUNDED, plan.limits) is None
-    assert bootstrap(BOOTSTRAP, done(FUNDED, plan), rate) is None
-
-
-@given(st.booleans())
-def test_a_bootstrap_that_was_once_done_refills_only_if_asked_to(auto_refill):
-    settings = evolve(BOOTSTRAP, auto_refill=auto_refill)
-    assert bool(bootstrap(settings, FUNDED, 400, reached_before=True)) == auto_refill
-
-
-def test_a_live_bootstrap_stays_as_the_ladders_fixed_prices_drift_towards_its_rate():
-    start = evolve(FUNDED, time=MARKET.maturity - 7200)
-    live = done(start, bootstrap(BOOTSTRAP, start, 400))
-    live = later(done(live, plan_ladder(LADDER, live, MAKER, 400)), 600)
-    (ladder,) = live.of("ladder", MARKET.id)
-    allowed = window(BOOTSTRAP.limits, live.seconds_left(MARKET.id), 4)
-    assert allowed.tick(350, buy=True) >= min(ladder.ticks(buy=False))
-    assert bootstrap(BOOTSTRAP, live, 400) is None

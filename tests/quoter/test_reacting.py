@@ -25,7 +25,7 @@ def ten_markets(**setting):
     return distant(sandbox(markets=10, cash=10**12, ladder=ladder, **setting))
 
 
-async def longest_gaps(world, seconds):
+async def seconds_unquoted(world, seconds):
     """For how long each market was without a takeable offer."""
     gaps = dict.fromkeys(world.markets, 0)
     for _ in range(round(seconds / 0.2)):
@@ -41,7 +41,7 @@ async def test_ten_markets_renew_together(ratifier):
     world = ten_markets(ratifier=ratifier, setup={"offerLifetimeSeconds": 300})
     async with quoting(world, wait=299) as process:
         assert len(markets_quoted(world)) == 10
-        gaps = await longest_gaps(world, 7)
+        gaps = await seconds_unquoted(world, 7)
         assert len(process.events.named("ladder.published")) == 20
         assert 0 < min(gaps) <= max(gaps) <= 2
         assert "cancel" not in sent(world)
@@ -53,7 +53,7 @@ async def test_markets_that_are_replaced_together_share_one_wait_for_their_cance
         for market in world.markets:
             world.venue.set_fee(market, 1000)
         await process.events.next("cycle.read")
-        assert max(await longest_gaps(world, 4)) <= 2
+        assert max(await seconds_unquoted(world, 4)) <= 2
         assert sent(world)[10:] == ["cancel"] * 10 + ["publish"] * 10
 
 

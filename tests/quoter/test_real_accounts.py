@@ -10,7 +10,7 @@ from bots.quoter.sandbox import Setting
 from bots.quoter.sandbox.setting import ONE
 from bots.quoter.sandbox.venue import MOST_CBPS, MOST_CONTINUOUS_FEE, TAKER, take, withdraw
 from tests.quoter.test_real_contracts import MAKER, MARKET, base  # noqa: F401
-from tests.support.processes import botkit, events_of, started
+from tests.support.processes import botkit, events_of, eventually, started
 
 pytestmark = pytest.mark.anvil
 
@@ -72,11 +72,12 @@ def test_the_reports_cash_and_credit_are_the_chains_to_the_unit(base):  # noqa: 
         bot.until("ladder.published")
         base.fill_best_buy()
         bot.until("ladder.published")
+        eventually(lambda: bot.named("offer.filled"))  # the reader may see a fill before its log
         base.jump(600)
         for buy, units in (False, 3_333_333), (True, 2), (True, 1_234_567), (False, 7):
             item = next(item for item in base.takeable() if item.offer.buy == buy)
             anvil.transact(TAKER, take(item, units))
-            assert bot.until("offer.filled")["units"] == units
+            eventually(lambda units=units: bot.named("offer.filled")[-1]["units"] == units)
         running = balanced_report(anvil)
         assert running["trades"] == 5
         assert min(running["continuous_fees"], running["sold_assets"]) > 0

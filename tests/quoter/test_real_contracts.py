@@ -22,7 +22,7 @@ from bots.quoter.sandbox.setting import ONE
 from bots.quoter.sandbox.venue import TAKER, take, usdc_market
 from tests.support.anvil import running_anvil
 from tests.support.midnight import AnvilChain, install_midnight
-from tests.support.processes import botkit, serving, started
+from tests.support.processes import botkit, eventually, serving, started
 
 pytestmark = pytest.mark.anvil
 
@@ -58,7 +58,8 @@ class Base:
         return None
 
     def fill_best_buy(self):
-        best = max((i for i in self.takeable() if i.offer.buy), key=lambda item: item.offer.tick)
+        buys = [item for item in self.takeable() if item.offer.buy]
+        best = max(buys, key=lambda item: item.offer.tick)
         self.anvil.transact(TAKER, take(best, best.offer.max_units))
 
     def jump(self, seconds):
@@ -86,8 +87,9 @@ def test_a_makers_day(base, record_property):
     base.anvil.transact(TAKER, fee)
     base.configure(Setting(bootstrap=True, ladder={"loopIntervalSeconds": 1}))
     with started("quoter", "start", "--verbose") as bot:
-        bot.until("bootstrap.published")
-        assert {row["side"] for row in bot.until("ladder.published")["offers"]} == {"buy"}
+        # The two are published side by side, in either order.
+        eventually(lambda: bot.named("bootstrap.published") and bot.named("ladder.published"))
+        assert {row["side"] for row in bot.named("ladder.published")[0]["offers"]} == {"buy"}
         base.fill_best_buy()
         bot.until("bootstrap.reached")
         bot.until("ladder.published")
@@ -114,6 +116,7 @@ def test_a_makers_day(base, record_property):
 
         assert botkit("quoter", "halt").returncode == 0
         bot.until("offers.cancelled")
+        eventually(lambda: gas_since(bot, before + 3))  # a clean-up waits for no receipt
         (halt,) = gas_since(bot, before + 3)
         assert halt <= 50_000
         assert {base.refusal(item) for item in live} == {selector("RootCanceled()")}

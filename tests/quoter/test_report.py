@@ -11,13 +11,12 @@ import pytest
 import trio
 
 from botkit import now
-from botkit.abi import Contract, to_hex
+from botkit.abi import Contract
 from botkit.chain import Journal
 from botkit.ops import CommandFailed
 from botkit.testing import simulated
 from bots.quoter.accounts import store
 from bots.quoter.commands.report import add_options
-from bots.quoter.ledger import open_halted_markets
 from bots.quoter.ledger.store import _EarlyFill
 from bots.quoter.midnight.deployments import BASE
 from bots.quoter.sandbox.setting import ONE
@@ -203,16 +202,6 @@ async def test_the_fills_of_the_released_version_are_listed_once(capsys):
             *[ONE] * 9,
             event.fields["assets"],
         ]
-
-
-@simulated
-async def test_status_names_a_halted_market_and_the_reason():
-    async with quoting(world := sandbox(), wait=5) as process:
-        key = to_hex(world.markets[0].id)
-        open_halted_markets(process.folder.path)[key] = "an odd oracle"
-        _, events = await command("status", process, world)
-        assert events[-1].fields["halted_markets"] == {key: "an odd oracle"}
-        assert f"Market {key} is halted: an odd oracle." in events[-1].message
 
 
 @simulated

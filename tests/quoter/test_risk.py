@@ -1,7 +1,7 @@
 """The risk controls, as pure functions."""
 
 from attrs import evolve
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bots.quoter.midnight import blue
@@ -55,6 +55,7 @@ def test_the_skew_grows_with_credit_a_step_at_a_time_up_to_its_cap(skew, credit,
 
 
 @given(SKEWS, CREDITS)
+@example(InventorySkew(units_per_step=1000 * ONE), 2000 * ONE)  # a skew of two steps
 def test_a_skew_moves_the_buys_as_a_higher_target_would_and_never_the_sells(skew, credit):
     settings, snapshot = evolve(LADDER, inventory_skew=skew), changed(FUNDED, credit=credit)
     plan, raised = ladder(snapshot, settings), 400 + inventory_skew_bps(settings, credit)
@@ -105,6 +106,9 @@ def test_a_lend_only_ladder_has_the_same_buys_and_no_sells(credit):
 
 
 @given(st.integers(0, 3), st.integers(0, 3), st.integers(0, 3), st.integers(0, 3))
+@example(1, 1, 1, 1)  # neither
+@example(1, 0, 1, 1)  # the loss alone
+@example(1, 1, 2, 1)  # the fee alone
 def test_an_unaccepted_loss_or_a_dear_fee_withdraws_buys_alone(loss, accepted, fee, fee_cap):
     before = changed(FUNDED, continuous_fee=fee)
     first = ladder(before)
@@ -133,7 +137,12 @@ FILLS = st.lists(
 )
 
 
+TRIPPING_FILLS = [RecentFill(FUNDED.time, MARKET.id, buy=True, units=400 * ONE)] * 2
+
+
 @given(FILLS, st.booleans())
+@example(TRIPPING_FILLS, True)
+@example(TRIPPING_FILLS, False)
 def test_the_breaker_withdraws_a_side_by_its_own_recent_fills_until_they_age(fills, by_units):
     limit = {"maximum_units": 500 * ONE} if by_units else {"maximum_fills": 2}
     breakers = {MARKET.id: FillBreaker(period_seconds=150, **limit)}

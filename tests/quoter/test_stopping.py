@@ -73,6 +73,7 @@ async def test_a_stop_goes_through_the_second_node_whatever_ails_the_first(troub
     async with quoting(
         world := sandbox(fallback_rpc=True, setup={"requestTimeoutMs": 20_000}), wait=1300
     ) as process:
+        assert world.takeable()
         if trouble == "silent":
             world.providers["rpc"].fail("hang")
         else:

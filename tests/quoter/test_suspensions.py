@@ -79,7 +79,9 @@ async def test_a_withdrawn_market_that_matures_is_no_longer_probed():
     world = sandbox(markets=2, days_to_maturity=0, ladder={"loopIntervalSeconds": 600})
     await trio.sleep(5.8 * 3600)
     failing(world, "api", reading_book_of(world.markets[0]))
-    async with quoting(world, wait=900):
+    async with quoting(world, wait=900) as process:
+        reasons = [event.fields["reason"] for event in process.events.named("market.unquoted")]
+        assert ("503" in reasons[0], "matured" in reasons[-1]) == (True, True)
         before = world.providers["api"].requests
         await trio.sleep(120)
         assert world.providers["api"].requests - before < 10

@@ -53,7 +53,15 @@ async def publish_in_every_market(world, process):
         await process.events.next("ladder.published", within=200)
 
 
+async def lose_the_journal(process, seconds_ago):
+    """Leaves a ladder live that only the Mempool's logs know of."""
+    await process.events.next("ladder.published")
+    await process.kill(lose_folder=True)
+    await trio.sleep(seconds_ago)
+
+
 def sent(world):
+    """What each of the maker's mined transactions was for, in order."""
     at = world.deployment
     names = {at.mempool: "publish", at.ecrecover: "cancel", at.midnight: "multicall"}
     names[world.maker] = "void"

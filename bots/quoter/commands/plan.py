@@ -17,6 +17,7 @@ from bots.quoter.policies.settings import Entry, TargetRate
 from bots.quoter.policies.targets import with_bootstrap_rates
 
 _UNLIMITED = 2**127
+_MOST_DAYS = 36_500  # far beyond this a unit's price rounds to zero, and it has no rate
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -45,6 +46,8 @@ def plan(call: Invocation[Config]) -> int:
     args, token = call.args, config.contracts.loan_asset_address
     if not config.ladder:
         raise ConfigError("ladder: must have an entry for some market")
+    if args.days > _MOST_DAYS:
+        raise ConfigError(f"--days: must be at most {_MOST_DAYS}")
     terms = Market(0, ZERO_ADDRESS, token, (), args.days * 86_400, 0, ZERO_ADDRESS, ZERO_ADDRESS)
     views = {
         entry.market_id: MarketView(
@@ -61,9 +64,8 @@ def plan(call: Invocation[Config]) -> int:
         snapshot, [_following(entry, args.rate) for entry in config.entries]
     )
     for entry in config.ladder:
-        if (
-            rate := entry.target_rate.hardcoded_rate_bps if args.rate is None else args.rate
-        ) is None:
+        rate = entry.target_rate.hardcoded_rate_bps if args.rate is None else args.rate
+        if rate is None:
             raise ConfigError("--rate: is required, since a ladder follows the variable rate")
         decision = decide_ladder(entry, snapshot, config.maker, rate)
         planned, outlook = decision.plan, decision.outlook
