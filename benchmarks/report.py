@@ -18,7 +18,7 @@ from botkit.chain import Mark, Trail
 from botkit.ops import StateFolder
 from bots.quoter import config
 from bots.quoter.accounts.entries import MarketReading, Place
-from bots.quoter.accounts.store import Accounts, Reading
+from bots.quoter.accounts.store import Accounts, AccountsReading
 from bots.quoter.ledger import folder_name, open_accounts
 from bots.quoter.midnight.events import PositionEvent, Take
 from bots.quoter.midnight.market import Market, Position
@@ -69,7 +69,7 @@ def _make_up(accounts: Accounts, markets: list[Market], period: range, count: in
         for market in markets:
             accounts.add_market(market)
         nothing = {market.id: MarketReading(Position(0, 0, 0, 0), 0) for market in markets}
-        accounts.reconcile(Reading(Place(period[0], 1), 10**12, nothing))
+        accounts.reconcile(AccountsReading(Place(period[0], 1), 10**12, nothing))
         events: list[tuple[PositionEvent, Place]] = []
         for number, at in enumerate(sorted(rng.choices(period, k=count))):
             market, share = rng.choice(markets), (at - period[0]) / len(period)

@@ -21,7 +21,7 @@ Kind = Literal[
 
 
 @frozen(kw_only=True)
-class Entry:
+class AccountEntry:
     """One change to the maker's position. `buy` is whether the maker gained `units`.
 
     `rate` is the executed yearly rate, in WAD. `settlement_fee` is the taker's. `pending_fee` is
@@ -49,8 +49,8 @@ class Place:
     block: int
     transaction: bytes = b""
 
-    def entry(self, kind: Kind, market_id: bytes) -> Entry:
-        return Entry(
+    def entry(self, kind: Kind, market_id: bytes) -> AccountEntry:
+        return AccountEntry(
             kind=kind,
             market_id=market_id,
             time=self.time,
@@ -69,32 +69,32 @@ class MarketReading:
 
 def post_event(
     holding: Holding, event: PositionEvent, place: Place, *, maker: bytes, maturity: int
-) -> tuple[Entry, Holding]:
+) -> tuple[AccountEntry, Holding]:
     """The entry for an event that names the maker, and the holding after it."""
     match event:
         case UpdatePosition():
-            return place.entry("update", event.market_id), holding.after_charge(
+            charged = holding.after_charge(
                 fee=event.accrued_fee,
                 loss=event.credit_decrease - event.accrued_fee,
                 pending_fee=event.pending_fee_decrease,
                 time=place.time,
             )
+            return place.entry("update", event.market_id), charged
         case Withdraw(units=units, pending_fee_decrease=shed):
             entry = place.entry("withdrawal", event.market_id)
             entry = evolve(entry, units=units, assets=units, pending_fee=shed)
             return entry, holding.after_withdrawal(units, shed)
         case Repay(units=units):
             entry = place.entry("repayment", event.market_id)
-            return evolve(entry, buy=True, units=units, assets=units), holding.after_repayment(
-                units
-            )
+            entry = evolve(entry, buy=True, units=units, assets=units)
+            return entry, holding.after_repayment(units)
         case Take():
             return _post_trade(holding, event, place, maker, maturity)
 
 
 def _post_trade(
     holding: Holding, take: Take, place: Place, maker: bytes, maturity: int
-) -> tuple[Entry, Holding]:
+) -> tuple[AccountEntry, Holding]:
     buy, is_fill = take.buyer == maker, take.maker == maker
     assets = take.buyer_assets if buy else take.seller_assets
     entry = evolve(
@@ -119,7 +119,7 @@ def post_reading(
     reading: MarketReading,
     place: Place,
     price: int | None,
-) -> tuple[Entry, Holding] | None:
+) -> tuple[AccountEntry, Holding] | None:
     """The entry that makes a holding agree with the chain, or None if it does already.
 
     A market with no holding is opened. Units that appear are valued at `price`, or else at face.

@@ -7,7 +7,7 @@ from attrs import evolve, fields, frozen
 
 from botkit.chain import Spending
 from bots.quoter.accounts.activity import first_activity, gas_by_market, seconds_quoted
-from bots.quoter.accounts.entries import Entry
+from bots.quoter.accounts.entries import AccountEntry
 from bots.quoter.accounts.holding import Holding, in_bps, mark_price
 from bots.quoter.accounts.store import Accounts
 
@@ -138,7 +138,7 @@ class MarketHistory:
 
 def draw_up(
     accounts: Accounts,
-    early_fills: Sequence[Entry],
+    early_fills: Sequence[AccountEntry],
     *,
     since: int | None,
     until: int | None,

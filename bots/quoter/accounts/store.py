@@ -13,7 +13,13 @@ from attrs import astuple, frozen
 
 from botkit.chain import Mark, Trail
 from bots.quoter.accounts.database import AccountsError, Database
-from bots.quoter.accounts.entries import Entry, MarketReading, Place, post_event, post_reading
+from bots.quoter.accounts.entries import (
+    AccountEntry,
+    MarketReading,
+    Place,
+    post_event,
+    post_reading,
+)
 from bots.quoter.accounts.holding import Holding, Volume, mark_price
 from bots.quoter.midnight.events import PositionEvent
 from bots.quoter.midnight.market import Market, Position
@@ -25,7 +31,7 @@ _ENTRY = "kind, market, time, block, hash, buy, units, assets, rate, settlement_
 
 
 @frozen
-class Reading:
+class AccountsReading:
     """The maker's cash and positions, as the chain had them at one block."""
 
     place: Place
@@ -41,7 +47,7 @@ class Accounts:
         self.maker = maker
         self.loan_token = loan_token
 
-    # Reading
+    # AccountsReading
 
     def trail(self) -> Trail:
         """The cursor. Its tip is the last block accounted for, or None before the opening."""
@@ -77,20 +83,20 @@ class Accounts:
         )
         return _holding(row[0]) if row else None
 
-    def first_entry(self, market_id: bytes) -> tuple[Entry, Holding] | None:
+    def first_entry(self, market_id: bytes) -> tuple[AccountEntry, Holding] | None:
         query = f"SELECT {_ENTRY}, holding FROM entries WHERE market = ? ORDER BY time, id LIMIT 1"
         row = self.database.row(query, market_id)
         return (_entry(row[:-1]), _holding(row[-1])) if row else None
 
     def entries(
         self, since: int, until: int = END_OF_TIME, market_id: bytes | None = None
-    ) -> Iterator[Entry]:
+    ) -> Iterator[AccountEntry]:
         """The entries from `since` to just before `until`, oldest first."""
         where = "time >= ? AND time < ?" + (" AND market = ?" if market_id else "")
         query = f"SELECT {_ENTRY} FROM entries WHERE {where} ORDER BY time, id"
         return map(_entry, self.database.rows(query, since, until, *filter(None, [market_id])))
 
-    def last_fills(self, count: int) -> list[Entry]:
+    def last_fills(self, count: int) -> list[AccountEntry]:
         """The newest `count` fills, oldest first."""
         query = f"SELECT {_ENTRY} FROM entries WHERE kind = 'fill' ORDER BY id DESC LIMIT ?"
         return list(map(_entry, self.database.rows(query, count)))[::-1]
@@ -148,11 +154,11 @@ class Accounts:
                 reading = MarketReading(holding.position, holding.loss_factor)
                 self._post_readings({market_id: reading}, Place(opening.time, opening.block))
 
-    def post(self, events: Sequence[tuple[PositionEvent, Place]]) -> list[Entry]:
+    def post(self, events: Sequence[tuple[PositionEvent, Place]]) -> list[AccountEntry]:
         """Enter these events in order, except those of markets in another loan token."""
         maturities = self.maturities()
         holdings: dict[bytes, Holding] = {}
-        posted: list[tuple[Entry, Holding]] = []
+        posted: list[tuple[AccountEntry, Holding]] = []
         for event, place in events:
             if (market_id := event.market_id) not in maturities:
                 continue
@@ -167,7 +173,7 @@ class Accounts:
         self._insert(posted)
         return [entry for entry, _ in posted]
 
-    def reconcile(self, reading: Reading) -> list[Entry]:
+    def reconcile(self, reading: AccountsReading) -> list[AccountEntry]:
         """Enter whatever makes the accounts agree with a reading at their newest block."""
         entries = self._post_readings(reading.markets, reading.place)
         holdings = filter(None, map(self.holding, self.maturities()))
@@ -181,7 +187,7 @@ class Accounts:
             )
         return entries
 
-    def undo_after(self, mark: Mark) -> list[Entry]:
+    def undo_after(self, mark: Mark) -> list[AccountEntry]:
         """Delete all that came from later blocks, and return the entries among it."""
         where, values = "time >= ? AND block > ?", (mark.timestamp, mark.number)
         rows = self.database.rows(f"SELECT {_ENTRY} FROM entries WHERE {where}", *values)
@@ -190,7 +196,9 @@ class Accounts:
             self.database.change(f"DELETE FROM {table} WHERE {where}", *values)
         return undone
 
-    def _post_readings(self, readings: Mapping[bytes, MarketReading], place: Place) -> list[Entry]:
+    def _post_readings(
+        self, readings: Mapping[bytes, MarketReading], place: Place
+    ) -> list[AccountEntry]:
         posted = []
         for market_id, maturity in self.maturities().items():
             if reading := readings.get(market_id):
@@ -202,13 +210,13 @@ class Accounts:
         self._insert(posted)
         return [entry for entry, _ in posted]
 
-    def _insert(self, posted: Sequence[tuple[Entry, Holding]]) -> None:
+    def _insert(self, posted: Sequence[tuple[AccountEntry, Holding]]) -> None:
         rows = [(*_row(entry), json.dumps(astuple(holding))) for entry, holding in posted]
         statement = f"INSERT INTO entries ({_ENTRY}, holding) VALUES ({', '.join('?' * 12)})"
         self.database.change_many(statement, rows)
 
 
-def _row(entry: Entry) -> list[object]:
+def _row(entry: AccountEntry) -> list[object]:
     """The inverse of `_entry`."""
     values = astuple(entry)
     return [*values[:6], *(None if amount is None else str(amount) for amount in values[6:])]
@@ -232,9 +240,9 @@ def _trail(text: str) -> Trail:
 
 
 @_decoder
-def _entry(row: Sequence[Any]) -> Entry:
+def _entry(row: Sequence[Any]) -> AccountEntry:
     kind, market_id, time, block, hash_, buy, units, assets, rate, settlement_fee, pending_fee = row
-    return Entry(
+    return AccountEntry(
         kind=kind,
         market_id=market_id,
         time=time,

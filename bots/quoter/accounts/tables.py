@@ -7,7 +7,7 @@ from attrs import asdict, frozen
 
 from botkit.abi import short, to_hex
 from botkit.ops import table
-from bots.quoter.accounts.entries import Entry
+from bots.quoter.accounts.entries import AccountEntry
 from bots.quoter.accounts.holding import in_bps
 from bots.quoter.accounts.statement import Figures, Statement
 from bots.quoter.accounts.wording import Denomination, duration, ether, iso_time, percent
@@ -142,7 +142,7 @@ def figure_rows(statement: Statement) -> list[dict[str, Any]]:
     ]
 
 
-def entry_row(entry: Entry) -> tuple[object, ...]:
+def entry_row(entry: AccountEntry) -> tuple[object, ...]:
     """An entry's values for `ENTRY_COLUMNS`. What version 0.1.0 did not keep of a fill is None."""
     head = iso_time(entry.time), to_hex(entry.market_id), entry.kind, "buy" if entry.buy else "sell"
     if not entry.block:
@@ -159,7 +159,7 @@ def entry_row(entry: Entry) -> tuple[object, ...]:
     )
 
 
-def entry_line(entry: Entry, amount: Denomination) -> str:
+def entry_line(entry: AccountEntry, amount: Denomination) -> str:
     """An entry for a terminal. Its widths are fixed, so entries can be printed as they are read."""
     units = f"{'+' if entry.buy else '-'}{amount(entry.units)}" if entry.block else "?"
     return (

@@ -12,8 +12,8 @@ from botkit import Outage, emit
 from botkit.abi import short, words
 from botkit.chain import Advance, Block, Follower, Log, LogFilter, Mark, Rewind, Rpc, Trail
 from botkit.reads import ProviderError
-from bots.quoter.accounts.entries import Entry, MarketReading, Place
-from bots.quoter.accounts.store import Accounts, Reading
+from bots.quoter.accounts.entries import AccountEntry, MarketReading, Place
+from bots.quoter.accounts.store import Accounts, AccountsReading
 from bots.quoter.display import clock
 from bots.quoter.midnight.contracts import Midnight
 from bots.quoter.midnight.events import (
@@ -55,13 +55,13 @@ class Bookkeeper(Follower):
     name: str = "accounts"
     full_headers: bool = False
     _stored: Trail = field(factory=Trail, init=False)
-    _undone: deque[Entry] = field(factory=lambda: deque(maxlen=_MOST_UNDONE), init=False)
+    _undone: deque[AccountEntry] = field(factory=lambda: deque(maxlen=_MOST_UNDONE), init=False)
     _reconciled_at: float = field(default=-inf, init=False)
 
     def __attrs_post_init__(self) -> None:
         self.filters = [position_filter(self.midnight)]
 
-    async def entered(self, fills: Sequence[Entry]) -> None:
+    async def entered(self, fills: Sequence[AccountEntry]) -> None:
         """Called with the fills of each step that has any, once they are stored."""
 
     async def run(self) -> None:
@@ -88,7 +88,9 @@ class Bookkeeper(Follower):
         else:
             await self._replace_opening()
 
-    def open_at(self, block: Block, reading: Reading, *, undo_after: Mark | None = None) -> None:
+    def open_at(
+        self, block: Block, reading: AccountsReading, *, undo_after: Mark | None = None
+    ) -> None:
         """Go on from `block`, with the positions read there. Any blocks skipped become a gap."""
         last, trail = undo_after or self._stored.tip, Trail().extended(block)
         gap = (last.timestamp, block.timestamp) if last and block.number > last.number + 1 else None
@@ -104,7 +106,7 @@ class Bookkeeper(Follower):
             message += "; any fills of that time are missing from the accounts"
             emit("accounts.gap", message, "error", since=gap[0], until=gap[1])
 
-    async def read_state(self, block: Block) -> Reading:
+    async def read_state(self, block: Block) -> AccountsReading:
         """The maker's cash and its positions. A market that cannot be read is left out."""
         await self._store_new_terms(self.market_ids, block)
         accounts, midnight = self.accounts, self.midnight
@@ -124,7 +126,7 @@ class Bookkeeper(Follower):
             for market_id, (position, state) in answers.items()
             if position.value and state.value
         }
-        return Reading(Place(block.timestamp, block.number), cash.value, markets)
+        return AccountsReading(Place(block.timestamp, block.number), cash.value, markets)
 
     def _has_position(self, market_id: bytes) -> bool:
         holding = self.accounts.holding(market_id)
@@ -147,7 +149,7 @@ class Bookkeeper(Follower):
             with suppress(ProviderError):
                 await self._reconcile(step.head)
 
-    def _is_news(self, fill: Entry) -> bool:
+    def _is_news(self, fill: AccountEntry) -> bool:
         """Whether a fill has yet to be reported. One that a rewind undid was reported already."""
         for undone in self._undone:
             if (undone.transaction, undone.units) == (fill.transaction, fill.units):

@@ -12,16 +12,16 @@ from botkit.abi import short
 from botkit.chain import Advance, Block, Rewind
 from botkit.reads import ProviderError, Refresh
 from bots.quoter.accounts.database import AccountsError
-from bots.quoter.accounts.entries import Entry
+from bots.quoter.accounts.entries import AccountEntry
 from bots.quoter.accounts.holding import in_bps
-from bots.quoter.accounts.store import Reading
+from bots.quoter.accounts.store import AccountsReading
 from bots.quoter.accounts.wording import percent
 from bots.quoter.actors.bookkeeper import Bookkeeper
 from bots.quoter.display import Amounts
 from bots.quoter.ledger import Ledger
 
 _SAVE_SECONDS = 10
-_CHASE_SECONDS = 8  # a hint may come from a backend that is ahead of the one that has the logs
+_SEARCH_AFTER_HINT_SECONDS = 8  # a hint's backend may be ahead of the one that has the logs
 _SHORTEST_PAUSE_SECONDS = 0.25
 _LOG_AWAITED_SECONDS = 1
 _LONGEST_RETRY_SECONDS = 60
@@ -34,7 +34,7 @@ _REFUSALS = ("pruned", "rejected", "rpc", "lagging")
 class FillFollower(Bookkeeper):
     """Enters fills in the accounts, reports them, and has the `reader` look at once.
 
-    Reading logs takes three calls, and every fill moves the maker's cash. So while offers are live
+_SEARCH_AFTER_HINT_SECONDS = 8  # the node that hinted may be ahead of the one with the logs
     it asks only for the cash every `watch_seconds`, and reads the logs when that changes. If they
     cannot be read or stored, it wakes the reader all the same.
 
@@ -49,7 +49,7 @@ class FillFollower(Bookkeeper):
     _filled_at: float = field(default=-inf, init=False)
     _failing_since: float = field(default=inf, init=False)
     _warned: bool = field(default=False, init=False)
-    _way_out: tuple[Block, Reading] | None = field(default=None, init=False)
+    _gap_end: tuple[Block, AccountsReading] | None = field(default=None, init=False)
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -64,7 +64,7 @@ class FillFollower(Bookkeeper):
     def pause(self, moved: bool) -> float:
         waited = trio.current_time() - self._hinted_at
         answered = self._filled_at > self._hinted_at - _LOG_AWAITED_SECONDS
-        if waited < _CHASE_SECONDS and not answered:
+        if waited < _SEARCH_AFTER_HINT_SECONDS and not answered:
             return max(_SHORTEST_PAUSE_SECONDS, waited)
         return self.poll_seconds
 
@@ -72,9 +72,9 @@ class FillFollower(Bookkeeper):
         await super().apply(step)
         if self._warned:
             emit("accounts.resumed", "the accounts are being kept again")
-        self._failing_since, self._warned, self._way_out = inf, False, None
+        self._failing_since, self._warned, self._gap_end = inf, False, None
 
-    async def entered(self, fills: Sequence[Entry]) -> None:
+    async def entered(self, fills: Sequence[AccountEntry]) -> None:
         self._filled_at = trio.current_time()
         self.ledger.saw_block(fills[-1].block)
         for fill in fills:
@@ -91,7 +91,7 @@ class FillFollower(Bookkeeper):
             yield Gauge("quoter_accounts_age_seconds", about, max(0, now() - tip.timestamp))
 
     async def _wake_reader(self) -> None:
-        with trio.move_on_after(_SHORTEST_PAUSE_SECONDS):  # a full mailbox has `Refresh`es enough
+        with trio.move_on_after(_SHORTEST_PAUSE_SECONDS):  # if its mailbox is full, it reads soon
             await self.reader.send(Refresh())
 
     async def _watch_cash(self) -> None:
@@ -110,7 +110,7 @@ class FillFollower(Bookkeeper):
             await trio.sleep_until(began_at + self.watch_seconds)
 
     async def _answer_change(self, since: float) -> None:
-        if self._filled_at > since:  # a websocket was quicker; this is in case there were two
+        if self._filled_at > since:  # a websocket was quicker, but there may be a second fill
             return await super().receive(Refresh())
         await self.receive(Refresh())
         await trio.sleep(_LOG_AWAITED_SECONDS)
@@ -145,7 +145,7 @@ class FillFollower(Bookkeeper):
             emit("accounts.stalled", message, "warning", reason=why)
 
     async def _skip_lost_logs(self) -> None:
-        """Leave a gap, if for ten minutes the nodes give new logs and refuse those at the cursor.
+        """Skip to newer blocks, if for ten minutes the nodes give their logs but not the cursor's.
 
         The state where the gap will end is read at the first refusal, since nodes prune that too.
         """
@@ -153,18 +153,18 @@ class FillFollower(Bookkeeper):
         if not tip:
             return
         if not await self._refuses_logs(min(tip.number, overlap.first) if overlap else tip.number):
-            self._way_out = None
-        elif not self._way_out:
+            self._gap_end = None
+        elif not self._gap_end:
             head = await self.rpc.head(at_least=tip.number + 1)
             if not await self._refuses_logs(head.number):
-                self._way_out = head, await self.read_state(head)
-        elif now() >= self._way_out[0].timestamp + _GAP_AFTER_SECONDS:
-            (block, reading), self._way_out = self._way_out, None
+                self._gap_end = head, await self.read_state(head)
+        elif now() >= self._gap_end[0].timestamp + _GAP_AFTER_SECONDS:
+            (block, reading), self._gap_end = self._gap_end, None
             if not await self._refuses_logs(block.number):
                 self.open_at(block, reading)
 
     async def _refuses_logs(self, number: int) -> bool:
-        """Whether every endpoint does. A failure that may pass is raised."""
+        """Whether every endpoint refuses this block's logs. A temporary failure is raised."""
         for node in self.rpc.endpoints():
             try:
                 await node.logs_between(number, number, self.filters)
@@ -176,7 +176,7 @@ class FillFollower(Bookkeeper):
         return True
 
 
-def _report(fill: Entry, amounts: Amounts) -> None:
+def _report(fill: AccountEntry, amounts: Amounts) -> None:
     side, rate_bps = "buy" if fill.buy else "sell", in_bps(fill.rate)
     message = f"a taker filled {amounts(fill.assets)} of a {side} in {short(fill.market_id)}"
     emit(

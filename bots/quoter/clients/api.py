@@ -15,7 +15,7 @@ from bots.quoter.midnight import payload
 from bots.quoter.midnight.deployments import BASE, RATIFIERS, RatifierKind
 from bots.quoter.midnight.proofs import Proof
 from bots.quoter.midnight.rates import best_tick
-from bots.quoter.midnight.ticks import MAX_TICK, WAD, price, up
+from bots.quoter.midnight.ticks import MAX_TICK, WAD, div_up, price
 from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies import Book, Group, Publication
 from bots.quoter.policies.checks import Listing
@@ -75,7 +75,9 @@ class MorphoApi:
                 for row in _rows(json)
                 if from_hex(row["offer"]["maker"], 20) != self.maker
             )
-            return [tick for tick, units in offers if up(units * price(tick), WAD) >= dust_assets]
+            return [
+                tick for tick, units in offers if div_up(units * price(tick), WAD) >= dust_assets
+            ]
 
         path = f"{_PREFIX}/books/{to_hex(market_id)}/{{}}/takeable-offers"
         bids = await self.http.read(path.format("bids"), ticks, label="takeable-offers")

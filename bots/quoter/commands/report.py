@@ -18,7 +18,7 @@ from botkit import Outage, muted, now
 from botkit.config import ConfigError
 from botkit.ops import CommandFailed, Invocation, Printer, StateFolder
 from bots.quoter.accounts import tables
-from bots.quoter.accounts.entries import Entry
+from bots.quoter.accounts.entries import AccountEntry
 from bots.quoter.accounts.page import page
 from bots.quoter.accounts.recorder import Recorder
 from bots.quoter.accounts.statement import Statement, draw_up
@@ -108,7 +108,7 @@ async def _catch_up(config: Essentials, folder: Path, ledger: Ledger) -> str | N
     return f"it was given {_CATCH_UP_SECONDS} s; another `report` will go on from there"
 
 
-def _listed(entries: Iterable[Entry], statement: Statement) -> Iterator[Entry]:
+def _listed(entries: Iterable[AccountEntry], statement: Statement) -> Iterator[AccountEntry]:
     market_ids = {row.market_id for row in statement.markets}
     for entry in entries:
         in_period = statement.since <= entry.time < statement.until
@@ -117,7 +117,7 @@ def _listed(entries: Iterable[Entry], statement: Statement) -> Iterator[Entry]:
 
 
 def _print_entries(
-    entries: Iterable[Entry], amount: Denomination, printer: Printer, *, as_csv: bool
+    entries: Iterable[AccountEntry], amount: Denomination, printer: Printer, *, as_csv: bool
 ) -> None:
     """Straight to the output, since there may be more than would fit in memory."""
     with suppress(BrokenPipeError):  # as under `head`
@@ -130,7 +130,7 @@ def _print_entries(
             sys.stdout.writelines(f"{tables.entry_line(entry, amount)}\n" for entry in entries)
 
 
-def _as_event(entry: Entry) -> str:
+def _as_event(entry: AccountEntry) -> str:
     fields: dict[str, object] = {"level": "info", "event": "report.entry"}
     for name, value in zip(tables.ENTRY_COLUMNS, tables.entry_row(entry), strict=True):
         fields[name] = str(value) if type(value) is int and value > _SAFE_INTEGER else value

@@ -10,7 +10,7 @@ from botkit.abi import short, to_hex
 from botkit.chain import Batch, Block, Journal, Receipt, lost_transactions
 from botkit.ops import Latches
 from bots.quoter.accounts.database import AccountsError
-from bots.quoter.accounts.entries import Entry, Place
+from bots.quoter.accounts.entries import AccountEntry, Place
 from bots.quoter.accounts.recorder import GasCost, Recorder
 from bots.quoter.accounts.store import Accounts
 from bots.quoter.midnight.contracts import Midnight, Ratifier
@@ -44,10 +44,10 @@ class Reached:
 class _Sighting:
     """What a group lost between a look at `after_block` and one at the fill's own block."""
 
-    fill: Entry
+    fill: AccountEntry
     after_block: int
 
-    def may_be(self, logged: Entry) -> bool:
+    def may_be(self, logged: AccountEntry) -> bool:
         same_side = (logged.market_id, logged.buy) == (self.fill.market_id, self.fill.buy)
         return same_side and logged.block > self.after_block
 
@@ -88,11 +88,11 @@ class Ledger:
         return any(known.kind in ("ladder", "bootstrap") for known in self.all())
 
     def all(self) -> list[Publication]:
-        """Ended ones too, which are kept until they expire since the API may list them."""
+        """Every publication. Ended ones are kept past their expiry, as the API may list them."""
         return list(self._publications.values())
 
     def open(self, kind: str | None = None, market_id: bytes | None = None) -> list[Publication]:
-        """The bot's own that the chain has not shown to be dead."""
+        """The bot's own publications that the chain has not shown to be dead."""
         return [
             publication
             for publication in self.all()
@@ -103,7 +103,7 @@ class Ledger:
         ]
 
     def watched(self, time: float) -> list[Publication]:
-        """Those that are open, or that a reorg could still bring back before they expire."""
+        """The publications that have not ended, or that a reorg could still bring back."""
         return [
             publication
             for publication in self.all()
@@ -111,7 +111,7 @@ class Ledger:
         ]
 
     def foreign(self, time: float) -> list[Publication]:
-        """The maker's that this bot did not make, and that may be takeable."""
+        """The maker's publications that this bot did not make, and that may be takeable."""
         return [
             publication
             for publication in self.all()
@@ -133,10 +133,11 @@ class Ledger:
     def note_reached(self, market_id: bytes, credit_target: int) -> None:
         self._reached.note(to_hex(market_id), Reached(credit_target))
 
-    def fills_since(self, time: int) -> list[Entry]:
-        """Oldest first. It never raises, so that a breaker works when the accounts do not.
+    def fills_since(self, time: int) -> list[AccountEntry]:
+        """The fills since `time`, oldest first.
 
-        Until its log is read, a fill is what a group has lost between two looks at it.
+        Until its log is read, a fill is what a group has lost between two looks at it. So this
+        never raises, and a fill breaker works even when the accounts do not.
         """
         try:
             tip = self.accounts.trail().tip
@@ -151,11 +152,11 @@ class Ledger:
             and not any(map(sighting.may_be, logged))
         ]
 
-    def early_fills(self) -> list[Entry]:
-        """Those that version 0.1.0 kept before the accounts were opened. They have only assets."""
+    def early_fills(self) -> list[AccountEntry]:
+        """The fills that version 0.1.0 kept before the accounts began. They have no units."""
         opened_at = self.accounts.opened_at()
         return [
-            Entry(kind="fill", **asdict(fill))
+            AccountEntry(kind="fill", **asdict(fill))
             for fill in self.journal.section("fills", _EarlyFill).values()
             if opened_at is None or fill.time <= opened_at
         ]
@@ -178,14 +179,15 @@ class Ledger:
         self.newest_block = max(self.newest_block, number)
 
     def commit(self, publication: Publication) -> None:
-        """On disk before its signature exists, or `JournalError`."""
+        """Write a publication to disk, or raise `JournalError`. Call this before it is signed."""
         self._publications.commit(to_hex(publication.key), publication)
 
     def note(self, publication: Publication) -> None:
+        """Record a publication. If the disk refuses it, it is still held in memory."""
         self._publications.note(to_hex(publication.key), publication)
 
     def discard(self, key: bytes) -> None:
-        """For a tree that nothing outside this process could take."""
+        """Forget a tree. Use this only if it never left the process, so nobody can take it."""
         self._publications.forget(to_hex(key))
 
     def mark_published(self, key: bytes, receipt: Receipt) -> None:
@@ -211,12 +213,15 @@ class Ledger:
         *,
         hurried: bool = False,
     ) -> Callable[[], list[Standing]]:
-        """Add reads to a batch pinned to `block`. Once it is sent, the result gives the standings.
+        """Add reads of these publications to a batch that is pinned to `block`.
 
-        Expired publications have none, nor do those that are ended and that the chain leaves so.
+        Returns a function to call once the batch is sent. That updates the ledger and returns the
+        standings, except of publications that have expired, or have ended and are still dead.
         A `hurried` check asks only about a tree's root, and takes its groups as untouched.
         """
-        results = [self._check(batch, block, publication, hurried) for publication in publications]
+        results = [
+            self._check(batch, block, publication, hurried=hurried) for publication in publications
+        ]
         return lambda: [standing for result in results if (standing := result())]
 
     def prune(self, time: int) -> None:
@@ -227,11 +232,11 @@ class Ledger:
                 self._looked_in.pop(publication.key, None)
 
     def _check(
-        self, batch: Batch, block: Block, asked: Publication, hurried: bool
+        self, batch: Batch, block: Block, asked: Publication, *, hurried: bool
     ) -> Callable[[], Standing | None]:
         ratifier = asked.ratifier and Ratifier(asked.ratifier, self._midnight.maker)
         accepted = batch.call(ratifier.accepts(asked.key)) if ratifier else None
-        # Of one that was filled to the brim, only its groups can say that it is dead.
+        # A tree that ended by being filled still has a good root, so its groups must be read.
         root_will_do = (asked.ended or hurried) and ratifier and any(asked.left)
         groups = () if root_will_do else asked.groups
         reads = [batch.try_call(self._midnight.consumed(group.id)) for group in groups]
@@ -247,7 +252,7 @@ class Ledger:
                 self.end(asked.key, block)
                 return None
             if not asked.ended:
-                return self._noticed(Standing(asked, left, ratified, stale))
+                return self._note_takeable(Standing(asked, left, ratified, stale))
             if stale or block.number < asked.ended.block_number:
                 return None
             if not (ratified and any(left)):
@@ -257,11 +262,11 @@ class Ledger:
             message = f"a reorg brought {short(asked.key)} back to life"
             emit("offers.revived", message, "warning", root=asked.key)
             self.note(revived := evolve(asked, ended=None))
-            return self._noticed(Standing(revived, left))
+            return self._note_takeable(Standing(revived, left))
 
         return result
 
-    def _noticed(self, standing: Standing) -> Standing:
+    def _note_takeable(self, standing: Standing) -> Standing:
         if standing.takeable:
             self._untakeable.discard(standing.publication.key)
         elif standing.publication.kind == "unknown":
@@ -282,7 +287,7 @@ class Ledger:
             self.note(evolve(current, consumed=newest))
 
 
-def _fill_of(market_id: bytes, group: Group, amount: int, block: Block) -> Entry:
+def _fill_of(market_id: bytes, group: Group, amount: int, block: Block) -> AccountEntry:
     units = amount if group.in_units else units_bought(amount, min(group.ticks))
     entry = Place(block.timestamp, block.number).entry("fill", market_id)
     return evolve(entry, buy=group.buy, units=units)

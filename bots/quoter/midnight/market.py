@@ -7,7 +7,7 @@ from typing import Any, Self
 from attrs import astuple, frozen
 
 from botkit.abi import keccak, words
-from bots.quoter.midnight.ticks import up
+from bots.quoter.midnight.ticks import div_up
 
 MAX_CAP = 2**128 - 1
 MARKET_ABI = (
@@ -112,7 +112,9 @@ class Position:
         credit = pending = fee = 0
         if self.credit and self.last_loss_factor < MAX_CAP:
             credit = self.credit * (MAX_CAP - loss_factor) // (MAX_CAP - self.last_loss_factor)
-            pending = self.pending_fee - up(self.pending_fee * (self.credit - credit), self.credit)
+            pending = self.pending_fee - div_up(
+                self.pending_fee * (self.credit - credit), self.credit
+            )
         if self.last_accrual < maturity:
             elapsed = min(now, maturity) - self.last_accrual
             fee = pending * elapsed // (maturity - self.last_accrual)

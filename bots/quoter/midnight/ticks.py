@@ -11,7 +11,7 @@ _TICKS = range(MAX_TICK + 1)
 _LN_2 = 693147180559945309
 
 
-def up(numerator: int, denominator: int) -> int:
+def div_up(numerator: int, denominator: int) -> int:
     """Division, rounded up."""
     return -(-numerator // denominator)
 
@@ -42,7 +42,7 @@ def tick_at_or_above(wanted: int, spacing: int) -> int:
     """The least tick on the grid with at least this price."""
     if wanted > WAD:
         raise ValueError("a unit is never worth more than one")
-    return up(bisect_left(_TICKS, wanted, key=price), spacing) * spacing
+    return div_up(bisect_left(_TICKS, wanted, key=price), spacing) * spacing
 
 
 def tick_at_or_below(wanted: int, spacing: int) -> int:
@@ -54,14 +54,14 @@ def period_rate(tick: int) -> int:
     """The return to maturity, in WAD."""
     if not price(tick):
         raise ValueError("the price is zero")
-    return up(WAD * WAD, price(tick)) - WAD
+    return div_up(WAD * WAD, price(tick)) - WAD
 
 
 def apr(tick: int, seconds_left: int) -> int:
     """The yearly simple rate, in WAD."""
     if seconds_left <= 0:
         raise ValueError("the market has matured")
-    return up(period_rate(tick) * YEAR, seconds_left)
+    return div_up(period_rate(tick) * YEAR, seconds_left)
 
 
 def rate_price(rate_bps: int, seconds_left: int) -> int:

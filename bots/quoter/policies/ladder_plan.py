@@ -113,7 +113,7 @@ def _best_buy_bps(slot: SlotState, settings: LadderSettings, draft: Draft) -> in
 def _why_it_offers_too_much(
     slot: SlotState, settings: LadderSettings, live: Standing, skew_bps: int, sides: Sequence[Side]
 ) -> str | None:
-    """Why the live ladder offers too much, or too keenly. Nothing delays this."""
+    """Why the live ladder is too large or too generous, and must be replaced at once."""
     rise_bps = skew_bps - live.publication.skew_bps
     if rise_bps > settings.movement_tolerance_bps and live.open_groups(buy=True):
         return _skew_moved(live, skew_bps)
@@ -136,7 +136,7 @@ def _why_refill(
 ) -> str | None:
     """Why one side should be refilled, or None if it need not be or must wait."""
     live = published.at(time)
-    if not (side.claim.is_due and side.levels):
+    if not (side.refill.is_due and side.levels):
         return None
     if side.assets - live.assets(buy=side.buy) >= settings.dust_assets:
         return f"there is room for more {side.name}"
@@ -146,21 +146,21 @@ def _why_refill(
         return None
     group, left = best
     wanted = (max if side.buy else min)(side.levels, key=lambda level: level.tick)
-    short = min(wanted.assets, group.assets(group.cap)) - group.assets(left)
-    gone = best_is_gone(live, buy=side.buy) and short > group.assets(left)
-    if gone or short >= settings.dust_assets or side.claim.history.owed_assets:
+    missing = min(wanted.assets, group.assets(group.cap)) - group.assets(left)
+    gone = best_is_gone(live, buy=side.buy) and missing > group.assets(left)
+    if gone or missing >= settings.dust_assets or side.refill.history.owed_assets:
         return f"the best of the {side.name} was filled"
-    # A Rate offer's tick rises, at once if it was moved. Only a tick that it never had is keener.
+    # A Rate offer's tick rises, at once if it was moved. So compare with its first tick.
     lowest_tick = min(Standing.untouched(published.publication).ticks(buy=side.buy))
-    keener = wanted.tick > max(group.ticks) if side.buy else wanted.tick < lowest_tick
-    if side.claim.history.displaced and keener:
+    is_better = wanted.tick > max(group.ticks) if side.buy else wanted.tick < lowest_tick
+    if side.refill.history.displaced and is_better:
         return f"the offers that displaced its {side.name} have gone"
     return None
 
 
 def _history(side: Side, *, grows: bool) -> SideHistory:
     displaced = bool(side.omissions.moved or side.omissions.left_out)
-    return evolve(side.claim.history_after(grows=grows), displaced=displaced)
+    return evolve(side.refill.history_after(grows=grows), displaced=displaced)
 
 
 def _outlook(slot: SlotState, settings: LadderSettings, sells: Side, buys: Side) -> Outlook:
@@ -171,7 +171,7 @@ def _outlook(slot: SlotState, settings: LadderSettings, sells: Side, buys: Side)
         omitted = side.omissions
         if side.barred:
             problems += [side.barred] if side.barred != FEE_ABOVE_CAP else []
-        elif side.levels or side.claim.withheld_assets:
+        elif side.levels or side.refill.withheld_assets:
             continue
         elif omitted.out_of_bounds:
             problems.append(f"its {side.name} are outside the rate bounds")
@@ -183,7 +183,7 @@ def _outlook(slot: SlotState, settings: LadderSettings, sells: Side, buys: Side)
         problems.append(CROWDED_OUT)
     omissions = evolve(sells.omissions + buys.omissions, moved=0, left_out=0)
     return Outlook(
-        sides=frozenset(side.buy for side in (sells, buys) if side.claim.is_due),
+        sides=frozenset(side.buy for side in (sells, buys) if side.refill.is_due),
         problem="; ".join(problems) or None,
         notice=buys.barred or str(omissions) or None,
     )

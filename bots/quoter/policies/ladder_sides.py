@@ -33,7 +33,7 @@ class Side:
     buy: bool
     levels: Sequence[Level]
     most_assets: int
-    claim: Refill
+    refill: Refill
     omissions: Omissions
     barred: str | None
 
@@ -84,13 +84,13 @@ def size_sides(
 ) -> tuple[Side, Side]:
     """The sells and the buys that would be published now, in that order."""
     snapshot, market_id, allowed = slot.snapshot, settings.market_id, slot.allowed
-    claims = {buy: refill(settings, snapshot, buy=buy) for buy in (False, True)}
+    refills = {buy: refill(settings, snapshot, buy=buy) for buy in (False, True)}
     # A side that must wait for its refill is designed as if it had not been filled. What takers had
     # is then cut from its best rungs, so that it looks as they left it.
     room = side_capacities(slot, settings, centre_bps)
     room = Capacities(
-        sell=(room.sell or 0) + claims[False].withheld_assets,
-        buy=(room.buy or 0) + claims[True].withheld_assets,
+        sell=(room.sell or 0) + refills[False].withheld_assets,
+        buy=(room.buy or 0) + refills[True].withheld_assets,
     )
     bootstrap_bps, bootstrap_tick = bootstrap_bid(slot)
     quote = design(settings, centre_bps, room, bootstrap_bps)
@@ -110,7 +110,7 @@ def size_sides(
     def side(*, buy: bool) -> Side:
         barred = side_barred(snapshot, market_id, buy=buy)
         designed = [level for level in priced if level.buy == buy and not barred]
-        due = without_best(designed, claims[buy].withheld_assets, least)
+        due = without_best(designed, refills[buy].withheld_assets, least)
         placed = [nearest_clear(level, book, allowed) for level in due]
         clear = uncrossed(placed, book)
         payable = units_payable(slot.used.cash, clear if buy else (), maker, allowed)
@@ -126,7 +126,7 @@ def size_sides(
             buy=buy,
             levels=offered,
             most_assets=_total(due),
-            claim=claims[buy],
+            refill=refills[buy],
             omissions=omissions,
             barred=barred,
         )

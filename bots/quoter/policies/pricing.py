@@ -50,7 +50,7 @@ class Level:
     @property
     def units(self) -> int:
         """The offer's cap: the fewest units that are worth its assets."""
-        return ticks.up(self.assets * ticks.WAD, ticks.price(self.tick))
+        return ticks.div_up(self.assets * ticks.WAD, ticks.price(self.tick))
 
     def at(self, tick: int, allowed: Window) -> "Level":
         """The same assets at another tick."""

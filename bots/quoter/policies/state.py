@@ -8,7 +8,7 @@ from attrs import astuple, evolve, field, frozen
 
 from bots.quoter.midnight.deployments import RATIFIERS, RatifierKind
 from bots.quoter.midnight.market import Market
-from bots.quoter.midnight.ticks import up
+from bots.quoter.midnight.ticks import div_up
 from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies.controls import Guards
 from bots.quoter.policies.publications import API_TICK_SPACING, Publication, Standing
@@ -79,7 +79,7 @@ class MarketView:
 
     def credit_after(self, seconds: int, seconds_left: int) -> int:
         """The credit that the continuous fee leaves after so many more seconds."""
-        fee = up(self.pending_fee * min(seconds, seconds_left), seconds_left)
+        fee = div_up(self.pending_fee * min(seconds, seconds_left), seconds_left)
         return max(0, self.credit - fee - bool(fee))  # the contract's rounding may take one more
 
 

@@ -8,7 +8,7 @@ from botkit.abi import ZERO_ADDRESS
 from bots.quoter.midnight.deployments import Deployment
 from bots.quoter.midnight.offers import Offer, group_id
 from bots.quoter.midnight.proofs import Proof
-from bots.quoter.midnight.ticks import WAD, price, up
+from bots.quoter.midnight.ticks import WAD, div_up, price
 from bots.quoter.midnight.trees import Item
 
 SMALLEST_ASSETS = 100 * 10**6  # 100 USDC
@@ -45,7 +45,7 @@ def _offer_rules(
 ) -> Iterator[str]:
     # It is not known by which of a Rate offer's ticks its size is measured, so both must do.
     worth = offer.max_units * price(min(offer.tick, offer.tick_at(offer.start, TICK_SPACING)))
-    cap = offer.max_assets or (worth // WAD if offer.buy else up(worth, WAD))
+    cap = offer.max_assets or (worth // WAD if offer.buy else div_up(worth, WAD))
     holds = {
         "market_chain_mismatch": offer.market.chain_id == deployment.chain_id,
         "market_triplet": offer.market.id in markets,
