@@ -141,6 +141,9 @@ class Journal:
         A cancel comes with hundreds of notes, so none of them waits for the disk to sync.
         Such a write outlives the process, and after the next durable one, a loss of power too.
         """
+        if not all(isinstance(key, str) for key in records):
+            # SQLite would store 3 as "3", and after a restart the record would seem to be missing.
+            raise TypeError(f"a key of the journal's {section} must be a str")
         if self._unwritable and not self._scratch:
             raise JournalError(self._unwritable)
         waits_for_lock, self._last_write_failed = durable or not self._last_write_failed, True
@@ -212,7 +215,7 @@ class Section(Mapping[str, T], Generic[T]):
 
     Reading never touches the disk. Use `commit` before an action that a crash must not forget, and
     `note` for what the chain could tell you again. Make records frozen: a change in place is never
-    stored.
+    stored. A key that is not a `str` raises `TypeError`.
     """
 
     def __init__(self, journal: Journal, name: str, records: dict[str, T]) -> None:
@@ -248,10 +251,10 @@ class Section(Mapping[str, T], Generic[T]):
     def note(self, key: str, record: T) -> None:
         """Store a record without waiting for the disk. Use it for what the chain can tell again.
 
-        It never raises: a failed write logs `journal.unwritable`, and the record holds in memory.
+        A failed write does not raise: it logs `journal.unwritable`, and the record holds in memory.
         """
-        self._records[key] = record
         self._try_write(key, record)
+        self._records[key] = record
 
     def forget(self, key: str) -> None:
         """Drop a record, if there is one. As with `note`, a failed write is only logged."""

@@ -22,6 +22,8 @@ def new(arguments: Sequence[str], taken: Collection[str]) -> int:
     parser.add_argument("--botkit", metavar="URL", default=_origin(), help=about)
     args = parser.parse_args(arguments)
     name, package = args.name, args.name.replace("-", "_")
+    if "/" in name:
+        parser.error("NAME is not a path; run this in the folder that is to hold the project")
     if not re.fullmatch(r"[a-z](-?[a-z0-9]|_[a-z0-9]){0,24}", name) or keyword.iskeyword(package):
         parser.error("NAME must be lower-case letters and digits, with - or _ between words")
     if Path(name).exists():

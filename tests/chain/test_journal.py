@@ -26,6 +26,15 @@ def test_records_outlive_the_process_exactly(tmp_path):
     assert (tmp_path / "j.db").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.parametrize("write", ["commit", "note"])
+def test_a_key_that_a_restart_would_change_is_refused(tmp_path, write):
+    with Journal(tmp_path / "j.db") as journal:
+        things = journal.section("things", Record)
+        with pytest.raises(TypeError, match="must be a str"):
+            getattr(things, write)(3, Record(b"", 1))
+        assert not things
+
+
 def test_a_scratch_journal_sees_a_live_one_and_never_changes_it(tmp_path):
     with Journal(tmp_path / "j.db") as journal:
         journal.section("things", Record).commit("a", Record(b"", 1))

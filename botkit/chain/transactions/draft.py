@@ -10,7 +10,7 @@ from botkit.chain.transactions.fees import Fees
 from botkit.chain.transactions.signing import Transaction
 from botkit.chain.transactions.state import Failure, Nonce, Request, Rules, Signing, State
 
-NO_PERMIT = Failure("permit", "has no permit")
+NO_PERMIT = Failure("permit", "has no permit whose `to`, `prefix` and `max_value_wei` all fit it")
 SIMULATION_SECONDS = 2  # how long a simulation stays fresh, and the least gap between two
 
 
