@@ -117,13 +117,13 @@ class Follower(Actor[Refresh]):
         return self.poll_seconds
 
     async def probe(self) -> None:
-        """Raise an `Outage` unless reading could go on. See `rehearse` if you override `load`."""
+        """Raise an `Outage` unless reading could go on. See `probe_from` if you write `load`."""
         if type(self).load is Follower.load:
-            await self.rehearse(await self.load())
+            await self.probe_from(await self.load())
         else:  # another `load` may ask an actor, and those are halted
             await self.rpc.head()
 
-    async def rehearse(self, trail: Trail) -> None:
+    async def probe_from(self, trail: Trail) -> None:
         """Raise an `Outage` unless the step after `trail` can be read. Nothing is applied.
 
         A subclass with its own `load` calls this from `probe`, and so stays halted for as long as

@@ -40,7 +40,7 @@ class OrderFollower(Follower):
 
     async def probe(self) -> None:
         cursor = await self.store.read(read_cursor)
-        await self.rehearse(cursor.to_trail() if cursor else Trail())
+        await self.probe_from(cursor.to_trail() if cursor else Trail())
 
     def pause(self, moved: bool) -> float:
         """After a block, until just before the next. A fast chain is read every few seconds."""
