@@ -10,6 +10,7 @@ from botkit import Actor, Halt, Outage, Supervisor
 from botkit.actors import CleanupUnconfirmed
 from botkit.ops import problems
 from botkit.testing import simulated, supervised
+from tests.support.supervising import raising
 
 
 @define
@@ -20,13 +21,6 @@ class Watcher(Actor[object]):
 
     async def receive(self, message):
         await message() if callable(message) else self.log.append(message)
-
-
-def raises(error):
-    async def work():
-        raise error()
-
-    return work
 
 
 def running(root):
@@ -62,7 +56,7 @@ async def test_it_is_restarted_alone_and_comes_back_after_a_halt():
     root, log = Supervisor("root"), []
     async with supervised(root) as events:
         first, _ = root.add_keyed("a", Watcher, log), root.add_keyed("b", Watcher, log)
-        await first.send(raises(KeyError))
+        await first.send(raising(KeyError))
         assert (await events.next("actor.restarted")).fields["actor"] == "Watcher[a]"
         root.halt("a test")
         await trio.sleep(1)
@@ -113,7 +107,7 @@ async def test_one_branchs_outage_touches_no_other_and_a_removal_waits_for_its_c
         root.nest_keyed(first)
         root.nest_keyed(second)
         await trio.sleep(1)
-        await failing.send(raises(partial(Outage, "its oracle is down")))
+        await failing.send(raising(Outage, "its oracle is down"))
         await events.next("cleanup.confirmed")
         assert problems(root) == ["first is halted: its oracle is down"]
         await root.remove("second")
@@ -158,7 +152,7 @@ async def test_a_branchs_latch_outlasts_its_removal():
         branch, address = market("first", log)
         root.nest_keyed(branch)
         await trio.sleep(1)
-        await address.send(raises(partial(Halt, "look at this")))
+        await address.send(raising(Halt, "look at this"))
         await events.next("cleanup.confirmed")
         await root.remove("first")
         root.nest_keyed(market("first", log)[0])
