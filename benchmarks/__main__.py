@@ -1,3 +1,5 @@
+"""Runs the benchmarks, and prints each figure beside its target."""
+
 import argparse
 import json
 import os

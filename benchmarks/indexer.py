@@ -5,6 +5,7 @@ import tempfile
 import time
 from contextlib import ExitStack, closing
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -14,7 +15,7 @@ from botkit.abi import to_hex
 from botkit.config import Secret
 from bots.indexer.api.app import Api
 from bots.indexer.config import load
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.store.database import Database
 from tests.support.anvil import running_anvil
 from tests.support.cow import PAGE, PARTS, TWAPS, Client, all_fulfilled, fill_database, install_cow
@@ -34,11 +35,11 @@ def chain_of(stack, twaps):
     for owner in _OWNERS:
         anvil("anvil_setBalance", to_hex(owner), hex(10**22))
     for salt in range(twaps):
-        call = venue.create(venue.twap(salt, n=5, t=60))
+        call = stand_ins.create(stand_ins.twap(salt, n=5, t=60))
         fields = {"from": _OWNERS[salt % len(_OWNERS)], "to": call.to, "data": call.data}
         anvil(
             "eth_sendTransactionSync",
-            {"gas": hex(200_000), **{k: to_hex(v) for k, v in fields.items()}},
+            {"gas": hex(200_000), **{name: to_hex(value) for name, value in fields.items()}},
         )
     anvil("anvil_mine", 150)
     return anvil.url
@@ -80,7 +81,9 @@ def query_times(urls, twaps):
         databases = [stack.enter_context(closing(Database(Secret(url), Path()))) for url in urls]
         for database, size in zip(databases, (twaps, 10 * twaps), strict=True):
             fill_database(database, size, size // 10)
-        return interleaved(31, *(lambda d=d: trio.run(three_queries, d) for d in databases))
+        return interleaved(
+            31, *(partial(trio.run, three_queries, database) for database in databases)
+        )
 
 
 def measure(tiny):
@@ -88,7 +91,7 @@ def measure(tiny):
     with ExitStack() as stack:
         book = stack.enter_context(serving(all_fulfilled))
         chains = {size: chain_of(stack, size) for size in (small, 10 * small)}
-        syncs = (lambda n=n: cold_sync(chains[n], book, n, peaks) for n in chains)
+        syncs = (partial(cold_sync, url, book, size, peaks) for size, url in chains.items())
         short, long = interleaved(1 if tiny else 7, *syncs)
     with tempfile.TemporaryDirectory() as home:
         before, after = query_times([f"sqlite:///{home}/{name}.db" for name in "ab"], 10 * small)

@@ -1,7 +1,8 @@
-"""The indexer's bill: a cold sync of 2,000 live TWAPs, and then an idle hour, in virtual time.
+"""The indexer's requests: a cold sync of 2,000 live TWAPs, then an idle hour, in virtual time.
 
-Idle is the indexer's own owners: a stranger still trades every 12 s. The node gives no timestamps
-with its logs, which costs the most. It answers the sweeps without running the EVM, for speed.
+The indexed owners do nothing in that hour, but a stranger trades every 12 s. The node gives no
+timestamps with its logs, which is the dearest case. For speed, it answers the checks for removals
+without running the EVM.
 """
 
 import json
@@ -13,7 +14,7 @@ import trio
 from botkit.abi import decode, from_hex, selector, sized, to_hex, words
 from botkit.testing import running, simulate
 from bots.indexer.cli import bot
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from tests.support.cow import meddle, sandbox
 from tests.support.meddling import per_call
 
@@ -47,14 +48,14 @@ def _answer_sweeps(world, starts):
     )
 
 
-async def _bill(block_seconds, twaps, idle_seconds):
+async def _count_requests(block_seconds, twaps, idle_seconds):
     world, starts = sandbox(block_seconds=block_seconds), {}
     world.rpc.log_timestamps = False
     for number in range(twaps):
         await trio.sleep(24)
         world.node.sync()
         owner = (number + 1).to_bytes(20)
-        world.node.queue(owner, venue.create(venue.twap(number, n=10, t=86_400)))
+        world.node.queue(owner, stand_ins.create(stand_ins.twap(number, n=10, t=86_400)))
         starts[owner] = world.node.mine().timestamp
     await trio.sleep(7200)
     _answer_sweeps(world, starts)
@@ -88,5 +89,5 @@ def measure(tiny):
     return {
         f"{figure}_{chain}": value
         for chain, block_seconds in _BLOCK_SECONDS.items()
-        for figure, value in simulate(_bill, block_seconds, twaps, idle_seconds).items()
+        for figure, value in simulate(_count_requests, block_seconds, twaps, idle_seconds).items()
     }

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -31,7 +32,7 @@ _NO_WATCH_FOR_FILLS = {"fillPollSeconds": 3600}
 
 
 async def calls_per_cycle(markets, cycles, setup):
-    """Over the hour after it publishes, so that the Sender's watch for reorgs is counted too."""
+    """RPC calls per cycle after it publishes, including the Sender's watch for reorgs."""
     setting = Setting(markets=markets, credit=0, ladder=_MINUTELY, setup=setup)
     world = QuoterSandbox(Random(0), setting=setting)
     async with running(bot, world):
@@ -48,7 +49,7 @@ def drill_day(length):
         day,
         seconds=length,
         seconds_between_trades=600,
-        script=[t for t in day.script if t.at < length],
+        script=[blip for blip in day.script if blip.at < length],
     )
 
     def minutely(rng, _):
@@ -147,17 +148,20 @@ def measure(tiny):
         name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"
     }
     runs = (
-        lambda c=c: seconds(lambda: subprocess.run(c, capture_output=True, check=True, env=cached))
-        for c in commands
+        partial(
+            seconds, partial(subprocess.run, command, capture_output=True, check=True, env=cached)
+        )
+        for command in commands
     )
     helping, importing = interleaved(1 if tiny else 11, *runs)
     return figures | {"help_vs_import_trio": helping / importing}
 
 
 async def quote_for(days, day_seconds):
-    """This process holds the sandbox too, whose chain keeps every block.
+    """Quote for some days. Returns memory and journal rows by day, and the bot's allocations.
 
-    So the bot's own share is counted apart, as the allocations that its death frees.
+    This process holds the sandbox too, whose chain keeps every block. So the bot's own share is
+    counted apart, as the allocations that its death frees.
     """
     world, memory, rows = QuoterSandbox(Random(0), "incident"), [], []
     async with running(bot, world) as process:

@@ -84,7 +84,7 @@ def _make_up(accounts: Accounts, markets: list[Market], period: range, count: in
             credit[market] += units if buy else -units
             tick = ticks[(not buy) * 2 + (rng.random() < 0.2)]
             events.append(
-                (_take(market, buy, units, tick), Place(at, number + 2, rng.randbytes(32)))
+                (_take(market, units, tick, buy=buy), Place(at, number + 2, rng.randbytes(32)))
             )
             if len(events) == 1000 or number == count - 1:
                 accounts.post(events)
@@ -102,7 +102,7 @@ def _make_up(accounts: Accounts, markets: list[Market], period: range, count: in
                 database.change("INSERT INTO transactions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *cost)
 
 
-def _take(market: Market, buy: bool, units: int, tick: int) -> Take:
+def _take(market: Market, units: int, tick: int, *, buy: bool) -> Take:
     assets = units * price(tick) // WAD
     return Take(
         market_id=market.id,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 @contextmanager
 def one_core():
-    """Child processes inherit it. Threads, as Pykka's, are much faster this way."""
+    """Pin this process and its children to one core, where Pykka's threads are much faster."""
     before = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(before)})
     try:
@@ -20,7 +20,7 @@ def one_core():
 
 
 def interleaved(rounds, *contenders):
-    """Each one's median, taking turns so that a busy moment falls on all alike."""
+    """Each contender's median. They take turns, so that a busy moment falls on all alike."""
     turns = [[contender() for contender in contenders] for _ in range(rounds)]
     return [statistics.median(figures) for figures in zip(*turns, strict=True)]
 

@@ -48,11 +48,16 @@ def job(signer, levels, start):
     }
     common = {"market": market, "maker": to_hex(signer.address), "ratifier": to_hex(BASE.ecrecover)}
     common |= {"start": start, "expiry": start + 3600, "continuousFeeCap": 0}
-    each = [
-        {"buy": x.buy, "reduceOnly": not x.buy, "tick": x.tick, "maxAssets": x.assets}
-        for x in levels
+    offers = [
+        {
+            "buy": level.buy,
+            "reduceOnly": not level.buy,
+            "tick": level.tick,
+            "maxAssets": level.assets,
+        }
+        for level in levels
     ]
-    return json.dumps({"key": KEY, "common": common, "levels": each})
+    return json.dumps({"key": KEY, "common": common, "levels": offers})
 
 
 def compare(sdk, size, rounds):

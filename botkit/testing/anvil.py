@@ -1,4 +1,4 @@
-"""Foundry's anvil: a real node, whose scene is set with the same methods as the embedded one's."""
+"""Foundry's anvil: a real node, which a test sets up with the embedded node's methods."""
 
 import os
 import re
@@ -73,7 +73,10 @@ class Anvil:
         return reply["result"]
 
     def deploy(self, creation_code: bytes, *, at: bytes | None = None) -> bytes:
-        """Run creation code, and return the contract's address. `at` gets its code alone."""
+        """Run creation code, and return the contract's address.
+
+        With `at`, the contract's code is copied to that address, but its storage is not.
+        """
         created = self.transact(_DEPLOYER, Call(b"", creation_code, "deploy", bytes))
         address = created["contractAddress"]
         if at:

@@ -18,21 +18,21 @@ from botkit.testing.sandbox import Sandbox
 from botkit.testing.simulation import simulate
 
 
-def _kind(call: Invocation[Any]) -> type[Sandbox]:
+def _sandbox_class(call: Invocation[Any]) -> type[Sandbox]:
     if call.args.config:
         raise ConfigError("--config: this command makes its own settings, and reads no file")
-    kind: type[Sandbox] = resolve_name(call.bot.sandbox or "")
-    return kind
+    sandbox_class: type[Sandbox] = resolve_name(call.bot.sandbox or "")
+    return sandbox_class
 
 
 def demo(call: Invocation[Any]) -> int:
-    kind = _kind(call)
+    sandbox_class = _sandbox_class(call)
 
     async def main() -> bool:
-        scene = kind(Random(0))
-        async with running(call.bot, scene) as process:
-            await scene.demo(process)
-            scene.narrate("the operator sends SIGTERM")
+        world = sandbox_class(Random(0))
+        async with running(call.bot, world) as process:
+            await world.demo(process)
+            world.narrate("the operator sends SIGTERM")
             clean = await process.stop()
         events = process.events
         mined = events.named("tx.confirmed", "tx.reverted")
@@ -51,15 +51,15 @@ def demo(call: Invocation[Any]) -> int:
 
 
 def sandbox(call: Invocation[Any]) -> int:
-    kind = _kind(call)
+    sandbox_class = _sandbox_class(call)
 
     async def main() -> None:
         stopped = trio.Event()
         with stop_on_signals(stopped.set):
-            scene = kind(SystemRandom())
+            world = sandbox_class(SystemRandom())
             async with trio.open_nursery() as nursery:
-                port = await nursery.start(serve, scene, "127.0.0.1", call.args.port)
-                _write_settings(call, scene, f"http://127.0.0.1:{port}")
+                port = await nursery.start(serve, world, "127.0.0.1", call.args.port)
+                _write_settings(call, world, f"http://127.0.0.1:{port}")
                 await stopped.wait()
                 nursery.cancel_scope.cancel()
 
@@ -67,17 +67,17 @@ def sandbox(call: Invocation[Any]) -> int:
     return 0
 
 
-def _write_settings(call: Invocation[Any], scene: Sandbox, origin: str) -> None:
-    path = call.args.dir / scene.settings_file
+def _write_settings(call: Invocation[Any], world: Sandbox, origin: str) -> None:
+    path = call.args.dir / world.settings_file
     path.parent.mkdir(parents=True, exist_ok=True)
     # A real config may be there, with the only copy of a key.
     marker = path.with_name(f".{path.name}.sandbox")
     if path.exists() and not (marker.exists() and marker.read_bytes() in path.read_bytes()):
         raise ConfigError(f"{path}: is not a sandbox's, so it is left alone; choose another --dir")
-    marker.write_text(scene.url_key)
+    marker.write_text(world.url_key)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.touch(mode=0o600)
-    draft.write_text(scene.settings(origin))
+    draft.write_text(world.settings(origin))
     draft.replace(path)  # so that whoever waits for it never reads half
     message = f"serving on {origin}; now run: {program(call.bot)} start --config {path}"
     emit("sandbox.ready", message, url=origin, settings=str(path))

@@ -16,7 +16,7 @@ _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class JsonResponse(httpx.Response):
-    """As `httpx.Response(200, json=body)`, which would be a tenth of a simulation's time."""
+    """A faster `httpx.Response(200, json=body)`, which would take a tenth of a simulation."""
 
     def __init__(self, body: object) -> None:
         content = _to_json(body).encode()
@@ -51,7 +51,10 @@ def is_batch(request: httpx.Request) -> bool:
 
 
 def reply_to(call: Mapping[str, Any] | None, outcome: Mapping[str, Any]) -> Json:
-    """`outcome` holds a `result` or an `error`. With no call, it answers the whole request."""
+    """A JSON-RPC reply. `outcome` holds its `result` or `error`.
+
+    With no call, it has a null id, and so answers the whole request.
+    """
     return {"jsonrpc": "2.0", "id": call.get("id") if call else None, **outcome}
 
 

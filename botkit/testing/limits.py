@@ -73,6 +73,8 @@ class Meter:
 
 @frozen
 class BatchCap:
+    """The most calls that one request may have."""
+
     calls: int
     wording: Wording
 
@@ -82,6 +84,8 @@ class BatchCap:
 
 @frozen
 class RangeCap:
+    """The most blocks that one `eth_getLogs` may span."""
+
     blocks: int
     suggest: bool
     wording: Wording
@@ -103,6 +107,8 @@ class RangeCap:
 
 @frozen
 class Pruning:
+    """The first block whose logs, receipts and state are kept; with `headers`, its header too."""
+
     before_block: int
     headers: bool
 

@@ -44,14 +44,14 @@ class Process:
     def __init__(self, bot: Bot[Any], sandbox: World, home: Path, nursery: trio.Nursery) -> None:
         self.events = Events()
         self.root: Supervisor | None = None
-        """None while it is dead or stopped."""
+        """The root supervisor, or None while the bot is dead or stopped."""
         self.exited_by_itself = False
         self.folders_lost = 0
         self.ordered_to_halt = False
-        """From `halt` until `resume`, whatever the bot makes of it."""
+        """True from `halt` until `resume`, whether or not the bot obeys."""
         self.disk_is_full = False
         self.hanging: dict[str, tuple[float, bool]] = {}
-        """The actors that `hang` has hold of, each with until when, and whether it is shielded."""
+        """For each hanging actor, when its hang ends, and whether it is shielded."""
         self._bot = bot
         self._sandbox = sandbox
         self._nursery = nursery
@@ -70,17 +70,13 @@ class Process:
     @property
     def halted(self) -> bool:
         """Whether it says that it is halted, cleaned up or not."""
-        return any(found.reason for found in self.root.statistics()) if self.root else False
+        statistics = self.root.statistics() if self.root else []
+        return any(supervisor.reason for supervisor in statistics)
 
     @property
     def ready(self) -> bool:
         """Whether `/readyz` would pass."""
         return self.root is not None and not problems(self.root)
-
-    @property
-    def stopped_cleanly(self) -> bool:
-        """Whether it has exited with 0, and has not been started again."""
-        return self.root is None and self._clean and not self._killed
 
     def halt(self, reason: str) -> None:
         """As the `halt` command does to a running bot."""
@@ -96,7 +92,7 @@ class Process:
         self.folder.latches().clear()
 
     def resume_after_planted_crashes(self) -> None:
-        """As an operator would, who knew that the crashes were no fault of the bot's."""
+        """Resume a bot that has latched because of `crash` or `hang`, as its operator would."""
         if self.root and self._planted and not self.ordered_to_halt:
             halts = (supervision.state.halt for supervision in self.root._supervision.subtree())
             reasons = (halt.reason for halt in halts if halt and halt.latched)
@@ -106,7 +102,7 @@ class Process:
     async def start(self) -> None:
         """Start it, or start it again."""
         self._ended, self._leaving, self._killed = trio.Event(), False, False
-        await self._nursery.start(self._live)
+        await self._nursery.start(self._run_bot)
 
     async def stop(self, deadline_seconds: float = 20) -> bool:
         """As SIGTERM does. Returns whether the clean-up was confirmed."""
@@ -138,7 +134,10 @@ class Process:
                 worker.crash(PlantedCrash())
 
     async def hang(self, actor: str, seconds: float, *, shielded: bool = False) -> None:
-        """Have an actor hang on each message for a time; if `shielded`, as a stuck thread does."""
+        """Have an actor hang on each message for a time.
+
+        If `shielded`, the hang cannot be cancelled, like that of a stuck thread.
+        """
         self._planted, self.hanging[actor] = True, (trio.current_time() + seconds, shielded)
         await trio.sleep(seconds)
         if self.hanging.get(actor, (0, False))[0] <= trio.current_time():
@@ -155,7 +154,7 @@ class Process:
                 until, shielded = self.hanging[actor]
                 with trio.CancelScope(shield=shielded):
                     await trio.sleep_until(until)
-                if self.root is not root:  # its process has ended, and so has it
+                if self.root is not root:  # its process has ended, so the message is dropped
                     return
             await receive(message)
 
@@ -166,7 +165,7 @@ class Process:
             await trio.sleep_forever()
         return await self._sandbox(request)
 
-    async def _live(self, task_status: trio.TaskStatus[None]) -> None:
+    async def _run_bot(self, task_status: trio.TaskStatus[None]) -> None:
         self._clean = False
         with network(self._reach), listen(self.events), muted(lambda: self._killed):
             async with self._bot.build(self.config, self.folder.path) as self.root:

@@ -44,7 +44,7 @@ class Provider:
     def __init__(self, handler: Handler) -> None:
         self.requests = 0
         self.failures = 0
-        self.troubles = 0
+        self.active_faults = 0
         """How many of a drill's faults are changing its answers just now."""
         self.calls: Counter[str] = Counter()
         self.latency_seconds = 0.0
@@ -54,7 +54,7 @@ class Provider:
         self._lasting: Fault = 503
         self._since = self._until = -inf
         self.failing_methods: Counter[str] = Counter()
-        """Those that a drill is failing just now."""
+        """The JSON-RPC methods that a drill is failing just now."""
 
     @classmethod
     def scripted(cls, *replies: Any) -> Self:
@@ -100,7 +100,9 @@ class Provider:
     def is_well(self) -> bool:
         """Whether it answers promptly and truly. Limits on rate and size do not count."""
         failing = self._next or trio.current_time() < self._until
-        return not (failing or self.troubles or self._limits.lacking or self.latency_seconds > 0.25)
+        return not (
+            failing or self.active_faults or self._limits.lacking or self.latency_seconds > 0.25
+        )
 
     @property
     def refusals(self) -> int:
@@ -137,7 +139,7 @@ class Provider:
         self._limits.range_cap = None if blocks is None else RangeCap(blocks, suggest, wording)
 
     def lack(self, *methods: str) -> None:
-        """Lack these methods, and no others."""
+        """Answer these methods with "does not exist". Each call replaces the last one's list."""
         self._limits.lacking = frozenset(methods)
 
     def prune(self, before_block: int | None, *, headers: bool = False) -> None:

@@ -53,7 +53,7 @@ class Sandbox:
         self.secrets = [self.url_key]
         """Text that must never appear in the bot's events."""
         self.accounts: list[bytes] = []
-        """The bot's own, whose nonces must have no gap."""
+        """The addresses that the bot sends from. Their nonces must have no gap."""
         self.faults = FaultHistory()
         self._prefixes: dict[str, str] = {}
 
@@ -75,7 +75,7 @@ class Sandbox:
         return self.providers[name]
 
     def rpc_url(self, origin: str) -> str:
-        """With a key in its path, as providers' have."""
+        """The node's URL. Like a real provider's, it has a secret key in its path."""
         return f"{origin}/rpc/{self.url_key}"
 
     def settings(self, origin: str) -> str:
@@ -86,11 +86,14 @@ class Sandbox:
         """Have others in the market do one thing, chosen by `rng`."""
 
     def violations(self, process: Process, event: Event | None) -> Iterable[str]:
-        """What must never be, and is. Asked after each of the bot's events, and between them."""
+        """A message for each rule that the bot has broken.
+
+        A drill calls it after each of the bot's events, and between them with an `event` of None.
+        """
         return ()
 
     def deadlines(self, process: Process) -> Iterable[Deadline]:
-        """What must become true in time. Asked once; the drill keeps the count of each."""
+        """What must become true in time. A drill calls it once, and then times each deadline."""
         return ()
 
     def chain_is_reachable(self) -> bool:

@@ -82,6 +82,7 @@ class Config:
 
 
 def _variables_of(chain: Chain) -> Any:
+    """The settings class of one chain, whose variables have that chain's name or id."""
     prefix = chain.name.upper()
     default_book = Secret(f"https://api.cow.fi/{chain.slug}")
 
@@ -102,18 +103,21 @@ def _variables_of(chain: Chain) -> Any:
 
 
 def load(path: Path | None, environ: Mapping[str, str]) -> Config:
-    """From the environment, over a file of `NAME=value` lines if there is one."""
+    """Read the settings from the environment, over a file of `NAME=value` lines if there is one.
+
+    Raises `ConfigError`, which lists every problem.
+    """
     in_file = config.read_variables(path, environ) if path else {}
     variables = {**in_file, **{name: value for name, value in environ.items() if value.strip()}}
-    kinds = [General, *map(_variables_of, CHAINS)]
+    sections = [General, *map(_variables_of, CHAINS)]
     parsed = list[Any]()
     problems = list[str]()
-    for kind in kinds:
+    for section in sections:
         try:
-            parsed.append(config.parse(kind, None, variables))
+            parsed.append(config.parse(section, None, variables))
         except ConfigError as error:
             problems += error.problems
-    known = [field.metadata["env"] for kind in kinds for field in fields(kind)]
+    known = [field.metadata["env"] for section in sections for field in fields(section)]
     ignored = tuple(name for name in variables if _IGNORED.fullmatch(name))
     for name in in_file.keys() - {*known, *ignored}:  # the file may serve other programs too
         for guess in get_close_matches(name.upper(), known, n=1, cutoff=0.9):

@@ -13,7 +13,7 @@ from botkit.abi import checksummed, to_hex
 from botkit.testing import simulated
 from bots.indexer.api import lanes
 from bots.indexer.api.schema import schema
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SAFE, USER
 from tests.support.cow import PAGE, PARTS, TWAPS, indexing, sandbox
 
@@ -297,7 +297,9 @@ async def test_text_filters_agree_with_python(database_url):
                 for prefix, wanted in (("hash", True), ("hash_not", False)):
                     where = f'where: {{{prefix}_{suffix}: "{text}"}}'
                     found = [row["hash"] for row in await client.all("transactions", "hash", where)]
-                    assert found == [h for h in hashes if check(h, text) == wanted], where
+                    assert found == [hash_ for hash_ in hashes if check(hash_, text) == wanted], (
+                        where
+                    )
 
 
 def test_every_field_and_argument_has_a_description():
@@ -364,7 +366,7 @@ async def test_an_orders_trades_add_up_to_what_it_has_sold(database_url):
 @simulated
 async def test_an_owner_whose_orders_are_kept_elsewhere_is_shown_its_root(database_url):
     world, by_owner = sandbox(database_url), f"/api/orders/by-owner/{to_hex(SAFE)}"
-    world.market.set_root(SAFE, [venue.twap(1)], "ipfs")
+    world.market.set_root(SAFE, [stand_ins.twap(1)], "ipfs")
     async with indexing(world) as client:
         shown = (await client.get(by_owner)).json()
         (root,) = shown["merkleRoots"]
@@ -380,7 +382,7 @@ async def test_an_owner_whose_orders_are_kept_elsewhere_is_shown_its_root(databa
 
 @simulated
 async def test_the_summary_of_a_twap_that_was_created_again_covers_its_current_run():
-    world, params = sandbox(), venue.twap(1, n=3, t=60)
+    world, params = sandbox(), stand_ins.twap(1, n=3, t=60)
     async with indexing(world) as client:
         for _ in range(2):
             world.market.create(SAFE, params)

@@ -14,7 +14,7 @@ from botkit.abi import words
 from botkit.ops import problems
 from botkit.testing import RpcServer, simulated
 from bots.indexer.cow import contracts
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SAFE
 from tests.support.cow import (
     Asked,
@@ -65,7 +65,7 @@ async def test_it_is_unready_until_every_past_part_is_decided_and_asks_for_each_
 @simulated
 async def test_a_removal_during_a_stop_is_known_before_it_is_ready_again():
     async with indexing(world := sandbox()) as client:
-        twap = await created(world, venue.twap(1, t=86_400))
+        twap = await created(world, stand_ins.twap(1, t=86_400))
         await client.process.kill()
         world.market.remove(twap)
         await trio.sleep(200)
@@ -82,7 +82,7 @@ async def test_more_polled_generators_than_a_round_takes_leave_it_ready_and_the_
     monkeypatch.setattr("bots.indexer.actors.poller._POLLS_PER_ROUND", 2)
     world = sandbox()
     for salt, owner in enumerate(OWNERS[:5] * 4):
-        world.market.create(owner, venue.trade_above_threshold(salt, threshold=10**6))
+        world.market.create(owner, stand_ins.trade_above_threshold(salt, threshold=10**6))
     await trio.sleep(3600)
     asked = Asked(world)
     async with indexing(world, wait=0) as client:
@@ -98,7 +98,7 @@ async def test_more_polled_generators_than_a_round_takes_leave_it_ready_and_the_
 @simulated
 async def test_after_a_stop_only_what_is_new_in_a_listing_is_read(newer, offsets):
     world = sandbox()
-    polled = await created(world, venue.good_after_time(1, end=int(now()) + 86_400))
+    polled = await created(world, stand_ins.good_after_time(1, end=int(now()) + 86_400))
     world.market.fill(polled, 0)
     pad_listing(world, SAFE, 1500)
     asked = Asked(world)
@@ -121,7 +121,7 @@ async def test_a_long_listing_is_read_to_its_end_once_though_the_process_dies_on
 ):
     monkeypatch.setattr("bots.indexer.policies.listings.PAGE_SIZE", 10)
     world = sandbox(ORDERBOOK_REQUESTS_PER_SECOND=1)
-    world.market.fill(await created(world, venue.twap(1, t=60)), 0)
+    world.market.fill(await created(world, stand_ins.twap(1, t=60)), 0)
     pad_listing(world, SAFE, 250)
     await trio.sleep(7200)
     asked = Asked(world)
@@ -138,7 +138,7 @@ async def test_a_long_listing_is_read_to_its_end_once_though_the_process_dies_on
 async def test_an_unfilled_order_that_no_poll_can_see_comes_with_the_next_refresh(monkeypatch):
     monkeypatch.setattr("bots.indexer.policies.listings._REFRESH_SECONDS", 200)
     async with indexing(world := sandbox()) as client:
-        polled = await created(world, venue.good_after_time(1, end=int(now()) + 86_400))
+        polled = await created(world, stand_ins.good_after_time(1, end=int(now()) + 86_400))
         world.market.fill(polled, 0)
         await trio.sleep(150)
         assert await client.statuses() == []
@@ -150,7 +150,7 @@ async def test_an_unfilled_order_that_no_poll_can_see_comes_with_the_next_refres
 @simulated
 async def test_a_removal_is_seen_though_calls_are_served_late(block_seconds, blocks_late):
     async with indexing(world := sandbox(block_seconds=block_seconds)) as client:
-        twap = await created(world, venue.twap(1, t=3600))
+        twap = await created(world, stand_ins.twap(1, t=3600))
         world.delay_calls(blocks_late)
         await trio.sleep(60)
         world.market.remove(twap)
@@ -162,7 +162,7 @@ async def test_a_removal_is_seen_though_calls_are_served_late(block_seconds, blo
 @simulated
 async def test_it_says_so_if_calls_are_too_late_to_see_removals():
     async with indexing(world := sandbox()) as client:
-        await created(world, venue.twap(1, t=3600))
+        await created(world, stand_ins.twap(1, t=3600))
         world.delay_calls(20)
         await trio.sleep(160)
         assert not client.process.ready
@@ -173,7 +173,7 @@ async def test_it_says_so_if_calls_are_too_late_to_see_removals():
 @simulated
 async def test_a_removal_is_seen_within_a_minute(block_seconds, phase):
     async with indexing(world := sandbox(block_seconds=block_seconds), wait=1) as client:
-        twap = await created(world, venue.twap(1, t=3600))
+        twap = await created(world, stand_ins.twap(1, t=3600))
         await trio.sleep(phase)
         world.node.sync()
         world.market.remove(twap)
@@ -195,7 +195,7 @@ async def test_one_nodes_word_cancels_nothing(lies):
         return {"result": "0x" + words(32, 1, 32, True, 64, 32, False).hex()}
 
     async with indexing(world) as client:
-        await created(world, venue.twap(1, t=3600, t0=int(now())))
+        await created(world, stand_ins.twap(1, t=3600, t0=int(now())))
         per_call(world.providers["rpc"], say_false)
         await trio.sleep(90)
         assert contracts.COMPOSABLE_COW.hex() in lied[0]["params"][0]["data"]
@@ -205,7 +205,7 @@ async def test_one_nodes_word_cancels_nothing(lies):
 @simulated
 async def test_an_order_that_the_orderbook_cannot_render_does_not_keep_it_unready():
     async with indexing(world := sandbox()) as client:
-        twap = await created(world, venue.twap(1, t=3600))
+        twap = await created(world, stand_ins.twap(1, t=3600))
         world.orderbook.broken.add(twap.uids[0])
         await trio.sleep(200)
         assert client.process.ready
@@ -230,7 +230,7 @@ async def test_a_stream_of_corrected_starts_and_past_parts_does_not_make_it_unre
     async with indexing(world := sandbox()) as client:
         for salt in range(20):
             world.node.sync()
-            world.market.create(SAFE, venue.twap(salt), with_context=False)
+            world.market.create(SAFE, stand_ins.twap(salt), with_context=False)
             await trio.sleep(12)
             assert client.process.ready
         assert (await status_of(client))[:15] == ["Completed"] * 15
@@ -248,9 +248,13 @@ async def test_no_statement_of_a_step_reads_a_whole_table():
         sa.event.listen(sa.Engine, "before_cursor_execute", note)
         try:
             fork = world.node.sync().number
-            world.market.set_root(SAFE, [venue.twap(101, n=20), venue.trade_above_threshold(102)])
-            world.market.fill(await created(world, venue.good_after_time(103, end=2**32 - 1)))
-            world.market.remove(await created(world, params := venue.twap(104), with_context=False))
+            world.market.set_root(
+                SAFE, [stand_ins.twap(101, n=20), stand_ins.trade_above_threshold(102)]
+            )
+            world.market.fill(await created(world, stand_ins.good_after_time(103, end=2**32 - 1)))
+            world.market.remove(
+                await created(world, params := stand_ins.twap(104), with_context=False)
+            )
             await created(world, params)
             world.market.set_root(SAFE, [])
             world.market.solver.flash_loan(SAFE)
@@ -261,8 +265,8 @@ async def test_no_statement_of_a_step_reads_a_whole_table():
             sa.event.remove(sa.Engine, "before_cursor_execute", note)
         with closing(sqlite3.connect(client.process.folder.path / "indexer.db")) as db:
             plans = {
-                sql: db.execute(f"EXPLAIN QUERY PLAN {sql}", v).fetchall()
-                for sql, v in asked.items()
+                sql: db.execute(f"EXPLAIN QUERY PLAN {sql}", values).fetchall()
+                for sql, values in asked.items()
             }
     small = ("cursors", "scans", "rechecks", "CONSTANT", "anon_1")
     scanning = {

@@ -1,3 +1,5 @@
+"""The database's migrations, transactions, outages and indexes."""
+
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -8,7 +10,7 @@ import trio
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from botkit.config import ConfigError, Secret
+from botkit.config import Secret
 from botkit.ops import CommandFailed, problems, run_command
 from botkit.testing import simulated
 from bots.indexer.api.app import Api
@@ -36,7 +38,7 @@ def test_a_database_from_a_newer_version_is_refused_and_left_alone(database_url,
     with opened(database_url) as database:
         leader = database.lead(1)
         database.write(
-            leader, lambda c: c.exec_driver_sql("UPDATE botkit_version SET version_num = '9999'")
+            leader, lambda db: db.exec_driver_sql("UPDATE botkit_version SET version_num = '9999'")
         )
         database.resign(leader)
     with opened(database_url) as database, pytest.raises(CommandFailed, match="newer botkit"):
@@ -70,7 +72,7 @@ async def test_a_steps_rows_and_its_cursor_commit_together(database_url, monkeyp
     async with indexing(world := sandbox(database_url, history=True)) as client:
         assert len(await client.generators()) == len(world.market.generators)
         client.events[:] = [
-            e for e in client.events if e.fields.get("error") != "ZeroDivisionError"
+            event for event in client.events if event.fields.get("error") != "ZeroDivisionError"
         ]
         assert not failures
 
@@ -120,31 +122,3 @@ async def test_indexing_the_sdks_queries_and_orders_by_owner_search_by_index(tmp
     assert scanned <= {"CONSTANT", "scans"}  # which has a row for each scan that is under way
     by_chain_alone = {step.split()[1] for step in steps if step.endswith("(chain_id=?)")}
     assert by_chain_alone == {"cursors", "writers"}
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        b"\xef\xbb\xbfGNOSIS_RPC_URL=http://a.invalid/#k\r\nGNOSIS_START_BLOCK=5\r\n",
-        b"# note\n\nexport GNOSIS_RPC_URL = 'http://a.invalid/#k' # ours\n"
-        b'GNOSIS_START_BLOCK="5"\nOTHER=\n',
-    ],
-)
-def test_a_file_of_variables_as_people_save_it(saved):
-    Path("x.env").write_bytes(saved)
-    (chain,) = load(Path("x.env"), {}).chains
-    assert (chain.rpc_urls[0].reveal(), chain.start_block) == ("http://a.invalid/#k", 5)
-    assert chain.orderbook_url.reveal() == "https://api.cow.fi/xdai"
-
-
-def test_bad_variables_are_all_named_and_none_is_quoted():
-    Path("x.env").write_text("MAINET_RPC_URL=http://a.invalid/SECRET\n")
-    bad = {
-        "DATABASE_URL": "mysql://u:SECRET@h/d",
-        "BASE_RPC_URL": "wss://SECRET",
-        "BASE_START_BLOCK": "1e6",
-    }
-    with pytest.raises(ConfigError) as raised:
-        load(Path("x.env"), bad)
-    assert all(name in str(raised.value) for name in [*bad, "did you mean MAINNET_RPC_URL"])
-    assert "SECRET" not in str(raised.value)

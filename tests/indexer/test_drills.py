@@ -15,13 +15,13 @@ from bots.indexer.cli import bot
 from bots.indexer.clients import adapters
 from bots.indexer.clients.orderbook import Orderbook
 from bots.indexer.policies import polling
-from bots.indexer.sandbox import IndexerSandbox, venue
+from bots.indexer.sandbox import IndexerSandbox, stand_ins
 from bots.indexer.sandbox.world import SAFE
 from bots.indexer.store import owners, roots
 from bots.indexer.store import trades as trade_logs
 
 OWNER = bytes([0x0E] * 20)
-TWAP = venue.twap(99, t=900)
+TWAP = stand_ins.twap(99, t=900)
 
 
 class Fixed(IndexerSandbox):
@@ -62,7 +62,7 @@ def hold(balance):
 
 
 def forge(market):
-    market.solver.flash_loan(OWNER, factory=venue.IMPOSTOR_ADAPTER_FACTORY)
+    market.solver.flash_loan(OWNER, factory=stand_ins.IMPOSTOR_ADAPTER_FACTORY)
 
 
 def one_a_minute(acts):
@@ -212,7 +212,7 @@ def a_passing_refusal_is_final(patch):
     [
         (
             nothing_is_polled,
-            [create(venue.trade_above_threshold(99, bucket_seconds=150))],
+            [create(stand_ins.trade_above_threshold(99, bucket_seconds=150))],
             [],
             "is missing",
         ),
@@ -226,7 +226,7 @@ def a_passing_refusal_is_final(patch):
         (a_root_is_never_replaced, [set_root(TWAP), fill(), set_root()], [], "not Cancelled"),
         (
             a_passing_refusal_is_final,
-            [hold(0), create(venue.perpetual_swap(99)), hold(7), fill()],
+            [hold(0), create(stand_ins.perpetual_swap(99)), hold(7), fill()],
             [],
             "is Completed, and not Active",
         ),
@@ -253,11 +253,13 @@ async def test_a_live_indexer_and_a_fresh_one_end_with_the_same_fills_for_every_
     async with running(bot, world) as live:
         generators = [
             market.create(OWNER, TWAP),
-            market.create(OWNER, venue.stop_loss(1, valid_to=end, sells=False)),
-            market.create(OWNER, venue.perpetual_swap(2, bucket_seconds=10**9)),
-            keeper := market.create(SAFE, venue.good_after_time(3, end=end)),
-            threshold := market.create(SAFE, venue.trade_above_threshold(4, bucket_seconds=10**9)),
-            *market.set_root(OWNER, [venue.twap(5), venue.good_after_time(6, end=end)]),
+            market.create(OWNER, stand_ins.stop_loss(1, valid_to=end, sells=False)),
+            market.create(OWNER, stand_ins.perpetual_swap(2, bucket_seconds=10**9)),
+            keeper := market.create(SAFE, stand_ins.good_after_time(3, end=end)),
+            threshold := market.create(
+                SAFE, stand_ins.trade_above_threshold(4, bucket_seconds=10**9)
+            ),
+            *market.set_root(OWNER, [stand_ins.twap(5), stand_ins.good_after_time(6, end=end)]),
         ]
         await trio.sleep(30)
         traded = {market.fill(generator, 40, delay=20) for generator in generators}

@@ -10,7 +10,7 @@ from botkit import now
 from botkit.abi import to_hex
 from botkit.testing import simulated
 from bots.indexer.cow import contracts
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SAFE, SHED, USER
 from bots.indexer.store import tables
 from tests.support.cow import (
@@ -34,7 +34,7 @@ async def test_with_the_orderbook_down_a_fill_is_stored_in_a_poll_and_a_reorg_un
 ):
     async with indexing(world := sandbox(database_url)) as client:
         world.providers["orderbook"].fail(503)
-        twap = await created(world, venue.twap(1, t=3600, amount=1000))
+        twap = await created(world, stand_ins.twap(1, t=3600, amount=1000))
         uid = world.market.fill(twap, 40)
         await trio.sleep(A_POLL)
         assert fills(client)[uid][1:] == ("open", 400, 203, 0)
@@ -56,7 +56,7 @@ async def test_with_the_orderbook_down_a_fill_is_stored_in_a_poll_and_a_reorg_un
 async def test_a_buy_order_is_fulfilled_by_what_it_bought():
     async with indexing(world := sandbox()) as client:
         world.providers["orderbook"].fail(503)
-        order = await created(world, venue.stop_loss(1, valid_to=int(now()) + 900, sells=False))
+        order = await created(world, stand_ins.stop_loss(1, valid_to=int(now()) + 900, sells=False))
         uid = world.market.fill(order)
         await trio.sleep(A_POLL)
         _, status, sold, *_ = fills(client)[uid]
@@ -67,7 +67,7 @@ async def test_a_buy_order_is_fulfilled_by_what_it_bought():
 @simulated
 async def test_an_orderbook_that_still_shows_an_undone_fill_is_not_believed():
     async with indexing(world := sandbox()) as client:
-        twap = await created(world, venue.twap(1, t=3600))
+        twap = await created(world, stand_ins.twap(1, t=3600))
         fork, uid = world.node.sync().number, world.market.fill(twap)
         await trio.sleep(30)
         reply = await world.orderbook(
@@ -87,9 +87,11 @@ async def test_an_orderbook_that_still_shows_an_undone_fill_is_not_believed():
 @simulated
 async def test_a_live_indexer_and_a_fresh_one_have_the_fills_that_no_poll_saw():
     async with indexing(world := sandbox()) as live:
-        keeper = await created(world, venue.good_after_time(1, end=int(now()) + 3600))
-        threshold = await created(world, venue.trade_above_threshold(2, bucket_seconds=3600), SHED)
-        swap = await created(world, venue.perpetual_swap(3), USER)
+        keeper = await created(world, stand_ins.good_after_time(1, end=int(now()) + 3600))
+        threshold = await created(
+            world, stand_ins.trade_above_threshold(2, bucket_seconds=3600), SHED
+        )
+        swap = await created(world, stand_ins.perpetual_swap(3), USER)
         uids = [world.market.fill(keeper), world.market.fill(threshold)]
         await trio.sleep(36)
         world.node.sync()
@@ -106,7 +108,7 @@ async def test_a_live_indexer_and_a_fresh_one_have_the_fills_that_no_poll_saw():
 @simulated
 async def test_a_known_owners_unknown_fill_is_kept_until_the_orderbook_can_link_it(database_url):
     async with indexing(world := sandbox(database_url)) as client:
-        keeper = await created(world, venue.good_after_time(1, end=int(now()) + 3600))
+        keeper = await created(world, stand_ins.good_after_time(1, end=int(now()) + 3600))
         world.providers["orderbook"].fail(503)
         uid, plain = world.market.fill(keeper), world.market.solver.swap(SAFE)
         world.market.solver.swap(bytes([0x77] * 20))  # a stranger's
@@ -131,7 +133,11 @@ async def test_a_known_owners_unknown_fill_is_kept_until_the_orderbook_can_link_
 async def test_a_cold_sync_has_old_fills_whatever_the_orderbook_says_and_reads_no_strangers():
     world = sandbox(history=True)
     async with indexing(world) as client:
-        twaps = {g["eventId"] for g in await client.generators() if g["orderType"] == "TWAP"}
+        twaps = {
+            generator["eventId"]
+            for generator in await client.generators()
+            if generator["orderType"] == "TWAP"
+        }
         expected = {uid: fill[:4] for uid, fill in fills(client).items() if fill[0] in twaps}
     wide_reads = []
 
@@ -159,7 +165,7 @@ async def test_a_cold_sync_has_old_fills_whatever_the_orderbook_says_and_reads_n
 @simulated
 async def test_fills_during_a_stop_are_found_by_their_logs(stopped_seconds):
     async with indexing(world := sandbox()) as client:
-        twap = await created(world, venue.twap(1, t=86_400))
+        twap = await created(world, stand_ins.twap(1, t=86_400))
         await client.process.kill()
         world.providers["orderbook"].fail(503)
         uid = world.market.fill(twap)
@@ -201,7 +207,7 @@ async def test_a_twaps_totals_cover_its_current_run_and_follow_a_reorg(database_
         return generator["additionalData"]["executedSellAmount"]
 
     async with indexing(world := sandbox(database_url)) as client:
-        params = venue.twap(1, t=600, amount=100)
+        params = stand_ins.twap(1, t=600, amount=100)
         first = world.market.fill(await created(world, params))
         await trio.sleep(30)
         fork = world.node.sync().number
@@ -221,7 +227,7 @@ async def test_a_twaps_totals_cover_its_current_run_and_follow_a_reorg(database_
 async def test_an_order_that_is_listed_from_a_lost_branch_is_not_stored():
     async with indexing(world := sandbox()) as client:
         fork = world.node.sync().number
-        params = venue.trade_above_threshold(1, bucket_seconds=60)
+        params = stand_ins.trade_above_threshold(1, bucket_seconds=60)
         polled = await created(world, params)
         await trio.sleep(200)
         lost = list(polled.uids)
@@ -238,7 +244,7 @@ async def test_an_order_that_is_listed_from_a_lost_branch_is_not_stored():
 async def test_a_filled_part_that_is_yet_to_be_written_is_not_taken_for_a_stray(monkeypatch):
     monkeypatch.setattr("bots.indexer.store.parts._PARTS_PER_TURN", 2)
     world = sandbox()
-    twap = await created(world, venue.twap(1, n=60, t=60))
+    twap = await created(world, stand_ins.twap(1, n=60, t=60))
     await trio.sleep(3410)
     world.node.sync()
     uid = world.market.fill(twap)
@@ -252,10 +258,10 @@ async def test_a_filled_part_that_is_yet_to_be_written_is_not_taken_for_a_stray(
 async def test_a_twap_whose_start_could_not_be_checked_still_has_its_fill():
     """Its root keeps an earlier root's start, and is replaced before the indexer first runs."""
     world = sandbox()
-    world.market.set_root(SAFE, [venue.twap(1, t=3600)])
+    world.market.set_root(SAFE, [stand_ins.twap(1, t=3600)])
     await trio.sleep(120)
     world.node.sync()
-    (leaf,) = world.market.set_root(SAFE, [venue.twap(2, t=3600)], with_context=False)
+    (leaf,) = world.market.set_root(SAFE, [stand_ins.twap(2, t=3600)], with_context=False)
     world.node.mine()
     uid = world.market.fill(leaf)
     world.market.set_root(SAFE, [])

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from botkit.abi import to_hex
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SAFE, USER
 from tests.support.anvil import running_anvil
 from tests.support.cow import all_fulfilled, install_cow
@@ -129,7 +129,7 @@ def test_from_anvil_through_kills_and_a_real_reorg():
         install_cow(anvil)
         anvil("anvil_setBlockTimestampInterval", 12)
         for salt in range(120):
-            anvil.transact(SAFE, venue.create(venue.twap(salt, n=2, t=1, t0=1)))
+            anvil.transact(SAFE, stand_ins.create(stand_ins.twap(salt, n=2, t=1, t0=1)))
         variables = {"RPC_URL": anvil.url, "ORDERBOOK_URL": book, "START_BLOCK": "0"}
         environ = {**os.environ, "ETH_GET_LOGS_BLOCK_RANGE_1": "10"}
         environ |= {f"MAINNET_{name}": value for name, value in variables.items()}
@@ -141,7 +141,7 @@ def test_from_anvil_through_kills_and_a_real_reorg():
             eventually(lambda: counts(url) == (120, 240))
             anvil("anvil_reorg", 3, [])
             assert bot.until("chain.reorg")["depth"] >= 3
-            anvil.transact(SAFE, venue.create(venue.twap(999, n=3, t=1, t0=1)))
+            anvil.transact(SAFE, stand_ins.create(stand_ins.twap(999, n=3, t=1, t0=1)))
             eventually(lambda: counts(url) == (118, 237))
 
 

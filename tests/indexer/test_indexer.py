@@ -9,7 +9,7 @@ from botkit.testing import Node, RpcServer, simulated
 from bots.indexer.cow import contracts
 from bots.indexer.cow.handlers import HANDLERS
 from bots.indexer.cow.params import Params
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SAFE, SHED, USER
 from tests.support.cow import created, indexing, sandbox, status_of
 
@@ -17,7 +17,7 @@ from tests.support.cow import created, indexing, sandbox, status_of
 @simulated
 async def test_a_twaps_life(database_url):
     async with indexing(world := sandbox(database_url)) as client:
-        twap = await created(world, venue.twap(1, t=120))
+        twap = await created(world, stand_ins.twap(1, t=120))
         assert await client.statuses() == ["open", None, None]
         world.market.fill(twap)
         await trio.sleep(120)
@@ -35,7 +35,7 @@ async def test_a_twaps_life(database_url):
 @simulated
 async def test_the_same_order_created_again_is_one_generator_and_comes_back_to_life(database_url):
     async with indexing(world := sandbox(database_url)) as client:
-        twap = await created(world, params := venue.twap(1, t0=int(now()), t=600))
+        twap = await created(world, params := stand_ins.twap(1, t0=int(now()), t=600))
         world.market.remove(twap)
         await trio.sleep(40)
         assert await client.statuses() == ["cancelled"] * 3
@@ -47,12 +47,12 @@ async def test_the_same_order_created_again_is_one_generator_and_comes_back_to_l
 @simulated
 async def test_created_again_with_a_new_start_it_yields_new_parts_and_keeps_its_fills(database_url):
     async with indexing(world := sandbox(database_url)) as client:
-        world.market.fill(await created(world, params := venue.twap(1, n=2, t=600)))
+        world.market.fill(await created(world, params := stand_ins.twap(1, n=2, t=600)))
         await created(world, params)
         assert await client.statuses() == ["fulfilled", "open", "cancelled", None]
         (generator,) = await client.generators()
         assert int(generator["decodedParams"]["t0"]) == max(
-            b.timestamp for b in world.node.busy_blocks()
+            block.timestamp for block in world.node.busy_blocks()
         )
 
 
@@ -60,7 +60,7 @@ async def test_created_again_with_a_new_start_it_yields_new_parts_and_keeps_its_
 async def test_two_generators_share_a_uid_which_lives_while_either_does(database_url):
     async with indexing(world := sandbox(database_url)) as client:
         terms = {"t0": int(now()), "n": 2, "t": 600, "app_data": 0}
-        first, second = [await created(world, venue.twap(salt, **terms)) for salt in (1, 2)]
+        first, second = [await created(world, stand_ins.twap(salt, **terms)) for salt in (1, 2)]
         world.market.remove(first)
         await trio.sleep(40)
         assert await client.statuses() == ["open", None]
@@ -73,7 +73,7 @@ async def test_two_generators_share_a_uid_which_lives_while_either_does(database
 @simulated
 async def test_the_cabinet_corrects_a_start_that_is_not_the_blocks_time(database_url):
     async with indexing(world := sandbox(database_url)) as client:
-        await created(world, venue.twap(1), with_context=False)
+        await created(world, stand_ins.twap(1), with_context=False)
         assert [row["validTo"] for row in await client.orders()] == [299, 599, 899]
         assert await client.statuses() == ["expired"] * 3
         assert await status_of(client) == ["Completed"]
@@ -85,13 +85,13 @@ async def test_malformed_enormous_and_far_future_orders_stall_nothing(database_u
         for params in [
             Params(HANDLERS["TWAP"], words(1), b"\xff" * 100),
             Params(bytes([9] * 20), words(2), b"'; DROP TABLE orders; --\0"),
-            venue.twap(3, n=1),
-            venue.twap(4, n=2**32 - 1, t=1, t0=1),
-            venue.twap(5, n=3277, t=3600),
-            venue.twap(6, t0=2**32 - 700, amount=2**256 - 1),
+            stand_ins.twap(3, n=1),
+            stand_ins.twap(4, n=2**32 - 1, t=1, t0=1),
+            stand_ins.twap(5, n=3277, t=3600),
+            stand_ins.twap(6, t0=2**32 - 700, amount=2**256 - 1),
         ]:
-            world.node.queue(USER, venue.create(params))
-        world.market.fill(twap := await created(world, venue.twap(7)))
+            world.node.queue(USER, stand_ins.create(params))
+        world.market.fill(twap := await created(world, stand_ins.twap(7)))
         await trio.sleep(30)
         (filled,) = await client.all("discreteOrders", "orderUid", "where: {status: fulfilled}")
         assert filled["orderUid"] == to_hex(twap.uids[0])
@@ -113,9 +113,9 @@ async def test_a_mapping_that_comes_late_updates_stored_rows_and_goes_with_a_reo
         ]
 
     async with indexing(world := sandbox(database_url)) as client:
-        await created(world, venue.twap(1), SHED)
+        await created(world, stand_ins.twap(1), SHED)
         world.node.sync()
-        world.node.queue(USER, venue.build_shed(SHED))
+        world.node.queue(USER, stand_ins.build_shed(SHED))
         loan = world.market.solver.flash_loan(SHED)
         await trio.sleep(24)
         assert await resolved() == [(to_hex(USER), "cowshed_proxy")]
@@ -137,12 +137,17 @@ async def test_a_stop_loss_and_a_circles_order_are_precomputed_and_chains_do_not
 ):
     gnosis = Node(100, block_seconds=5)
     circles = from_hex("0x43866c5602b0e3b3272424396e88b849796dc608")
-    for address, code in {**venue.stand_ins(), circles: bytes.fromhex("60075f5260205ff3")}.items():
+    for address, code in {
+        **stand_ins.runtime_code(),
+        circles: bytes.fromhex("60075f5260205ff3"),
+    }.items():
         gnosis.edit(address, code=code)
-    tokens, until = (venue.SELL_TOKEN, venue.BUY_TOKEN), 2**32 - 1
-    gnosis.transact(SAFE, venue.create(Params(circles, words(1), words(tokens[1], 9, until, 0))))
+    tokens, until = (stand_ins.SELL_TOKEN, stand_ins.BUY_TOKEN), 2**32 - 1
+    gnosis.transact(
+        SAFE, stand_ins.create(Params(circles, words(1), words(tokens[1], 9, until, 0)))
+    )
     stop_loss = words(*tokens, 5, 6, 0, 0, True, True, until, 0, 0, 1, 1)
-    gnosis.transact(SAFE, venue.create(Params(HANDLERS["StopLoss"], words(2), stop_loss)))
+    gnosis.transact(SAFE, stand_ins.create(Params(HANDLERS["StopLoss"], words(2), stop_loss)))
     where = {
         "RPC_URL": "http://sandbox.invalid/gnosis",
         "ORDERBOOK_URL": "http://sandbox.invalid",
@@ -165,7 +170,7 @@ async def test_a_stop_loss_and_a_circles_order_are_precomputed_and_chains_do_not
 @simulated
 async def test_a_contract_with_no_code_is_never_taken_for_a_removal(database_url):
     async with indexing(world := sandbox(database_url)) as client:
-        await created(world, venue.twap(1))
+        await created(world, stand_ins.twap(1))
         world.market.generators.clear()  # so that the watch-tower leaves it alone
         world.node.edit(contracts.COMPOSABLE_COW, code=b"")
         await client.events.next("bot.halted")

@@ -8,7 +8,7 @@ from botkit import now
 from botkit.abi import to_hex
 from botkit.ops import problems
 from botkit.testing import simulated
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SAFE, USER
 from tests.support.cow import created, hide_trades, indexing, meddle, sandbox, status_of
 
@@ -17,7 +17,7 @@ from tests.support.cow import created, hide_trades, indexing, meddle, sandbox, s
 async def test_an_outage_decides_nothing_halts_nothing_and_shows_in_readiness(database_url):
     async with indexing(world := sandbox(database_url)) as client:
         world.providers["orderbook"].fail(503)
-        twap = await created(world, venue.twap(1, t=120))
+        twap = await created(world, stand_ins.twap(1, t=120))
         world.market.fill(twap)
         world.market.remove(twap)
         await trio.sleep(150)
@@ -33,7 +33,7 @@ async def test_an_outage_decides_nothing_halts_nothing_and_shows_in_readiness(da
 @simulated
 async def test_an_error_item_defers_that_order_alone_for_under_ten_seconds(database_url):
     async with indexing(world := sandbox(database_url)) as client:
-        twap = await created(world, venue.twap(1, t=120))
+        twap = await created(world, stand_ins.twap(1, t=120))
         world.orderbook.broken.add(twap.uids[0])
         await trio.sleep(400)
         assert await client.statuses() == ["open", "expired", "expired"]
@@ -46,7 +46,7 @@ async def test_an_error_item_defers_that_order_alone_for_under_ten_seconds(datab
 async def test_an_expired_order_turns_fulfilled_when_the_orderbook_catches_up(database_url):
     hide_trades(world := sandbox(database_url))
     async with indexing(world) as client:
-        world.market.fill(await created(world, venue.twap(1, n=2, t=60)), delay=300)
+        world.market.fill(await created(world, stand_ins.twap(1, n=2, t=60)), delay=300)
         await trio.sleep(200)
         assert await client.statuses() == ["expired", "expired"]
         await trio.sleep(170)
@@ -66,7 +66,7 @@ async def test_an_old_fill_that_by_uids_forgot_is_found_in_the_owners_listing(da
 async def test_an_open_order_that_fills_unseen_and_is_then_forgotten_is_found():
     hide_trades(world := sandbox())
     async with indexing(world) as client:
-        twap = await created(world, venue.twap(1, n=2, t=60))
+        twap = await created(world, stand_ins.twap(1, n=2, t=60))
         world.providers["orderbook"].fail(503, seconds=1500)
         world.orderbook.forgotten.add(world.market.fill(twap))
         await trio.sleep(1520)
@@ -83,7 +83,7 @@ async def test_one_owners_failing_listing_holds_up_no_other_and_is_asked_for_aga
         world.new_twap(
             owner, n=300 if owner == SAFE else 2, t=1, t0=int(now()) - 5000 + (owner == SAFE) * 100
         )
-        world.market.create(owner, venue.trade_above_threshold(1, threshold=10**6))
+        world.market.create(owner, stand_ins.trade_above_threshold(1, threshold=10**6))
 
     async def fail_for_one(request):
         return reply if broken and to_hex(SAFE) in request.url.path else None

@@ -1,3 +1,5 @@
+"""The orderbook's client: retries, pacing, and the difference between absent and unavailable."""
+
 import json
 from email.utils import formatdate
 
@@ -52,7 +54,7 @@ async def test_a_429_then_a_success(header, waited):
     with capture_events() as events:
         assert await kinds(provider) == [Found, Absent]
     assert trio.current_time() == waited
-    ((name, level, fields),) = [(e.name, e.level, e.fields) for e in events]
+    ((name, level, fields),) = [(event.name, event.level, event.fields) for event in events]
     assert name == "ob:retry"
     assert level == "warning"
     assert fields["endpoint"] == "by_uids"

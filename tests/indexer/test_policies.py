@@ -1,3 +1,5 @@
+"""The indexer's pure policies: orders' lifecycle, polls, creations and listings."""
+
 from functools import reduce
 from math import ceil
 
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 from botkit.reads import Absent, Found, Unavailable
 from bots.indexer.cow.chains import BY_ID
 from bots.indexer.cow.params import signed_params
-from bots.indexer.cow.polls import Refusal, read_poll
+from bots.indexer.cow.polls import PollRefusal, read_poll
 from bots.indexer.policies import (
     Answered,
     BookOrder,
@@ -52,7 +54,9 @@ def test_unavailable_changes_nothing(candidate, history, asked):
 def test_a_final_status_rests_on_an_answer_that_came_after_its_cause(candidate, history):
     order = after(candidate, *history)
     answers = [
-        f for f in history if isinstance(f, Answered) and not isinstance(f.lookup, Unavailable)
+        fact
+        for fact in history
+        if isinstance(fact, Answered) and not isinstance(fact.lookup, Unavailable)
     ]
     said = {answer.lookup.value.status for answer in answers if isinstance(answer.lookup, Found)}
     if order.status == "cancelled" and "cancelled" not in said:
@@ -111,17 +115,17 @@ def test_a_generator_that_keeps_refusing_backs_off_in_seconds(block_seconds, blo
         chain = evolve(BY_ID[1], block_seconds=block_seconds)
         return judge_poll(outcome, misses, Moment(0, 0), chain)
 
-    waits = [verdict(Refusal("PollTryNextBlock"), misses).next_time for misses in (0, 50, 1000)]
+    waits = [verdict(PollRefusal("PollTryNextBlock"), misses).next_time for misses in (0, 50, 1000)]
     assert waits == [12, 120, 600]
-    longest = verdict(Refusal(), 1000)
+    longest = verdict(PollRefusal(), 1000)
     assert (longest.next_time, longest.next_block) == (86_400, blocks_in_a_day)
-    asked = verdict(Refusal("PollTryAtBlock", 77), 0)
+    asked = verdict(PollRefusal("PollTryAtBlock", 77), 0)
     assert (asked.next_time, asked.next_block) == (ceil(77 * block_seconds), 77)
 
 
 def test_a_handler_must_say_twice_that_it_is_over():
     def verdict(misses, last_result):
-        never = Refusal("PollNever", reason="done")
+        never = PollRefusal("PollNever", reason="done")
         return judge_poll(never, misses, Moment(0, 0), BY_ID[1], None, last_result)
 
     first = verdict(0, "success")

@@ -8,7 +8,7 @@ from attrs import evolve
 from botkit.abi import to_hex, words
 from botkit.testing import simulated
 from bots.indexer.cow.params import Params
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SAFE, SHED, USER
 from tests.support.cow import created, indexing, meddle, sandbox, status_of
 
@@ -20,10 +20,10 @@ async def test_a_polled_type_yields_orders_without_end_beside_a_handler_that_bur
     world, burner = sandbox(database_url), bytes([9] * 20)
     world.node.edit(burner, code=b"\xfe")
     for salt in range(3):
-        world.node.queue(USER, venue.create(Params(burner, words(salt), b"")))
+        world.node.queue(USER, stand_ins.create(Params(burner, words(salt), b"")))
     async with indexing(world) as client:
         world.market.fill(
-            polled := await created(world, venue.trade_above_threshold(1, bucket_seconds=120))
+            polled := await created(world, stand_ins.trade_above_threshold(1, bucket_seconds=120))
         )
         await trio.sleep(300)
         assert [row["orderUid"] for row in await client.orders()] == [
@@ -36,7 +36,7 @@ async def test_a_polled_type_yields_orders_without_end_beside_a_handler_that_bur
 @simulated
 async def test_past_polled_orders_are_recovered_and_a_failed_page_is_resumed(database_url, owner):
     world = sandbox(database_url)
-    polled = await created(world, venue.trade_above_threshold(1, bucket_seconds=60), owner)
+    polled = await created(world, stand_ins.trade_above_threshold(1, bucket_seconds=60), owner)
     uid = world.market.fill(polled)
     for n in range(1100):
         world.orderbook.posted[words(n) + owner + bytes(4)] = evolve(
@@ -60,7 +60,7 @@ async def test_past_polled_orders_are_recovered_and_a_failed_page_is_resumed(dat
 @simulated
 async def test_a_polled_order_that_traded_while_the_indexer_was_down_is_recovered():
     async with indexing(world := sandbox()) as client:
-        polled = await created(world, venue.trade_above_threshold(1, bucket_seconds=60))
+        polled = await created(world, stand_ins.trade_above_threshold(1, bucket_seconds=60))
         await client.process.kill()
         await trio.sleep(200)
         world.node.sync()
@@ -81,9 +81,9 @@ async def test_handlers_that_hang_or_break_the_node_delay_no_removal_and_halt_no
 
     meddle(world := sandbox(), "rpc", fail_their_polls)
     for salt in range(6):
-        world.node.queue(USER, venue.create(Params(bytes([9] * 20), words(salt), b"")))
+        world.node.queue(USER, stand_ins.create(Params(bytes([9] * 20), words(salt), b"")))
     async with indexing(world) as client:
-        world.market.remove(await created(world, venue.twap(1, t=3600)))
+        world.market.remove(await created(world, stand_ins.twap(1, t=3600)))
         await trio.sleep(60)
         assert (await status_of(client))[-1] == "Cancelled"
         assert client.events.named("bot.halted") == []

@@ -113,7 +113,9 @@ def test_only_a_whole_clone_has_an_implementation():
 @pytest.mark.vectors
 def test_the_proof_that_the_real_contract_took_leads_to_the_root_that_it_logged():
     (event,) = (
-        e for e in vectors("cow/events-and-calls")["events"] if e["event"] == "MerkleRootSet"
+        event
+        for event in vectors("cow/events-and-calls")["events"]
+        if event["event"] == "MerkleRootSet"
     )
     (poll,) = (case for case in vectors("cow/polls")["cases"] if case["proof"] and "uid" in case)
     logged = RootSet.from_log(from_hex(event["log"]["data"]))

@@ -10,16 +10,16 @@ from botkit.config import ConfigError
 from botkit.ops import problems
 from botkit.testing import Node, RpcServer, simulated
 from bots.indexer.config import load
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SAFE, USER
 from tests.support.cow import indexing, sandbox, sync_twaps
 from tests.support.following import rewrite_logs
-from tests.support.meddling import intercept, per_call
+from tests.support.meddling import per_call
 
 SPARE = {"MAINNET_FALLBACK_RPC_URLS": "http://sandbox.invalid/spare"}
 
 
-def troubles(events):
+def errors(events):
     return [event.message for event in events if event.level == "error"]
 
 
@@ -39,7 +39,7 @@ async def test_a_sync_through_a_metered_provider_needs_no_setting_and_logs_no_er
     rewrite_logs(world.providers["rpc"], blockTimestamp=None)  # so that each TWAP costs a header
     world.providers["rpc"].meter(25, refuse=refuse, wording=wording)
     seconds, events = await sync_twaps(world, 120)
-    assert troubles(events) == []
+    assert errors(events) == []
     assert world.providers["rpc"].refusals
     assert seconds < 60
 
@@ -140,7 +140,7 @@ async def test_a_creation_that_a_lagging_backend_hid_is_found_after_a_restart(da
         await client.process.start()
         await trio.sleep(20)
         assert client.events.named("log.late") == []
-        catch_up = intercept(world.providers["rpc"], route)
+        catch_up = world.providers["rpc"].intercept(route)
         world.new_twap(SAFE)
         await trio.sleep(30)
         assert len(await client.generators()) == 1
@@ -158,7 +158,9 @@ async def test_the_cost_does_not_grow_with_the_block_rate_and_every_chain_polls_
         world = sandbox(block_seconds=block_seconds)
         world.new_twap(SAFE, t=86_400)
         for salt in range(5):
-            world.node.queue(USER, venue.create(venue.trade_above_threshold(salt, threshold=10**6)))
+            world.node.queue(
+                USER, stand_ins.create(stand_ins.trade_above_threshold(salt, threshold=10**6))
+            )
         async with indexing(world, wait=90) as client:
             costs[block_seconds] = await calls_in(world, 240)
             assert client.events.named("bot.halted") == []
@@ -170,7 +172,7 @@ async def test_the_cost_does_not_grow_with_the_block_rate_and_every_chain_polls_
 @simulated
 async def test_a_long_back_off_on_a_fast_chain_is_in_seconds_and_is_no_gap():
     world = sandbox(block_seconds=0.2)
-    world.market.create(SAFE, venue.trade_above_threshold(1, bucket_seconds=3600))
+    world.market.create(SAFE, stand_ins.trade_above_threshold(1, bucket_seconds=3600))
     async with indexing(world, wait=30) as client:
         fields = "lastCheckBlock nextCheckBlock historyBackfilled"
         (before,) = await client.all("conditionalOrderGenerators", fields)
@@ -180,7 +182,7 @@ async def test_a_long_back_off_on_a_fast_chain_is_in_seconds_and_is_no_gap():
             listings.extend(request.url.params.get_list("offset"))
             return await inner(request)
 
-        intercept(world.providers["orderbook"], count_listings)
+        world.providers["orderbook"].intercept(count_listings)
         await trio.sleep(240)
         (after,) = await client.all("conditionalOrderGenerators", fields)
     assert int(before["nextCheckBlock"]) - int(before["lastCheckBlock"]) == pytest.approx(

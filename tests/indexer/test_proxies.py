@@ -8,7 +8,7 @@ from botkit.testing import simulated
 from bots.indexer.config import load
 from bots.indexer.cow import contracts
 from bots.indexer.cow.orders import owner_of
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SHED, USER
 from tests.support.cow import created, indexing, sandbox, until_ready
 
@@ -28,12 +28,12 @@ async def users(client):
 @simulated
 async def test_only_an_adapter_that_a_known_factory_made_is_its_users(in_history):
     def trade():
-        loan, impostor = world.market.solver.flash_loan, venue.IMPOSTOR_ADAPTER_FACTORY
+        loan, impostor = world.market.solver.flash_loan, stand_ins.IMPOSTOR_ADAPTER_FACTORY
         uids = [
             loan(USER),
-            loan(USER, implementation=venue.UNKNOWN_ADAPTER),
+            loan(USER, implementation=stand_ins.UNKNOWN_ADAPTER),
             loan(USER, factory=impostor),
-            loan(USER, factory=impostor, implementation=venue.IMPOSTOR_ADAPTER),
+            loan(USER, factory=impostor, implementation=stand_ins.IMPOSTOR_ADAPTER),
         ]
         for uid in uids:
             world.new_twap(owner_of(uid))
@@ -52,14 +52,16 @@ async def test_only_an_adapter_that_a_known_factory_made_is_its_users(in_history
             to_hex(uids[0]): "CollateralSwap",
             to_hex(uids[1]): None,
         }
-        assert await users(client) == [to_hex(USER)] * 2 + [to_hex(owner_of(u)) for u in uids[2:]]
+        assert await users(client) == [to_hex(USER)] * 2 + [
+            to_hex(owner_of(uid)) for uid in uids[2:]
+        ]
 
 
 @simulated
 async def test_the_sheds_of_cows_current_factories_are_their_users():
     world = sandbox()
     for number, factory in enumerate(CURRENT_FACTORIES, 1):
-        world.node.queue(USER, venue.build_shed(number.to_bytes(20), from_hex(factory)))
+        world.node.queue(USER, stand_ins.build_shed(number.to_bytes(20), from_hex(factory)))
         world.new_twap(number.to_bytes(20))
     async with indexing(world) as client:
         assert await users(client) == [to_hex(USER)] * 4
@@ -70,8 +72,8 @@ async def test_the_sheds_of_cows_current_factories_are_their_users():
 async def test_a_factory_that_is_added_later_is_backfilled_once(database_url, log_timestamps):
     world = sandbox(database_url, COWSHED_FACTORIES=to_hex(contracts.SHED_FACTORIES[0]))
     world.rpc.log_timestamps = log_timestamps
-    await created(world, venue.twap(1, t=86_400), SHED)
-    world.node.queue(USER, venue.build_shed(SHED, from_hex(CURRENT_FACTORIES[0])))
+    await created(world, stand_ins.twap(1, t=86_400), SHED)
+    world.node.queue(USER, stand_ins.build_shed(SHED, from_hex(CURRENT_FACTORIES[0])))
     built = world.node.mine()
     async with indexing(world, wait=300) as client:
         assert await users(client) == [to_hex(SHED)]
@@ -92,7 +94,8 @@ async def test_a_factory_that_is_added_later_is_backfilled_once(database_url, lo
 
 def load_without(client, variable):
     lines = client.process._sandbox.settings("http://sandbox.invalid").splitlines()
-    return load(None, {k: v for k, v in (line.split("=", 1) for line in lines) if k != variable})
+    pairs = (line.split("=", 1) for line in lines)
+    return load(None, {name: value for name, value in pairs if name != variable})
 
 
 @simulated

@@ -10,7 +10,7 @@ from botkit.ops import run_command
 from botkit.testing import simulated
 from bots.indexer.cli import bot
 from bots.indexer.cow import contracts
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SAFE, SHED, USER
 from bots.indexer.store import tables
 from bots.indexer.tree import open_database
@@ -69,12 +69,12 @@ async def test_a_recheck_of_everything_that_is_right_changes_nothing(database_ur
 @simulated
 async def test_it_mends_lost_and_wrong_rows_of_its_subject_and_asks_about_no_other(url, subject):
     world = sandbox(url)
-    world.node.queue(USER, venue.build_shed(SHED))
-    twap = await created(world, venue.twap(1, t=60), SHED)
+    world.node.queue(USER, stand_ins.build_shed(SHED))
+    twap = await created(world, stand_ins.twap(1, t=60), SHED)
     world.market.fill(twap)
     last_block = world.node.sync().number + 2
     await trio.sleep(4000)
-    await created(world, venue.twap(2, t=60), SAFE)
+    await created(world, stand_ins.twap(2, t=60), SAFE)
     await trio.sleep(4000)
     async with indexing(world) as client:
         before, orders = await everything(client), tables.orders
@@ -106,8 +106,8 @@ async def test_it_mends_lost_and_wrong_rows_of_its_subject_and_asks_about_no_oth
 async def test_it_finds_logs_that_a_node_left_out_even_those_before_a_stored_one(url, subject):
     async with indexing(world := sandbox(url)) as client:
         show = hide_logs(world, contracts.ORDER_CREATED, contracts.ROOT_SET, contracts.TRADE)
-        world.market.fill(await created(world, params := venue.twap(1, n=2, t=3600)))
-        world.market.set_root(SAFE, [venue.twap(2, n=2, t=3600, t0=int(now()))])
+        world.market.fill(await created(world, params := stand_ins.twap(1, n=2, t=3600)))
+        world.market.set_root(SAFE, [stand_ins.twap(2, n=2, t=3600, t0=int(now()))])
         await trio.sleep(400)
         show()
         await created(world, params)
@@ -131,7 +131,7 @@ def sandbox_with_another_database(world):
 @simulated
 async def test_it_brings_back_a_generator_that_was_wrongly_cancelled(url):
     async with indexing(world := sandbox(url)) as client:
-        await created(world, venue.twap(1, t=3600))
+        await created(world, stand_ins.twap(1, t=3600))
         head = world.node.head
         ended = {"ended_block": head.number, "ended_time": head.timestamp, "ended_by": "removal"}
         damage(
@@ -184,7 +184,7 @@ async def test_a_generator_that_it_finds_gains_its_trades_from_beyond_the_range(
     async with indexing(world := sandbox(url)) as client:
         show = hide_logs(world, contracts.ORDER_CREATED)
         first = world.node.sync().number
-        twap = await created(world, venue.twap(1, t=3600))
+        twap = await created(world, stand_ins.twap(1, t=3600))
         last = world.node.sync().number
         uid = world.market.fill(twap)
         await trio.sleep(400)
@@ -205,10 +205,10 @@ async def test_logs_that_a_reorg_takes_while_a_scan_reads_them_are_not_kept(url,
         return reply
 
     async with indexing(world := sandbox(url)) as client:
-        kept, reorged = await created(world, venue.twap(1, t=3600)), []
+        kept, reorged = await created(world, stand_ins.twap(1, t=3600)), []
         fork = world.node.sync().number
         world.market.fill(kept)
-        await created(world, venue.twap(2, t=3600), SHED)
+        await created(world, stand_ins.twap(2, t=3600), SHED)
         assert stored(client, tables.trades, "order_uid")
         world.providers["rpc"].intercept(reorg_behind_the_reply)
         assert recheck(url, "--blocks", f"{fork - 50}-999999") == 0

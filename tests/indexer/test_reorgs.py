@@ -4,19 +4,19 @@ import trio
 
 from botkit.ops import problems
 from botkit.testing import simulated
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from tests.support.cow import created, indexing, sandbox, status_of
 
 
 @simulated
 async def test_a_reorg_undoes_a_creation_a_removal_and_a_fill(database_url):
     async with indexing(world := sandbox(database_url)) as client:
-        kept = await created(world, venue.twap(1, t=3600))
+        kept = await created(world, stand_ins.twap(1, t=3600))
         fork = world.node.sync().number
         world.node.mine()
         world.market.fill(kept)
         world.market.remove(kept)
-        await created(world, venue.twap(2))
+        await created(world, stand_ins.twap(2))
         await trio.sleep(30)
         assert await status_of(client) == ["Cancelled", "Active"]
         stamp = (await client.generators())[0]["updatedAtBlock"]

@@ -8,7 +8,7 @@ from botkit.abi import to_hex
 from botkit.ops import run_command
 from botkit.testing import simulated
 from bots.indexer.cli import bot
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SAFE, SHED, USER
 from bots.indexer.store import tables
 from tests.support.cow import created, fills, indexing, sandbox, status_of, stored, until_ready
@@ -32,7 +32,10 @@ async def test_a_roots_orders_trade_and_end_when_it_is_replaced_unless_a_reorg_u
     database_url,
 ):
     async with indexing(world := sandbox(database_url)) as client:
-        tree = [venue.twap(1, n=2, t=3600), venue.trade_above_threshold(2, bucket_seconds=86_400)]
+        tree = [
+            stand_ins.twap(1, n=2, t=3600),
+            stand_ins.trade_above_threshold(2, bucket_seconds=86_400),
+        ]
         uids = [world.market.fill(leaf, 50) for leaf in await set_root(world, tree)]
         await trio.sleep(30)
         assert sorted(fills(client)) == sorted(uids)
@@ -56,10 +59,10 @@ async def test_a_leaf_goes_on_under_the_next_root_and_a_fresh_indexer_agrees():
         return stored(client, tables.generators, *columns), await client.statuses(), roots(client)
 
     async with indexing(world := sandbox()) as live:
-        kept, dropped = (venue.twap(salt, n=2, t=3600, t0=int(now())) for salt in (1, 2))
-        over = venue.twap(3, n=2, t=12)
+        kept, dropped = (stand_ins.twap(salt, n=2, t=3600, t0=int(now())) for salt in (1, 2))
+        over = stand_ins.twap(3, n=2, t=12)
         await set_root(world, [kept, dropped, over])
-        await set_root(world, [kept, venue.trade_above_threshold(4, bucket_seconds=86_400)])
+        await set_root(world, [kept, stand_ins.trade_above_threshold(4, bucket_seconds=86_400)])
         assert await status_of(live) == ["Active", "Cancelled", "Completed", "Active"]
         generators, statuses, _ = await seen(live)
         assert generators[0][2] == generators[3][2] != generators[1][2]
@@ -77,7 +80,7 @@ async def test_a_leaf_goes_on_under_the_next_root_and_a_fresh_indexer_agrees():
 @simulated
 async def test_an_order_that_is_both_single_and_under_a_root_lives_while_either_does():
     async with indexing(world := sandbox()) as client:
-        single = await created(world, params := venue.twap(1, n=2, t=3600, t0=int(now())))
+        single = await created(world, params := stand_ins.twap(1, n=2, t=3600, t0=int(now())))
         await set_root(world, [params])
         world.market.remove(single)
         await trio.sleep(60)
@@ -88,8 +91,8 @@ async def test_an_order_that_is_both_single_and_under_a_root_lives_while_either_
 @simulated
 async def test_a_root_set_without_context_keeps_the_start_that_the_cabinet_has():
     async with indexing(world := sandbox()) as client:
-        await set_root(world, [venue.twap(1, n=2, t=3600)])
-        await set_root(world, [venue.twap(2, n=2, t=3600)], with_context=False)
+        await set_root(world, [stand_ins.twap(1, n=2, t=3600)])
+        await set_root(world, [stand_ins.twap(2, n=2, t=3600)], with_context=False)
         first, second = await client.generators()
         assert second["decodedParams"]["t0"] == first["decodedParams"]["t0"]
         assert len(await client.statuses()) == 4
@@ -99,8 +102,8 @@ async def test_a_root_set_without_context_keeps_the_start_that_the_cabinet_has()
 async def test_a_root_whose_orders_are_elsewhere_is_shown_to_its_user(tmp_path, capsys):
     url = f"sqlite:///{tmp_path}/orders.db"
     async with indexing(world := sandbox(url)) as client:
-        (leaf,) = await set_root(world, [venue.twap(1)], SHED, location="ipfs")
-        world.node.queue(USER, venue.build_shed(SHED))
+        (leaf,) = await set_root(world, [stand_ins.twap(1)], SHED, location="ipfs")
+        world.node.queue(USER, stand_ins.build_shed(SHED))
         uid = world.market.fill(leaf)
         await trio.sleep(30)
         assert (roots(client), await client.generators()) == ([("Active", "elsewhere", 0)], [])
@@ -112,7 +115,7 @@ async def test_a_root_whose_orders_are_elsewhere_is_shown_to_its_user(tmp_path, 
 @simulated
 async def test_a_part_that_traded_under_a_private_root_is_linked_later_but_is_of_an_earlier_run():
     async with indexing(world := sandbox()) as client:
-        tree = [venue.twap(1, n=2, t=120)]
+        tree = [stand_ins.twap(1, n=2, t=120)]
         (leaf,) = await set_root(world, tree, location="private")
         uid = world.market.fill(leaf)
         await client.process.kill()
@@ -129,15 +132,15 @@ async def test_a_part_that_traded_under_a_private_root_is_linked_later_but_is_of
 @simulated
 async def test_a_reorg_gives_a_leafs_orders_back_to_its_earlier_root(withdrawn_first):
     async with indexing(world := sandbox()) as client:
-        twap = venue.twap(1, n=20, t=3600, t0=int(now()))
-        tree = [twap, venue.trade_above_threshold(2, bucket_seconds=86_400)]
+        twap = stand_ins.twap(1, n=20, t=3600, t0=int(now()))
+        tree = [twap, stand_ins.trade_above_threshold(2, bucket_seconds=86_400)]
         world.market.fill((await set_root(world, tree))[0])
         await trio.sleep(30)
         if withdrawn_first:
             await set_root(world, [])
         fork, before = world.node.sync().number, (await status_of(client), await client.statuses())
         for salt in (3, 4):
-            await set_root(world, [*tree, venue.twap(salt, n=2, t=3600, t0=int(now()))])
+            await set_root(world, [*tree, stand_ins.twap(salt, n=2, t=3600, t0=int(now()))])
         assert (await status_of(client))[:2] == ["Active"] * 2
         assert (await client.statuses()).count(None) >= 19
         world.node.reorg(world.node.sync().number - fork, requeue=False)

@@ -10,7 +10,7 @@ from bots.indexer.cow.handlers import decode_input
 from bots.indexer.cow.merkle import RootSet
 from bots.indexer.cow.orders import owner_of
 from bots.indexer.cow.params import Params, signed_params
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.fills import Executed
 from bots.indexer.sandbox.world import SAFE, USER
 from tests.support import vectors
@@ -47,16 +47,16 @@ def test_the_stand_ins_answer_a_poll_as_the_real_contracts_did(name, balance):
     polls = vectors("cow/polls")
     (case,) = (case for case in polls["cases"] if case["name"] == name)
     node = Node(polls["chainId"], block_seconds=1, genesis_time=case["timestamp"] - 1)
-    for address, code in venue.stand_ins().items():
+    for address, code in stand_ins.runtime_code().items():
         node.edit(address, code=code)
     # The stand-in chooses a signature's format by its owner's last bit.
     owner = from_hex(case["owner"])[:-1] + bytes([case.get("signatureFormat") == "forwarder"])
     params = Params(*map(from_hex, case["params"].values()))
-    node.queue(owner, venue.hold(balance))
-    log = node.transact(owner, venue.create(params)).result.logs[0]
+    node.queue(owner, stand_ins.hold(balance))
+    log = node.transact(owner, stand_ins.create(params)).result.logs[0]
     assert log[1:] == ((contracts.ORDER_CREATED, words(owner)), words(32) + params.encoded)
     proof = [*map(from_hex, case["proof"])]
-    answer = answer_to(node, venue.poll(owner, params, from_hex(case["offchainInput"]), proof))
+    answer = answer_to(node, stand_ins.poll(owner, params, from_hex(case["offchainInput"]), proof))
     assert to_hex(answer) == (case.get("returnData") or case["revertData"])
 
 
@@ -70,12 +70,12 @@ async def test_every_type_trades_on_chain_and_its_signature_leads_back_to_it():
     world = sandbox()
     market, end = world.market, world.node.head.timestamp + 3600
     for params in (
-        venue.twap(1),
-        venue.stop_loss(2, valid_to=end),
-        venue.stop_loss(3, valid_to=end, sells=False),
-        venue.good_after_time(4, end=end),
-        venue.perpetual_swap(5, bucket_seconds=10**9),
-        venue.trade_above_threshold(6, bucket_seconds=10**9),
+        stand_ins.twap(1),
+        stand_ins.stop_loss(2, valid_to=end),
+        stand_ins.stop_loss(3, valid_to=end, sells=False),
+        stand_ins.good_after_time(4, end=end),
+        stand_ins.perpetual_swap(5, bucket_seconds=10**9),
+        stand_ins.trade_above_threshold(6, bucket_seconds=10**9),
     ):
         assert decode_input(1, params).fields
         generator = market.create(SAFE, params)
@@ -101,7 +101,7 @@ async def test_a_fill_goes_with_a_reorg_and_does_not_follow_a_removal():
 @simulated
 async def test_an_order_may_trade_that_no_poll_ever_shows():
     world = sandbox()
-    polled = world.market.create(SAFE, venue.trade_above_threshold(1, bucket_seconds=10**9))
+    polled = world.market.create(SAFE, stand_ins.trade_above_threshold(1, bucket_seconds=10**9))
     world.node.mine()
     before = world.node.read(contracts.poll(SAFE, polled.params))
     assert executed(world, world.market.fill_in_passing(polled, 77)).sold == 77
@@ -111,7 +111,7 @@ async def test_an_order_may_trade_that_no_poll_ever_shows():
 @pytest.mark.parametrize("count", [1, 2, 5])
 @simulated
 async def test_a_roots_orders_trade_until_it_is_replaced(count):
-    world, tree = sandbox(), [venue.twap(salt) for salt in range(count)]
+    world, tree = sandbox(), [stand_ins.twap(salt) for salt in range(count)]
     generators = world.market.set_root(SAFE, tree)
     (log,) = world.node.mine().transactions[0].result.logs
     assert log.topics == (contracts.ROOT_SET, words(SAFE))
@@ -122,7 +122,9 @@ async def test_a_roots_orders_trade_until_it_is_replaced(count):
     assert (RootSet.from_log(log.data).leaves, world.market.fill(generators[-1])) == ((), None)
 
 
-@pytest.mark.parametrize("factory", [*contracts.ADAPTER_FACTORIES, venue.IMPOSTOR_ADAPTER_FACTORY])
+@pytest.mark.parametrize(
+    "factory", [*contracts.ADAPTER_FACTORIES, stand_ins.IMPOSTOR_ADAPTER_FACTORY]
+)
 @simulated
 async def test_only_the_factory_that_made_an_adapter_vouches_for_it(factory):
     world = sandbox()

@@ -11,7 +11,7 @@ from botkit.reads import Absent
 from botkit.testing import simulated
 from bots.indexer.cow.contracts import COMPOSABLE_COW
 from bots.indexer.policies import Answered, Moment, Tracked, transition
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.store import tables, work
 from tests.support.cow import indexing, meddle, sandbox, status_of, stored, until_ready
 
@@ -77,7 +77,7 @@ async def test_large_inputs_are_polled_a_few_at_a_time_and_all_in_the_end(monkey
     monkeypatch.setattr(work, "_MOST_INPUT_CHARACTERS", 500)  # between one input and two
     world = sandbox()
     for salt in range(6):
-        world.market.create(STRANGER, venue.trade_above_threshold(salt))
+        world.market.create(STRANGER, stand_ins.trade_above_threshold(salt))
     async with indexing(world, wait=90) as client:
         assert [bool(row["lastPollResult"]) for row in await client.generators()] == [True] * 6
     assert max(sizes) == 2
@@ -87,7 +87,7 @@ async def test_large_inputs_are_polled_a_few_at_a_time_and_all_in_the_end(monkey
 @simulated
 async def test_a_root_that_is_set_again_and_again_adds_no_work_for_each_part(wait):
     async with indexing(world := sandbox()) as client:
-        tree = [venue.twap(1, n=40, t=3600, t0=int(now()) + 3600)]
+        tree = [stand_ins.twap(1, n=40, t=3600, t0=int(now()) + 3600)]
         for _ in range(6):
             world.node.sync()
             world.market.set_root(STRANGER, tree)
@@ -101,7 +101,7 @@ async def test_a_root_that_is_set_again_and_again_adds_no_work_for_each_part(wai
 @simulated
 async def test_a_start_that_changes_in_every_block_does_not_keep_it_unready():
     signature = "createWithContext((address,bytes32,bytes),address,bytes,bool)"
-    params = venue.twap(1, t=3600)
+    params = stand_ins.twap(1, t=3600)
     unlogged = Contract(COMPOSABLE_COW).call(signature, astuple(params), ZERO_ADDRESS, b"", False)
     async with indexing(world := sandbox()) as client:
         created_after = world.node.sync().number

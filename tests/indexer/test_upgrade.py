@@ -15,7 +15,7 @@ from botkit.config import Secret
 from botkit.testing import simulated
 from bots.indexer.cow import contracts
 from bots.indexer.cow.orders import owner_of
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SAFE, SHED, USER
 from bots.indexer.store import tables
 from bots.indexer.store.database import Database
@@ -88,7 +88,7 @@ def test_every_row_and_column_survives(database_url):
 async def test_it_gains_fills_roots_proxies_and_right_totals_and_loses_a_forgery(database_url):
     world = sandbox(history=True)
     usual, first_factory = world.settings, to_hex(contracts.SHED_FACTORIES[0])
-    adapter_factories = (*contracts.ADAPTER_FACTORIES, venue.IMPOSTOR_ADAPTER_FACTORY)
+    adapter_factories = (*contracts.ADAPTER_FACTORIES, stand_ins.IMPOSTOR_ADAPTER_FACTORY)
 
     def use(**variables):
         more = "".join(f"{name}={value}\n" for name, value in variables.items())
@@ -98,14 +98,14 @@ async def test_it_gains_fills_roots_proxies_and_right_totals_and_loses_a_forgery
     show = hide_logs(world, contracts.TRADE, contracts.ROOT_SET)
     shed = bytes([0x5F] * 20)
     async with indexing(world) as old:
-        keeper = await created(world, venue.good_after_time(1, end=int(now()) + 86_400), shed)
-        world.node.queue(USER, venue.build_shed(shed, contracts.SHED_FACTORIES[3]))
-        world.market.fill(await created(world, twice := venue.twap(101, t=3600)))
+        keeper = await created(world, stand_ins.good_after_time(1, end=int(now()) + 86_400), shed)
+        world.node.queue(USER, stand_ins.build_shed(shed, contracts.SHED_FACTORIES[3]))
+        world.market.fill(await created(world, twice := stand_ins.twap(101, t=3600)))
         await created(world, twice)
-        (leaf,) = world.market.set_root(SHED, [venue.twap(102, t=3600, t0=int(now()))])
+        (leaf,) = world.market.set_root(SHED, [stand_ins.twap(102, t=3600, t0=int(now()))])
         await trio.sleep(30)
         missed = {world.market.fill(keeper), world.market.fill(leaf)}
-        forged = world.market.solver.flash_loan(USER, factory=venue.IMPOSTOR_ADAPTER_FACTORY)
+        forged = world.market.solver.flash_loan(USER, factory=stand_ins.IMPOSTOR_ADAPTER_FACTORY)
         await trio.sleep(400)
         await old.process.kill()
         assert not missed & fills(old).keys()
@@ -122,7 +122,7 @@ async def test_it_gains_fills_roots_proxies_and_right_totals_and_loses_a_forgery
             )
             copy_as_released(source, database_url)
     show()
-    world.market.set_root(SHED, [leaf.params, venue.twap(103, t=3600, t0=int(now()))])
+    world.market.set_root(SHED, [leaf.params, stand_ins.twap(103, t=3600, t0=int(now()))])
     world.new_twap(SAFE)
 
     async def seen(client):
@@ -131,7 +131,9 @@ async def test_it_gains_fills_roots_proxies_and_right_totals_and_loses_a_forgery
         owners = stored(client, tables.owner_mappings, "address", "owner")
         roots = stored(client, tables.merkle_roots, "event_id", "status", "resolved_owner")
         shown = "eventId", "status", "resolvedOwner", "additionalData", "decodedParams"
-        generators = [[g[name] for name in shown] for g in await client.generators()]
+        generators = [
+            [generator[name] for name in shown] for generator in await client.generators()
+        ]
         return fills(client), owners, roots, generators
 
     await trio.sleep(30)
@@ -159,7 +161,7 @@ async def test_a_trade_under_an_old_root_is_kept_though_it_comes_before_the_scan
     show = hide_logs(world, contracts.ROOT_SET)
     async with indexing(world) as old:
         root_block = world.node.sync().number + 1
-        (leaf,) = world.market.set_root(SAFE, [venue.twap(1, t=3600)], "ipfs")
+        (leaf,) = world.market.set_root(SAFE, [stand_ins.twap(1, t=3600)], "ipfs")
         await trio.sleep(600)
         await old.process.kill()
         with closing(sqlite3.connect(old.process.folder.path / "indexer.db")) as source:

@@ -23,12 +23,12 @@ def params_of(json):
 
 def order_of(json):
     addresses = (
-        from_hex(json[k] or "0x" + "00" * 20) for k in ("sellToken", "buyToken", "receiver")
+        from_hex(json[key] or "0x" + "00" * 20) for key in ("sellToken", "buyToken", "receiver")
     )
     kind, sell, buy = (
-        keccak(json[k].encode()) for k in ("kind", "sellTokenBalance", "buyTokenBalance")
+        keccak(json[key].encode()) for key in ("kind", "sellTokenBalance", "buyTokenBalance")
     )
-    amounts = (int(json[k]) for k in ("sellAmount", "buyAmount", "validTo"))
+    amounts = (int(json[key]) for key in ("sellAmount", "buyAmount", "validTo"))
     rest = (
         from_hex(json["appData"]),
         int(json["feeAmount"]),
@@ -41,7 +41,13 @@ def order_of(json):
 
 
 def twap_of(decoded, start):
-    return Twap.of({k: from_hex(v) if v[:2] == "0x" else int(v) for k, v in decoded.items()}, start)
+    return Twap.of(
+        {
+            key: from_hex(value) if value[:2] == "0x" else int(value)
+            for key, value in decoded.items()
+        },
+        start,
+    )
 
 
 def test_created_logs():
@@ -87,13 +93,13 @@ def test_polls():
     for case in polls["cases"]:
         owner, params = from_hex(case["owner"]), params_of(case["params"])
         if "revertData" in case:
-            refusal = read_poll(False, from_hex(case["revertData"]))
+            refusal = read_poll(succeeded=False, returned=from_hex(case["revertData"]))
             args = [str(value) for value in (refusal.number, refusal.reason) if value is not None]
             assert (refusal.name, args) == (case["error"], list(case["args"].values())), case[
                 "name"
             ]
             continue
-        order = read_poll(True, from_hex(case["returnData"]))
+        order = read_poll(succeeded=True, returned=from_hex(case["returnData"]))
         assert order == order_of(case["order"])
         assert to_hex(order.uid(polls["chainId"], owner)) == case["uid"]
         assert signed_params(from_hex(case["signature"])) == params

@@ -44,7 +44,7 @@ def test_a_journal_written_after_the_send_is_caught(monkeypatch):
     held, commit, mark = [], Ledger.commit, Ledger.mark_published
     monkeypatch.setattr(Ledger, "commit", lambda _, publication: held.append(publication))
     monkeypatch.setattr(
-        Ledger, "mark_published", lambda self, *a: (commit(self, held.pop()), mark(self, *a))
+        Ledger, "mark_published", lambda self, *args: (commit(self, held.pop()), mark(self, *args))
     )
     found = violation(Trouble(0, "stuck transactions", 20, 1), Trouble(3, "death", 5))
     assert "clean-up was confirmed while" in found
@@ -64,7 +64,7 @@ def test_publishing_before_the_cancel_confirms_is_caught(monkeypatch):
 
 def test_a_breached_cap_is_caught(monkeypatch):
     real = decision.exposure
-    monkeypatch.setattr(decision, "exposure", lambda *a: evolve(real(*a), market=0))
+    monkeypatch.setattr(decision, "exposure", lambda *args: evolve(real(*args), market=0))
     assert "past a cap" in violation()
 
 

@@ -1,3 +1,5 @@
+"""The quoter's `drill` command, and scripts that its checkers must let pass."""
+
 import json
 
 import trio
@@ -33,7 +35,7 @@ def test_the_incident_halts_seven_times_with_one_attempt_and_never_by_default(mo
     three_hours = evolve(day, seconds=day.seconds / 8, script=script)
     monkeypatch.setitem(QuoterSandbox.scenarios, "incident", three_hours)
     assert run_command(bot, ["drill", "--scenario", "incident", "--json"]) == 0
-    halts = {each["variant"]: each["halts"] for each in events_of(capsys.readouterr().out)}
+    halts = {report["variant"]: report["halts"] for report in events_of(capsys.readouterr().out)}
     assert halts == {"one attempt": 7, "default policy": 0}
 
 

@@ -15,7 +15,9 @@ async def hunt(world, process):
     await process.events.next("ladder.published", within=30)
     await trio.sleep(10)
     world.node.sync()
-    return [found for found in world.violations(process, None) if "sure profit" in found]
+    return [
+        violation for violation in world.violations(process, None) if "sure profit" in violation
+    ]
 
 
 @pytest.mark.parametrize("ratifier", [BASE.ecrecover, BASE.rate], ids=["ecrecover", "rate"])

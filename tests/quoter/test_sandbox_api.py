@@ -1,3 +1,5 @@
+"""The sandbox's stand-in for Morpho's API: its replies, rules, lag and rate limits."""
+
 from random import Random
 
 import httpx
@@ -47,20 +49,20 @@ async def test_replies_have_the_shapes_that_morphos_quoter_accepts():
 
 
 BREAKS = {
-    "min_duration": lambda o: grouped([evolve(o, expiry=o.start + 299)]),
-    "min_tick": lambda o: grouped([evolve(o, tick=3368)]),
-    "tick_spacing": lambda o: grouped([evolve(o, tick=4402)]),
-    "min_offer_assets_usd": lambda o: grouped([evolve(o, max_assets=99_999_999)]),
-    "ratifier": lambda o: grouped([evolve(o, ratifier=ZERO_ADDRESS)]),
-    "non_empty_callback": lambda o: grouped([evolve(o, callback=TAKER)]),
-    "market_triplet": lambda o: grouped(
-        [evolve(o, market=usdc_market(o.market.maturity + 86_400))]
+    "min_duration": lambda offer: grouped([evolve(offer, expiry=offer.start + 299)]),
+    "min_tick": lambda offer: grouped([evolve(offer, tick=3368)]),
+    "tick_spacing": lambda offer: grouped([evolve(offer, tick=4402)]),
+    "min_offer_assets_usd": lambda offer: grouped([evolve(offer, max_assets=99_999_999)]),
+    "ratifier": lambda offer: grouped([evolve(offer, ratifier=ZERO_ADDRESS)]),
+    "non_empty_callback": lambda offer: grouped([evolve(offer, callback=TAKER)]),
+    "market_triplet": lambda offer: grouped(
+        [evolve(offer, market=usdc_market(offer.market.maturity + 86_400))]
     ),
-    "group_identity": lambda o: [evolve(o, group=bytes(32))],
-    "group_consistency": lambda o: grouped([o, evolve(o, tick=4000)]),
-    "mixed_maker": lambda o: [o, *grouped([evolve(o, maker=TAKER)])],
-    "mixed_ratifier": lambda o: [o, *grouped([evolve(o, ratifier=BASE.setter)])],
-    "max_offers_per_tree": lambda o: [grouped([evolve(o, start=n)])[0] for n in range(257)],
+    "group_identity": lambda offer: [evolve(offer, group=bytes(32))],
+    "group_consistency": lambda offer: grouped([offer, evolve(offer, tick=4000)]),
+    "mixed_maker": lambda offer: [offer, *grouped([evolve(offer, maker=TAKER)])],
+    "mixed_ratifier": lambda offer: [offer, *grouped([evolve(offer, ratifier=BASE.setter)])],
+    "max_offers_per_tree": lambda offer: [grouped([evolve(offer, start=n)])[0] for n in range(257)],
 }
 
 
@@ -81,7 +83,7 @@ async def test_only_valid_payloads_are_indexed_and_listings_are_paged():
     path = f"/v0/midnight/users/{to_hex(world.maker)}/offer-groups?limit=2"
     first = (await ask(world, "GET", path)).json()
     second = (await ask(world, "GET", f"{path}&cursor={first['cursor']}")).json()
-    assert [g["max_assets"] for g in first["data"] + second["data"]] == [
+    assert [group["max_assets"] for group in first["data"] + second["data"]] == [
         "100000000",
         "200000000",
         "300000000",

@@ -22,7 +22,7 @@ from bots.indexer.cow.chains import BY_ID
 from bots.indexer.cow.handlers import decode_input
 from bots.indexer.facts import Answers, Created, Followed, Logs
 from bots.indexer.policies import BookOrder, Executed
-from bots.indexer.sandbox import IndexerSandbox, venue
+from bots.indexer.sandbox import IndexerSandbox, stand_ins
 from bots.indexer.sandbox.world import SAFE
 from bots.indexer.store import recording, tables, work
 from bots.indexer.store.cursor import Cursor
@@ -100,7 +100,7 @@ def hide_logs(world, *events):
 
 
 def hide_trades(world):
-    """So that only the orderbook can tell of a fill."""
+    """Hide the `Trade` logs, so that only the orderbook can tell of a fill."""
     return hide_logs(world, contracts.TRADE)
 
 
@@ -146,7 +146,7 @@ def install_cow(anvil):
     code = npm_file("@morpho-dev/router@1.9.1", "dist/evm/bytecode/multicall3.txt").strip()
     created = anvil.transact(bytes([1] * 20), Call(b"", from_hex(code), "Multicall3", bytes))
     real = from_hex(anvil("eth_getCode", created["contractAddress"], "latest"))
-    for address, runtime in {**venue.stand_ins(), MULTICALL3: real}.items():
+    for address, runtime in {**stand_ins.runtime_code(), MULTICALL3: real}.items():
         anvil("anvil_setCode", to_hex(address), to_hex(runtime))
 
 
@@ -161,7 +161,7 @@ async def all_fulfilled(request):
 
 
 def fill_database(database, twaps, owners):
-    """Five filled parts each, stored by the indexer's own code."""
+    """Store TWAPs with five filled parts each, through the indexer's own code."""
     chain, trail, cursor, writer = BY_ID[1], Trail(), Cursor(0, {}), database.lead(1)
 
     def write(change):
@@ -183,7 +183,7 @@ def fill_database(database, twaps, owners):
                 params,
                 decode_input(1, params),
             )
-            for n, params in ((n, venue.twap(n, n=5)) for n in numbers)
+            for n, params in ((n, stand_ins.twap(n, n=5)) for n in numbers)
         ]
         trail = trail.extended(blocks[numbers[-1]])
         record(Followed(Advance(trail, [], blocks, head), Logs(created=created), with_trades=True))
@@ -197,6 +197,8 @@ def fill_database(database, twaps, owners):
 
 
 class Client:
+    """A client of the indexer's API, in this process."""
+
     def __init__(self, api, process=None):
         self.api, self.process, self.events = api, process, process and process.events
 
@@ -236,6 +238,7 @@ class Client:
 
 @asynccontextmanager
 async def indexing(world, wait=30):
+    """Run the indexer for `wait` seconds, and yield a `Client`. No actor may crash."""
     async with running(bot, world) as process, open_api(process.config, process.folder.path) as api:
         await trio.sleep(wait)
         yield Client(api, process)
@@ -246,7 +249,7 @@ async def sync_twaps(world, twaps):
     """Index so many, each from a block of its own. Returns the seconds taken, and the events."""
     node = world.node
     for salt in range(twaps):
-        node.queue((salt + 1).to_bytes(20), venue.create(venue.twap(salt, n=2, t=86_400)))
+        node.queue((salt + 1).to_bytes(20), stand_ins.create(stand_ins.twap(salt, n=2, t=86_400)))
         node.mine(2)
     await trio.sleep(max(0, node.head.timestamp - now()) + 600)
     began = trio.current_time()

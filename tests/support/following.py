@@ -34,7 +34,10 @@ class Collector(Follower):
 
 
 class Chain:
-    """`provider` and `server` are those of the first of its endpoints."""
+    """A node with a logging contract, behind one or more endpoints.
+
+    `provider` and `server` are those of the first endpoint.
+    """
 
     def __init__(self, journal=None, *, block_seconds=2, age_seconds=600, endpoints=1):
         self.node = Node(31337, block_seconds=block_seconds, age_seconds=age_seconds)

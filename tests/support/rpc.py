@@ -13,7 +13,7 @@ WANTED = LogFilter([LOGGER])
 
 
 def connect(*handlers, chain_id=31337, limits=None):
-    """With one URL for each handler."""
+    """An `Rpc` with one URL for each handler."""
     urls = [Secret(f"http://{number}.invalid") for number in range(len(handlers))]
     with network(lambda request: handlers[int(request.url.host[0])](request)):
         return Rpc(HttpClient("rpc", *urls), chain_id, limits)
@@ -25,7 +25,7 @@ def error(message, code=-32000):
 
 
 def refusal(message, code=-32000, status=200):
-    """A whole request's."""
+    """A response that refuses a whole request."""
     return httpx.Response(status, json={"jsonrpc": "2.0", "id": None, **error(message, code)})
 
 

@@ -23,7 +23,10 @@ def cancel(number):
 
 
 class Rig:
-    """`on_broadcast` answers each broadcast, and `fallbacks` are further endpoints."""
+    """A Sender's node and provider, which record its `broadcasts`.
+
+    `on_broadcast` answers each broadcast, and `fallbacks` are further endpoints.
+    """
 
     def __init__(self, node, signer, journal):
         self.node, self.signer, self.journal = node, signer, journal
@@ -53,7 +56,8 @@ class Rig:
                 assert not self.events.named("actor.crashed")
 
     async def send(self, call=PUBLISH, timeout=600):
-        return await self.sender.ask(Send, call, call.name == "cancel", 50_000, timeout=timeout)
+        urgent = call.name == "cancel"
+        return await self.sender.ask(Send, call, urgent=urgent, gas=50_000, timeout=timeout)
 
     async def abandon(self):
         with pytest.raises(NoReply):

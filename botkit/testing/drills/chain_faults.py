@@ -8,19 +8,21 @@ from botkit.testing.drills.stage import Stage
 
 
 async def dropped_transactions(stage: Stage) -> None:
+    """The node forgets the bot's pending transactions, and acknowledges but loses new ones."""
     pool = stage.sandbox.node.pool
     for key in [key for key in pool if key[0] in stage.sandbox.accounts]:
         del pool[key]
-    await stage.hold(stage.sandbox.rpc, "drop_sends", True, False)
+    await stage.hold(stage.sandbox.rpc, "drop_sends", value=True, usual=False)
 
 
 async def stuck_transactions(stage: Stage) -> None:
+    """Blocks take only transactions whose tip is higher than the usual one."""
     tip_wei = stage.rng.choice([1_050_000, 2 * 10**6, 10**9])
     await stage.hold(stage.sandbox.node, "least_tip_wei", tip_wei, 0)
 
 
 async def fee_spike(stage: Stage) -> None:
-    """From a nuisance to past the default ceiling."""
+    """The base fee rises, by anything from three times to past the default ceiling."""
     node = stage.sandbox.node
     spike = node.usual_base_fee_wei * stage.rng.choice([3, 100, 5000, 11_000, 60_000])
     await stage.hold(node, "base_fee_wei", spike, node.usual_base_fee_wei)

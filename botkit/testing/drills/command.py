@@ -1,4 +1,4 @@
-"""The `drill` command: many seeds on every core, and what they found and reached."""
+"""The `drill` command: many seeds on all_reports core, and what they found and reached."""
 
 import multiprocessing
 import os
@@ -27,22 +27,25 @@ from botkit.testing.simulation import simulate
 
 Job = tuple[int, str]  # a seed, and a variant's name
 
-_work: Callable[[Job], Report]  # in a forked worker. A bot has lambdas, and cannot be pickled
+# Set in each forked worker. It cannot be sent with a job, since a bot's lambdas cannot be pickled.
+_work: Callable[[Job], Report]
 
 
 def run_drills(call: Invocation[Any]) -> int:
+    """Drill each seed with each variant, print the results, and return the exit status."""
     args = call.args
-    world: type[Sandbox] = resolve_name(call.bot.sandbox or "")
+    sandbox_class: type[Sandbox] = resolve_name(call.bot.sandbox or "")
     if args.config:
-        world = world.configured(args.config, call.environ)
-    if args.scenario not in world.scenarios:
-        raise ConfigError(f"--scenario: must be one of: {', '.join(world.scenarios)}")
-    scenario = world.scenarios[args.scenario]
+        sandbox_class = sandbox_class.configured(args.config, call.environ)
+    if args.scenario not in sandbox_class.scenarios:
+        raise ConfigError(f"--scenario: must be one of: {', '.join(sandbox_class.scenarios)}")
+    scenario = sandbox_class.scenarios[args.scenario]
 
     def work(job: Job) -> Report:
         with muted(lambda: True):
-            bot = scenario.variants[job[1]](call.bot)
-            return drill(bot, job[0], args.scenario, sandbox=world, shrink=not args.no_shrink)
+            seed, variant = job
+            bot = scenario.variants[variant](call.bot)
+            return drill(bot, seed, args.scenario, sandbox=sandbox_class, shrink=not args.no_shrink)
 
     seeds = range(args.seed, args.seed + args.seeds)
     jobs = [(seed, variant) for seed in seeds for variant in scenario.variants]
@@ -54,12 +57,12 @@ def run_drills(call: Invocation[Any]) -> int:
             simulate(_print_one, call, variant, report, progress)
             if report.violation and not args.keep_going:
                 return 1
-    every = [report for runs in reports.values() for report in runs]
+    all_reports = [report for runs in reports.values() for report in runs]
     call.printer.say("", *_totals(reports), "")
     if args.seeds > 1 or not call.printer.as_json:
         kinds = KINDS if scenario.kinds is None else scenario.kinds
-        _print_coverage(call, next(iter(reports.values())), kinds, world.rare_paths)
-    if failed := [report.seed for report in every if report.violation]:
+        _print_coverage(call, next(iter(reports.values())), kinds, sandbox_class.rare_paths)
+    if failed := [report.seed for report in all_reports if report.violation]:
         call.printer.say(f"Failed: {', '.join(map(str, failed))}.")
     return 1 if failed else 0
 
@@ -67,25 +70,28 @@ def run_drills(call: Invocation[Any]) -> int:
 def _in_order(
     work: Callable[[Job], Report], jobs: Sequence[Job], cores: int
 ) -> Generator[Report, None, None]:
+    """The report of each job, in the jobs' order, worked out by up to `cores` processes."""
     if cores == 1 or len(jobs) == 1:
         yield from map(work, jobs)
         return
-    with multiprocessing.get_context("fork").Pool(min(cores, len(jobs)), _adopt, [work]) as pool:
-        yield from pool.imap(_do, jobs)
+    with multiprocessing.get_context("fork").Pool(
+        min(cores, len(jobs)), _start_worker, [work]
+    ) as pool:
+        yield from pool.imap(_run_in_worker, jobs)
 
 
-def _adopt(work: Callable[[Job], Report]) -> None:
+def _start_worker(work: Callable[[Job], Report]) -> None:
     global _work
     _work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # its parent ends it
 
 
-def _do(job: Job) -> Report:
+def _run_in_worker(job: Job) -> Report:
     return _work(job)
 
 
 async def _print_one(call: Invocation[Any], variant: str, report: Report, progress: str) -> None:
-    """In simulated time, so that one seed always prints the same bytes."""
+    """Print one drill's result. It runs in simulated time, so that its timestamps repeat."""
     await trio.sleep(report.seconds)
     scenario, seed = call.args.scenario, report.seed
     fields = asdict(report, filter=lambda field, _: field.name not in ("timeline", "script"))
@@ -103,8 +109,8 @@ async def _print_one(call: Invocation[Any], variant: str, report: Report, progre
         replay += f" --config {shlex.quote(str(path))}"
         if call.args.env_file:
             replay += f" --env-file {shlex.quote(str(call.args.env_file))}"
-        world = resolve_name(call.bot.sandbox or "").__name__
-        arguments += f", sandbox={world}.configured(Path({str(path)!r}), os.environ)"
+        class_name = resolve_name(call.bot.sandbox or "").__name__
+        arguments += f", sandbox={class_name}.configured(Path({str(path)!r}), os.environ)"
     test = f"assert not drill({arguments}).violation"
     lines = [f"VIOLATION: {report.violation}", f"Replay it with: {replay}", f"In a test: {test}"]
     call.printer.result("drill.failed", lines, "error", replay=replay, test=test, **fields)

@@ -14,7 +14,7 @@ _CYCLE_SECONDS = 70  # time for a slow loop to come round
 
 
 async def halt_in_trouble(stage: Stage) -> None:
-    """The operator halts it while one thing stands in the way of its clean-up."""
+    """The operator halts the bot while another fault stands in the way of its clean-up."""
     kind, obstacle, lead_seconds = stage.rng.choice(_OBSTACLES)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(stage.inflict, kind, obstacle, lead_seconds + _LONG_SECONDS)
@@ -23,7 +23,7 @@ async def halt_in_trouble(stage: Stage) -> None:
 
 
 async def restart_in_a_halt(stage: Stage) -> None:
-    """It is stopped or killed while it is halted, perhaps before its clean-up is done."""
+    """The bot is stopped or killed while it is halted, perhaps before its clean-up is done."""
     async with trio.open_nursery() as nursery:
         nursery.start_soon(stage.inflict, "operator's halt", process_faults.lasting_halt, 60)
         await trio.sleep(stage.rng.choice([0.05, 0.5, 10]))
@@ -42,7 +42,7 @@ async def _crash_in_the_clean_up(stage: Stage) -> None:
 
 
 async def _spike_that_leaves_tips_high(stage: Stage) -> None:
-    """The base fee touches the default ceiling, and a place is still dear once it has fallen."""
+    """The base fee briefly nears the default ceiling, and tips stay high after it falls."""
     node = stage.sandbox.node
     async with trio.open_nursery() as nursery:
         nursery.start_soon(stage.hold, node, "least_tip_wei", 2 * 10**6, 0)
@@ -51,6 +51,7 @@ async def _spike_that_leaves_tips_high(stage: Stage) -> None:
         await briefly.hold(node, "base_fee_wei", spike_wei, node.usual_base_fee_wei)
 
 
+# A fault's kind, the fault, and how many seconds before the halt it begins.
 _OBSTACLES: list[tuple[str, Callable[[Stage], Awaitable[None]], float]] = [
     ("failing method", provider_faults.failing_reads, 1),
     ("full disk", process_faults.full_disk, 0.01),

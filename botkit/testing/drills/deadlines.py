@@ -24,13 +24,14 @@ class Deadline:
 
 
 class Timekeeper:
-    """Keeps the count of each deadline."""
+    """Times a list of deadlines."""
 
     def __init__(self, deadlines: Iterable[Deadline]) -> None:
         self._deadlines = list(deadlines)
         self._counting_since: list[float | None] = [None] * len(self._deadlines)
 
     def missed(self, event: Event | None, now: float) -> Iterator[str]:
+        """Look at each deadline, and yield a message for any that has run out."""
         for index, deadline in enumerate(self._deadlines):
             since = self._counting_since[index]
             if isinstance(deadline.whenever, str):

@@ -42,9 +42,9 @@ def drill(
         script: Takes the place of the seed's faults and trades, in the seed's world.
         shrink: If true, a failure is reduced to the fewest faults and trades that still fail.
     """
-    world: type[Sandbox] = sandbox or resolve_name(bot.sandbox or "")
+    sandbox_class: type[Sandbox] = sandbox or resolve_name(bot.sandbox or "")
     name = scenario if isinstance(scenario, str) else "mixed"
-    plan = world.scenarios[scenario] if isinstance(scenario, str) else scenario
+    plan = sandbox_class.scenarios[scenario] if isinstance(scenario, str) else scenario
     kinds = KINDS if plan.kinds is None else plan.kinds
     rng = Random(seed)
     world_seed = rng.getrandbits(64)
@@ -53,7 +53,7 @@ def drill(
         schedule: Sequence[Trouble], solos: Sequence[Trouble] = (), seconds: float = 0
     ) -> Report:
         async def main() -> Report:
-            run = Run(bot, world(Random(world_seed), name), kinds, schedule, solos, seconds)
+            run = Run(bot, sandbox_class(Random(world_seed), name), kinds, schedule, solos, seconds)
             return await run.play(seed)
 
         with _collecting_seldom():

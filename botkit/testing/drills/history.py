@@ -18,6 +18,7 @@ class FaultHistory:
 
     @contextmanager
     def during(self, kind: str) -> Iterator[None]:
+        """Record that a fault of this kind lasts for the length of the block."""
         self.counts[kind] += 1
         self._active.append(kind)
         try:
@@ -28,7 +29,10 @@ class FaultHistory:
             self._ended_at[kind] = now()
 
     def seconds_since(self, *kinds: str, but: Container[str] = ()) -> float:
-        """Since a fault of these kinds, or else of any kind `but` those, was last going on."""
+        """The time since a fault ended: 0 during one, and infinite if there has been none.
+
+        Only faults of `kinds` count or, if none are given, faults of any kind not in `but`.
+        """
         for kind in reversed(self._ended_at):  # checkers ask often, so the newest comes first
             if kind not in but and (not kinds or kind in kinds):
                 ended_at = self._ended_at[kind]

@@ -10,7 +10,8 @@ from attrs import evolve
 
 from botkit.testing.drills.stage import Stage
 
-_FAILURE = "SELECT abs(-9223372036854775808)"  # an OperationalError at run time, as a full disk is
+# It overflows, and so raises `OperationalError` at run time, as a full disk does.
+_FAILING_STATEMENT = "SELECT abs(-9223372036854775808)"
 
 
 async def crash(stage: Stage) -> None:
@@ -28,7 +29,7 @@ async def stuck_actor(stage: Stage) -> None:
 
 
 async def stuck_actors(stage: Stage, *, shielded: bool) -> None:
-    """Whichever of them is the first to get a message hangs on it."""
+    """Every actor that can be halted hangs on its next message."""
     async with trio.open_nursery() as nursery:
         for actor in _haltable_actors(stage):
             nursery.start_soon(partial(stage.process.hang, actor, stage.seconds, shielded=shielded))
@@ -36,10 +37,16 @@ async def stuck_actors(stage: Stage, *, shielded: bool) -> None:
 
 def _haltable_actors(stage: Stage) -> list[str]:
     statistics = stage.process.root.statistics() if stage.process.root else []
-    return [actor.name for found in statistics if not found.permanent for actor in found.actors]
+    return [
+        actor.name
+        for supervisor in statistics
+        if not supervisor.permanent
+        for actor in supervisor.actors
+    ]
 
 
 async def death(stage: Stage, *, lose_folder: bool = False) -> None:
+    """SIGKILL, and later a new start."""
     if stage.process.alive:
         await stage.process.kill(lose_folder=lose_folder)
         await trio.sleep(stage.rng.choice([0.1, stage.seconds]))
@@ -59,10 +66,12 @@ async def stop(stage: Stage) -> None:
 
 
 async def operators_halt(stage: Stage) -> None:
+    """A halt, which a third of the time is followed at once by its `resume`."""
     await lasting_halt(evolve(stage, seconds=stage.rng.choice([0, stage.seconds, stage.seconds])))
 
 
 async def lasting_halt(stage: Stage) -> None:
+    """The operator halts the bot, and resumes it after the fault's duration."""
     if stage.process.alive and not stage.process.ordered_to_halt:
         stage.process.halt("a drill")
         await trio.sleep(stage.seconds)
@@ -70,9 +79,9 @@ async def lasting_halt(stage: Stage) -> None:
 
 
 async def impatient_operator(stage: Stage) -> None:
-    """A `resume` that does not wait for an outage to end."""
+    """The operator resumes the bot, even if the outage that halted it is still going on."""
     statistics = stage.process.root.statistics() if stage.process.root else []
-    if not any(found.latched for found in statistics):
+    if not any(supervisor.latched for supervisor in statistics):
         stage.process.resume()
 
 
@@ -103,4 +112,4 @@ def _on_every_table(files: list[Path], statement: str) -> None:
             for (table,) in db.execute(tables).fetchall():
                 for change in ("INSERT", "UPDATE", "DELETE"):
                     parts = {"name": f'"full {table} {change}"', "table": f'"{table}"'}
-                    db.execute(statement.format(**parts, change=change, fail=_FAILURE))
+                    db.execute(statement.format(**parts, change=change, fail=_FAILING_STATEMENT))

@@ -17,16 +17,20 @@ from botkit.testing.provider import FAILURE_BODY, FAULTS, Provider
 
 
 def depth_blocks(stage: Stage, most_seconds: int) -> int:
-    """A depth by chance, in steps of two seconds, or of one block where blocks are slower."""
+    """A random number of blocks that spans up to `most_seconds`, or more if blocks are slow.
+
+    It is drawn in steps of two seconds, or of one block where blocks take longer than that.
+    """
     return stage.rng.randint(1, most_seconds // 2) * stage.sandbox.node.blocks_in(2)
 
 
 async def blip(stage: Stage) -> None:
+    """One provider fails its next one or two requests."""
     stage.provider().fail_next(*stage.rng.choices(FAULTS, k=stage.rng.randint(1, 2)))
 
 
 async def outage(stage: Stage) -> None:
-    """Of one provider or, as when the bot's own link is down, of all."""
+    """One provider fails every request or, as when the bot's own link is down, all of them do."""
     fault, everything = stage.rng.choice(FAULTS), stage.rng.random() < 0.2
     for provider in stage.sandbox.providers.values() if everything else [stage.provider()]:
         provider.fail(fault, seconds=stage.seconds)
@@ -65,7 +69,7 @@ async def lagging_node(stage: Stage) -> None:
 
 
 async def frozen_node(stage: Stage) -> None:
-    """Often for long enough that whatever was read from it is stale."""
+    """The node stops at its current block, often for long enough that reads from it are stale."""
     stage = evolve(stage, seconds=stage.rng.choice([stage.seconds, 400]))
     await stage.hold(stage.sandbox.rpc, "frozen_at", stage.sandbox.node.sync().number, None)
 
@@ -87,11 +91,11 @@ async def pruned_node(stage: Stage) -> None:
     """For a time, the provider's backends keep only the last five minutes."""
     provider, node = stage.sandbox.providers["rpc"], stage.sandbox.node
     provider.prune(max(0, node.sync().number - node.blocks_in(300)))
-    provider.troubles += 1
+    provider.active_faults += 1
     try:
         await trio.sleep(stage.seconds)
     finally:
-        provider.troubles -= 1
+        provider.active_faults -= 1
         provider.prune(None)
 
 
@@ -115,10 +119,10 @@ async def _fail_methods(stage: Stage, provider: Provider, methods: set[str]) -> 
     outcome: Json = {"result": None} if how == "is null" else _error("request timed out")
 
     async def fail(request: httpx.Request, inner: Handler) -> httpx.Response:
-        hit = [call["method"] in methods for call in calls_in(request)]
-        if how == "hangs" and any(hit):
+        failing = [call["method"] in methods for call in calls_in(request)]
+        if how == "hangs" and any(failing):
             await trio.sleep_forever()
-        return await answer_some(request, [outcome if it else None for it in hit], inner)
+        return await answer_some(request, [outcome if fails else None for fails in failing], inner)
 
     provider.failing_methods.update(methods)
     try:
@@ -128,7 +132,7 @@ async def _fail_methods(stage: Stage, provider: Provider, methods: set[str]) -> 
 
 
 async def shuffled_replies(stage: Stage) -> None:
-    """A batch's replies come in any order, as JSON-RPC allows. It is no trouble at all."""
+    """A batch's replies come in any order. JSON-RPC allows that, so it excuses nothing."""
 
     async def shuffle(request: httpx.Request, inner: Handler) -> httpx.Response:
         response, calls = await inner(request), calls_in(request)
@@ -155,6 +159,7 @@ async def empty_answer(stage: Stage) -> None:
 
 
 async def head_from_the_future(stage: Stage) -> None:
+    """One reply gives the head a number or a timestamp that is far ahead of the truth."""
     field, by = stage.rng.choice([("number", 10**6), ("number", 5000), ("timestamp", 4000)])
 
     def spoil(call: Json, reply: Json) -> bool:
@@ -166,6 +171,7 @@ async def head_from_the_future(stage: Stage) -> None:
 
 
 async def lost_send_replies(stage: Stage) -> None:
+    """The node takes each transaction, but answers with an error that no bot could know."""
     await stage.hold(stage.sandbox.rpc, "send_error", "an error that nobody listed", None)
 
 
@@ -191,6 +197,8 @@ def _error(message: str) -> Json:
 
 
 def _spoil_once(provider: Provider, spoil: Callable[[Json, Json], bool]) -> None:
+    """Edit one response. `spoil(call, reply)` changes a reply, and returns whether it did."""
+
     async def middleware(request: httpx.Request, inner: Handler) -> httpx.Response:
         response, calls = await inner(request), calls_in(request)
         replies = replies_in(response, calls)

@@ -36,7 +36,10 @@ class Report:
 
 
 def highlights(timeline: Iterable[Event], most: int = _TIMELINE_EVENTS) -> list[Event]:
-    """The last few events that matter: the world's own acts first, and no repeats or retries."""
+    """The last few events that matter, without repeats or retries.
+
+    Up to half of them are the drill's own faults and narration, and the rest are the bot's.
+    """
     kept = {
         (event.name, event.message): event
         for event in timeline

@@ -30,7 +30,7 @@ _TIMELINE_EVENTS = 200
 _WATCH_SECONDS = 4  # each event is checked too, and each block with a transaction in it
 _STEADY_SECONDS = 90  # one good moment may be luck, with a halt on its way
 _SOLO_STEADY_SECONDS = 30
-_SOLO_GAP_SECONDS = 200  # for so long, a checker may take the last fault as an excuse
+_SOLO_GAP_SECONDS = 200  # a checker may take a fault as an excuse for up to this long
 _AFTERMATH_SECONDS = 60
 
 
@@ -54,9 +54,9 @@ class Run:
     _stopwatch: Stopwatch = field(factory=Stopwatch, init=False)
     _scope: trio.CancelScope = field(factory=trio.CancelScope, init=False)
     _next_check: trio.CancelScope = field(factory=trio.CancelScope, init=False)
-    _pending: object = field(default=None, init=False)
+    _last_pending: object = field(default=None, init=False)
     _checking: bool = field(default=False, init=False)
-    _over: bool = field(default=False, init=False)
+    _stopping: bool = field(default=False, init=False)
     _violation: str | None = field(default=None, init=False)
     _timeline: deque[Event] = field(factory=lambda: deque(maxlen=_TIMELINE_EVENTS), init=False)
     _begun: list[Trouble] = field(factory=list, init=False)
@@ -154,6 +154,7 @@ class Run:
             self._check(None)
 
     async def _await_recovery(self, process: Process, steady_seconds: float) -> None:
+        """Wait until the bot has worked for `steady_seconds` on end, or fail the drill."""
         steady_since, last_problem = now(), None
         with trio.move_on_after(self.sandbox.recovery_seconds):
             while now() - steady_since < steady_seconds:
@@ -169,8 +170,8 @@ class Run:
             self._fail(f"{seconds:.0f} s after the last fault, {last_problem}")
 
     async def _stop(self, process: Process) -> None:
-        """It is judged for a while after its end, too."""
-        self._over = True
+        """Stop the bot, and go on checking for a minute after it has ended."""
+        self._stopping = True
         self.sandbox.narrate("the operator sends SIGTERM")
         if not await process.stop() and not self.sandbox.excuses_unclean_stop(process):
             self._fail("it could not stop cleanly, though nothing was wrong")
@@ -179,6 +180,7 @@ class Run:
         await trio.sleep(_AFTERMATH_SECONDS)
 
     async def _watch(self, process: Process) -> None:
+        """Run the checkers between events, and add up the time in which the bot is not working."""
         last = now()
         while True:
             self._next_check = trio.move_on_at(trio.current_time() + _WATCH_SECONDS)
@@ -186,7 +188,7 @@ class Run:
             if process.exited_by_itself:
                 self._fail("it exited by itself")
             if now() - last >= _WATCH_SECONDS / 2:
-                if not self._over and self._shortfall(process):
+                if not self._stopping and self._shortfall(process):
                     self._idle_seconds += now() - last
                 last = now()
             process.resume_after_planted_crashes()
@@ -221,6 +223,7 @@ class Run:
         self._check(event)
 
     def _was_planted(self, crash: Event) -> bool:
+        """Whether the drill itself caused this crash."""
         if crash.fields["error"].startswith("Stuck") and self._process:
             return crash.fields["actor"] in self._process.hanging
         if crash.fields["error"].startswith("NoReply"):  # it was asking the one that was crashed
@@ -242,8 +245,8 @@ class Run:
             self._fail(f"the checker itself failed: {error!r}")
         finally:
             self._checking = False
-        if (pending := node.pending()) != self._pending:
-            self._pending = pending
+        if (pending := node.pending()) != self._last_pending:
+            self._last_pending = pending
             if pending:
                 next_block_at = trio.current_time() + node.block_seconds
                 self._next_check.deadline = min(self._next_check.deadline, next_block_at)

@@ -10,6 +10,7 @@ from attrs import field, frozen
 from botkit.ops import Bot
 
 TRADE = "trade"
+# These may also last for a whole drill, as a real provider's limits do.
 _STANDING_KINDS = ("metered provider", "batch cap", "range cap", "shuffled replies")
 # Losing the state may cost a whole offer lifetime, which would leave little else tested.
 _WEIGHTS = {"blip": 3, "halt in trouble": 4, "death without state": 0.25}
@@ -64,7 +65,7 @@ class Scenario:
 
 def draw_schedule(scenario: Scenario, kinds: Sequence[str], rng: Random) -> list[Trouble]:
     """One run's faults and trades, in order."""
-    faults = _swarm(scenario, kinds, rng) if scenario.script is None else scenario.script
+    faults = _draw_mix(scenario, kinds, rng) if scenario.script is None else scenario.script
     trades, at = [], 0.0
     while mean := scenario.seconds_between_trades:
         if (at := at + rng.expovariate(1 / mean)) >= scenario.seconds:
@@ -86,7 +87,7 @@ def draw_solos(scenario: Scenario, kinds: Sequence[str], seed: int, rng: Random)
     return solos
 
 
-def _swarm(scenario: Scenario, kinds: Sequence[str], rng: Random) -> list[Trouble]:
+def _draw_mix(scenario: Scenario, kinds: Sequence[str], rng: Random) -> list[Trouble]:
     if not kinds:
         return []
     share = rng.choice([0.2, 0.35, 0.6, 1])

@@ -39,7 +39,10 @@ def _kind(violation: str | None) -> str | None:
 
 
 def _smaller(script: Script) -> Iterator[Script]:
-    """The boldest first. A cause is usually among the last faults, and short runs are cheap."""
+    """Smaller scripts to try, with the largest cuts first.
+
+    A cause is usually among the last faults, and short runs are cheap.
+    """
     yield ()
     size = 1
     while size < len(script):

@@ -23,9 +23,9 @@ class Stage:
     seconds: float
 
     def provider(self, *, node: bool = False) -> Provider:
-        """By chance, one of the providers that the bot uses; with `node`, one that is JSON-RPC."""
+        """A random one of the providers that the bot uses; with `node`, a JSON-RPC one."""
         providers = self.sandbox.providers
-        used = [name for name, found in providers.items() if found.calls or not node]
+        used = [name for name, provider in providers.items() if provider.calls or not node]
         name = self.rng.choice([name for name in used if providers[name].requests] or ["rpc"])
         self.tell(f"its victim is {name}")
         return providers[name]
@@ -43,7 +43,7 @@ class Stage:
             await fault(evolve(self, seconds=seconds))
 
     async def hold(self, target: object, name: str, value: object, usual: object) -> None:
-        """Set an attribute for the fault's duration."""
+        """Set an attribute to `value` for the fault's duration, and then to `usual`."""
         setattr(target, name, value)
         try:
             await trio.sleep(self.seconds)
@@ -55,11 +55,11 @@ class Stage:
         provider: Provider,
         middleware: Callable[[httpx.Request, Handler], Awaitable[httpx.Response]],
     ) -> None:
-        """As `Provider.intercept`, for the fault's duration. It counts as troubled meanwhile."""
+        """As `Provider.intercept`, for the fault's duration. `is_well` is false meanwhile."""
         undo = provider.intercept(middleware)
-        provider.troubles += 1
+        provider.active_faults += 1
         try:
             await trio.sleep(self.seconds)
         finally:
-            provider.troubles -= 1
+            provider.active_faults -= 1
             undo()

@@ -32,7 +32,7 @@ class Stopwatch:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """From a thread, since a checker may never return."""
+        """Also watch from a thread during the block, since a checker may never return."""
         done = threading.Event()
 
         def watch() -> None:

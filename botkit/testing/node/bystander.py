@@ -1,6 +1,6 @@
-"""The stranger who has a transaction and a log in every block, as on a real chain someone has.
+"""A stranger who has a transaction and a log in every block, since real blocks are seldom empty.
 
-Nothing is stored or executed: each is worked out from its block when it is asked for.
+Nothing is stored or executed. Each transaction is worked out from its block when it is asked for.
 """
 
 from functools import lru_cache
@@ -24,7 +24,7 @@ def all_transactions(node: Node, block: SealedBlock) -> tuple[Included, ...]:
 
 @lru_cache(maxsize=64)
 def _transaction_in(block_hash: bytes, base_fee_wei: int, chain_id: int) -> Included:
-    """Its hash ends with the block's number, as the block's own does."""
+    """The bystander's transaction. Its hash ends with the block's number, so it can be found."""
     number = int.from_bytes(block_hash[24:])
     tx = Tx(
         hash=keccak(block_hash)[:24] + block_hash[24:],

@@ -70,7 +70,7 @@ class SealedBlock:
 
     @property
     def hash(self) -> bytes:
-        """It differs between branches, and is no hash of a header."""
+        """A made-up hash that differs between branches, and ends with the block's number."""
         return _block_hash(self.branch, self.number)
 
     @property
@@ -140,7 +140,7 @@ class Node:
 
     @property
     def head(self) -> SealedBlock:
-        """The newest block sealed so far; `sync` first for the newest by the clock."""
+        """The newest block sealed so far. Call `sync` first to seal those that are due."""
         if self._head.number != self._height or self._head.state is not self._stored[-1].state:
             self._head = self.block(self._height)
         return self._head
@@ -261,7 +261,10 @@ class Node:
         return included
 
     def deploy(self, creation_code: bytes, *, at: bytes | None = None) -> bytes:
-        """Run creation code, and return the contract's address. `at` gets its code alone."""
+        """Run creation code, and return the contract's address.
+
+        With `at`, the contract's code is copied to that address, but its storage is not.
+        """
         created = self.transact(bytes([1] * 20), Call(b"", creation_code, "deploy", bytes))
         assert created.result.created is not None
         if at:

@@ -72,9 +72,9 @@ class EmittedLog(NamedTuple):
 
 @frozen
 class Result:
-    """`output` is the return or revert data.
+    """The outcome of a call or a transaction.
 
-    `failure` is why a call failed, in geth's words.
+    `output` is the return or revert data. `failure` is why a call failed, in geth's words.
     """
 
     succeeded: bool
@@ -106,6 +106,7 @@ def intrinsic_gas(data: bytes) -> int:
 
 
 def _tokens(data: bytes) -> int:
+    """The size of calldata as EIP-7623 counts it: 1 for a zero byte, and 4 for any other."""
     return 4 * len(data) - 3 * data.count(0)
 
 
@@ -154,7 +155,7 @@ def _keccak(computation: Any) -> None:
 
 
 def _with_effect(opcode: int) -> Callable[[Any], None]:
-    """An opcode by which one turn of a loop may differ from the next, unseen in the frame."""
+    """Wrap an opcode to count its uses, since it can end a loop whose stack and memory repeat."""
     run: Any = PragueComputation.opcodes[opcode]
 
     def counted(computation: Any) -> None:
@@ -211,7 +212,7 @@ def _failure(computation: Any) -> str | None:
 
 
 @define
-class _Recent:
+class _CachedCall:
     """A call's result, and all that it depended on."""
 
     result: Result
@@ -246,7 +247,7 @@ class Evm:
     def __init__(self, chain_id: int) -> None:
         sys.setrecursionlimit(_RECURSION_LIMIT)
         self._chain_id = chain_id
-        self._recent: dict[object, _Recent] = {}
+        self._cache: dict[object, _CachedCall] = {}
 
     def call(
         self,
@@ -266,15 +267,15 @@ class Evm:
 
     def view(self, base: State, env: Env, sender: bytes, to: bytes, data: bytes) -> Result | None:
         """As `call`, or None if the code would change anything."""
-        recent = self._run(base, env, sender, to, data, 0, CALL_GAS)
-        return None if recent.wrote else recent.result
+        cached = self._run(base, env, sender, to, data, 0, CALL_GAS)
+        return None if cached.wrote else cached.result
 
     def _run(
         self, base: State, env: Env, sender: bytes, to: bytes, data: bytes, value: int, gas: int
-    ) -> _Recent:
+    ) -> _CachedCall:
         key = (sender, to, data, value, gas)
-        if (recent := self._recent.get(key)) and recent.holds(base, env):
-            return recent
+        if (cached := self._cache.get(key)) and cached.holds(base, env):
+            return cached
         state = self._state(base, env)
         if value:
             state.delta_balance(sender, value)
@@ -284,14 +285,14 @@ class Evm:
         computation = state.computation_class.apply_message(state, message, context)
         output, gas_used = bytes(computation.output), computation.get_gas_used()
         result = Result(computation.is_success, output, gas_used, failure=_failure(computation))
-        if len(self._recent) > 2000:
-            self._recent.clear()
+        if len(self._cache) > 2000:
+            self._cache.clear()
         accounts = state._account_db
-        recent = _Recent(
+        cached = _CachedCall(
             result, state.execution_context.reads, accounts.reads, bool(accounts.writes)
         )
-        self._recent[key] = recent
-        return recent
+        self._cache[key] = cached
+        return cached
 
     def apply(self, base: State, env: Env, tx: Tx) -> tuple[State, Result]:
         """Execute a transaction that its sender can pay for."""

@@ -10,7 +10,10 @@ from botkit.testing.node.chain import Included, Node, SealedBlock
 
 
 def matching_logs(node: Node, first: int, last: int, where: Json) -> Iterator[Json]:
-    """The logs of a range that pass a filter. Empty blocks cost nothing if the bystander's fail."""
+    """The logs of a range that pass a filter.
+
+    Empty blocks are skipped, unless the filter lets the bystander's logs through.
+    """
     topics = [to_hex(topic) for topic in bystander.TOPICS]
     every_block = node.bystander and _passes(where, to_hex(bystander.CONTRACT), topics)
     blocks = (

@@ -143,7 +143,7 @@ def aggregate_views(evm: Evm, state: State, env: Env, data: bytes, gas: int) -> 
 
 @lru_cache(maxsize=16)
 def _calls(data: bytes) -> list[tuple[bytes, bool, bytes]]:
-    """There are none unless `data` is a whole call of `aggregate3`."""
+    """The calls in `data`, or none unless it is a whole call of `aggregate3`."""
     try:
         (calls,) = decode("(address,bool,bytes)[]", data[4:])
     except ValueError:

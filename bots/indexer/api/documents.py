@@ -148,7 +148,10 @@ def _fragments(document: gql.DocumentNode) -> dict[str, gql.FragmentDefinitionNo
 
 
 def _check_size(document: gql.DocumentNode, limits: Limits) -> None:
-    """With its fragments written out. This comes before validation, which is quadratic."""
+    """Refuse a document that is too large with its fragments written out.
+
+    This must come before validation, whose time is quadratic in that size.
+    """
     definitions = [
         node for node in document.definitions if isinstance(node, gql.ExecutableDefinitionNode)
     ]

@@ -27,7 +27,10 @@ _MOST_PARAMETERS = 32
 
 
 async def refuse_odd_urls(request: HttpRequest) -> Response[bytes] | None:
-    """Litestar would cache any number of parameters, drop repeats, and take `null` for absent."""
+    """Refuse a URL with too many parameters, or with one that is repeated or `null`.
+
+    Litestar would cache any number of parameters, drop repeats, and take `null` for absent.
+    """
     if request.scope["query_string"].count(b"&") >= _MOST_PARAMETERS:
         return _failure(400, f"a URL may have {_MOST_PARAMETERS} parameters")
     given = request.query_params
@@ -45,7 +48,10 @@ def invalid_query(_request: HttpRequest, error: GraphQLError) -> Response[bytes]
 
 
 def _invalid_parameters(request: HttpRequest, error: ValidationException) -> Response[bytes]:
-    """Litestar lists the invalid parameters in `extra`, and names a missing one in `detail`."""
+    """A 400 that names each bad parameter.
+
+    Litestar lists the invalid ones in `extra`, and names a missing one in `detail`.
+    """
     if not error.extra:
         return _issues(
             *(
@@ -67,7 +73,9 @@ def _refusals(request: HttpRequest) -> Iterator[tuple[str, BadRequest]]:
 
 def _issues(*errors: BadRequest) -> Response[bytes]:
     issues = [replies.Issue("custom", [error.parameter], str(error)) for error in errors]
-    return _json(400, replies.BadParameters(False, replies.Issues(issues, "ZodError")))
+    return _json(
+        400, replies.BadParameters(success=False, error=replies.Issues(issues, "ZodError"))
+    )
 
 
 def _failure(

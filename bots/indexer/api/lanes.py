@@ -95,7 +95,10 @@ class Lanes:
 def _interrupted_in_time(
     work: Callable[[Connection, Meter], T], connection: Connection, meter: Meter
 ) -> T:
-    """SQLite looks at the clock only every so many steps, and a step over a long value is slow."""
+    """Run `work`, and interrupt SQLite from a timer at the time limit.
+
+    SQLite itself looks at the clock only every so many steps, and a step over a long value is slow.
+    """
     if not isinstance(driver := connection.connection.driver_connection, sqlite3.Connection):
         return work(connection, meter)
     alarm = Timer(meter.limits.seconds, driver.interrupt)

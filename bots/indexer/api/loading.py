@@ -54,7 +54,7 @@ class Selection:
 
 @frozen
 class Loader:
-    """Each method is one statement, and raises `OverLimit` instead of reading too much."""
+    """Reads rows and counts. Each method is one statement, and may raise `OverLimit`."""
 
     connection: Connection
     meter: Meter

@@ -20,7 +20,10 @@ class _Reply:
 
 
 class Outbox:
-    """When it is full and a reply waits, the oldest is cut off once it has had ten seconds."""
+    """Counts the bytes of the large replies that are being sent.
+
+    When it is full and another reply waits, the oldest is cut off once it has had ten seconds.
+    """
 
     def __init__(self) -> None:
         self._replies: list[_Reply] = []
@@ -38,7 +41,7 @@ class Outbox:
             self._one_has_left.set()
 
     async def wait_for_room(self) -> None:
-        """For one caller at a time."""
+        """Wait until it is no longer full. Only one task may call this at a time."""
         while sum(reply.size for reply in self._replies) > _MOST_BYTES:
             oldest, self._one_has_left = self._replies[0], trio.Event()
             with trio.move_on_at(oldest.began + _GRACE_SECONDS) as grace:

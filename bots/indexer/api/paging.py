@@ -25,7 +25,7 @@ class Ordering(NamedTuple):
     cursor_nulls: tuple[bool, ...]
 
     def terms(self, entity: Entity, *, from_an_index: bool = True) -> list[ColumnElement[Any]]:
-        """Without `from_an_index`, the database must find the rows first and then sort them."""
+        """The ORDER BY. Without `from_an_index`, the database must find rows and then sort."""
         terms: list[ColumnElement[Any]] = []
         for name in self.fields:
             column: ColumnElement[Any] = entity.fields[name]
@@ -37,9 +37,10 @@ class Ordering(NamedTuple):
         return terms
 
     def beyond_cursor(self, entity: Entity) -> ColumnElement[bool]:
-        """Each field must reach the cursor's value: pass it, or leave the choice to the next.
+        """The condition that a row comes after the cursor.
 
-        Written so, and not as a list of alternatives, it lets an index seek to the first row.
+        Each field must reach the cursor's value, and either pass it or leave the choice to the next
+        field. Unlike a list of alternatives, this form lets an index seek to the first row.
         """
         if not self.cursor_nulls:
             return sa.true()
@@ -66,7 +67,10 @@ class Ordering(NamedTuple):
 
 @frozen(kw_only=True)
 class Paging:
-    """With `before`, rows are fetched in the opposite order and then turned round."""
+    """The paging arguments of one list field, checked.
+
+    With `before`, rows are fetched in the opposite order and then turned round.
+    """
 
     ordering: Ordering
     cursor_parameters: Mapping[str, Any]
@@ -112,7 +116,7 @@ class Paging:
         )
 
     def page(self, fetched: Sequence[dict[str, Any]]) -> "Page":
-        """`fetched` has one row too many if there are more."""
+        """The page made of the `fetched` rows, which have one too many if there are more."""
         rows = fetched[: self.limit]
         return Page(self, rows[::-1] if self.before else rows, more=len(fetched) > self.limit)
 

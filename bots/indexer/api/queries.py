@@ -21,7 +21,7 @@ R = TypeVar("R", bound=replies.Reply)
 
 @frozen
 class OwnerQuery:
-    """`owner` is in lower case. A filter that is None lets everything pass."""
+    """The parameters of `by-owner`. `owner` is in lower case, and a None filters nothing."""
 
     owner: str
     chain_id: int | None = None
@@ -106,9 +106,10 @@ _PARTS_BY_STATUS = (
 def orders_by_owner(
     connection: Connection, asked: OwnerQuery, limits: Limits = HEAVY
 ) -> replies.OwnersOrders:
-    """Raises `OverLimit` if a list is longer than `limits.rows`.
+    """An owner's orders, flash loans and Merkle roots, with those of its proxies.
 
-    Every field here has a fixed greatest length, so that bounds the reply's bytes too.
+    Raises `OverLimit` if a list is longer than `limits.rows`. Every field here has a fixed
+    greatest length, so that bounds the reply's bytes too.
     """
     one_too_many = limits.rows + 1
     limit = one_too_many if asked.limit is None else min(asked.limit, one_too_many)

@@ -5,9 +5,11 @@ from attrs import frozen
 
 @frozen
 class Chain:
-    """`window_seconds` is how long a reorg may still undo what the orderbook says.
+    """A chain that the indexer knows.
 
-    `block_seconds` is only typical. The indexer puts what it measures from headers in its place.
+    `slug` is its name in the orderbook's URL. `window_seconds` is how long a reorg may still undo
+    what the orderbook says. `block_seconds` is only typical: the indexer replaces it with what it
+    measures from headers.
     """
 
     name: str

@@ -73,11 +73,13 @@ class Trade:
 
 
 def is_authorised(owner: bytes, params_hash: bytes) -> Call[bool]:
+    """Asks whether a single order is still in force. A removal has no log."""
     signature = "singleOrders(address,bytes32)"
     return Contract(COMPOSABLE_COW).call(signature, owner, params_hash, returns="bool", into=bool)
 
 
 def cabinet(owner: bytes, params_hash: bytes) -> Call[int]:
+    """Asks for the value that was stored as an order was created, such as a TWAP's start."""
     signature = "cabinet(address,bytes32)"
     return Contract(COMPOSABLE_COW).call(signature, owner, params_hash, returns="uint256", into=int)
 

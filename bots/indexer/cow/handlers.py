@@ -52,7 +52,8 @@ _LAYOUTS = {
 }
 _FIELDS = {
     name: {
-        field: kind or "uint256" for field, _, kind in (f.partition(":") for f in layout.split())
+        field: kind or "uint256"
+        for field, _, kind in (word.partition(":") for word in layout.split())
     }
     for name, layout in _LAYOUTS.items()
 }
@@ -60,7 +61,10 @@ _FIELDS = {
 
 @frozen
 class Decoded:
-    """`fields` is None for a type whose input is not decoded, or if it is `invalid`."""
+    """A generator's order type, and the fields of its static input.
+
+    `fields` is None for a type whose input is not decoded, or if the input is `invalid`.
+    """
 
     order_type: str
     fields: Mapping[str, Any] | None = None
@@ -73,11 +77,13 @@ class Decoded:
             small = _FIELDS[self.order_type].get(name) in ("bool", "uint32")
             return to_hex(value) if isinstance(value, bytes) else value if small else str(value)
 
-        return {name: shown(name, v) for name, v in self.fields.items()} if self.fields else None
+        if not self.fields:
+            return None
+        return {name: shown(name, value) for name, value in self.fields.items()}
 
 
 def decode_input(chain_id: int, params: Params) -> Decoded:
-    """As Solidity would: trailing bytes are ignored, and dirty padding is an error."""
+    """Decode a static input as Solidity would: trailing bytes pass, and dirty padding fails."""
     address = to_hex(params.handler)
     name = _EVERYWHERE.get(address) or _ON_ONE_CHAIN.get((chain_id, address), "Unknown")
     if not (kinds := _FIELDS.get(name)):

@@ -30,7 +30,10 @@ def domain_separator(chain_id: int) -> bytes:
 
 @frozen
 class Order:
-    """Strings are held as their hashes. A zero `receiver` means the owner, yet hashes as zero."""
+    """A `GPv2Order.Data`. Its strings, such as `kind`, are held as their hashes.
+
+    A zero `receiver` means the owner, but is still hashed as zero.
+    """
 
     sell_token: bytes
     buy_token: bytes

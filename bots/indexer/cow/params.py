@@ -11,6 +11,7 @@ _SAFE_SIGNATURE = from_hex("0x5fd7e97d")
 
 
 def number_at(data: bytes, at: int) -> int:
+    """The word at a byte offset. Raises `ValueError` if the data is too short."""
     if at + 32 > len(data):
         raise ValueError("past the end")
     return int.from_bytes(data[at : at + 32])
@@ -30,6 +31,8 @@ def bytes_at(data: bytes, offset_at: int, *, base: int = 0) -> bytes:
 
 @frozen
 class Params:
+    """ComposableCoW's `ConditionalOrderParams`, which define a generator."""
+
     handler: bytes
     salt: bytes
     static_input: bytes

@@ -26,15 +26,19 @@ _ERRORS = {
 
 
 @frozen
-class Refusal:
-    """`name` is None where the revert cannot be decoded."""
+class PollRefusal:
+    """A poll that reverted: the error's name, and its number and reason if it has them.
+
+    `name` is None if the revert cannot be decoded.
+    """
 
     name: str | None = None
     number: int | None = None
     reason: str | None = None
 
 
-def read_poll(succeeded: bool, returned: bytes) -> Order | Refusal:
+def read_poll(succeeded: bool, returned: bytes) -> Order | PollRefusal:
+    """The order that a poll returned, or else its refusal. No bytes make it raise."""
     try:
         if succeeded:
             return Order.from_abi(returned)
@@ -42,6 +46,6 @@ def read_poll(succeeded: bool, returned: bytes) -> Order | Refusal:
         number = number_at(data, 0) if "uint256" in signature else None
         text = bytes_at(data, 0 if number is None else 32) if "string" in signature else None
         reason = None if text is None else text.decode(errors="replace")
-        return Refusal(signature.partition("(")[0], number, reason)
+        return PollRefusal(signature.partition("(")[0], number, reason)
     except (ValueError, KeyError):
-        return Refusal()
+        return PollRefusal()

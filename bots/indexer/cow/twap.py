@@ -13,7 +13,10 @@ _YEAR = 31_536_000
 
 @frozen
 class Twap:
-    """`start` is `t0` or, where that is zero, the owner's cabinet."""
+    """A TWAP of `n` parts, one every `t` seconds, each valid for `span` seconds or else `t`.
+
+    `start` is its `t0` or, if that is zero, the time that the owner's cabinet holds.
+    """
 
     sell_token: bytes
     buy_token: bytes

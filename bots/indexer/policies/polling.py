@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 from botkit.actors.policies import doubled
 from bots.indexer.cow.chains import Chain
 from bots.indexer.cow.orders import Order
-from bots.indexer.cow.polls import Refusal
+from bots.indexer.cow.polls import PollRefusal
 from bots.indexer.policies.lifecycle import Moment
 
 _FARTHEST = 2**53
@@ -33,7 +33,7 @@ class PollVerdict:
 
 
 def judge_poll(
-    outcome: Order | Refusal | None,
+    outcome: Order | PollRefusal | None,
     misses: int,
     at: Moment,
     chain: Chain,

@@ -16,6 +16,8 @@ from bots.indexer.sandbox.truth import Life, Root, Truth
 
 
 class Auditor:
+    """Compares a snapshot of the database with the truth of one `Market`."""
+
     def __init__(self, market: Market) -> None:
         self.market = market
         self._truth = Truth(market.node, market.trees)
@@ -28,7 +30,7 @@ class Auditor:
         return truth
 
     def violations(self, before: Snapshot, after: Snapshot) -> Iterator[str]:
-        """What is wrong, however late the indexer may be."""
+        """The changes between two snapshots that are wrong, however late the indexer may be."""
         yield from unfounded_changes(self.market, before, after)
         for forgery in self.market.solver.forgeries:
             _, kind = after.proxies.get(owner_of(forgery), (None, None))

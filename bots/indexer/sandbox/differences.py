@@ -18,9 +18,10 @@ ALLOWED_SECONDS: dict[Source, int] = {
 
 @frozen
 class Difference:
-    """The indexer may only be late. It could learn better from `source`, and could from `since`.
+    """One thing that the database lacks or has wrong, which may only be a matter of time.
 
-    A `since` of None is unknown, as when it has stored something that was never so.
+    `source` is how the indexer could learn the truth, and `since` is from when. `since` is None if
+    that is unknown, as when the indexer has stored something that was never so.
     """
 
     what: str

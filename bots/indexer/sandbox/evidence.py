@@ -8,7 +8,7 @@ from botkit.abi import short
 from bots.indexer.cow.orders import owner_of, valid_to_of
 from bots.indexer.sandbox.fills import Executed
 from bots.indexer.sandbox.market import Market
-from bots.indexer.sandbox.stored import FINAL, Snapshot, Stored
+from bots.indexer.sandbox.stored import FINAL, Snapshot, StoredOrder
 
 
 def unfounded_changes(market: Market, before: Snapshot, after: Snapshot) -> Iterator[str]:
@@ -35,7 +35,7 @@ def _may_have_lost_a_fill(market: Market, uid: bytes) -> bool:
     return market.node.reorged_at >= market.solver.first_offered_at.get(uid, inf)
 
 
-def _unfounded_fill(market: Market, uid: bytes, order: Stored) -> str | None:
+def _unfounded_fill(market: Market, uid: bytes, order: StoredOrder) -> str | None:
     book, executed = market.orderbook, Executed(order.sold, order.bought)
     if order.fee and order.fee not in (said.fee for said in book.said.get(uid, ())):
         return "with a fee that the orderbook never showed"
@@ -51,7 +51,7 @@ def _unfounded_fill(market: Market, uid: bytes, order: Stored) -> str | None:
     return None
 
 
-def _unfounded_status(market: Market, uid: bytes, order: Stored) -> str | None:
+def _unfounded_status(market: Market, uid: bytes, order: StoredOrder) -> str | None:
     book, valid_to = market.orderbook, valid_to_of(uid)
     asked_at = book.answered_at.get(uid, 0)
     withdrawn_at = market.withdrawn_at.get(owner_of(uid), inf)
@@ -66,7 +66,7 @@ def _unfounded_status(market: Market, uid: bytes, order: Stored) -> str | None:
     return None
 
 
-def _may_change(market: Market, uid: bytes, old: Stored, new: Stored) -> bool:
+def _may_change(market: Market, uid: bytes, old: StoredOrder, new: StoredOrder) -> bool:
     if new.sold < old.sold or (old.status == "fulfilled" and new.status != "fulfilled"):
         return _may_have_lost_a_fill(market, uid)
     if old.status == new.status or old.status not in FINAL or new.status == "fulfilled":

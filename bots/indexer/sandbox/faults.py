@@ -13,8 +13,8 @@ from botkit.testing import KINDS, SUPERVISION_PATHS, Fault, Handler, RpcServer, 
 from bots.indexer.sandbox import reorgs
 from bots.indexer.sandbox.reorgs import world_of
 
-_PASSING: tuple[Fault, ...] = (408, 429, 500, 503, "reset", "cut", "html", "rate_limit")
-_LASTING: tuple[Fault, ...] = (*_PASSING, 401, 404, "hang", "drip", rate_limited(120))
+_RETRIABLE: tuple[Fault, ...] = (408, 429, 500, 503, "reset", "cut", "html", "rate_limit")
+_LASTING: tuple[Fault, ...] = (*_RETRIABLE, 401, 404, "hang", "drip", rate_limited(120))
 _FAILOVER_SECONDS = 30
 _FLICKER_SECONDS = 0.6  # the third attempt at a read comes 0.75 s after the first, or later
 _NEED_A_SENDER = (
@@ -31,7 +31,7 @@ _NEED_A_SENDER = (
 
 async def _hiccup(stage: Stage) -> None:
     """A blip of the sort that asking again is meant to cure."""
-    faults = stage.rng.choices(_PASSING, k=stage.rng.randint(1, 2))
+    faults = stage.rng.choices(_RETRIABLE, k=stage.rng.randint(1, 2))
     stage.provider(node=True).fail_next(*faults)
 
 
@@ -50,7 +50,7 @@ async def _flicker(stage: Stage) -> None:
 
 
 async def _first_node_lost(stage: Stage) -> None:
-    """It fails or stands still. With no fallback, nothing happens."""
+    """The first node fails or stands still. If there is no fallback, this does nothing."""
     world, seconds = stage.sandbox, stage.seconds + 300
     if "fallback" not in world.providers or world.faults.seconds_since("failover") < seconds:
         return
@@ -71,7 +71,7 @@ async def _orderbook_outage(stage: Stage) -> None:
 
 
 async def _slow_cold_sync(stage: Stage) -> None:
-    """It starts afresh on an orderbook so slow that the chain is read long before it."""
+    """The indexer loses its database, and the orderbook is so slow that the logs come first."""
     async with trio.open_nursery() as nursery:
         orderbook = stage.sandbox.providers["orderbook"]
         nursery.start_soon(evolve(stage, seconds=90).hold, orderbook, "latency_seconds", 4, 0)
@@ -79,6 +79,7 @@ async def _slow_cold_sync(stage: Stage) -> None:
 
 
 async def _error_items(stage: Stage) -> None:
+    """The orderbook answers about half of its orders with an error in place of the order."""
     book = world_of(stage).orderbook
     broken = {uid for uid in book.posted if stage.rng.random() < 0.5}
     book.names_what_is_broken = stage.rng.random() < 0.7
@@ -128,6 +129,8 @@ async def _burst(stage: Stage) -> None:
 
 
 async def _stamps_in_milliseconds(stage: Stage) -> None:
+    """The node gives its logs' timestamps in milliseconds, during a burst of activity."""
+
     async def restamp(request: httpx.Request, inner: Handler) -> httpx.Response:
         response = await inner(request)
         content = re.sub(

@@ -44,7 +44,7 @@ class Executed:
 
 
 class Fills:
-    """It reads each block once, and forgets what a reorg undoes."""
+    """Each order's fills on the canonical chain. It reads a block once, unless it is reorged."""
 
     def __init__(self, node: Node) -> None:
         self._node = node

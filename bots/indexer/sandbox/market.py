@@ -1,4 +1,7 @@
-"""Owners and the watch-tower. The tower learns of orders from the contracts alone."""
+"""What owners do on chain, and a stand-in for CoW's watch-tower, which posts their orders.
+
+The watch-tower learns of orders only by polling the contracts.
+"""
 
 from collections.abc import Sequence
 
@@ -11,7 +14,7 @@ from bots.indexer.cow.handlers import HANDLERS
 from bots.indexer.cow.merkle import Leaf
 from bots.indexer.cow.orders import Order
 from bots.indexer.cow.params import Params, bytes_at, number_at
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.fills import stands
 from bots.indexer.sandbox.orderbook import Orderbook, Posted
 from bots.indexer.sandbox.solver import Solver
@@ -40,7 +43,7 @@ class Generator:
 
 @define
 class Market:
-    """Whatever its methods do on chain is in the next block."""
+    """The owners' generators, and the acts on them. Each act is mined in the next block."""
 
     node: Node
     orderbook: Orderbook
@@ -52,7 +55,7 @@ class Market:
     withdrawn_at: dict[bytes, int] = field(factory=dict)
     """By owner, when it first removed an order, created one again or replaced its root."""
     created_again: set[bytes] = field(factory=set)
-    """The owners that have done either of the last two."""
+    """The owners that have created an order again, or replaced their root."""
     _with_roots: set[bytes] = field(factory=set, init=False)
     _watched: SealedBlock | None = field(default=None, init=False)
 
@@ -60,15 +63,15 @@ class Market:
         key = owner, params.hash, False
         if key in self.generators:
             self._note_renewal(owner)
-        self.node.queue(owner, venue.create(params, with_context=with_context))
+        self.node.queue(owner, stand_ins.create(params, with_context=with_context))
         self._expect_change(self.generators.setdefault(key, Generator(owner, params)))
         return self.generators[key]
 
     def remove(self, generator: Generator) -> None:
-        """It does nothing to one that is under a root."""
+        """Remove a single order. This has no effect on a generator that is under a root."""
         if not generator.proof:
             self.withdrawn_at.setdefault(generator.owner, self.node.head.timestamp)
-        self.node.queue(generator.owner, venue.remove(generator.params))
+        self.node.queue(generator.owner, stand_ins.remove(generator.params))
 
     def set_root(
         self,
@@ -87,7 +90,9 @@ class Market:
         self._with_roots.add(owner)
         root, leaves = _merkle_tree(tree)
         self.trees[root] = tree
-        self.node.queue(owner, venue.set_root(root, leaves, location, with_context=with_context))
+        self.node.queue(
+            owner, stand_ins.set_root(root, leaves, location, with_context=with_context)
+        )
         generators = []
         for leaf in leaves:
             key = owner, leaf.params.hash, True
@@ -99,7 +104,7 @@ class Market:
 
     def hold(self, owner: bytes, balance: int) -> None:
         """Change what an owner holds, and so what its polled generators yield."""
-        self.node.queue(owner, venue.hold(balance))
+        self.node.queue(owner, stand_ins.hold(balance))
         for generator in self.generators.values():
             if generator.owner == owner:
                 self._expect_change(generator)
@@ -119,17 +124,18 @@ class Market:
         return uid
 
     def fill_in_passing(self, generator: Generator, balance: int) -> bytes | None:
-        """Within one block its owner gets `balance`, that is sold, and it holds what it did.
+        """Fill an order that no poll can show. Returns its UID, if there is one.
 
-        So no poll ever shows the order. Returns its UID, if there is one.
+        Within one block, the owner gets `balance`, the order sells it, and the owner's old balance
+        is put back.
         """
         owner, poll = generator.owner, self._poll_of(generator)
-        cell = venue.SELL_TOKEN, int.from_bytes(keccak(words(0, owner)))
-        before = self.node.head.state.get(*cell) ^ venue.BALANCE
-        if uid := self._post(generator, self._answer(poll, {cell: balance ^ venue.BALANCE})):
-            self.node.queue(owner, venue.hold(balance))
+        cell = stand_ins.SELL_TOKEN, int.from_bytes(keccak(words(0, owner)))
+        before = self.node.head.state.get(*cell) ^ stand_ins.BALANCE
+        if uid := self._post(generator, self._answer(poll, {cell: balance ^ stand_ins.BALANCE})):
+            self.node.queue(owner, stand_ins.hold(balance))
             self.solver.fill(uid, poll, 100, 0)
-            self.node.queue(owner, venue.hold(before))
+            self.node.queue(owner, stand_ins.hold(before))
         return uid
 
     def watch(self) -> None:
@@ -158,7 +164,7 @@ class Market:
         generator.poll_at = generator.changes_at = self.node.head.timestamp + 1
 
     def _poll_of(self, generator: Generator, offchain_input: bytes = b"") -> Call[bytes]:
-        return venue.poll(generator.owner, generator.params, offchain_input, generator.proof)
+        return stand_ins.poll(generator.owner, generator.params, offchain_input, generator.proof)
 
     def _answer(
         self, poll: Call[bytes], supposing: dict[tuple[bytes, int], int] | None = None

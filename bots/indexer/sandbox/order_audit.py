@@ -12,19 +12,19 @@ from bots.indexer.sandbox import yields
 from bots.indexer.sandbox.differences import Difference, Source
 from bots.indexer.sandbox.fills import Executed, stands
 from bots.indexer.sandbox.market import Market
-from bots.indexer.sandbox.stored import Snapshot, Stored
+from bots.indexer.sandbox.stored import Snapshot, StoredOrder
 from bots.indexer.sandbox.truth import Life, Truth, Yielded
 
 _LATEST_FILL_SECONDS = 300  # by then, the orderbook shows every fill
 
 
 class OrderAudit:
-    """It is good until a reorg, as its `Truth` is."""
+    """Finds how the stored orders differ from a `Truth`. A reorg calls for a new one of both."""
 
     def __init__(self, market: Market, truth: Truth) -> None:
         self._market = market
         self._truth = truth
-        self._settled: dict[bytes, tuple[Stored, Life, int]] = {}
+        self._settled: dict[bytes, tuple[StoredOrder, Life, int]] = {}
         """Orders that are right and long over, and how many spans their generators had."""
 
     def differences(self, stored: Snapshot) -> Iterator[Difference]:
@@ -90,7 +90,7 @@ class OrderAudit:
         return None
 
     def _trades(self, stored: Snapshot) -> Iterator[Difference]:
-        """The logs themselves are kept, of each owner that had a generator by then."""
+        """Checks that each `Trade` log is stored whose owner had a generator by then."""
         known_since = {life.owner: life.origin[1] for life in reversed(self._truth.lives.values())}
         for uid in self._market.solver.offered:
             fills, kept = self._market.orderbook.fills.of(uid), stored.traded.get(uid, 0)
@@ -102,7 +102,7 @@ class OrderAudit:
                 what = f"a trade of {short(uid)} is not kept"
                 yield Difference(what, "log", fills[-1].block.timestamp)
 
-    def _fills(self, uid: bytes, stored: Stored) -> Difference | None:
+    def _fills(self, uid: bytes, stored: StoredOrder) -> Difference | None:
         book = self._market.orderbook
         executed = Executed.of(fills := book.fills.of(uid))
         if stored.sold < executed.sold:
@@ -120,7 +120,9 @@ class OrderAudit:
             return Difference(f"{short(uid)} has not the orderbook's fee", "lookup", shown_at)
         return None
 
-    def _status(self, uid: bytes, stored: Stored, real: Yielded, time: int) -> Difference | None:
+    def _status(
+        self, uid: bytes, stored: StoredOrder, real: Yielded, time: int
+    ) -> Difference | None:
         order, ends = real.order, [span.ended_at for span in real.spans]
         source: Source = "lookup"
         right: list[str | None]
@@ -143,7 +145,7 @@ class OrderAudit:
         return Difference(f"{short(uid)} is {found}, and not {wanted}", source, since)
 
 
-def _has_terms(stored: Stored, real: Yielded) -> bool:
+def _has_terms(stored: StoredOrder, real: Yielded) -> bool:
     order = real.order
     terms = stored.sell_amount, stored.buy_amount, stored.valid_to
     if terms != (order.sell_amount, order.buy_amount, order.valid_to):

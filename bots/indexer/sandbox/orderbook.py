@@ -19,7 +19,10 @@ PREFIX = "/api/v1/"
 
 @define
 class Posted:
-    """`delays` is how long after its block each fill takes to show, by its place among them."""
+    """An order in the orderbook.
+
+    `delays` maps a fill's index among the order's fills to how long after its block it shows.
+    """
 
     order: Order
     signature: bytes
@@ -29,9 +32,10 @@ class Posted:
 
 @define
 class Orderbook:
-    """An HTTP handler. `by_uids` leaves out what is `forgotten`, and fails on what is `broken`.
+    """The orderbook's routes, as an HTTP handler that records what it has answered.
 
-    It also forgets an order `forgets_after_seconds` after that expired.
+    `by_uids` leaves out the orders in `forgotten`, and gives an error for those in `broken`. An
+    order is also forgotten `forgets_after_seconds` after it expired.
     """
 
     fills: Fills
@@ -45,7 +49,7 @@ class Orderbook:
     said: dict[bytes, dict[Executed, str]] = field(factory=dict)
     """For each UID, the executed amounts that it has shown, and the status that went with them."""
     listed: set[bytes] = field(factory=set)
-    """What an owner's listing has shown."""
+    """The UIDs that an owner's listing has shown."""
     forgets_after_seconds: float = inf
 
     def shows(self, uid: bytes) -> Executed:

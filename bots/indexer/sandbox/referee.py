@@ -8,13 +8,13 @@ from botkit.testing import Deadline, Process, Sandbox
 from bots.indexer.sandbox import faults
 from bots.indexer.sandbox.auditor import Auditor
 from bots.indexer.sandbox.differences import ALLOWED_SECONDS, Difference
-from bots.indexer.sandbox.manners import Manners
+from bots.indexer.sandbox.request_checker import RequestChecker
 from bots.indexer.sandbox.served import misserved
 from bots.indexer.sandbox.stored import Cursor, Reader, Snapshot
 
 _ROLLBACKS = ("chain.reorg", "log.late")
 _AUDIT_SECONDS = 30
-_LEVEL_SECONDS = 12
+_CAUGHT_UP_SECONDS = 12
 _LATE_CALLS_SECONDS = 60  # how much longer anything may take while calls are served late
 _READY_GRACE_SECONDS = 120  # how much longer than its deadline something may take, and it be ready
 _IN_FLIGHT_SECONDS = 35  # a request that a fault has hung
@@ -28,12 +28,15 @@ _HIDDEN_SECONDS = 600
 
 
 class Referee:
-    """A deadline counts only while the indexer has all that it needs to meet it."""
+    """Decides when to audit the database, and whether a difference has lasted too long.
 
-    def __init__(self, world: Sandbox, auditor: Auditor, manners: Manners) -> None:
+    A deadline counts only while the indexer has all that it needs to meet it.
+    """
+
+    def __init__(self, world: Sandbox, auditor: Auditor, requests: RequestChecker) -> None:
         self._world = world
         self._auditor = auditor
-        self._manners = manners
+        self._requests = requests
         self._reader = Reader()
         self._stored = Snapshot()
         self._folders_lost = 0
@@ -47,7 +50,7 @@ class Referee:
 
     def violations(self, process: Process, event: Event | None) -> Iterator[str]:
         self._note_troubles(process, event)
-        if event and event.name == "bot.halted" and not self._manners.has_cause_to_halt():
+        if event and event.name == "bot.halted" and not self._requests.has_cause_to_halt():
             yield f"it halted for a fault that it should have borne: {event.message}"
         name = event.name if event else None
         is_due = now() - self._audited_at >= _AUDIT_SECONDS or name in ("bot.stopped", *_ROLLBACKS)
@@ -62,7 +65,7 @@ class Referee:
             yield from self._missed_deadlines()
             last_trouble = max(self._behind_at, self._book_troubled_at, self._world.node.reorged_at)
             calm = now() - last_trouble > _CALM_SECONDS
-            yield from self._manners.violations(calm=calm, moved_at=self._moved_at)
+            yield from self._requests.violations(calm=calm, moved_at=self._moved_at)
         if name in _ROLLBACKS and self._stored.newest_answer_block > self._stored.cursor.block:
             yield "after a rollback, it still trusts an answer from the time of an undone block"
         if name == "bot.stopped" and self._stored.orders:
@@ -86,7 +89,7 @@ class Referee:
             return not process.ready
 
         def nodes_are_down() -> bool:
-            return all(node.down_seconds for node in self._manners.nodes)
+            return all(node.down_seconds for node in self._requests.nodes)
 
         def lookups_fail() -> bool:
             if not self._world.providers["orderbook"].down_seconds or now() <= self._behind_at:
@@ -126,7 +129,7 @@ class Referee:
             self._behind_at = time
         if self._auditor.market.orderbook.broken or not self._world.providers["orderbook"].is_well:
             self._book_troubled_at = time
-        self._manners.note_failures()
+        self._requests.note_failures()
 
     def _is_stale(self) -> bool:
         cursor = self._stored.cursor
@@ -146,12 +149,12 @@ class Referee:
                 yield "it went on indexing while it was halted"
         self._folders_lost = process.folders_lost
         self._compare(after)
-        level = self._world.node.head.timestamp - after.cursor.time <= _LEVEL_SECONDS
-        level &= after.cursor.scanning_at is None
+        caught_up = self._world.node.head.timestamp - after.cursor.time <= _CAUGHT_UP_SECONDS
+        caught_up &= after.cursor.scanning_at is None
         is_metered = self._world.faults.seconds_since("metered provider") < _STALL_SECONDS
         patience = _METERED_STALL_SECONDS if is_metered else _STALL_SECONDS
         stalled = now() - max(self._moved_at, self._troubled_at) > patience
-        if level or stalled or now() - self._troubled_at > _CATCH_UP_SECONDS:
+        if caught_up or stalled or now() - self._troubled_at > _CATCH_UP_SECONDS:
             self._catching_up = False
 
     def _has_cause_to_rewind(self, before: Snapshot) -> bool:

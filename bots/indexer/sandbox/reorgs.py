@@ -9,7 +9,7 @@ import httpx
 import trio
 
 from botkit.testing import Handler, Stage
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 
 if TYPE_CHECKING:
     from bots.indexer.sandbox.world import IndexerSandbox
@@ -20,7 +20,7 @@ def world_of(stage: Stage) -> "IndexerSandbox":
 
 
 async def deep_reorg(stage: Stage) -> None:
-    """Past the overlap, and within the time for which a final status is checked again."""
+    """A reorg of 30 s to ten minutes, within the time for which final statuses are rechecked."""
     node = stage.sandbox.node
     forked = node.block_at(node.head.timestamp - stage.rng.randint(30, 600))
     stage.tell(f"it undoes {(depth := node.head.number - forked.number)} blocks")
@@ -74,12 +74,15 @@ async def deposit_undone(stage: Stage) -> None:
     """A reorg takes back what funded a polled generator, just as a reply shows its order."""
     market, owner = world_of(stage).market, stage.rng.randbytes(20)
     market.hold(owner, 0)
-    market.create(owner, venue.perpetual_swap(stage.rng.getrandbits(128)))
+    market.create(owner, stand_ins.perpetual_swap(stage.rng.getrandbits(128)))
     await _undo_under_a_reply(stage, partial(market.hold, owner, 777), owner)
 
 
 async def _undo_under_a_reply(stage: Stage, act: Callable[[], None], subject: bytes) -> None:
-    """The reply is to the first or second call about `subject`, and is overtaken by the news."""
+    """Do `act`, and reorg it away while the reply to a call about `subject` is on its way.
+
+    That reply is held up, so that the indexer may hear of the reorg first.
+    """
     node, replies_left = stage.sandbox.node, stage.rng.choice([1, 2])
     delay_seconds = stage.rng.choice([9, 9, 20])
     await trio.sleep(40)

@@ -12,7 +12,7 @@ from bots.indexer.tree import open_database
 
 
 def misserved(process: Process, stored: Snapshot) -> Iterator[str]:
-    """Each owner, and each user behind one, is shown its orders and no others."""
+    """Complaints unless the API shows each owner, and each user behind one, just its orders."""
     expected = defaultdict[bytes, list[tuple[str, str, int]]](list)
     for uid, order in stored.orders.items():
         generator = stored.generators[order.generator_id]

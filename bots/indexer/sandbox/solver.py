@@ -13,7 +13,7 @@ from bots.indexer.cow.contracts import ADAPTER_FACTORIES, ADAPTER_TYPES, FLASH_L
 from bots.indexer.cow.orders import SELL, SETTLEMENT, Order
 from bots.indexer.sandbox.fills import Executed
 from bots.indexer.sandbox.orderbook import Orderbook, Posted
-from bots.indexer.sandbox.venue import BUY_TOKEN, SELL_TOKEN
+from bots.indexer.sandbox.stand_ins import BUY_TOKEN, SELL_TOKEN
 
 SOLVER = bytes([0x50] * 20)
 _SETTLE = "settle((address,address,uint256,uint256,bytes,uint256,uint256)[],address,bytes,bytes32)"
@@ -23,7 +23,7 @@ _Fill = tuple[bytes, bytes, int, int, bytes, int, int]
 
 @define
 class Solver:
-    """Each settlement is in the next block, and fails there if its order is no longer good."""
+    """Settles orders in the next block. A settlement fails there if its order is not valid."""
 
     node: Node
     orderbook: Orderbook
@@ -91,7 +91,7 @@ class Solver:
         return self._part(uid, self.orderbook.posted[uid].order.sell_amount)
 
     def _part(self, uid: bytes, amount: int) -> _Fill:
-        """At a better price than the order's limit, so that no fill can be guessed from it."""
+        """A fill of part of an order, at a better price than its limit, so it cannot be guessed."""
         order = self.orderbook.posted[uid].order
         if order.kind == SELL:
             limit, sold = order.sell_amount, amount

@@ -37,7 +37,7 @@ _LOANS = """SELECT order_uid, owner, type, block_timestamp, executed_sell_amount
 
 @frozen
 class Cursor:
-    """`scanning_at` is how far it is with reading old blocks again, while it is doing that."""
+    """How far the chain is indexed. `scanning_at` is the next block of any scan of old blocks."""
 
     block: int = -1
     time: int = 0
@@ -47,8 +47,8 @@ class Cursor:
 
 
 @frozen
-class Stored:
-    """An order. With no `status` it is a candidate."""
+class StoredOrder:
+    """A row of `orders`. With no `status` it is a candidate."""
 
     generator_id: str
     status: str | None
@@ -66,7 +66,7 @@ class Stored:
 
 @frozen
 class StoredGenerator:
-    """`origin` is the transaction, block and time of its first creation."""
+    """A row of `generators`. `origin` is the transaction, block and time of its creation."""
 
     owner: bytes
     hash: bytes
@@ -107,14 +107,14 @@ class StoredLoan:
 
 @frozen
 class Snapshot:
-    """One transaction's view.
+    """The database, as one read transaction saw it.
 
     `proxies` gives the user behind each, and its kind. `roots` are by their transactions' hashes.
     `traded` is what the stored `Trade` logs of each order have sold.
     """
 
     cursor: Cursor = Cursor()
-    orders: Mapping[bytes, Stored] = field(factory=dict)
+    orders: Mapping[bytes, StoredOrder] = field(factory=dict)
     generators: Mapping[str, StoredGenerator] = field(factory=dict)
     proxies: Mapping[bytes, tuple[bytes, str]] = field(factory=dict)
     loans: Mapping[bytes, StoredLoan] = field(factory=dict)
@@ -131,7 +131,7 @@ class Reader:
         self._connection: sqlite3.Connection | None = None
 
     def read(self, database: Path) -> Snapshot:
-        """It is empty if there is no database yet."""
+        """The database as it is now. The snapshot is empty if there is no database yet."""
         if self._connection is None:
             if not database.exists():
                 return Snapshot()
@@ -171,10 +171,10 @@ def _snapshot(db: sqlite3.Connection) -> Snapshot:
 
 
 @lru_cache(maxsize=4096)
-def _order(row: tuple[Any, ...]) -> tuple[bytes, Stored]:
+def _order(row: tuple[Any, ...]) -> tuple[bytes, StoredOrder]:
     uid, generator_id, status = row[:3]
     sold, bought, fee, sell, buy = map(_amount, row[3:8])
-    return from_hex(uid), Stored(generator_id, status, sold, bought, fee, sell, buy, *row[8:])
+    return from_hex(uid), StoredOrder(generator_id, status, sold, bought, fee, sell, buy, *row[8:])
 
 
 @lru_cache(maxsize=4096)

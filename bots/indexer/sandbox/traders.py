@@ -1,4 +1,4 @@
-"""What others do during a drill, by chance."""
+"""The random acts of owners, solvers and impostors during a drill."""
 
 from collections.abc import Callable, Container, Iterator
 from random import Random
@@ -9,7 +9,7 @@ from bots.indexer.cow import contracts
 from bots.indexer.cow.handlers import HANDLERS
 from bots.indexer.cow.orders import owner_of
 from bots.indexer.cow.params import Params
-from bots.indexer.sandbox import venue
+from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.market import Generator, Market
 
 USUAL_MIX = {"create": 24, "fill": 36, "trade in passing": 5, "balance": 5, "removal": 8}
@@ -18,33 +18,36 @@ _LOAN_TAKERS = [bytes([0xAB] * 19 + [number]) for number in range(6)]
 _SELLING_A_BALANCE = (
     HANDLERS["TradeAboveThreshold"],
     HANDLERS["PerpetualSwap"],
-    venue.UNKNOWN_HANDLER,
+    stand_ins.UNKNOWN_HANDLER,
 )
 
 
 @define
 class Traders:
-    """`mix` weighs their acts. Each generator or root has a new owner, so its end is its own."""
+    """Does one random act at a time. `mix` gives the weight of each kind of act.
+
+    A new generator or root gets a new owner, so that a removal can be traced to it by its owner.
+    """
 
     market: Market
     rng: Random
     salts: Iterator[int]
     mix: dict[str, int] = field(factory=USUAL_MIX.copy)
     _last_root: tuple[bytes, list[Params]] | None = field(default=None, init=False)
-    """Its owner, and what it emitted."""
+    """The last root's owner, and the generators whose proofs it emitted."""
 
     def crowd_the_past(self) -> None:
-        """A log in each of many blocks, so that some are at the ends of ranges, and some trading.
+        """Put a log in each of many blocks, so that some are at the ends of ranges, and trade.
 
         Sometimes there is also a TWAP with more parts than one lookup may ask for.
         """
         rng, node = self.rng, self.market.node
         if rng.random() < 0.3:
-            self.market.create(rng.randbytes(20), venue.twap(next(self.salts), n=135, t=60))
+            self.market.create(rng.randbytes(20), stand_ins.twap(next(self.salts), n=135, t=60))
         for number in range(33):
             if number % 3 == 0:
                 self.act()
-            node.transact(rng.randbytes(20), venue.build_shed(rng.randbytes(20)))
+            node.transact(rng.randbytes(20), stand_ins.build_shed(rng.randbytes(20)))
 
     def act(self) -> None:
         acts: dict[str, Callable[[], object]] = {
@@ -64,7 +67,7 @@ class Traders:
         acts[name if self.market.generators else "create"]()
 
     def create(self) -> None:
-        """One that depends on its owner's balance may have to wait for that."""
+        """Create a generator. One that depends on its owner's balance may start unfunded."""
         params, owner = self._params(), self.rng.randbytes(20)
         if params.handler != HANDLERS["TWAP"] and self.rng.random() < 0.3:
             self.market.hold(owner, 0)
@@ -75,9 +78,9 @@ class Traders:
         self.market.hold(owner, self.rng.choice([0, *self.rng.sample(range(500, 2000), 4)]))
 
     def _recent(self, handlers: Container[bytes] = ()) -> Generator:
-        """With one of these handlers, if there is any."""
+        """One of the newest generators, with one of these handlers if there is any."""
         generators = list(self.market.generators.values())
-        suitable = [found for found in generators if found.params.handler in handlers]
+        suitable = [generator for generator in generators if generator.params.handler in handlers]
         return self.rng.choice(suitable[-3:] or generators[-6:])
 
     def _params(self) -> Params:
@@ -87,22 +90,19 @@ class Traders:
             case ["twap"]:
                 start = rng.choice([0, 0, time + rng.randint(-300, 300)])
                 count = rng.choice([2, 2, 2, 3, 3, 3, 4, 6, 18])
-                return venue.twap(salt, n=count, t=rng.choice([120, 300, 900]), t0=start)
+                return stand_ins.twap(salt, n=count, t=rng.choice([120, 300, 900]), t0=start)
             case ["stop"]:
                 sells, triggered = rng.random() < 0.5, rng.random() < 0.8
                 end = time + seconds
-                return venue.stop_loss(salt, valid_to=end, sells=sells, triggered=triggered)
+                return stand_ins.stop_loss(salt, valid_to=end, sells=sells, triggered=triggered)
             case ["keeper"]:
                 start = time + rng.choice([0, 100])
-                return venue.good_after_time(salt, start=start, end=start + 2 * seconds)
+                return stand_ins.good_after_time(salt, start=start, end=start + 2 * seconds)
             case ["perpetual"]:
-                return venue.perpetual_swap(salt, bucket_seconds=seconds)
-        params = venue.trade_above_threshold(salt, bucket_seconds=seconds)
-        handlers = [
-            params.handler,
-            venue.UNKNOWN_HANDLER,
-            rng.randbytes(20),
-        ]  # the last has no code
+                return stand_ins.perpetual_swap(salt, bucket_seconds=seconds)
+        params = stand_ins.trade_above_threshold(salt, bucket_seconds=seconds)
+        without_code = rng.randbytes(20)
+        handlers = [params.handler, stand_ins.UNKNOWN_HANDLER, without_code]
         return evolve(params, handler=rng.choices(handlers, [6, 3, 1])[0])
 
     def _fill(self) -> None:
@@ -134,7 +134,7 @@ class Traders:
         """An owner that is already stored turns out to be a proxy."""
         rng = self.rng
         shed = rng.choice([self._recent().owner, rng.choice(_LOAN_TAKERS)])
-        build = venue.build_shed(shed, rng.choice(contracts.SHED_FACTORIES))
+        build = stand_ins.build_shed(shed, rng.choice(contracts.SHED_FACTORIES))
         self.market.node.queue(rng.randbytes(20), build)
 
     def _take_a_loan(self) -> None:
@@ -143,25 +143,25 @@ class Traders:
         self.market.solver.flash_loan(
             rng.choice(_LOAN_TAKERS),
             factory=contracts.ADAPTER_FACTORIES[which],
-            implementation=rng.choice([*known, venue.UNKNOWN_ADAPTER]),
+            implementation=rng.choice([*known, stand_ins.UNKNOWN_ADAPTER]),
         )
 
     def _forge_an_adapter(self) -> None:
-        """It names a victim as its user, and creates an order that would show as the victim's."""
-        code = self.rng.choice([contracts.ADAPTER_TYPES["DebtSwap"][0], venue.IMPOSTOR_ADAPTER])
+        """A forged adapter names a victim as its user, and creates an order that seems theirs."""
+        code = self.rng.choice([contracts.ADAPTER_TYPES["DebtSwap"][0], stand_ins.IMPOSTOR_ADAPTER])
         uid = self.market.solver.flash_loan(
-            self._recent().owner, factory=venue.IMPOSTOR_ADAPTER_FACTORY, implementation=code
+            self._recent().owner, factory=stand_ins.IMPOSTOR_ADAPTER_FACTORY, implementation=code
         )
-        self.market.create(owner_of(uid), venue.twap(next(self.salts), n=2))
+        self.market.create(owner_of(uid), stand_ins.twap(next(self.salts), n=2))
 
     def _decoy(self) -> None:
         """Logs that look like those of interest, and are not."""
         market, stranger = self.market, self.rng.randbytes(20)
         match self.rng.randrange(3):
             case 0:
-                create = venue.create(venue.twap(next(self.salts)))
-                market.node.queue(stranger, evolve(create, to=venue.IMPOSTOR_COW))
-                build = venue.build_shed(self._recent().owner, venue.IMPOSTOR_FACTORY)
+                create = stand_ins.create(stand_ins.twap(next(self.salts)))
+                market.node.queue(stranger, evolve(create, to=stand_ins.IMPOSTOR_COW))
+                build = stand_ins.build_shed(self._recent().owner, stand_ins.IMPOSTOR_FACTORY)
                 market.node.queue(stranger, build)
             case 1:
                 market.solver.swap(stranger, solver=contracts.FLASH_LOAN_ROUTER)

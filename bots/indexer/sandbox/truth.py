@@ -12,7 +12,7 @@ from bots.indexer.cow.handlers import HANDLERS
 from bots.indexer.cow.merkle import LOCATIONS
 from bots.indexer.cow.orders import SETTLEMENT, Order, owner_of
 from bots.indexer.cow.params import Params
-from bots.indexer.sandbox import venue, yields
+from bots.indexer.sandbox import stand_ins, yields
 
 _REMOVE = selector("remove(bytes32)")
 _ORDER_TYPES = {handler: name for name, handler in HANDLERS.items()}
@@ -28,7 +28,11 @@ Origin = tuple[bytes, int, int]
 
 @define(eq=False)
 class Span:
-    """From a creation until a removal, a new root, or a creation that gives a TWAP a new start."""
+    """A time during which a generator is in force.
+
+    It lasts from a creation until a removal, a new root, or a creation that gives a TWAP a new
+    start.
+    """
 
     created_at: int
     start: int
@@ -37,7 +41,10 @@ class Span:
 
 @define(eq=False)
 class Life:
-    """One generator. `origin` is its first creation, and `root` the last that it was under."""
+    """The whole history of one generator on chain.
+
+    `origin` is its first creation, and `root` is the last root that it was under.
+    """
 
     owner: bytes
     params: Params
@@ -104,7 +111,7 @@ class Loan:
 
 
 class Truth:
-    """The chain as it is now. `trees` says what is under each Merkle root."""
+    """What a perfect indexer would know of the chain. `trees` says what is under each root."""
 
     def __init__(self, node: Node, trees: Mapping[bytes, Sequence[Params]]) -> None:
         self.lives: dict[Key, Life] = {}
@@ -113,7 +120,7 @@ class Truth:
         self.roots: list[Root] = []
         self.proxies: dict[bytes, Proxy] = {}
         self.loans: dict[bytes, Loan] = {}
-        self.balances = defaultdict[bytes, list[int]](lambda: [venue.BALANCE])
+        self.balances = defaultdict[bytes, list[int]](lambda: [stand_ins.BALANCE])
         """Each balance that an owner has had, with the present one last."""
         self._node = node
         self._trees = trees
@@ -137,7 +144,7 @@ class Truth:
 
     def _read(self, block: SealedBlock, included: Included) -> None:
         tx, origin = included.tx, (included.tx.hash, block.number, block.timestamp)
-        if tx.to == venue.SELL_TOKEN:
+        if tx.to == stand_ins.SELL_TOKEN:
             self.balances[tx.sender].append(int.from_bytes(tx.data[4:]))
         is_removal = tx.to == contracts.COMPOSABLE_COW and tx.data.startswith(_REMOVE)
         if is_removal and (life := self.lives.get((tx.sender, tx.data[4:], False))):
@@ -151,8 +158,8 @@ class Truth:
             elif address in contracts.SHED_FACTORIES and topic == contracts.SHED_BUILT:
                 user, shed = decode("address,address", data)
                 self.proxies.setdefault(shed, Proxy(user, "cowshed_proxy", block.timestamp))
-            elif (address, topic) == (SETTLEMENT, contracts.TRADE) and _is_a_loan(included):
-                self._lend(block, contracts.Trade.from_log(data))
+            elif (address, topic) == (SETTLEMENT, contracts.TRADE) and _is_flash_loan(included):
+                self._record_loan(block, contracts.Trade.from_log(data))
 
     def _create(
         self, owner: bytes, params: Params, origin: Origin, root: bytes | None = None
@@ -185,7 +192,7 @@ class Truth:
             new.lives.append(self._create(new.owner, params, new.origin, new.root))
         self.roots.append(new)
 
-    def _lend(self, block: SealedBlock, trade: contracts.Trade) -> None:
+    def _record_loan(self, block: SealedBlock, trade: contracts.Trade) -> None:
         adapter = owner_of(trade.uid)
         user = block.state.get(adapter, 0).to_bytes(20)
         adapter_type = _ADAPTER_TYPES.get(block.state.get(adapter, "code")[10:30])
@@ -193,8 +200,8 @@ class Truth:
         self.loans.setdefault(trade.uid, Loan(block.timestamp, adapter_type, trade))
 
 
-def _is_a_loan(settlement: Included) -> bool:
-    """By who was called to deploy the adapter, which is more than an indexer can see."""
+def _is_flash_loan(settlement: Included) -> bool:
+    """Judged by which factory the settlement called, which is more than an indexer can see."""
     called = settlement.tx.data[4 + 32 : 4 + 64][12:]
     by_router = settlement.tx.sender == contracts.FLASH_LOAN_ROUTER
     return by_router and called in contracts.ADAPTER_FACTORIES

@@ -21,21 +21,24 @@ from botkit.testing import (
     Scenario,
     rate_limited,
 )
-from bots.indexer.sandbox import faults, venue
+from bots.indexer.sandbox import faults, stand_ins
 from bots.indexer.sandbox.auditor import Auditor
 from bots.indexer.sandbox.fills import Fills
-from bots.indexer.sandbox.manners import Manners
 from bots.indexer.sandbox.market import Generator, Market
 from bots.indexer.sandbox.orderbook import PREFIX, Orderbook
 from bots.indexer.sandbox.referee import Referee
-from bots.indexer.sandbox.stored import Stored, read_snapshot
+from bots.indexer.sandbox.request_checker import RequestChecker
+from bots.indexer.sandbox.stored import StoredOrder, read_snapshot
 from bots.indexer.sandbox.traders import USUAL_MIX, Traders
 
 SAFE, USER, SHED = bytes([0x5A] * 20), bytes([0xA0] * 20), bytes([0x5D] * 20)
 
 
 class IndexerSandbox(Sandbox):
-    """In a drill, each seed draws its own chain, providers and market. Otherwise they are fixed."""
+    """Stand-ins for CoW's contracts and orderbook, with owners, a solver and checkers.
+
+    In a drill, each seed draws its own chain, providers and market. Otherwise they are fixed.
+    """
 
     settings_file = "indexer.env"
     recovery_seconds = 900
@@ -62,9 +65,9 @@ class IndexerSandbox(Sandbox):
         self._node_seconds = self._orderbook_seconds = 0.0
         self._salts = iter(range(1, 2**63))
         self.traders = Traders(self.market, rng, self._salts)
-        self._manners = Manners(self)
-        self._referee = Referee(self, self.auditor, self._manners)
-        for address, code in venue.stand_ins().items():
+        self._requests = RequestChecker(self)
+        self._referee = Referee(self, self.auditor, self._requests)
+        for address, code in stand_ins.runtime_code().items():
             self.node.edit(address, code=code)
         if history:
             self._write_history()
@@ -75,7 +78,7 @@ class IndexerSandbox(Sandbox):
             self._draw_world()
 
     def _draw_world(self) -> None:
-        """Its history keeps slow blocks, so that a backfill stays short."""
+        """Draw this seed's chain and providers. Past blocks stay slow, so a backfill is short."""
         rng = self.rng
         self.node.block_seconds = rng.choice([12, 12, 12, 5, 2, 0.25])
         servers = [self.rpc]
@@ -100,7 +103,7 @@ class IndexerSandbox(Sandbox):
                 market.fill(generator, percent)
                 node.mine(node.blocks_in(300) - 1)
 
-        node.queue(USER, venue.build_shed(SHED))
+        node.queue(USER, stand_ins.build_shed(SHED))
         run(self.new_twap(SAFE), [100, 100, 100])
         node.mine(1000)
         run(self.new_twap(SHED), [100, 0, 0])
@@ -109,12 +112,12 @@ class IndexerSandbox(Sandbox):
         market.remove(removed)
         market.solver.flash_loan(USER)
         node.mine(1000)
-        run(market.create(SHED, venue.trade_above_threshold(0, bucket_seconds=3600)), [100])
+        run(market.create(SHED, stand_ins.trade_above_threshold(0, bucket_seconds=3600)), [100])
         run(self.new_twap(SAFE, n=4, t=86_400), [0])
 
     def new_twap(self, owner: bytes, **terms: int) -> Generator:
-        """In the next block."""
-        return self.market.create(owner, venue.twap(next(self._salts), **terms))
+        """Have `owner` create a TWAP in the next block. `terms` are those of `stand_ins.twap`."""
+        return self.market.create(owner, stand_ins.twap(next(self._salts), **terms))
 
     def delay_calls(self, blocks: int) -> Callable[[], None]:
         """Serve each request with an `eth_call` from a backend that is behind. Returns the undo."""
@@ -141,7 +144,7 @@ class IndexerSandbox(Sandbox):
         self._catch_up()
         self.traders.act()
 
-    def stored(self, process: Process) -> Mapping[bytes, Stored]:
+    def stored(self, process: Process) -> Mapping[bytes, StoredOrder]:
         """The orders in its database, by UID."""
         return read_snapshot(process.folder.path / "indexer.db").orders
 
@@ -157,10 +160,10 @@ class IndexerSandbox(Sandbox):
     async def __call__(self, request: httpx.Request) -> httpx.Response:
         is_lookup = request.url.path.startswith(PREFIX)
         if is_lookup:
-            self._manners.note_lookup()
+            self._requests.note_lookup()
         response = await super().__call__(request)
         if is_lookup:
-            self._manners.note_reply(response)
+            self._requests.note_reply(response)
         # On the way back, so that the world may have changed by the time that it arrives.
         if seconds := self._orderbook_seconds if is_lookup else self._node_seconds:
             await trio.sleep(seconds)

@@ -6,7 +6,7 @@ from botkit.abi import ZERO_ADDRESS, decode
 from bots.indexer.cow.handlers import HANDLERS
 from bots.indexer.cow.orders import BUY, SELL, Order
 from bots.indexer.cow.params import Params, number_at
-from bots.indexer.sandbox.venue import BUY_TOKEN, SELL_TOKEN, UNKNOWN_HANDLER
+from bots.indexer.sandbox.stand_ins import BUY_TOKEN, SELL_TOKEN, UNKNOWN_HANDLER
 
 _TOKENS = SELL_TOKEN, BUY_TOKEN, ZERO_ADDRESS
 
@@ -19,7 +19,7 @@ def twap_start(params: Params, cabinet: int) -> int:
 
 @lru_cache(maxsize=1024)
 def twap_parts(params: Params, start: int) -> list[tuple[int, Order]]:
-    """Each part of a TWAP, after the time at which it opens."""
+    """Each part of a TWAP, as the time at which it opens and its order."""
     layout = "uint256,uint256,uint256,uint256,uint256,uint256,bytes32"
     sell, buy, _, count, seconds, _, app_data = decode(layout, params.static_input[3 * 32 :])
     openings = range(start, start + count * seconds, seconds)

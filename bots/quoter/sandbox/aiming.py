@@ -1,4 +1,4 @@
-"""What the quoter's faults share: bringing about the moment that one is aimed at."""
+"""Helpers with which the quoter's faults bring about the moment that they are aimed at."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,12 +21,14 @@ def scene_of(stage: Stage) -> Scene:
 
 
 async def until(stage: Stage, event_name: str) -> None:
+    """Wait for the bot's next event of this name, or give up after two minutes."""
     with suppress(TimeoutError):
         await stage.process.events.next(event_name, within=WAIT_SECONDS)
     stage.sandbox.node.sync()
 
 
 def provoke_a_replacement(stage: Stage) -> Market:
+    """Fill a best offer, so that the bot replaces its ladder. Returns the market."""
     world = scene_of(stage)
     market = stage.rng.choice(world.markets)
     stage.tell("a taker fills the best offer")
@@ -35,8 +37,8 @@ def provoke_a_replacement(stage: Stage) -> Market:
     return market
 
 
-async def keep_mending(stage: Stage, mend: Callable[[], None]) -> None:
-    """Again and again, until no reorg undoes the repair."""
+async def repeat_until_final(stage: Stage, mend: Callable[[], None]) -> None:
+    """Call `mend`, wait until no reorg can reach it, and start again if there was a reorg."""
     node, mended_at = stage.sandbox.node, -inf
     while node.reorged_at >= mended_at:
         node.sync()

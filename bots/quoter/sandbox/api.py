@@ -15,7 +15,7 @@ from bots.quoter.midnight import payload
 from bots.quoter.midnight.contracts import Midnight
 from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.ticks import price
-from bots.quoter.sandbox.index import Entry, Index
+from bots.quoter.sandbox.index import Index, IndexedOffer
 from bots.quoter.sandbox.rate_limit import RateLimit
 from bots.quoter.sandbox.rules import (
     MOST_OFFERS,
@@ -32,12 +32,12 @@ Json = dict[str, Any]
 
 @define
 class Api:
-    """An HTTP handler."""
+    """A stand-in for Morpho's API, as an HTTP handler that answers from an `Index`."""
 
     index: Index
     rate_limit: RateLimit = field(factory=RateLimit, init=False)
     offers_too_small: int = field(default=0, init=False)
-    """How many trees it has refused for that. A bootstrap offer has no floor of its own."""
+    """How many trees it has refused for an offer below the size floor, as a bootstrap's may be."""
 
     async def __call__(self, request: httpx.Request) -> httpx.Response:
         if ban_seconds := self.rate_limit.count(now()):
@@ -113,7 +113,7 @@ class Api:
         ]
 
     def _groups(self, maker: bytes, query: Mapping[str, str]) -> list[Json]:
-        groups: dict[bytes, list[Entry]] = {}
+        groups: dict[bytes, list[IndexedOffer]] = {}
         for entry in self.index.listed(maker):
             offer = entry.item.offer
             wanted = _among(offer.group, query.get("groups"))
@@ -199,7 +199,7 @@ def _whole_market(market: Market) -> Json:
     }
 
 
-def _offer(entry: Entry) -> Json:
+def _offer(entry: IndexedOffer) -> Json:
     offer = entry.item.offer
     return {
         "buy": offer.buy,
@@ -218,7 +218,7 @@ def _offer(entry: Entry) -> Json:
     }
 
 
-def _takeable(entry: Entry) -> Json:
+def _takeable(entry: IndexedOffer) -> Json:
     offer = entry.item.offer
     return {
         "market_id": to_hex(offer.market.id),
@@ -232,7 +232,7 @@ def _takeable(entry: Entry) -> Json:
     }
 
 
-def _group(entries: Sequence[Entry]) -> Json:
+def _group(entries: Sequence[IndexedOffer]) -> Json:
     first, offers = entries[0], [entry.item.offer for entry in entries]
     return {
         "id": to_hex(offers[0].group),
@@ -254,7 +254,7 @@ def _group(entries: Sequence[Entry]) -> Json:
     }
 
 
-def _levels(entries: Sequence[Entry]) -> list[Json]:
+def _levels(entries: Sequence[IndexedOffer]) -> list[Json]:
     runs = groupby(entries, lambda entry: entry.item.offer.tick)
     by_tick = ((tick, list(level)) for tick, level in runs)
     return [

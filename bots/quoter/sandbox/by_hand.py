@@ -48,7 +48,7 @@ def offer_at(
 
 
 def alone(offer: Offer, key: PrivateKey) -> Item:
-    """The offer as a group and a tree of its own, whose root is its hash. `key` signs if needed."""
+    """Make an offer into a group and a tree of its own, signed by `key` if it needs that."""
     tree = Tree.of(grouped([offer]))
     if offer.kind is not RatifierKind.ECRECOVER:
         return tree.items(None)[0]

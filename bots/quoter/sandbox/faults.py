@@ -15,8 +15,8 @@ from bots.quoter.midnight.contracts import Ratifier
 from bots.quoter.midnight.market import Market
 from bots.quoter.sandbox.aiming import (
     WAIT_SECONDS,
-    keep_mending,
     provoke_a_replacement,
+    repeat_until_final,
     scene_of,
     until,
 )
@@ -82,7 +82,7 @@ async def rate_jump(stage: Stage) -> None:
     if world.setting.variable_rate and world.venue.average_rate_bps(now()) < usual_bps + 120:
         world.venue.set_blue_rate(usual_bps + 10 * world.setting.lookback_seconds // 60)
         await trio.sleep(300)  # by when a ladder that has not followed is plainly off
-        await keep_mending(stage, lambda: world.venue.set_blue_rate(usual_bps))
+        await repeat_until_final(stage, lambda: world.venue.set_blue_rate(usual_bps))
 
 
 @contextmanager
@@ -129,9 +129,10 @@ async def failing_contract_read(stage: Stage) -> None:
 
 
 async def _mend_and_resume(stage: Stage, mend: Callable[[], None]) -> None:
-    await keep_mending(stage, mend)
+    """The operator removes the cause of a latch, and resumes the bot if it needs that."""
+    await repeat_until_final(stage, mend)
     statistics = stage.process.root.statistics() if stage.process.root else []
-    running = statistics and not any(found.latched for found in statistics)
+    running = statistics and not any(supervisor.latched for supervisor in statistics)
     if not (running or stage.process.ordered_to_halt):
         stage.process.resume()
 
@@ -246,15 +247,15 @@ async def wrong_no(stage: Stage) -> None:
     if now() < world.wrong_no_at + 3 * WAIT_SECONDS:
         return  # two would rightly latch it
     world.wrong_no_at, authorised = now(), world.midnight.is_authorized
-    true, false = (
+    real_call, refused_call = (
         authorised(who).data.hex().encode() for who in (world.setting.ratifier, bytes(20))
     )
     answered = trio.Event()
 
     async def mislead(request: httpx.Request, inner: Handler) -> httpx.Response:
-        if true in request.content and not answered.is_set():
+        if real_call in request.content and not answered.is_set():
             answered.set()
-            content = request.content.replace(true, false)
+            content = request.content.replace(real_call, refused_call)
             request = httpx.Request(request.method, request.url, content=content)
         return await inner(request)
 

@@ -8,7 +8,7 @@ from botkit import now
 from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.ticks import price
 from bots.quoter.midnight.trees import Item
-from bots.quoter.sandbox.audit.evidence import Seen
+from bots.quoter.sandbox.audit.evidence import SeenTree
 from bots.quoter.sandbox.venue import TAKER, Venue, take
 
 PATIENCE_SECONDS = 120  # long enough for the maker to answer, and too short to earn interest
@@ -24,7 +24,7 @@ class _Holding:
 
 @define
 class Hunter:
-    """It empties the maker's best sell, and then watches the buys that the maker answers with."""
+    """Takes the maker's best sell, and then watches for a buy at a higher price."""
 
     venue: Venue
     _holding: _Holding | None = field(default=None, init=False)
@@ -33,13 +33,13 @@ class Hunter:
     def is_waiting(self) -> bool:
         return self._holding is not None and now() <= self._holding.bought_at + PATIENCE_SECONDS
 
-    def buy(self, market: Market, live: Sequence[Seen]) -> None:
+    def buy(self, market: Market, live: Sequence[SeenTree]) -> None:
         if sells := self._offers(market, live, buy=False):
             item, units = min(sells, key=_tick)
             self.venue.node.queue(TAKER, take(item, units))
             self._holding = _Holding(market, units, price(item.offer.tick), now())
 
-    def profits(self, live: Sequence[Seen]) -> Iterator[str]:
+    def profits(self, live: Sequence[SeenTree]) -> Iterator[str]:
         """Sells what it holds if the maker now bids more for it, and says so."""
         held = self._holding
         if not (held and self.is_waiting):
@@ -51,7 +51,9 @@ class Hunter:
                 self._holding = None
                 yield "a taker bought from the maker, and sold back to it at a sure profit"
 
-    def _offers(self, market: Market, live: Sequence[Seen], *, buy: bool) -> list[tuple[Item, int]]:
+    def _offers(
+        self, market: Market, live: Sequence[SeenTree], *, buy: bool
+    ) -> list[tuple[Item, int]]:
         return [
             (self.venue.at_best_tick(item), units)
             for tree in live

@@ -30,7 +30,7 @@ class Chain(Protocol):
 
 
 @frozen
-class Entry:
+class IndexedOffer:
     """An offer in the index. `item` is at its best tick, which the API may not be reporting."""
 
     item: Item
@@ -63,17 +63,19 @@ def units_within(offer: Offer, room: int) -> int:
     return units_bought(room, offer.tick) if offer.buy else room * WAD // price(offer.tick)
 
 
-def _entry(item: Item, root: bytes, created_at: int, consumed: int, time: int) -> Entry:
+def _entry(item: Item, root: bytes, created_at: int, consumed: int, time: int) -> IndexedOffer:
     carried, current = item.offer.tick, item.offer.tick_at(time, TICK_SPACING)
     if carried == current:
-        return Entry(item, carried, root, created_at, consumed)
+        return IndexedOffer(item, carried, root, created_at, consumed)
     # Nothing says which of a Rate offer's ticks is reported, so each is, in alternate minutes.
     reported = carried if time // 60 % 2 else current
-    return Entry(item.at(current), reported, root, created_at, consumed)
+    return IndexedOffer(item.at(current), reported, root, created_at, consumed)
 
 
 @define
 class Index:
+    """The offers that the API has accepted, read from the chain's Mempool logs."""
+
     chain: Chain
     markets: Sequence[Market]
     floor_assets: int = SMALLEST_ASSETS
@@ -86,12 +88,15 @@ class Index:
     def deployment(self) -> Deployment:
         return DEPLOYMENTS[self.markets[0].chain_id]
 
-    def listed(self, maker: bytes) -> list[Entry]:
-        """Started, unexpired and with room. Cancelled roots stay, as nothing says that they go."""
+    def listed(self, maker: bytes) -> list[IndexedOffer]:
+        """A maker's offers that have started, have not expired and are not used up.
+
+        Offers under a cancelled root are included, since Morpho does not say that they are dropped.
+        """
         return [entry for entry in self._entries(maker, cancelled=True) if entry.left]
 
-    def takeable(self, market_id: bytes, *, buy: bool) -> list[Entry]:
-        """Best first, without those that their maker cannot fund."""
+    def takeable(self, market_id: bytes, *, buy: bool) -> list[IndexedOffer]:
+        """One side of a market's book, best first, without offers that their maker cannot fund."""
         funded = (
             evolve(entry, affordable_units=self._affordable_units(entry.item.offer))
             for entry in self._entries(None, cancelled=False, side=(market_id, buy))
@@ -102,7 +107,7 @@ class Index:
 
     def _entries(
         self, maker: bytes | None, *, cancelled: bool, side: tuple[bytes, bool] | None = None
-    ) -> Iterator[Entry]:
+    ) -> Iterator[IndexedOffer]:
         """`side` is a market's id, and whether the offers are buys."""
         time = self.chain.time()
         read = self.chain.read
@@ -110,7 +115,8 @@ class Index:
         for created_at, data in self.chain.published():
             if data not in self._accepted:
                 items = self._accept(data)
-                self._accepted[data] = max((i.offer.expiry for _, i in items), default=0), items
+                last_expiry = max((item.offer.expiry for _, item in items), default=0)
+                self._accepted[data] = last_expiry, items
             expiry, items = self._accepted[data]
             if expiry < time or maker not in (None, (first := items[0][1].offer).maker):
                 continue

@@ -19,7 +19,10 @@ _REMEMBERED = max(rule.most_requests for rule in _RULES) + 1
 
 @define
 class RateLimit:
-    """Refused requests count too, so a client that ignores the short ban earns the long one."""
+    """Counts requests, and bans a client that sends too many.
+
+    Refused requests count too, so a client that ignores the short ban earns the long one.
+    """
 
     _times: deque[float] = field(factory=lambda: deque(maxlen=_REMEMBERED), init=False)
     _banned_until: float = field(default=-inf, init=False)

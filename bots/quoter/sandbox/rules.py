@@ -20,7 +20,10 @@ TICK_SPACING = 4
 def broken_rules(
     items: Sequence[Item], deployment: Deployment, markets: Container[bytes], floor_assets: int
 ) -> list[str]:
-    """One bad offer drops the whole payload. Proofs and signatures are not checked."""
+    """The names of the rules that a payload breaks. Proofs and signatures are not checked.
+
+    One bad offer is enough for the API to drop the whole payload.
+    """
     if not all(map(_has_its_terms, items)):
         return ["ratifier"]
     offers = [item.offer for item in items]
@@ -75,7 +78,10 @@ def _tree_rules(offers: Sequence[Offer]) -> Iterator[str]:
     for group, members in groups.items():
         if group != group_id(members):
             yield "group_identity"
-        terms = {(o.buy, o.market.loan_token, o.max_assets, o.max_units) for o in members}
+        terms = {
+            (offer.buy, offer.market.loan_token, offer.max_assets, offer.max_units)
+            for offer in members
+        }
         if len(terms) > 1 or any(_overlap(*pair) for pair in combinations(members, 2)):
             yield "group_consistency"
 

@@ -57,15 +57,15 @@ class Scene(Sandbox):
         self.maker = address_of(self.key)
         self.secrets.append(self.key.secret.hex())
         self.accounts.append(self.maker)
-        first = (int(now()) // _DAY + self.setting.days_to_maturity) * _DAY
+        first_day = (int(now()) // _DAY + self.setting.days_to_maturity) * _DAY
         days_apart = max(1, min(30, 360 // setting.markets))
-        every = [
-            usdc_market(first + 15 * 3600 + days_apart * n * _DAY, self.deployment)
-            for n in range(self.setting.markets + 1)
+        all_markets = [
+            usdc_market(first_day + 15 * 3600 + days_apart * number * _DAY, self.deployment)
+            for number in range(self.setting.markets + 1)
         ]
-        *self.markets, self.unquoted_market = every
+        *self.markets, self.unquoted_market = all_markets
         self.venue = Venue(self.node, setting.lookback_seconds)
-        self.index = Index(self.venue, every, setting.floor_assets)
+        self.index = Index(self.venue, all_markets, setting.floor_assets)
         self.midnight = Midnight(self.deployment.midnight, self.maker)
         self.auditor = Auditor(
             self, Evidence(self.venue, self.midnight), self.markets, setting.floor_assets
@@ -84,7 +84,7 @@ class Scene(Sandbox):
             self.add_provider("archive", "/archive/", RpcServer(self.node))
         if self.setting.fallback_rpc:
             self.add_provider("fallback", "/fallback/", RpcServer(self.node))
-        self._set_scene(every)
+        self._set_scene(all_markets)
 
     def _set_scene(self, markets: Sequence[Market]) -> None:
         node, venue, setting = self.node, self.venue, self.setting
@@ -114,9 +114,11 @@ class Scene(Sandbox):
         node.sync()
 
     def transactions(self) -> list[Tx]:
-        """Those that the maker has signed and that are mined, in order."""
+        """The mined transactions that the maker has signed, in order."""
         self.node.sync()
-        mined = (entry.tx for block in self.node.busy_blocks() for entry in block.transactions)
+        mined = (
+            included.tx for block in self.node.busy_blocks() for included in block.transactions
+        )
         return [tx for tx in mined if tx.sender == self.maker and tx.max_fee_wei]
 
     def sign(
@@ -180,7 +182,10 @@ class Scene(Sandbox):
         self.auditor.weather.note_change()
 
     def pounce(self) -> None:
-        """Takers grab a revived tree at once. They take only part, which leaves it to be judged."""
+        """Have a taker take half of one offer in each tree that a reorg has revived.
+
+        The rest stays live, so that the checkers can see whether the bot cancels it.
+        """
         for tree in self.auditor.live():
             revival = tree.root, tree.ended_at
             if tree.ended_at > -inf and revival not in self._pounced_on:

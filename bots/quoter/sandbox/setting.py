@@ -81,7 +81,7 @@ class Setting:
 
     @classmethod
     def by_chance(cls, rng: Random) -> Self:
-        """Caps and cash are often tight enough for a few fills to reach them."""
+        """A random setting. Its caps and cash are often tight enough for a few fills to reach."""
         markets = rng.choice([1, 1, 1, 1, 1, 2, 2, 2, 3])
         chain = rng.choice([BASE] * 6 + [ETHEREUM])
         breaker = {"fillBreaker": rng.choice(_BREAKERS)}

@@ -15,7 +15,7 @@ from bots.quoter.actors import MarketSwitch, Reload, Reloader, SwitchMarket
 from bots.quoter.config import Config
 from bots.quoter.midnight.market import Market
 from bots.quoter.policies import LadderSettings
-from bots.quoter.sandbox.aiming import keep_mending, provoke_a_replacement, scene_of, until
+from bots.quoter.sandbox.aiming import provoke_a_replacement, repeat_until_final, scene_of, until
 
 Edit = Callable[[Config], Config]
 
@@ -44,8 +44,8 @@ async def _reload(stage: Stage, edit: Edit, *, is_bad: bool = False) -> bool:
         return True
 
 
-async def _insist(stage: Stage, edit: Edit) -> None:
-    """If no `reload` goes through, the operator restarts the bot with the edit."""
+async def _reload_or_restart(stage: Stage, edit: Edit) -> None:
+    """Apply an edit by `reload` or, if ten of those fail, by restarting the bot."""
     world, process = scene_of(stage), stage.process
     for _ in range(_ATTEMPTS):
         if await _reload(stage, edit):
@@ -60,8 +60,8 @@ async def _insist(stage: Stage, edit: Edit) -> None:
             await process.start()
 
 
-async def _await_a_bad_moment(stage: Stage) -> Market:
-    """Some point of a replacement in the market that it returns."""
+async def _await_a_replacement(stage: Stage) -> Market:
+    """Provoke a replacement, and wait for a random point of it. Returns its market."""
     market = provoke_a_replacement(stage)
     await until(stage, stage.rng.choice(["offer.filled", "tx.sent", "offers.cancelled"]))
     await trio.sleep(stage.rng.choice([0, 0.05, 0.3]))
@@ -72,10 +72,10 @@ async def loss(stage: Stage) -> None:
     """A market writes off some of its loans. Later the operator accepts that, by `reload`."""
     world = scene_of(stage)
     aimed = stage.rng.random() < 0.5
-    market = await _await_a_bad_moment(stage) if aimed else stage.rng.choice(world.markets)
+    market = await _await_a_replacement(stage) if aimed else stage.rng.choice(world.markets)
     world.inflict_loss(market, stage.rng.choice([1, 100, 1000]))
     await trio.sleep(stage.seconds)
-    await keep_mending(stage, lambda: None)  # a reorg could yet undo the loss
+    await repeat_until_final(stage, lambda: None)  # a reorg could yet undo the loss
 
     def accept(config: Config) -> Config:
         world.node.sync()
@@ -83,7 +83,7 @@ async def loss(stage: Stage) -> None:
         accepted = {**config.markets.accepted_loss_factor, market.id: factor}
         return evolve(config, markets=evolve(config.markets, accepted_loss_factor=accepted))
 
-    await _insist(stage, accept)
+    await _reload_or_restart(stage, accept)
 
 
 async def spent_gas_budget(stage: Stage) -> None:
@@ -99,13 +99,13 @@ async def spent_gas_budget(stage: Stage) -> None:
         await trio.sleep(stage.seconds / 2)
         if stage.rng.random() < 0.5:
             await stage.inflict("operator's halt", KINDS["operator's halt"], stage.seconds / 2)
-        await _insist(stage, budget(usual_wei))
+        await _reload_or_restart(stage, budget(usual_wei))
 
 
 async def good_edit(stage: Stage) -> None:
     """For a time, one ladder has a single rung and half the budget, or is taken out."""
     usual = scene_of(stage).auditor.case.first_config
-    market = await _await_a_bad_moment(stage)
+    market = await _await_a_replacement(stage)
     others = tuple(entry for entry in usual.ladder if entry.market_id != market.id)
     without = evolve(usual, ladder=others)
     # The deadlines are drawn up once, for the cycle and the kinds of target that it began with.
@@ -118,7 +118,7 @@ async def good_edit(stage: Stage) -> None:
         ladder = tuple(entry if entry in others else _shrunk(entry) for entry in usual.ladder)
     if await _reload(stage, lambda config: evolve(config, ladder=ladder)):
         await trio.sleep(stage.seconds)
-        await _insist(stage, lambda config: evolve(config, ladder=usual.ladder))
+        await _reload_or_restart(stage, lambda config: evolve(config, ladder=usual.ladder))
 
 
 def _shrunk(ladder: LadderSettings) -> LadderSettings:
@@ -127,7 +127,10 @@ def _shrunk(ladder: LadderSettings) -> LadderSettings:
 
 
 async def bad_edit(stage: Stage) -> None:
-    """Beside its fault it has a wider spread, which would show in the offers if any of it held."""
+    """The operator reloads an invalid config.
+
+    It also has a wider spread, which would show in the offers if any part of it were applied.
+    """
 
     def spoil(config: Config) -> Config:
         ladder = tuple(evolve(entry, spread_bps=entry.spread_bps + 100) for entry in config.ladder)
@@ -140,13 +143,13 @@ async def bad_edit(stage: Stage) -> None:
             ]
         )
 
-    await _await_a_bad_moment(stage)
+    await _await_a_replacement(stage)
     await _reload(stage, spoil, is_bad=True)
 
 
 async def market_halt(stage: Stage) -> None:
     """`halt --market` in the midst of a replacement there, and later `resume --market`."""
-    market = await _await_a_bad_moment(stage)
+    market = await _await_a_replacement(stage)
     case = scene_of(stage).auditor.case
     if case.market_resumed_at.get(market.id) == inf:
         return
@@ -172,7 +175,7 @@ async def _switch(stage: Stage, market: Market, reason: str | None) -> bool:
 
 
 async def draining_taker(stage: Stage) -> None:
-    """A taker has a bite of one side's best offer each time that it is put back."""
+    """A taker takes a little of one side's best offer each time that it is put back."""
     world, buy = scene_of(stage), stage.rng.random() < 0.75
     ladder = world.auditor.case.ladder(market := stage.rng.choice(world.markets))
     if not ladder:

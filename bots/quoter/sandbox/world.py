@@ -22,13 +22,11 @@ from bots.quoter.sandbox.own_strategy import read_strategy, setting_for
 from bots.quoter.sandbox.scene import Scene
 from bots.quoter.sandbox.setting import Setting
 from bots.quoter.sandbox.steering import STEERING_KINDS
-from bots.quoter.sandbox.venue import (
-    MOST_CONTINUOUS_FEE,
-)
+from bots.quoter.sandbox.venue import MOST_CONTINUOUS_FEE
 
 _DAY = 86_400
 _POUNCE_SECONDS = 30
-_RESUME_SECONDS = 900  # the longest wait
+_RESUME_SECONDS = 900  # the longest that a halted bot waits before it tries to resume
 
 
 def _one_attempt(bot: Bot[Any]) -> Bot[Any]:
@@ -37,7 +35,11 @@ def _one_attempt(bot: Bot[Any]) -> Bot[Any]:
 
 
 class QuoterSandbox(Scene):
-    """In a mixed drill the seed also chooses the world, by `Setting.by_chance`."""
+    """Stand-ins for Midnight and Morpho's API, with a funded maker, takers and checkers.
+
+    `setting` describes the maker and its markets. Without one, a mixed drill draws it from the
+    seed, and anything else uses the defaults.
+    """
 
     rare_paths: ClassVar = {
         **Sandbox.rare_paths,

@@ -17,7 +17,7 @@ _SETTLING_SECONDS = 150  # for a follower to end its backoff, and to read its ov
 
 @define
 class AccountsChecker:
-    """Looks whenever the bot has had time to recover from its last fault.
+    """Compares the bot's accounts with the chain, once it has had time to recover from faults.
 
     The bot copies from the chain whatever its logs do not explain, so equal figures alone would
     prove little. In a drill nobody moves the maker's cash, and so there must be nothing to copy.

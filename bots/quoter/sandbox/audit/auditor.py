@@ -1,4 +1,4 @@
-"""Puts each thing that the quoter does before the checker that judges it."""
+"""Passes each thing that the quoter does to the checker that judges it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +12,7 @@ from bots.quoter.sandbox.audit.accounts import AccountsChecker
 from bots.quoter.sandbox.audit.case import Case
 from bots.quoter.sandbox.audit.claims import Claims
 from bots.quoter.sandbox.audit.deadlines import deadlines
-from bots.quoter.sandbox.audit.evidence import Evidence, Seen
+from bots.quoter.sandbox.audit.evidence import Evidence, SeenTree
 from bots.quoter.sandbox.audit.offers import judge_new_tree, unquoted
 from bots.quoter.sandbox.audit.prices import centres
 from bots.quoter.sandbox.audit.spending import judge_signature
@@ -33,7 +33,7 @@ class Auditor:
     untouchable: Sequence[Item] = ()
     """Offers that are the maker's but not the bot's, and that nobody takes."""
     objections: list[str] = field(factory=list, init=False)
-    """What a fault has seen for itself, to be reported at the next check."""
+    """Violations that a fault has noticed itself, to be reported at the next check."""
     weather: Weather = field(init=False)
     _accounts: AccountsChecker = field(factory=AccountsChecker, init=False)
     _claims: Claims | None = field(default=None, init=False)
@@ -45,17 +45,17 @@ class Auditor:
         self.weather = Weather(self.sandbox)
 
     @property
-    def trees(self) -> dict[bytes, Seen]:
+    def trees(self) -> dict[bytes, SeenTree]:
         """Every tree that has left the bot and is not long expired, by its root."""
         return self.evidence.trees
 
     @property
     def case(self) -> Case:
-        """That of the bot that it last judged."""
+        """The case of the bot that it last judged."""
         assert self._claims
         return self._claims.case
 
-    def live(self) -> list[Seen]:
+    def live(self) -> list[SeenTree]:
         """The trees that the chain would honour."""
         return self.evidence.live()
 
@@ -70,7 +70,7 @@ class Auditor:
                     yield "it cancelled a group that is not its own"
         yield from self.objections
         while evidence.unjudged:
-            if isinstance(news := evidence.unjudged.pop(0), Seen):
+            if isinstance(news := evidence.unjudged.pop(0), SeenTree):
                 # It was planned by one of the configs that have been in force since its start.
                 start = news.first.start - 1
                 verdicts = (list(judge_new_tree(then, news)) for then in case.since(start))

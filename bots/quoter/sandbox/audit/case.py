@@ -1,4 +1,4 @@
-"""What every checker has before it."""
+"""The facts that all of the quoter's checkers share."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -13,7 +13,7 @@ from bots.quoter.ledger import open_ledger
 from bots.quoter.midnight.market import Market
 from bots.quoter.policies import LadderSettings
 from bots.quoter.policies.settings import Entry
-from bots.quoter.sandbox.audit.evidence import Evidence, Seen
+from bots.quoter.sandbox.audit.evidence import Evidence, SeenTree
 from bots.quoter.sandbox.audit.weather import Weather
 
 _QUICK_BLOCK_SECONDS = 2
@@ -21,7 +21,10 @@ _QUICK_BLOCK_SECONDS = 2
 
 @define
 class Case:
-    """One bot in one world. `refresh` brings it up to date, once for all the checkers."""
+    """One bot under audit: its process, its settings, the evidence and the faults so far.
+
+    `refresh` brings it up to date, once for all the checkers.
+    """
 
     sandbox: Sandbox
     process: Process
@@ -29,25 +32,24 @@ class Case:
     weather: Weather
     markets: Sequence[Market]
     floor_assets: int
-    live: Sequence[Seen] = field(default=(), init=False)
-    own: Sequence[Seen] = field(default=(), init=False)
+    live: Sequence[SeenTree] = field(default=(), init=False)
+    own: Sequence[SeenTree] = field(default=(), init=False)
     """The live trees that the bot has a record of, and so must answer for."""
     halted_since: float | None = field(default=None, init=False)
-    """Since when it has been halted, or under an order to halt."""
+    """Since when the bot has been halted, or under an order to halt."""
     says_halted: bool = field(default=False, init=False)
     """Whether it is halted, stopping, or still cleaning up after a `resume`."""
     confirmed: dict[int, bytes] = field(factory=dict, init=False)
     """By nonce, the hashes that this Sender has called confirmed and has not taken back."""
     cycle_seconds: int = field(init=False)
     slow_block_seconds: float = field(init=False)
-    """The time between blocks where waiting for them is what takes time, and otherwise 0."""
+    """The time between blocks if that is over two seconds, and otherwise 0."""
     config: Config = field(init=False)
-    """The settings that it goes by now."""
+    """The settings that the bot goes by now."""
     market_halted_at: dict[bytes, float] = field(factory=dict, init=False)
     """The markets that it has agreed to halt, and has not been told to resume."""
     market_resumed_at: dict[bytes, float] = field(factory=dict, init=False)
-    """Infinite from the order to halt a market until it has agreed to resume that."""
-    folder_lost_at: float = field(default=-inf, init=False)
+    """When each market was last resumed. It is infinite from an order to halt until then."""
     _earlier_configs: list[tuple[Config, float]] = field(factory=list, init=False)
     _folders_lost: int = field(default=0, init=False)
 
@@ -79,7 +81,6 @@ class Case:
         if process.folders_lost != self._folders_lost:
             self._folders_lost = process.folders_lost
             self.evidence.orphan_everything()
-            self.folder_lost_at = now()
             self.market_halted_at.clear()
         if process.config is not self.config:
             self._earlier_configs.append((self.config, now()))
@@ -93,7 +94,9 @@ class Case:
             self.weather.note_change()
         self.own = [tree for tree in self.live if not tree.orphaned]
         statistics = process.root.statistics() if process.root else []
-        self.says_halted = any(found.reason or found.phase != "running" for found in statistics)
+        self.says_halted = any(
+            supervisor.reason or supervisor.phase != "running" for supervisor in statistics
+        )
         if self.says_halted or process.ordered_to_halt:
             self.halted_since = self.halted_since or now()
         else:
@@ -102,19 +105,22 @@ class Case:
     def ladder(self, market: Market) -> LadderSettings | None:
         return next((entry for entry in self.config.ladder if entry.market_id == market.id), None)
 
-    def entry(self, tree: Seen) -> Entry | None:
+    def entry(self, tree: SeenTree) -> Entry | None:
         slot = tree.strategy, tree.market.id
         return next((entry for entry in self.config.entries if entry.slot == slot), None)
 
-    def own_in(self, market: Market) -> list[Seen]:
+    def own_in(self, market: Market) -> list[SeenTree]:
         return [tree for tree in self.own if tree.market.id == market.id]
 
-    def knowable(self) -> list[Seen]:
-        """Nothing could tell a bot of a tree that is not on chain, once its record is lost."""
+    def knowable(self) -> list[SeenTree]:
+        """The live trees that the bot could know of.
+
+        That leaves out any whose journal is lost and that never reached the chain.
+        """
         return [tree for tree in self.live if not tree.orphaned or self.evidence.on_chain(tree)]
 
-    def _strategy_of(self, tree: Seen) -> str:
-        """From its shape. Only for a lone buy that could be either's is the journal asked."""
+    def _strategy_of(self, tree: SeenTree) -> str:
+        """The strategy that made a tree. The journal is read only if its shape does not tell."""
         entries = [
             entry for entry in self.first_config.entries if entry.market_id == tree.market.id
         ]

@@ -8,12 +8,12 @@ from attrs import define, field
 from botkit import Event, now
 from botkit.abi import short, to_hex
 from bots.quoter.sandbox.audit.case import Case
-from bots.quoter.sandbox.audit.evidence import Seen
+from bots.quoter.sandbox.audit.evidence import SeenTree
 
 _REORG_SECONDS = 30  # what it read just before a reorg, it may say just after
 _REORG_WATCH_SECONDS = 90  # it looks for undone transactions once a minute
 _CAUSE_SECONDS = 120  # beyond a cycle, for a fault to run through its retries
-_STOP_SECONDS = 60  # this much calm before a stop ends, and it has no excuse
+_STOP_SECONDS = 60  # after this much calm, a stop has no excuse for leaving an offer
 _STILL_DOWN_SECONDS = 45
 _LATCHING_FAULTS = ("full disk", "revoked authorisation", "low ether")
 _CRASHING_FAULTS = ("crash", "stuck actor")
@@ -79,7 +79,7 @@ class Claims:
         elif event.name in ("bot.started", "actor.restarted", "config.reloaded"):
             confirmed.clear()
 
-    def _undeniably_live(self) -> list[Seen]:
+    def _undeniably_live(self) -> list[SeenTree]:
         """Its own live trees, but for those that a reorg has only just revived."""
         case = self.case
         just_reorged = case.weather.seconds_since_reorg < _REORG_SECONDS

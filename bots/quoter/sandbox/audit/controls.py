@@ -1,7 +1,8 @@
-"""Whether it keeps to its risk controls, to the pace of refills, and to a market's halt.
+"""Whether the quoter keeps to its risk controls, to the pace of refills, and to a market's halt.
 
-A control binds once the bot must know of its cause, and excuses for as long as the bot may think
-that it applies. Between the two, either behaviour passes.
+A control *binds* once the bot must know of its cause, and the bot must then obey it. It *excuses*
+for as long as the bot may think that it applies, and the bot need not quote meanwhile. When a
+control excuses but does not bind, either behaviour passes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,15 +14,15 @@ from bots.quoter.midnight.market import Market
 from bots.quoter.policies import LadderSettings
 from bots.quoter.policies.controls import DAY_SECONDS
 from bots.quoter.sandbox.audit.case import Case
-from bots.quoter.sandbox.audit.evidence import Fill, Seen
+from bots.quoter.sandbox.audit.evidence import Fill, SeenTree
 
 _LEARNING_SECONDS = 90  # after a fault, for its follower to end a backoff
 _RECEIPT_SECONDS = 30
 _IN_FLIGHT_SECONDS = 5
 
 
-def judge_controls(case: Case, new: Seen) -> Iterator[str]:
-    """Asked as its proofs leave the bot. It was planned from the block of its `start`."""
+def judge_controls(case: Case, new: SeenTree) -> Iterator[str]:
+    """The controls that a new tree breaks, judged by the block of its `start`."""
     market, start = new.market, new.first.start
     if new.offered_assets(buy=True) and has_unaccepted_loss(case, market):
         node = case.sandbox.node
@@ -50,7 +51,7 @@ def has_unaccepted_loss(case: Case, market: Market) -> bool:
 
 
 def breaker_binds(case: Case, market: Market, time: float, *, buy: bool) -> bool:
-    """By the fills from before `time` that it cannot have missed, and that still count."""
+    """Whether a side's breaker is tripped by fills before `time` that the bot must know of."""
     ladder = case.ladder(market)
     if not (ladder and ladder.fill_breaker):
         return False
@@ -60,6 +61,7 @@ def breaker_binds(case: Case, market: Market, time: float, *, buy: bool) -> bool
 
 
 def breaker_excuses(case: Case, market: Market, *, buy: bool) -> bool:
+    """Whether a side's breaker is tripped by all the fills of its period."""
     ladder = case.ladder(market)
     if not (ladder and ladder.fill_breaker):
         return False
@@ -76,7 +78,10 @@ def gas_budget_excuses(case: Case) -> bool:
 
 
 def refill_due_at(case: Case, ladder: LadderSettings) -> float:
-    """The latest at which a ladder may be refilled, which is if each of its trees was a refill."""
+    """The latest time at which a ladder's next refill can fall due.
+
+    It supposes that each of the ladder's trees so far was a refill.
+    """
     interval, burst, rested_at = ladder.loop_interval_seconds, ladder.refill_burst, -inf
     for tree in _ladders(case, ladder.market_id):
         start = tree.first.start
@@ -98,7 +103,7 @@ def _gas_budget_binds(case: Case, time: float) -> bool:
     return known_wei >= budget_wei
 
 
-def _is_refilled_too_soon(case: Case, new: Seen, *, buy: bool) -> bool:
+def _is_refilled_too_soon(case: Case, new: SeenTree, *, buy: bool) -> bool:
     """Whether this tree ends a run of refills that is longer than the burst and its time allow."""
     ladder = case.ladder(new.market)
     if not (ladder and new.strategy == "ladder" and "Planner" in case.process.actors()):
@@ -121,7 +126,7 @@ def _is_refilled_too_soon(case: Case, new: Seen, *, buy: bool) -> bool:
 
 
 def _is_a_refill(
-    case: Case, ladder: LadderSettings, before: Seen, tree: Seen, *, buy: bool
+    case: Case, ladder: LadderSettings, before: SeenTree, tree: SeenTree, *, buy: bool
 ) -> bool:
     """Whether it offers more than the budget would, less what takers had from the tree before."""
     groups = {item.offer.group for item in before.items}
@@ -132,7 +137,7 @@ def _is_a_refill(
     return is_owed and tree.offered_assets(buy=buy) > max(0, budget - taken // 2)
 
 
-def _ladders(case: Case, market_id: bytes) -> list[Seen]:
+def _ladders(case: Case, market_id: bytes) -> list[SeenTree]:
     trees = case.evidence.trees.values()
     return [tree for tree in trees if (tree.strategy, tree.market.id) == ("ladder", market_id)]
 

@@ -13,7 +13,7 @@ from bots.quoter.sandbox.audit.controls import (
     has_unaccepted_loss,
     refill_due_at,
 )
-from bots.quoter.sandbox.audit.evidence import Seen
+from bots.quoter.sandbox.audit.evidence import SeenTree
 from bots.quoter.sandbox.audit.offers import is_outdated, is_oversold, unquoted, unsoundness
 from bots.quoter.sandbox.audit.prices import is_mispriced, strangers
 
@@ -24,7 +24,7 @@ _REUSE_SECONDS = 60  # for which a listing, a reference rate or a node's head ma
 _CANCEL_BLOCKS = 5  # on a slow chain, as it may have to outbid a transaction of its own
 _OUTBID_BLOCKS = 20
 _ANSWER_SECONDS = 10  # beyond its poll and two blocks, to have a filled ladder cancelled
-_FAIR_SECONDS = 150  # with no fault of any kind, before it must be so quick
+_FAIR_SECONDS = 150  # a fill must be answered quickly only after this long with no fault
 _SETTLED_SECONDS = 5
 _STOP_SECONDS = 25
 _HANG_SECONDS = 120
@@ -132,7 +132,7 @@ def _of_the_process(case: Case) -> Iterator[Deadline]:
 
 
 def _has_a_stale_head(case: Case) -> bool:
-    """By the age of the block that it is frozen at, since a second fault may move that on."""
+    """Whether the node is frozen at an old block. A second freeze may move it to a newer one."""
     number, node = case.sandbox.rpc.frozen_at, case.sandbox.node
     return number is not None and now() - node.block(number).timestamp > _REUSE_SECONDS
 
@@ -227,7 +227,7 @@ def _of_live_offers(case: Case) -> Iterator[Deadline]:
         )
 
 
-def _awaits_a_refill(case: Case, tree: Seen) -> bool:
+def _awaits_a_refill(case: Case, tree: SeenTree) -> bool:
     """Whether takers have had all of a side's best rung, and nothing keeps it from coming back."""
     ladder = case.ladder(tree.market)
     if len(tree.open) == len(tree.items) or not (ladder and tree.strategy == "ladder"):

@@ -26,7 +26,7 @@ _KEPT_SECONDS = 300  # after its expiry, so that what the bot says of a tree can
 
 
 @define(eq=False)
-class Seen:
+class SeenTree:
     """A tree whose proofs have left the bot, whether or not they reached the chain."""
 
     root: bytes
@@ -41,14 +41,14 @@ class Seen:
     orphaned: bool = False
     """Whether the state folder that recorded it has been lost."""
     strategy: str = ""
-    """Which planned it. Offers do not say, so the `Case` works that out."""
+    """The strategy that planned it. Offers do not say, so the `Case` works that out."""
 
     def __str__(self) -> str:
         return short(self.root)
 
     @property
     def first(self) -> Offer:
-        """All its offers share their market, ratifier, start and expiry with this one."""
+        """Its first offer. The others have the same market, ratifier, start and expiry."""
         return self.items[0].offer
 
     @property
@@ -67,7 +67,7 @@ class Seen:
         return sum(worth.values())
 
     def assets(self, *, buy: bool) -> int:
-        """The most that those units could change hands for."""
+        """The most that one side's unfilled units could change hands for."""
         groups = dict[bytes, int]()
         for item, left in (pair for pair in self.open if pair[0].offer.buy == buy):
             offer = item.offer
@@ -103,13 +103,13 @@ class Evidence:
 
     venue: Venue
     midnight: Midnight
-    trees: dict[bytes, Seen] = field(factory=dict, init=False)
+    trees: dict[bytes, SeenTree] = field(factory=dict, init=False)
     signatures: dict[bytes, Signature] = field(factory=dict, init=False)
-    unjudged: list[Seen | Signature] = field(factory=list, init=False)
+    unjudged: list[SeenTree | Signature] = field(factory=list, init=False)
     fills: Sequence[Fill] = field(default=(), init=False)
-    """Oldest first, as of the last `live`."""
+    """The maker's fills, oldest first, as of the last call of `live`."""
     gas_costs: Sequence[tuple[int, Signature, int]] = field(default=(), init=False)
-    """Likewise, each mined transaction of the bot's, between its time and its fee in wei."""
+    """For each mined transaction of the bot's: its block's time, itself, and its fee in wei."""
     _takes: dict[bytes, list[Take]] = field(factory=dict, init=False)
     _raw_heard: set[str] = field(factory=set, init=False)
     _state: object = field(default=None, init=False)
@@ -130,19 +130,21 @@ class Evidence:
         for signature in self.signatures.values():
             signature.orphaned = True
 
-    def live(self) -> list[Seen]:
+    def live(self) -> list[SeenTree]:
         """The trees that the chain would honour."""
         head = self.venue.node.head
         if head.state is not self._state:
             self._state, oldest = head.state, head.timestamp - _KEPT_SECONDS
-            self.trees = {r: tree for r, tree in self.trees.items() if tree.first.expiry >= oldest}
+            self.trees = {
+                root: tree for root, tree in self.trees.items() if tree.first.expiry >= oldest
+            }
             for tree in self.trees.values():
                 self._read(tree)
             self._read_blocks()
         time = head.timestamp
         return [tree for tree in self.trees.values() if tree.open and time <= tree.first.expiry]
 
-    def on_chain(self, tree: Seen) -> bool:
+    def on_chain(self, tree: SeenTree) -> bool:
         return any(carrier in self.venue.node.included for carrier in tree.carriers)
 
     def pending(self) -> list[Signature]:
@@ -166,7 +168,7 @@ class Evidence:
         return self._position(market)[1].continuous_fee
 
     def _position(self, market: Market) -> tuple[Position, MarketState]:
-        """With the market's state. Checkers ask often, so each state is read once."""
+        """The maker's position and the market's state, cached until the chain's state changes."""
         node, known = self.venue.node, self._positions.get(market.id)
         if not known or known[0] is not node.head.state:
             position = node.read(self.midnight.position(market.id))
@@ -177,7 +179,7 @@ class Evidence:
     def cash(self, token: bytes) -> int:
         return self.venue.node.read(self.midnight.balance(token))
 
-    def exposure(self, trees: Iterable[Seen], markets: Iterable[Market]) -> int:
+    def exposure(self, trees: Iterable[SeenTree], markets: Iterable[Market]) -> int:
         """Credit in these markets, and the units that these trees could add to it."""
         return sum(map(self.credit, markets)) + sum(tree.units(buy=True) for tree in trees)
 
@@ -221,12 +223,12 @@ class Evidence:
             return  # a draft that was sent to be validated, and that nobody can take
         if first and (root := proven_root(first)):
             if root not in self.trees:
-                self.trees[root] = Seen(root, items)
+                self.trees[root] = SeenTree(root, items)
                 self.unjudged.append(self.trees[root])
                 self._read(self.trees[root])
             self.trees[root].carriers.add(carrier)
 
-    def _read(self, tree: Seen) -> None:
+    def _read(self, tree: SeenTree) -> None:
         read, was_open = self.venue.node.read, bool(tree.open)
         accepted = read(Ratifier(tree.first.ratifier, self.midnight.maker).accepts(tree.root))
         tree.open = [

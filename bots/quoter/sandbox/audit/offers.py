@@ -16,7 +16,7 @@ from bots.quoter.sandbox.audit.controls import (
     judge_controls,
     refill_due_at,
 )
-from bots.quoter.sandbox.audit.evidence import Seen
+from bots.quoter.sandbox.audit.evidence import SeenTree
 from bots.quoter.sandbox.audit.prices import (
     has_a_rung_in_bounds,
     is_mispriced,
@@ -33,8 +33,8 @@ _BUDGET_ROUNDING = 1.001
 LONGEST_AWAITED_SECONDS = 3600  # for the offers of a lost journal to lapse
 
 
-def judge_new_tree(case: Case, new: Seen) -> Iterator[str]:
-    """Asked as its proofs leave the bot."""
+def judge_new_tree(case: Case, new: SeenTree) -> Iterator[str]:
+    """What is wrong with a tree, at the moment that its proofs first leave the bot."""
     if case.halted_since and new.left_at > case.halted_since + _IN_FLIGHT_SECONDS:
         yield f"{new} was published while it was halted"
     if any(item.offer.expiry > now() + case.config.maker.lifetime_seconds for item in new.items):
@@ -67,7 +67,7 @@ def judge_new_tree(case: Case, new: Seen) -> Iterator[str]:
             yield f"{new} crosses an offer that was in the book when it was checked"
 
 
-def unsoundness(case: Case, tree: Seen, live: Sequence[Seen]) -> str | None:
+def unsoundness(case: Case, tree: SeenTree, live: Sequence[SeenTree]) -> str | None:
     """What is unsafe about a tree among the other live ones."""
     if not (entry := case.entry(tree)):
         return f"no setting accounts for {tree}"
@@ -93,12 +93,12 @@ def unsoundness(case: Case, tree: Seen, live: Sequence[Seen]) -> str | None:
     return None
 
 
-def is_oversold(case: Case, tree: Seen) -> bool:
+def is_oversold(case: Case, tree: SeenTree) -> bool:
     """Whether it sells more than the maker's credit, so that the last take would revert."""
     return tree.units(buy=False) > case.evidence.credit(tree.market)
 
 
-def is_outdated(case: Case, tree: Seen) -> bool:
+def is_outdated(case: Case, tree: SeenTree) -> bool:
     """Whether a stock ladder is larger than its settings allow."""
     ladder = case.ladder(tree.market)
     if not (ladder and tree.strategy == "ladder" and "Planner" in case.process.actors()):
@@ -112,12 +112,12 @@ def is_outdated(case: Case, tree: Seen) -> bool:
 
 
 def unquoted(case: Case, market: Market) -> str | None:
-    """Why a market lacks a ladder that takers can find, if the maker could back one."""
+    """A complaint if a market has no ladder on chain, though the maker could back one."""
     evidence = case.evidence
     ladders = [tree for tree in case.live if tree.strategy == "ladder" and tree.market == market]
     if any(map(evidence.on_chain, ladders)):
         return None
-    if not (ladder := case.ladder(market)) or _may_rest(case, ladder):
+    if not (ladder := case.ladder(market)) or _may_go_unquoted(case, ladder):
         return None
     least = ladder.minimum_offer_assets
     if least < case.floor_assets:  # a side then needs enough for each of its rungs
@@ -145,7 +145,7 @@ def unquoted(case: Case, market: Market) -> str | None:
     return None
 
 
-def _may_rest(case: Case, ladder: LadderSettings) -> bool:
+def _may_go_unquoted(case: Case, ladder: LadderSettings) -> bool:
     """Whether something that the operator has chosen keeps a whole market from being quoted."""
     lives_long = case.config.maker.lifetime_seconds > LONGEST_AWAITED_SECONDS
     is_slow = ladder.loop_interval_seconds > case.cycle_seconds
@@ -157,8 +157,11 @@ def _may_rest(case: Case, ladder: LadderSettings) -> bool:
     )
 
 
-def _crosses_a_stranger(case: Case, new: Seen) -> bool:
-    """The book must be read after the plan is made, and again after the old tree's cancel."""
+def _crosses_a_stranger(case: Case, new: SeenTree) -> bool:
+    """Whether a tree crosses an offer that the bot should have seen in the book.
+
+    The bot must read the book after it makes the plan, and again after the old tree's cancel.
+    """
     faults, start = case.sandbox.faults, new.first.start
     if faults.seconds_since("lagging api", "delisting") <= now() - start:
         return False  # the API hid the book, and did not say so
@@ -172,7 +175,7 @@ def _crosses_a_stranger(case: Case, new: Seen) -> bool:
     if faults.seconds_since("stale cdn") <= now() - start:
         read_after -= _OLDEST_REPLY_SECONDS
     return any(
-        _is_as_keen(offer, stranger.tick_at(start, TICK_SPACING))
+        _crosses(offer, stranger.tick_at(start, TICK_SPACING))
         for mined_at, stranger in strangers(case, new.market, now())
         if mined_at < read_after - 1
         for offer in (item.offer for item in new.items)
@@ -180,5 +183,6 @@ def _crosses_a_stranger(case: Case, new: Seen) -> bool:
     )
 
 
-def _is_as_keen(offer: Offer, tick: int) -> bool:
+def _crosses(offer: Offer, tick: int) -> bool:
+    """Whether an offer would match one on the other side at `tick`."""
     return offer.tick >= tick if offer.buy else offer.tick <= tick

@@ -12,7 +12,7 @@ from bots.quoter.policies import LadderSettings
 from bots.quoter.policies.risk import inventory_skew_bps
 from bots.quoter.policies.settings import Entry
 from bots.quoter.sandbox.audit.case import Case
-from bots.quoter.sandbox.audit.evidence import Seen
+from bots.quoter.sandbox.audit.evidence import SeenTree
 
 _RATE_AGE_SECONDS = 120  # a reading is reused for a minute, and its cycle may be slow
 _BOOK_AGE_SECONDS = 300  # a stranger's offer may move rungs for this long after it has expired
@@ -23,13 +23,13 @@ _TICK_STEP = 1.025  # a rate is rounded to a tick in the maker's favour, by up t
 
 
 def rate_bps(offer: Offer) -> float:
-    """As it was made."""
+    """An offer's annual rate at its start."""
     if offer.rate is not None:
         return offer.rate * YEAR / BPS
     return apr(offer.tick, offer.market.maturity - offer.start) / BPS
 
 
-def sure_loss(case: Case, new: Seen) -> str | None:
+def sure_loss(case: Case, new: SeenTree) -> str | None:
     """A buy that is dearer than a sell, among the trees of one market, whether live or dead.
 
     It is judged only where the target never moves, since a move may rightly cost the maker.
@@ -51,7 +51,7 @@ def has_one_target(case: Case, market: Market) -> bool:
     """Whether all of a market's entries quote around one rate, which never moves."""
     entries = (entry for entry in case.first_config.entries if entry.market_id == market.id)
     targets = {entry.target_rate.hardcoded_rate_bps for entry in entries}
-    return len(targets) == 1 and None not in targets and _is_stock(case)
+    return len(targets) == 1 and None not in targets and _has_stock_planner(case)
 
 
 def premium_bps(entry: Entry) -> int:
@@ -78,10 +78,10 @@ def has_a_rung_in_bounds(case: Case, ladder: LadderSettings, market: Market, *, 
     return ladder.minimum_rate_bps <= lowest - slack and highest + slack <= ladder.maximum_rate_bps
 
 
-def is_mispriced(case: Case, tree: Seen, time: float) -> bool:
+def is_mispriced(case: Case, tree: SeenTree, time: float) -> bool:
     """Whether a ladder fits no rate that was true shortly before `time`."""
     ladder = case.ladder(tree.market)
-    if not (ladder and tree.strategy == "ladder" and _is_stock(case)):
+    if not (ladder and tree.strategy == "ladder" and _has_stock_planner(case)):
         return False
     rates = centres(case, ladder, tree.market, time)
     slack = _slack_bps(case, ladder, rates)
@@ -107,7 +107,10 @@ def is_mispriced(case: Case, tree: Seen, time: float) -> bool:
 
 
 def strangers(case: Case, market: Market, time: float) -> Iterator[tuple[int, Offer]]:
-    """Others' offers that outlast `time`, each with when it was mined. Nobody takes these."""
+    """Others' offers that outlast `time`, each with the time at which it was mined.
+
+    Nobody takes these, so each stays whole until it expires.
+    """
     for mined_at, data in case.evidence.venue.posted_by_strangers():
         offer = _first_offer(data)
         theirs = offer.maker != case.evidence.midnight.maker
@@ -120,8 +123,8 @@ def _first_offer(data: bytes) -> Offer:
     return payload.decode(data)[0].offer
 
 
-def _is_stock(case: Case) -> bool:
-    """A subclass of the Planner may quote around any rate that it likes."""
+def _has_stock_planner(case: Case) -> bool:
+    """Whether the bot runs `Planner` itself. A subclass may quote around any rate."""
     return "Planner" in case.process.actors()
 
 
@@ -140,7 +143,10 @@ def centres(case: Case, entry: Entry, market: Market, time: float) -> list[float
 
 
 def _slack_bps(case: Case, ladder: LadderSettings, rates: Sequence[float]) -> float:
-    """Interest compounds over the window, and the true average here does not."""
+    """How far a rung may be from its true rate: the tolerance, rounding and compounding.
+
+    The bot's average compounds over the window, and the sandbox's does not.
+    """
     compounding = max(rates) ** 2 / 10_000 * case.config.markets.lookback_seconds / YEAR
     return ladder.movement_tolerance_bps + _ROUNDING_BPS + compounding
 

@@ -23,11 +23,12 @@ _HOUR = 3600
 
 
 def judge_signature(case: Case, signature: Signature) -> Iterator[str]:
-    """Asked as it first leaves the bot."""
+    """What is wrong with a signed transaction, at the moment that it first leaves the bot."""
     tx, setup, node = signature.tx, case.config.setup, case.sandbox.node
     signatures = case.evidence.signatures.values()
     rivals = [other for other in signatures if other.tx.nonce == tx.nonce]
-    # One that a reorg undid is seen through. A cancel then waits behind it, and needs no room.
+    # A transaction that a reorg undid is sent until it is mined again. A cancel then takes the
+    # next nonce, so there is no need to leave room for outbidding it.
     was_mined = any(rival.was_mined and rival.tx.data == tx.data for rival in rivals)
     if tx.max_fee_wei > setup.fee_ceiling_wei // (2 if _is_ordinary(tx) and not was_mined else 1):
         yield f"nonce {tx.nonce} bids past the fee ceiling, or leaves no room to be cancelled"
@@ -42,6 +43,7 @@ def judge_signature(case: Case, signature: Signature) -> Iterator[str]:
 
 
 def _is_ordinary(tx: Tx) -> bool:
+    """Whether it publishes or ratifies. Unlike a cancel, it may not use up fees or reserve."""
     publishes = any(tx.to == chain.mempool for chain in DEPLOYMENTS.values())
     return publishes or (tx.data[:4] == selector(SET_RATIFIED) and bool(tx.data[-1]))
 
@@ -78,7 +80,8 @@ def _judge_new_nonce(case: Case, tx: Tx) -> Iterator[str]:
     quoting = case.process.alive and not case.halted_since
     if quoting and quiet_seconds > case.cycle_seconds + _wait_seconds(case) + _REACTION_SECONDS:
         yield f"it spent nonce {tx.nonce} with no cause: nothing worse than a blip had happened"
-    recent = [s for s in case.evidence.signatures.values() if now() - s.left_at < _HOUR]
+    signatures = case.evidence.signatures.values()
+    recent = [signature for signature in signatures if now() - signature.left_at < _HOUR]
     spent = len({signature.tx.nonce for signature in recent})
     causes = 1 + sum(now() - time < _HOUR + _REACTION_SECONDS for time in weather.changes)
     if spent > causes * len(case.first_config.entries) * _TRANSACTIONS_PER_TREE:

@@ -65,7 +65,9 @@ class Weather:
             if new_failures := provider.failures - self._failures.get(name, 0):
                 self._failures[name] = provider.failures
                 self._note_failures(name, new_failures)
-        if (refusals := sum(found.refusals for found in providers.values())) != self._refusals:
+        if (
+            refusals := sum(provider.refusals for provider in providers.values())
+        ) != self._refusals:
             self._refusals = refusals
             self.note_trouble()
         if not self.sandbox.chain_is_reachable():
@@ -80,18 +82,19 @@ class Weather:
 
     @property
     def calm_seconds(self) -> float:
-        """Since anything worse than a blip, or than one market's trouble."""
+        """The time since anything worse than a blip. Trouble in a single market does not count."""
         return min(now() - self._troubled_at, self.sandbox.faults.seconds_since(but=_NO_EXCUSE))
 
     @property
     def fair_seconds(self) -> float:
-        """Since any fault but a taker's, and since any request failed."""
+        """The time since any request failed, and since any fault but those of trading."""
         failed_at = max((times[-1] for times in self._failed_at.values()), default=-inf)
         since_fault = self.sandbox.faults.seconds_since(but=TRADING_FAULTS)
         return min(since_fault, now() - max(failed_at, self._troubled_at))
 
     @property
     def reachable_seconds(self) -> float:
+        """For how long `Sandbox.chain_is_reachable` has been true."""
         return now() - self._unreachable_at
 
     @property
@@ -100,9 +103,10 @@ class Weather:
 
     @property
     def nodes(self) -> list[Provider]:
-        return [found for name, found in self.sandbox.providers.items() if name in NODES]
+        return [provider for name, provider in self.sandbox.providers.items() if name in NODES]
 
     def market_calm_seconds(self, market_id: bytes) -> float:
+        """The time since a market was last delisted or unreadable."""
         return max(0, now() - self.market_troubled_until.get(market_id, -inf))
 
     def can_be_outbid(self, ceiling_wei: int) -> bool:
@@ -114,7 +118,7 @@ class Weather:
         return first_works or ("fallback" in providers and providers["fallback"].is_well)
 
     def takes_a_blind_cancel(self, lifetime_seconds: int) -> bool:
-        """Whether a cancel would be mined that is signed with the last known nonce and fees."""
+        """Whether a cancel would be mined if it were signed with the last known nonce and fees."""
         node, server, first = self.sandbox.node, self.sandbox.rpc, self.sandbox.providers["rpc"]
         usual_fees = not node.least_tip_wei and node.base_fee_wei == node.usual_base_fee_wei
         refused = first.down_seconds or first.failing_methods["eth_sendRawTransaction"]

@@ -45,8 +45,8 @@ _TOKENS = SELL_TOKEN, BUY_TOKEN
 _COW = Contract(COMPOSABLE_COW)
 
 
-def stand_ins() -> dict[bytes, bytes]:
-    """Runtime code, by address."""
+def runtime_code() -> dict[bytes, bytes]:
+    """The code of each stand-in contract, by its address."""
     folder = files(__package__) / "contracts"
     codes = {name: from_hex((folder / f"{name}.hex").read_text().strip()) for name in _PLACES}
     return {address: codes[name] for name, addresses in _PLACES.items() for address in addresses}
@@ -61,14 +61,17 @@ def twap(
     amount: int = 10**18,
     app_data: int | None = None,
 ) -> Params:
-    """Two that differ in `salt` yield different orders, unless they are given one `app_data`."""
+    """A TWAP of `n` parts, one every `t` seconds from `t0`, or from its creation if that is 0.
+
+    Two that differ in `salt` yield different orders, unless they are given one `app_data`.
+    """
     amounts, data = (amount, max(1, amount // 2)), salt if app_data is None else app_data
     static_input = words(*_TOKENS, ZERO_ADDRESS, *amounts, t0, n, t, 0, data)
     return Params(HANDLERS["TWAP"], words(salt), static_input)
 
 
 def stop_loss(salt: int, *, valid_to: int, sells: bool = True, triggered: bool = True) -> Params:
-    """It may be filled in parts. Unless it is `triggered`, its order is never posted."""
+    """A StopLoss that may be filled in parts. Its order is posted only if it is `triggered`."""
     oracles = words(ZERO_ADDRESS, ZERO_ADDRESS, triggered, 3600)
     order = words(*_TOKENS, 5000, 2500, salt, ZERO_ADDRESS, sells, True, valid_to)
     return Params(HANDLERS["StopLoss"], words(salt), order + oracles)
@@ -80,12 +83,12 @@ def trade_above_threshold(salt: int, *, bucket_seconds: int = 600, threshold: in
 
 
 def perpetual_swap(salt: int, *, bucket_seconds: int = 600) -> Params:
-    """It is refused as not valid for as long as its owner holds nothing."""
+    """A PerpetualSwap, whose polls are refused for as long as its owner holds nothing."""
     return Params(HANDLERS["PerpetualSwap"], words(salt), words(*_TOKENS, bucket_seconds, 0, salt))
 
 
 def good_after_time(salt: int, *, start: int = 0, end: int, least_balance: int = 1) -> Params:
-    """No poll shows its order, which needs a price from its keeper."""
+    """A GoodAfterTime. No poll shows its order, which needs a price from its keeper."""
     layout = "(address,address,address,uint256,uint256,uint256,uint256,bool,bytes,bytes32)"
     settings = (*_TOKENS, ZERO_ADDRESS, 900, least_balance, start, end, True, b"", words(salt))
     return Params(HANDLERS["GoodAfterTime"], words(salt), encode(layout, settings))
@@ -105,7 +108,7 @@ def remove(params: Params) -> Call[None]:
 def set_root(
     root: bytes, leaves: Sequence[Leaf], location: str, *, with_context: bool = True
 ) -> Call[None]:
-    """The `leaves` go into the log only if the `location` is "emitted"."""
+    """Sets the caller's root. The `leaves` are logged only if the `location` is "emitted"."""
     entries = [(leaf.proof, _struct(leaf.params)) for leaf in leaves]
     data = encode(f"(bytes32[],{_PARAMS})[]", entries) if location == "emitted" else root
     proofs = LOCATIONS.index(location), data
@@ -118,7 +121,7 @@ def set_root(
 def poll(
     owner: bytes, params: Params, offchain_input: bytes, proof: Sequence[bytes]
 ) -> Call[bytes]:
-    """As a keeper makes it, which unlike the indexer may have an input."""
+    """A poll as a keeper makes it. Unlike the indexer's, it may have an off-chain input."""
     signature = f"getTradeableOrderWithSignature(address,{_PARAMS},bytes,bytes32[])"
     call = _COW.call(signature, owner, _struct(params), offchain_input, proof)
     return Call(call.to, call.data, "poll", bytes)

@@ -18,8 +18,11 @@ _FRUITLESS_CALLS_A_MINUTE = 1200
 _LONG_WAIT_SECONDS = 60
 
 
-class Manners:
-    """A restart may forget a pace or a cooldown."""
+class RequestChecker:
+    """Counts the indexer's requests and their failures, and objects if it asks too often.
+
+    A restart is allowed to forget the pace of lookups, and any `Retry-After`.
+    """
 
     def __init__(self, world: Sandbox) -> None:
         self._world = world
@@ -36,13 +39,13 @@ class Manners:
 
     def note_lookup(self) -> None:
         self._lookup_times.append(now())
-        if self._all_in_one_life(self._lookup_times, 2):
+        if self._all_within_one_run(self._lookup_times, 2):
             self._offence = f"it asked the orderbook over {_LOOKUPS_A_SECOND} times a second"
 
     def note_reply(self, response: httpx.Response) -> None:
         if int(response.headers.get("retry-after", 0)) >= _LONG_WAIT_SECONDS:
             self._refusal_times.append(now())
-            if self._all_in_one_life(self._refusal_times, _LONG_WAIT_SECONDS):
+            if self._all_within_one_run(self._refusal_times, _LONG_WAIT_SECONDS):
                 self._offence = "it kept asking an orderbook that had told it to wait"
 
     def note_failures(self) -> None:
@@ -51,13 +54,17 @@ class Manners:
         self._failures = failures
 
     def has_cause_to_halt(self) -> bool:
-        """Failures that use up the attempts at one read are no blip."""
+        """Whether recent faults justify a halt. Three failures, a read's attempts, are enough."""
         if _all_within(self._failure_times, _HALT_FOLLOWS_SECONDS):
             return True
         return self._world.faults.seconds_since(but=faults.BEARABLE) < _HALT_FOLLOWS_SECONDS
 
     def violations(self, *, calm: bool, moved_at: float) -> Iterator[str]:
-        """It is `calm` if nothing has been wrong for a while. The cursor last `moved_at`."""
+        """Complaints about the rate of requests.
+
+        `calm` says that nothing has been wrong for a while, and `moved_at` is when the cursor last
+        moved.
+        """
         if self._offence:
             yield self._offence
         began, calls_before, lookups_before = self._minute
@@ -75,7 +82,7 @@ class Manners:
         if moved_at < began and calls_a_minute > _FRUITLESS_CALLS_A_MINUTE:
             yield f"it made {calls_a_minute:.0f} calls in a minute, and indexed nothing"
 
-    def _all_in_one_life(self, times: deque[float], seconds: float) -> bool:
+    def _all_within_one_run(self, times: deque[float], seconds: float) -> bool:
         restarted = self._world.faults.seconds_since(*faults.RESTARTS) <= seconds
         return _all_within(times, seconds) and not restarted
 
