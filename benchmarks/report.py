@@ -24,7 +24,7 @@ from bots.quoter.midnight.events import PositionEvent, Take
 from bots.quoter.midnight.market import Market, Position
 from bots.quoter.midnight.ticks import WAD, price, rate_price, tick_at_or_above
 from bots.quoter.sandbox import Setting
-from bots.quoter.sandbox.venue import TAKER, usdc_market
+from bots.quoter.sandbox.stand_ins import TAKER, usdc_market
 
 _DAY = 86_400
 _MAKER = bytes([0x42] * 20)

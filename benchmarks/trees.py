@@ -18,7 +18,7 @@ from bots.quoter.midnight.contracts import publish
 from bots.quoter.midnight.deployments import BASE
 from bots.quoter.policies import Level, Maker, MarketView
 from bots.quoter.policies.pricing import build_tree
-from bots.quoter.sandbox.venue import usdc_market
+from bots.quoter.sandbox.stand_ins import usdc_market
 from tests.support.npm import npm_install
 
 KEY = "0x" + "42" * 32

@@ -17,7 +17,7 @@ from bots.quoter.midnight.contracts import Midnight
 from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.ticks import units_bought
 from bots.quoter.sandbox.setting import ONE
-from bots.quoter.sandbox.venue import TAKER, take
+from bots.quoter.sandbox.stand_ins import TAKER, take
 from tests.support.quoter import (
     sandbox,
     sent,
@@ -102,7 +102,7 @@ async def test_the_references_groups_are_adopted_and_cancelled_in_one_multicall(
         await trio.sleep(60)
         assert sent(world) == ["multicall", "publish"]
         assert world.transactions()[0].data.count(selector(contracts.SET_CONSUMED)) == 2
-        assert not any(map(world.venue.takeable, old))
+        assert not any(map(world.stand_ins.takeable, old))
         await process.kill()
         await process.start()
         await trio.sleep(60)

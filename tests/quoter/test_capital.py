@@ -14,7 +14,7 @@ from bots.quoter.midnight.offers import grouped
 from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies import decision
 from bots.quoter.sandbox.setting import ONE
-from bots.quoter.sandbox.venue import TAKER, Venue, take
+from bots.quoter.sandbox.stand_ins import TAKER, StandIns, take
 from tests.support import ROOT
 from tests.support.quoter import quoting, sandbox, sent
 from tests.support.quotes import NO_POLLING, depth, offers, rates_bps
@@ -38,8 +38,8 @@ def why_not_ready(process):
 @pytest.mark.parametrize(("rate", "buys", "ready"), [(1500, 0, False), (730, 2, True)])
 @simulated
 async def test_rungs_outside_the_bounds_are_dropped_and_it_says_so(rate, buys, ready, monkeypatch):
-    open_blue = Venue.open_blue
-    monkeypatch.setattr(Venue, "open_blue", lambda venue, _: open_blue(venue, rate))
+    open_blue = StandIns.open_blue
+    monkeypatch.setattr(StandIns, "open_blue", lambda stand_ins, _: open_blue(stand_ins, rate))
     async with quoting(world := sandbox(variable_rate=True, credit=0), wait=15) as process:
         assert (len(offers(world, buy=True)), process.ready) == (buys, ready)
         assert depth(world, buy=True) < 1000 * ONE
@@ -126,7 +126,7 @@ async def test_a_loss_withdraws_buys_until_the_operator_accepts_it():
 async def test_a_fee_above_the_cap_withdraws_buys_while_it_lasts():
     async with quoting(world := sandbox(setup={"maxContinuousFeeCap": 100}), wait=5) as process:
         for fee, buys in ((101, 0), (100, 5)):
-            world.venue.set_fee(world.markets[0], fee)
+            world.stand_ins.set_fee(world.markets[0], fee)
             await trio.sleep(10)
             assert (len(offers(world, buy=True)), len(offers(world, buy=False))) == (buys, 5)
             assert process.ready
@@ -153,7 +153,7 @@ async def test_a_spent_gas_budget_publishes_nothing_more_and_still_cancels():
         await restart(process)
         assert sent(world) == ["publish"]
         assert "dailyGasBudgetWei" in why_not_ready(process)
-        world.venue.set_fee(world.markets[0], 1)
+        world.stand_ins.set_fee(world.markets[0], 1)
         await trio.sleep(10)
         assert (sent(world), world.takeable()) == (["publish", "cancel"], [])
 
@@ -179,7 +179,7 @@ async def test_three_refills_are_prompt_and_the_fourth_waits_for_its_turn_throug
 async def test_the_average_is_over_the_window_that_the_settings_give():
     window = {"referenceLookbackSeconds": 3600}
     world = sandbox(variable_rate=True, markets_section=window, setup=NO_POLLING)
-    world.venue.set_blue_rate(600)
+    world.stand_ins.set_blue_rate(600)
     world.node.mine()
     await trio.sleep(1800)
     async with quoting(world, wait=5) as process:

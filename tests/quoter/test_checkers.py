@@ -207,7 +207,7 @@ async def test_lending_that_a_risk_control_forbids_is_caught(cause, objection, m
     if cause == "loss":
         world.inflict_loss(world.markets[0])
     else:
-        world.venue.set_fee(world.markets[0], 1)
+        world.stand_ins.set_fee(world.markets[0], 1)
     await trio.sleep(30)
     async with quoting(world, wait=2) as process:
         (found,) = world.auditor.violations(process, None)

@@ -12,7 +12,7 @@ from bots.quoter.midnight.contracts import Midnight
 from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.trees import Item
 from bots.quoter.sandbox.setting import ONE
-from bots.quoter.sandbox.venue import TAKER
+from bots.quoter.sandbox.stand_ins import TAKER
 from tests.support.quoter import (
     lose_the_journal,
     markets_quoted,
@@ -37,7 +37,7 @@ async def test_an_unknown_group_keeps_its_market_unquoted_and_is_left_alone():
         assert not await process.stop()
         (leftover,) = process.events[-1].fields["leftovers"]
         assert leftover.endswith("which this bot did not make")
-        assert world.venue.takeable(theirs)
+        assert world.stand_ins.takeable(theirs)
         await process.start()
         await trio.sleep(620)
         assert markets_quoted(world) == set(world.markets)
@@ -58,7 +58,7 @@ async def test_a_forged_or_garbled_payload_in_the_makers_name_changes_nothing():
 @simulated
 async def test_with_its_state_lost_and_the_api_behind_it_publishes_no_second_ladder(when):
     world = sandbox(setup={"offerLifetimeSeconds": 600})
-    world.venue.lag_seconds, world.node.least_tip_wei = 200, 10**9 * (when == "tx.sent")
+    world.api_chain.lag_seconds, world.node.least_tip_wei = 200, 10**9 * (when == "tx.sent")
     async with running(bot, world) as process:
         await process.events.next(when)
         await process.kill(lose_folder=True)
@@ -97,7 +97,7 @@ async def test_the_start_up_scan_covers_the_lifetime_at_any_block_rate(before, a
         await lose_the_journal(process, 1750)
         set_block_seconds(world, after)
         await trio.sleep(1750)
-        world.venue.lag_seconds = 3700
+        world.api_chain.lag_seconds = 3700
         await process.start()
         await trio.sleep(60)
         assert (sent(world), len(process.events.named("offers.unknown"))) == (["publish"], 1)
@@ -110,7 +110,7 @@ async def test_with_no_journal_and_no_old_logs_it_says_so_and_waits_a_lifetime(t
     world = sandbox(setup={"offerLifetimeSeconds": 600})
     async with running(bot, world) as process:
         await lose_the_journal(process, 100)
-        world.venue.lag_seconds = 600
+        world.api_chain.lag_seconds = 600
         if trouble == "no eth_getLogs":
             world.providers["rpc"].lack("eth_getLogs")
         else:
@@ -148,7 +148,7 @@ async def test_a_group_that_the_api_still_lists_long_after_its_expiry_is_not_fou
     )
     world.node.transact(TAKER, contracts.publish([old]))
     await trio.sleep(2000)
-    world.venue.lag_seconds = 1990
+    world.api_chain.lag_seconds = 1990
     async with quoting(world, wait=130) as process:
         assert old in [entry.item for entry in world.index.listed(world.maker)]
         assert len(process.events.named("offers.unknown")) <= 1

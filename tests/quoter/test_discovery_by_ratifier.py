@@ -15,7 +15,7 @@ from bots.quoter.midnight.market import MAX_CAP
 from bots.quoter.midnight.ticks import WAD, price
 from bots.quoter.sandbox.by_hand import address_of, alone, offer_at
 from bots.quoter.sandbox.setting import ONE
-from bots.quoter.sandbox.venue import TAKER
+from bots.quoter.sandbox.stand_ins import TAKER
 from tests.support.quoter import command, markets_quoted, quoting, sandbox, sent
 
 BY_CALL = pytest.mark.parametrize(
@@ -71,7 +71,7 @@ async def invalidate_without_the_api(world, publishing):
 @simulated
 async def test_a_ratified_tree_keeps_its_market_unquoted_and_a_forged_one_does_not(ratifier):
     world = sandbox(markets=2)
-    world.venue.lag_seconds = 600
+    world.api_chain.lag_seconds = 600
     publish(world, ratifier)
     publish(world, ratifier, market=world.markets[1], ratified=False)
     async with quoting(world):
@@ -96,14 +96,14 @@ async def test_a_withdrawn_root_stops_nothing_until_it_is_ratified_again(ratifie
 async def test_what_invalidate_cancels_cannot_be_revived(ratifier, withdrawn):
     def publishing():
         item = publish(world, ratifier)
-        assert world.venue.takeable(item)
+        assert world.stand_ins.takeable(item)
         set_root(world, item, ratified=not withdrawn)
         return item
 
     item = await invalidate_without_the_api(world := sandbox(), publishing)
     assert not world.node.read(Ratifier(ratifier, world.maker).accepts(item.offer.hash))
     set_root(world, item, ratified=True)
-    assert not world.venue.takeable(item)
+    assert not world.stand_ins.takeable(item)
 
 
 @BY_CALL
@@ -134,7 +134,7 @@ async def test_invalidate_finds_what_a_delegate_signed_and_no_one_else(is_delega
     item = await invalidate_without_the_api(
         world, lambda: publish(world, BASE.ecrecover, key=signer)
     )
-    assert not world.venue.takeable(item)
+    assert not world.stand_ins.takeable(item)
     assert sent(world) == ["cancel"] * is_delegate
 
 

@@ -12,7 +12,7 @@ from bots.quoter.midnight.deployments import BASE, ETHEREUM
 from bots.quoter.policies import Maker, MarketView
 from bots.quoter.policies.pricing import Level, build_tree
 from bots.quoter.sandbox.setting import ONE
-from bots.quoter.sandbox.venue import TAKER, take, usdc_market
+from bots.quoter.sandbox.stand_ins import TAKER, take, usdc_market
 from tests.support.quoter import quoting, sandbox, sent
 
 DAY = 86_400
@@ -72,7 +72,7 @@ async def test_a_rate_ladder_keeps_its_rates_and_is_not_replaced_as_its_ticks_ri
         assert sorted(offer.rate for offer in offers) == sorted(expected)
         await trio.sleep(3600)
         assert [item.offer for item in world.takeable()] == offers
-        assert all(offer.tick_at(world.venue.time(), 4) > offer.tick for offer in offers)
+        assert all(offer.tick_at(world.api_chain.time(), 4) > offer.tick for offer in offers)
         assert sorted(sent(world)) == ["publish", "publish", "ratify", "ratify"]
 
 
@@ -87,7 +87,9 @@ async def test_the_cash_pays_for_every_rate_buy_at_the_price_of_its_last_second(
         buys = world.takeable()
         await trio.sleep(buys[0].offer.expiry - world.node.head.timestamp - 60)
         for item in buys:
-            world.node.transact(TAKER, take(world.venue.at_best_tick(item), item.offer.max_units))
+            world.node.transact(
+                TAKER, take(world.stand_ins.at_best_tick(item), item.offer.max_units)
+            )
         assert world.node.read(world.midnight.balance(BASE.usdc)) < ONE
 
 
@@ -110,7 +112,7 @@ async def test_a_strangers_rate_buy_is_kept_clear_of_at_the_tick_that_it_has_ris
 async def test_a_ladder_that_outlived_a_change_of_ratifier_is_replaced():
     async with quoting(world := sandbox()) as process:
         await process.kill()
-        world.venue.fund(world.maker, 0, [BASE.rate])
+        world.stand_ins.fund(world.maker, 0, [BASE.rate])
         contracts = evolve(process.config.contracts, ratifier_address=BASE.rate)
         process.config = evolve(process.config, contracts=contracts)
         await process.start()

@@ -120,9 +120,9 @@ async def test_with_no_bot_running_it_cancels_adopted_groups_whose_market_is_unk
         item = world.sign(world.key, world.markets[0], buy=True, rate_bps=500, assets=200 * ONE)
         markets = evolve(process.config.markets, v0_offer_group_ids=(item.offer.group,))
         process.config = evolve(process.config, markets=markets)
-        assert world.venue.takeable(item)
+        assert world.stand_ins.takeable(item)
         assert await halt_market(process, world, world.markets[0]) == 0
-        assert not world.venue.takeable(item)
+        assert not world.stand_ins.takeable(item)
 
 
 @simulated

@@ -51,7 +51,7 @@ async def test_ten_markets_renew_together(ratifier):
 async def test_markets_that_are_replaced_together_share_one_wait_for_their_cancels():
     async with quoting(world := ten_markets(), wait=55) as process:
         for market in world.markets:
-            world.venue.set_fee(market, 1000)
+            world.stand_ins.set_fee(market, 1000)
         await process.events.next("cycle.read")
         assert max(await seconds_unquoted(world, 4)) <= 2
         assert sent(world)[10:] == ["cancel"] * 10 + ["publish"] * 10

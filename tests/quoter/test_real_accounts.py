@@ -8,7 +8,7 @@ from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.market import MARKET_ABI
 from bots.quoter.sandbox import Setting
 from bots.quoter.sandbox.setting import ONE
-from bots.quoter.sandbox.venue import MOST_CBPS, MOST_CONTINUOUS_FEE, TAKER, take, withdraw
+from bots.quoter.sandbox.stand_ins import MOST_CBPS, MOST_CONTINUOUS_FEE, TAKER, take, withdraw
 from tests.quoter.test_real_contracts import MAKER, MARKET, base  # noqa: F401
 from tests.support.processes import botkit, events_of, eventually, started
 

@@ -19,7 +19,7 @@ from bots.quoter.sandbox import Setting
 from bots.quoter.sandbox.api import Api
 from bots.quoter.sandbox.index import Index
 from bots.quoter.sandbox.setting import ONE
-from bots.quoter.sandbox.venue import TAKER, take, usdc_market
+from bots.quoter.sandbox.stand_ins import TAKER, take, usdc_market
 from tests.support.anvil import running_anvil
 from tests.support.midnight import AnvilChain, install_midnight
 from tests.support.processes import botkit, eventually, serving, started

@@ -64,7 +64,7 @@ async def test_a_reload_accepts_a_loss():
         world.inflict_loss(market := world.markets[0])
         await trio.sleep(70)
         assert not any(item.offer.buy for item in world.takeable())
-        factor = world.venue.read(process.config.midnight.state(market.id)).loss_factor
+        factor = world.api_chain.read(process.config.midnight.state(market.id)).loss_factor
         accepted = {to_hex(market.id): str(factor)}
         await reload(process, world, lambda s: s["markets"].update(acceptedLossFactor=accepted))
         await trio.sleep(3)

@@ -20,7 +20,7 @@ from bots.quoter.commands.report import add_options
 from bots.quoter.ledger.store import _EarlyFill
 from bots.quoter.midnight.deployments import BASE
 from bots.quoter.sandbox.setting import ONE
-from bots.quoter.sandbox.venue import TAKER, take
+from bots.quoter.sandbox.stand_ins import TAKER, take
 from tests.support.quoter import command, quoting, sandbox
 
 SLOW_LOOP = {"loopIntervalSeconds": 300}

@@ -18,7 +18,7 @@ from bots.quoter.midnight.ticks import WAD, price
 from bots.quoter.midnight.trees import Item, Tree
 from bots.quoter.sandbox import QuoterSandbox, Setting
 from bots.quoter.sandbox.rate_limit import RateLimit
-from bots.quoter.sandbox.venue import TAKER, usdc_market
+from bots.quoter.sandbox.stand_ins import TAKER, usdc_market
 from tests.support import shared
 
 
@@ -150,7 +150,7 @@ async def test_a_rate_offer_is_reported_at_either_tick_and_taken_at_its_best(buy
         (row,) = await rows(
             world, f"books/{to_hex(market.id)}/{'bids' if buy else 'asks'}/takeable-offers"
         )
-        reported.add((row["offer"]["tick"], item.offer.tick_at(world.venue.time(), 4)))
+        reported.add((row["offer"]["tick"], item.offer.tick_at(world.api_chain.time(), 4)))
         await trio.sleep(60)
     assert sorted(tick == best for tick, best in reported) == [False, True]
     assert min(reported)[0] == item.offer.tick
@@ -182,7 +182,7 @@ async def test_a_delisted_market_has_no_listing_or_book_but_its_offers_are_takea
     world.delist(world.markets[0])
     assert [await rows(world, route) for route in routes] == [[], [], []]
     assert len(await rows(world, "markets")) == 1
-    assert world.venue.takeable(item)
+    assert world.stand_ins.takeable(item)
     world.relist(world.markets[0])
     assert [len(await rows(world, route)) for route in routes] == [1, 1, 1]
 
@@ -191,7 +191,7 @@ async def test_a_delisted_market_has_no_listing_or_book_but_its_offers_are_takea
 @simulated
 async def test_the_api_lags_by_seconds_at_any_block_time(block_seconds):
     world = QuoterSandbox(Random(0), setting=Setting(block_seconds=block_seconds))
-    world.venue.lag_seconds = 60
+    world.api_chain.lag_seconds = 60
     published(world, world.markets[0])
     route = f"users/{to_hex(world.maker)}/offer-groups"
     await trio.sleep(59)

@@ -17,7 +17,7 @@ from bots.quoter.midnight.events import (
 )
 from bots.quoter.sandbox import QuoterSandbox
 from bots.quoter.sandbox.setting import ONE
-from bots.quoter.sandbox.venue import TAKER
+from bots.quoter.sandbox.stand_ins import TAKER
 
 
 def makers_events(world):

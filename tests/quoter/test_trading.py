@@ -40,7 +40,7 @@ async def test_it_renews_at_expiry_with_no_cancel_and_a_dead_bots_offers_lapse()
 @simulated
 async def test_fee_accrual_and_dust_cost_no_gas_and_a_filled_rung_is_put_back():
     world = sandbox(credit=0)
-    world.venue.set_fee(world.markets[0], 317_097_919)
+    world.stand_ins.set_fee(world.markets[0], 317_097_919)
     world.node.mine()
     async with quoting(world) as process:
         world.fill(world.markets[0], buy=True)
@@ -179,7 +179,7 @@ async def test_bootstrap_buys_credit_then_stops_and_the_ladder_sells_it():
 async def test_the_ladder_follows_the_six_hour_average_with_few_archive_requests():
     world = sandbox(variable_rate=True, ladder={"loopIntervalSeconds": 300}, setup=NO_POLLING)
     async with quoting(world) as process:
-        world.venue.set_blue_rate(600)
+        world.stand_ins.set_blue_rate(600)
         before = world.providers["archive"].requests
         await trio.sleep(3 * 3600)
         centres = [event.fields["centre_bps"] for event in process.events.named("ladder.published")]

@@ -13,7 +13,7 @@ from bots.quoter.midnight.deployments import DEPLOYMENTS, RatifierKind
 from bots.quoter.midnight.offers import NO_GROUP, OFFER_ABI, grouped
 from bots.quoter.midnight.proofs import Proof
 from bots.quoter.midnight.trees import Item, Tree, padding_leaf, proven_root
-from bots.quoter.sandbox.venue import Venue, take
+from bots.quoter.sandbox.stand_ins import StandIns, take
 from tests.support import vectors
 from tests.support.midnight import argument, market_of, offer_of, snake, stand_in
 
@@ -176,7 +176,7 @@ def test_the_stand_ins_replay_the_steps(v1):
     midnight = Midnight(from_hex(v1["midnight"]), accounts["maker"])
     node = stand_in(market_of(v1["markets"][0]), int(v1["steps"][0]["now"]) - 100)
     for account in accounts.values():
-        Venue(node).fund(account, 10**18)
+        StandIns(node).fund(account, 10**18)
     for step in v1["steps"]:
         if gap := int(step["now"]) - node.head.timestamp - 1:
             node.mine(gap)

@@ -16,7 +16,7 @@ from bots.quoter.midnight.events import position_event
 from bots.quoter.midnight.market import MAX_CAP, Position
 from bots.quoter.midnight.offers import NO_GROUP, group_id
 from bots.quoter.midnight.trees import Item, Tree, padding_leaf, proven_root, tree_type_hash
-from bots.quoter.sandbox.venue import Venue, take
+from bots.quoter.sandbox.stand_ins import StandIns, take
 from tests.support import vectors
 from tests.support.midnight import argument, market_of, offer_of, stand_in
 
@@ -159,7 +159,7 @@ def test_the_real_take_log_is_decoded():
 
 
 def set_settlement_fees(node, market, cbps):
-    Venue(node).set_settlement_fees(market, [int(fee) for fee in cbps])
+    StandIns(node).set_settlement_fees(market, [int(fee) for fee in cbps])
     node.mine()
 
 
@@ -180,9 +180,9 @@ def test_the_stand_in_replays_what_the_real_contracts_did():
     maker = from_hex(run["maker"])
     taker = from_hex(run["taker"])
     node = stand_in(market, int(run["steps"][0]["now"]) - 100)
-    Venue(node).fund(maker, int(run["startCash"]), [BASE.ecrecover, BASE.setter])
-    Venue(node).fund(taker, int(run["startCash"]))
-    Venue(node).set_fee(market, int(run["continuousFee"]))
+    StandIns(node).fund(maker, int(run["startCash"]), [BASE.ecrecover, BASE.setter])
+    StandIns(node).fund(taker, int(run["startCash"]))
+    StandIns(node).set_fee(market, int(run["continuousFee"]))
     set_settlement_fees(node, market, run["cbps"])
     targets = {
         "setConsumed": (BASE.midnight, contracts.SET_CONSUMED),

@@ -8,7 +8,7 @@ from bots.quoter.midnight.contracts import SET_CONSUMED
 from bots.quoter.midnight.deployments import BASE
 from bots.quoter.midnight.market import COLLATERAL_TYPE, MARKET_ABI, MARKET_TYPE, Collateral, Market
 from bots.quoter.midnight.offers import OFFER_ABI, OFFER_TYPE, Offer
-from bots.quoter.sandbox.venue import TAKER, Venue, touch
+from bots.quoter.sandbox.stand_ins import TAKER, StandIns, touch
 from tests.support import ROOT
 from tests.support.npm import npm_file
 
@@ -48,7 +48,7 @@ def offer_of(json, markets):
 def stand_in(market, genesis_time):
     """A node with the stand-in contracts and this market, that seals a block a second."""
     node = Node(market.chain_id, block_seconds=1, genesis_time=genesis_time)
-    Venue(node).install()
+    StandIns(node).install()
     node.transact(TAKER, touch(market))
     return node
 

@@ -29,7 +29,7 @@ async def api_blip(stage: Stage) -> None:
 
 
 async def lagging_api(stage: Stage) -> None:
-    await stage.hold(scene_of(stage).venue, "lag_seconds", 2 * stage.rng.randint(5, 60), 0)
+    await stage.hold(scene_of(stage).api_chain, "lag_seconds", 2 * stage.rng.randint(5, 60), 0)
 
 
 async def stale_cdn(stage: Stage) -> None:
@@ -39,11 +39,11 @@ async def stale_cdn(stage: Stage) -> None:
     async def from_cache(request: httpx.Request, inner: Handler) -> httpx.Response:
         if request.method != "GET":
             return await inner(request)
-        lag_seconds, world.venue.lag_seconds = world.venue.lag_seconds, age_seconds
+        lag_seconds, world.api_chain.lag_seconds = world.api_chain.lag_seconds, age_seconds
         try:
             response = await inner(request)
         finally:
-            world.venue.lag_seconds = lag_seconds
+            world.api_chain.lag_seconds = lag_seconds
         # Behind another cache, it must own up to that one's age too.
         response.headers["age"] = str(max(age_seconds, int(response.headers.get("age", 0))))
         return response
@@ -79,10 +79,10 @@ async def rate_jump(stage: Stage) -> None:
     """The reference market's rate leaps, which moves its average by about 10 bps a minute."""
     world = scene_of(stage)
     usual_bps = world.setting.reference_rate_bps
-    if world.setting.variable_rate and world.venue.average_rate_bps(now()) < usual_bps + 120:
-        world.venue.set_blue_rate(usual_bps + 10 * world.setting.lookback_seconds // 60)
+    if world.setting.variable_rate and world.stand_ins.average_rate_bps(now()) < usual_bps + 120:
+        world.stand_ins.set_blue_rate(usual_bps + 10 * world.setting.lookback_seconds // 60)
         await trio.sleep(300)  # by when a ladder that has not followed is plainly off
-        await repeat_until_final(stage, lambda: world.venue.set_blue_rate(usual_bps))
+        await repeat_until_final(stage, lambda: world.stand_ins.set_blue_rate(usual_bps))
 
 
 @contextmanager
@@ -139,10 +139,10 @@ async def _mend_and_resume(stage: Stage, mend: Callable[[], None]) -> None:
 
 async def revoked_authorisation(stage: Stage) -> None:
     world = scene_of(stage)
-    world.venue.authorise(world.maker, world.setting.ratifier, allowed=False)
+    world.stand_ins.authorise(world.maker, world.setting.ratifier, allowed=False)
     await trio.sleep(stage.seconds)
     await _mend_and_resume(
-        stage, lambda: world.venue.authorise(world.maker, world.setting.ratifier, allowed=True)
+        stage, lambda: world.stand_ins.authorise(world.maker, world.setting.ratifier, allowed=True)
     )
 
 
@@ -238,7 +238,7 @@ async def amnesia(stage: Stage) -> None:
 
 
 async def _forgetful_api(stage: Stage) -> None:
-    await stage.hold(scene_of(stage).venue, "lag_seconds", LONGEST_API_LAG_SECONDS, 0)
+    await stage.hold(scene_of(stage).api_chain, "lag_seconds", LONGEST_API_LAG_SECONDS, 0)
 
 
 async def wrong_no(stage: Stage) -> None:

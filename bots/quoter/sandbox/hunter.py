@@ -9,7 +9,7 @@ from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.ticks import price
 from bots.quoter.midnight.trees import Item
 from bots.quoter.sandbox.audit.evidence import SeenTree
-from bots.quoter.sandbox.venue import TAKER, Venue, take
+from bots.quoter.sandbox.stand_ins import TAKER, StandIns, take
 
 PATIENCE_SECONDS = 120  # long enough for the maker to answer, and too short to earn interest
 
@@ -26,7 +26,7 @@ class _Holding:
 class Hunter:
     """Takes the maker's best sell, and then watches for a buy at a higher price."""
 
-    venue: Venue
+    stand_ins: StandIns
     _holding: _Holding | None = field(default=None, init=False)
 
     @property
@@ -36,7 +36,7 @@ class Hunter:
     def buy(self, market: Market, live: Sequence[SeenTree]) -> None:
         if sells := self._offers(market, live, buy=False):
             item, units = min(sells, key=_tick)
-            self.venue.node.queue(TAKER, take(item, units))
+            self.stand_ins.node.queue(TAKER, take(item, units))
             self._holding = _Holding(market, units, price(item.offer.tick), now())
 
     def profits(self, live: Sequence[SeenTree]) -> Iterator[str]:
@@ -47,7 +47,7 @@ class Hunter:
         if buys := self._offers(held.market, live, buy=True):
             item, units = max(buys, key=_tick)
             if price(item.offer.tick) > held.price:
-                self.venue.node.queue(TAKER, take(item, min(units, held.units)))
+                self.stand_ins.node.queue(TAKER, take(item, min(units, held.units)))
                 self._holding = None
                 yield "a taker bought from the maker, and sold back to it at a sure profit"
 
@@ -55,7 +55,7 @@ class Hunter:
         self, market: Market, live: Sequence[SeenTree], *, buy: bool
     ) -> list[tuple[Item, int]]:
         return [
-            (self.venue.at_best_tick(item), units)
+            (self.stand_ins.at_best_tick(item), units)
             for tree in live
             for item, units in tree.open
             if tree.market == market and item.offer.buy == buy

@@ -26,12 +26,13 @@ from bots.quoter.sandbox.audit.prices import rate_in_ladder
 from bots.quoter.sandbox.by_hand import address_of, alone, offer_at
 from bots.quoter.sandbox.hunter import Hunter
 from bots.quoter.sandbox.index import Index, units_within
+from bots.quoter.sandbox.lagging_chain import LaggingChain
 from bots.quoter.sandbox.setting import ONE, Setting
-from bots.quoter.sandbox.venue import (
+from bots.quoter.sandbox.stand_ins import (
     MOST_CONTINUOUS_FEE,
     OPERATOR,
     TAKER,
-    Venue,
+    StandIns,
     take,
     touch,
     usdc_market,
@@ -64,15 +65,16 @@ class Scene(Sandbox):
             for number in range(self.setting.markets + 1)
         ]
         *self.markets, self.unquoted_market = all_markets
-        self.venue = Venue(self.node, setting.lookback_seconds)
-        self.index = Index(self.venue, all_markets, setting.floor_assets)
+        self.stand_ins = StandIns(self.node, setting.lookback_seconds)
+        self.api_chain = LaggingChain(self.node)
+        self.index = Index(self.api_chain, all_markets, setting.floor_assets)
         self.midnight = Midnight(self.deployment.midnight, self.maker)
         self.auditor = Auditor(
-            self, Evidence(self.venue, self.midnight), self.markets, setting.floor_assets
+            self, Evidence(self.stand_ins, self.midnight), self.markets, setting.floor_assets
         )
         # The incident counts what blips cost, so there they may cost a halt.
         self.auditor.weather.blips_excuse = scenario == "incident"
-        self.hunter = Hunter(self.venue)
+        self.hunter = Hunter(self.stand_ins)
         self.wrong_no_at = -inf
         self.editing = trio.Lock()
         """Held while the operator changes the settings, so that no edit overwrites another."""
@@ -87,16 +89,16 @@ class Scene(Sandbox):
         self._set_scene(all_markets)
 
     def _set_scene(self, markets: Sequence[Market]) -> None:
-        node, venue, setting = self.node, self.venue, self.setting
-        venue.install()
+        node, stand_ins, setting = self.node, self.stand_ins, self.setting
+        stand_ins.install()
         node.edit(self.maker, balance=setting.ether_wei)
         agents = [setting.ratifier, OPERATOR] if self.scenario else [setting.ratifier]
         funds = setting.cash + sum(setting.credits)
-        venue.fund(self.maker, funds, agents)
+        stand_ins.fund(self.maker, funds, agents)
         plenty = max(10**15, 10**4 * funds)
-        venue.fund(address_of(self._stranger), plenty, list(self.deployment.ratifiers))
-        venue.fund(TAKER, plenty)
-        venue.open_blue(setting.reference_rate_bps)
+        stand_ins.fund(address_of(self._stranger), plenty, list(self.deployment.ratifiers))
+        stand_ins.fund(TAKER, plenty)
+        stand_ins.open_blue(setting.reference_rate_bps)
         for market in markets:
             node.queue(TAKER, touch(market))
         node.mine()
@@ -158,7 +160,7 @@ class Scene(Sandbox):
         """Have a taker take from the maker's best offer in the next block. Returns the units."""
         entries = self.index.takeable(market.id, buy=buy)
         for entry in (entry for entry in entries if entry.item.offer.maker == self.maker):
-            best = evolve(entry, item=self.venue.at_best_tick(entry.item))
+            best = evolve(entry, item=self.stand_ins.at_best_tick(entry.item))
             units = min(best.units * percent // 100, most_units)
             self.node.queue(TAKER, take(best.item, units))
             self.auditor.weather.note_change()
@@ -177,7 +179,7 @@ class Scene(Sandbox):
                 self._take(item, left)
 
     def _take(self, item: Item, room: int) -> None:
-        item = self.venue.at_best_tick(item)
+        item = self.stand_ins.at_best_tick(item)
         self.node.queue(TAKER, take(item, units_within(item.offer, room)))
         self.auditor.weather.note_change()
 
@@ -235,13 +237,13 @@ class Scene(Sandbox):
 
     def charge_fees(self, market: Market) -> None:
         """Set a market's settlement and continuous fees to their highest, in the next block."""
-        self.venue.set_settlement_fees(market)
-        self.venue.set_fee(market, MOST_CONTINUOUS_FEE)
+        self.stand_ins.set_settlement_fees(market)
+        self.stand_ins.set_fee(market, MOST_CONTINUOUS_FEE)
         self.auditor.weather.note_change()
 
     def inflict_loss(self, market: Market, bps: int = 100) -> None:
         """Have a market write off this share of its loans, in the next block."""
-        self.venue.write_off(market, bps)
+        self.stand_ins.write_off(market, bps)
         self.auditor.weather.note_change()
 
     def redeem(self, market: Market) -> int:
@@ -250,7 +252,7 @@ class Scene(Sandbox):
         Returns the units. Before maturity, a minute's continuous fee stays behind as credit.
         """
         for borrower in (TAKER, address_of(self._stranger)):
-            self.venue.repay(market, borrower)
+            self.stand_ins.repay(market, borrower)
         loss_factor = self.node.read(self.midnight.state(market.id)).loss_factor
         position = self.node.read(self.midnight.position(market.id))
         units = position.accrued(loss_factor, market.maturity, int(now()) + 60).credit
@@ -271,7 +273,7 @@ class Scene(Sandbox):
         """Every offer that has left the bot and that the contract would let a taker have."""
         self.node.sync()
         items = (item for tree in self.auditor.trees.values() for item in tree.items)
-        return [item for item in items if self.venue.takeable(item)]
+        return [item for item in items if self.stand_ins.takeable(item)]
 
     def state(self) -> Any:
         takeable = len(self.takeable())

@@ -12,7 +12,7 @@ from bots.quoter.midnight.blue import WINDOW_SECONDS
 from bots.quoter.midnight.deployments import BASE, ETHEREUM, deployment_of
 from bots.quoter.midnight.market import Market
 from bots.quoter.sandbox.rules import SMALLEST_ASSETS
-from bots.quoter.sandbox.venue import BLUE_MARKET
+from bots.quoter.sandbox.stand_ins import BLUE_MARKET
 
 ONE = 10**6  # USDC
 BOOTSTRAP_ASSETS = 100 * ONE + ONE // 2

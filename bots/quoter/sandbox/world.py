@@ -21,8 +21,8 @@ from bots.quoter.sandbox.hunter import PATIENCE_SECONDS
 from bots.quoter.sandbox.own_strategy import read_strategy, setting_for
 from bots.quoter.sandbox.scene import Scene
 from bots.quoter.sandbox.setting import Setting
+from bots.quoter.sandbox.stand_ins import MOST_CONTINUOUS_FEE
 from bots.quoter.sandbox.steering import STEERING_KINDS
-from bots.quoter.sandbox.venue import MOST_CONTINUOUS_FEE
 
 _DAY = 86_400
 _POUNCE_SECONDS = 30
@@ -106,9 +106,11 @@ class QuoterSandbox(Scene):
             ratifier = rng.choice(list(self.deployment.ratifiers))
             self.cross(market, buy=rng.random() < 0.5, rungs=rng.uniform(0, 2), ratifier=ratifier)
         elif chance < 0.95:
-            self.venue.set_fee(market, rng.randrange(MOST_CONTINUOUS_FEE))
+            self.stand_ins.set_fee(market, rng.randrange(MOST_CONTINUOUS_FEE))
         else:
-            self.venue.set_blue_rate(int(self.setting.reference_rate_bps * rng.uniform(0.6, 1.5)))
+            self.stand_ins.set_blue_rate(
+                int(self.setting.reference_rate_bps * rng.uniform(0.6, 1.5))
+            )
 
     def violations(self, process: Process, event: Event | None) -> Iterable[str]:
         if any(expiry < now() for expiry in self.strangers_expire_at):

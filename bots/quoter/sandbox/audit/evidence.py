@@ -20,7 +20,7 @@ from bots.quoter.midnight.market import Market, MarketState, Position
 from bots.quoter.midnight.offers import Offer
 from bots.quoter.midnight.ticks import WAD, price
 from bots.quoter.midnight.trees import Item, proven_root
-from bots.quoter.sandbox.venue import Venue
+from bots.quoter.sandbox.stand_ins import StandIns
 
 _KEPT_SECONDS = 300  # after its expiry, so that what the bot says of a tree can still be judged
 
@@ -101,7 +101,7 @@ class Fill:
 class Evidence:
     """Every signed offer and transaction, from the moment that a request holds it."""
 
-    venue: Venue
+    stand_ins: StandIns
     midnight: Midnight
     trees: dict[bytes, SeenTree] = field(factory=dict, init=False)
     signatures: dict[bytes, Signature] = field(factory=dict, init=False)
@@ -132,7 +132,7 @@ class Evidence:
 
     def live(self) -> list[SeenTree]:
         """The trees that the chain would honour."""
-        head = self.venue.node.head
+        head = self.stand_ins.node.head
         if head.state is not self._state:
             self._state, oldest = head.state, head.timestamp - _KEPT_SECONDS
             self.trees = {
@@ -145,11 +145,11 @@ class Evidence:
         return [tree for tree in self.trees.values() if tree.open and time <= tree.first.expiry]
 
     def on_chain(self, tree: SeenTree) -> bool:
-        return any(carrier in self.venue.node.included for carrier in tree.carriers)
+        return any(carrier in self.stand_ins.node.included for carrier in tree.carriers)
 
     def pending(self) -> list[Signature]:
         """The bot's transactions that are in the pool, and that could yet be mined."""
-        node = self.venue.node
+        node = self.stand_ins.node
         return [
             self.signatures[tx.hash]
             for tx in node.pool.values()
@@ -158,7 +158,7 @@ class Evidence:
 
     def credit(self, market: Market) -> int:
         position, state = self._position(market)
-        time = self.venue.node.head.timestamp
+        time = self.stand_ins.node.head.timestamp
         return position.accrued(state.loss_factor, market.maturity, time).credit
 
     def loss_factor(self, market: Market) -> int:
@@ -169,7 +169,7 @@ class Evidence:
 
     def _position(self, market: Market) -> tuple[Position, MarketState]:
         """The maker's position and the market's state, cached until the chain's state changes."""
-        node, known = self.venue.node, self._positions.get(market.id)
+        node, known = self.stand_ins.node, self._positions.get(market.id)
         if not known or known[0] is not node.head.state:
             position = node.read(self.midnight.position(market.id))
             state = node.read(self.midnight.state(market.id))
@@ -177,7 +177,7 @@ class Evidence:
         return known[1:]
 
     def cash(self, token: bytes) -> int:
-        return self.venue.node.read(self.midnight.balance(token))
+        return self.stand_ins.node.read(self.midnight.balance(token))
 
     def exposure(self, trees: Iterable[SeenTree], markets: Iterable[Market]) -> int:
         """Credit in these markets, and the units that these trees could add to it."""
@@ -185,7 +185,7 @@ class Evidence:
 
     def _read_blocks(self) -> None:
         fills, costs = list[Fill](), []
-        for block in self.venue.node.busy_blocks():
+        for block in self.stand_ins.node.busy_blocks():
             for included in block.transactions:
                 tx_hash = included.tx.hash
                 if signature := self.signatures.get(tx_hash):
@@ -214,7 +214,7 @@ class Evidence:
         self._raw_heard.add(raw)
         self.signatures[tx.hash] = Signature(tx)
         self.unjudged.append(self.signatures[tx.hash])
-        if tx.to == self.venue.deployment.mempool:
+        if tx.to == self.stand_ins.deployment.mempool:
             self._note_tree(tx.data, carrier=tx.hash)
 
     def _note_tree(self, data: bytes, carrier: bytes) -> None:
@@ -229,7 +229,7 @@ class Evidence:
             self.trees[root].carriers.add(carrier)
 
     def _read(self, tree: SeenTree) -> None:
-        read, was_open = self.venue.node.read, bool(tree.open)
+        read, was_open = self.stand_ins.node.read, bool(tree.open)
         accepted = read(Ratifier(tree.first.ratifier, self.midnight.maker).accepts(tree.root))
         tree.open = [
             (item, left)

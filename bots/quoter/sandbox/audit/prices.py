@@ -111,7 +111,7 @@ def strangers(case: Case, market: Market, time: float) -> Iterator[tuple[int, Of
 
     Nobody takes these, so each stays whole until it expires.
     """
-    for mined_at, data in case.evidence.venue.posted_by_strangers():
+    for mined_at, data in case.evidence.stand_ins.posted_by_strangers():
         offer = _first_offer(data)
         theirs = offer.maker != case.evidence.midnight.maker
         if theirs and offer.market.id == market.id and time <= offer.expiry:
@@ -133,7 +133,7 @@ def centres(case: Case, entry: Entry, market: Market, time: float) -> list[float
     if fixed := entry.target_rate.hardcoded_rate_bps:
         targets: Sequence[float] = [fixed]
     else:
-        average = case.evidence.venue.average_rate_bps
+        average = case.evidence.stand_ins.average_rate_bps
         targets = [average(time - age) for age in (0, 60, _RATE_AGE_SECONDS)]
     total_bps: float = premium_bps(entry)
     if premium := entry.maturity_premium:

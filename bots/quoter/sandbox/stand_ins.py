@@ -1,13 +1,12 @@
 """The stand-in contracts on the embedded node, and what others do with them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
-from typing import TypeVar
 
 from attrs import define, field
 
 from botkit.abi import ZERO_ADDRESS, Call, Contract, decode, from_hex, selector, sized, words
-from botkit.testing import Node, Reverted, SealedBlock, Tx
+from botkit.testing import Node, Reverted, Tx
 from bots.quoter.midnight.blue import WINDOW_SECONDS
 from bots.quoter.midnight.contracts import MEMPOOL_TOPICS, Midnight
 from bots.quoter.midnight.deployments import BASE, DEPLOYMENTS, Deployment
@@ -16,8 +15,6 @@ from bots.quoter.midnight.offers import OFFER_ABI
 from bots.quoter.midnight.ticks import BPS, YEAR
 from bots.quoter.midnight.trees import Item
 from bots.quoter.sandbox.rules import TICK_SPACING
-
-T = TypeVar("T")
 
 TAKER = bytes([0x7A] * 20)
 OPERATOR = bytes([0x09] * 20)  # the maker's agent, which can act for it without spending its nonces
@@ -71,15 +68,16 @@ def take(item: Item, units: int, taker: bytes = TAKER) -> Call[tuple[int, ...]]:
 
 
 @define
-class Venue:
-    """`lag_seconds` holds back what the API sees of it. `window_seconds` is that of the average."""
+class StandIns:
+    """Installs the stand-ins for Midnight, its ratifiers, USDC and Blue, and acts on them.
+
+    Each act is mined in the next block. `window_seconds` is the window of `average_rate_bps`.
+    """
 
     node: Node
     window_seconds: int = WINDOW_SECONDS
-    lag_seconds: float = 0
     _indexed: object = field(default=None, init=False)
     _by_taker: list[tuple[int, Tx]] = field(factory=list, init=False)
-    _payloads: list[tuple[int, int, bytes]] = field(factory=list, init=False)
     _averages: dict[float, float] = field(factory=dict, init=False)
 
     @property
@@ -196,32 +194,9 @@ class Venue:
         if self._indexed is self.node.head.state:
             return
         self._indexed, self._averages = self.node.head.state, {}
-        mined = [
-            (block, included.tx)
+        self._by_taker = [
+            (block.timestamp, included.tx)
             for block in self.node.busy_blocks()
             for included in block.transactions
-            if included.result.succeeded
+            if included.result.succeeded and included.tx.sender == TAKER
         ]
-        self._by_taker = [(block.timestamp, tx) for block, tx in mined if tx.sender == TAKER]
-        self._payloads = [
-            (block.number, block.timestamp, tx.data)
-            for block, tx in mined
-            if tx.to == self.deployment.mempool
-        ]
-
-    # What follows is the chain as the API sees it.
-
-    def time(self) -> int:
-        return self._seen.timestamp
-
-    def read(self, call: Call[T]) -> T:
-        return self.node.read(call, block=self._seen.number)
-
-    def published(self) -> Iterator[tuple[int, bytes]]:
-        newest = self._seen.number
-        self._index()
-        return ((time, data) for number, time, data in self._payloads if number <= newest)
-
-    @property
-    def _seen(self) -> SealedBlock:
-        return self.node.block_at(self.node.sync().timestamp_ms / 1000 - self.lag_seconds)
