@@ -53,7 +53,7 @@ def job(signer, levels, start):
             "buy": level.buy,
             "reduceOnly": not level.buy,
             "tick": level.tick,
-            "maxAssets": level.assets,
+            "maxUnits": level.units,
         }
         for level in levels
     ]
