@@ -34,7 +34,7 @@ _REFUSALS = ("pruned", "rejected", "rpc", "lagging")
 class FillFollower(Bookkeeper):
     """Enters fills in the accounts, reports them, and has the `reader` look at once.
 
-_SEARCH_AFTER_HINT_SECONDS = 8  # the node that hinted may be ahead of the one with the logs
+    Reading logs takes three calls, and every fill moves the maker's cash. So while offers are live
     it asks only for the cash every `watch_seconds`, and reads the logs when that changes. If they
     cannot be read or stored, it wakes the reader all the same.
 
