@@ -10,6 +10,7 @@ import trio
 
 from botkit.config import ConfigError
 from botkit.events import Event, emit
+from botkit.ops import CommandFailed
 from botkit.ops.web import Handler
 from botkit.testing.drills.deadlines import Deadline
 from botkit.testing.drills.history import FaultHistory
@@ -120,6 +121,8 @@ class Sandbox:
         """The story that `demo` tells of a running bot. It is stopped afterwards."""
         rpc = self.providers["rpc"]
         await trio.sleep(30)
+        if halts := process.events.named("bot.halted"):
+            raise CommandFailed(f"the demo has caused no fault yet, but {halts[0].message}")
         self.narrate("the node answers one request with a 503")
         rpc.fail_next(503)
         await process.events.next("read.retry")

@@ -9,14 +9,15 @@ from random import Random
 import pytest
 from attrs import evolve
 
-from botkit import Event, Outage
+from botkit import Event, Outage, emit
 from botkit.ops import run_command
 from botkit.template.mybot import actors
 from botkit.template.mybot.bot import bot as template_bot
 from botkit.template.mybot.sandbox import World
-from botkit.testing import KINDS, Deadline, Scenario, Trouble, drill
+from botkit.testing import KINDS, Deadline, Scenario, Trouble, capture_events, drill, simulated
 from botkit.testing.drills import stopwatch
 from botkit.testing.drills.deadlines import Timekeeper
+from botkit.testing.drills.report import highlights
 from botkit.testing.drills.schedule import TRADE, draw_schedule, draw_solos
 
 
@@ -80,7 +81,7 @@ def test_a_deadline_counts_while_its_condition_lasts():
     assert not list(timekeeper.missed(None, 11))
     world["down"] = True
     assert not [*timekeeper.missed(None, 12), *timekeeper.missed(None, 22)]
-    assert list(timekeeper.missed(None, 23)) == ["it was not so within 10 s: it is gone"]
+    assert list(timekeeper.missed(None, 23)) == ["a deadline of 10 s was missed: it is gone"]
 
 
 def test_a_deadline_counts_from_an_event():
@@ -168,3 +169,22 @@ def test_a_checker_that_raises_fails_the_drill():
             raise KeyError("oops")
 
     assert drill(bot, sandbox=Broken, script=[]).violation.startswith("the checker itself failed")
+
+
+@simulated
+async def test_a_report_keeps_the_order_of_events_that_repeat_within_one_instant():
+    with capture_events() as events:
+        for name in ("bot.halted", "bot.resumed", "bot.halted"):
+            emit(name, "as before")
+    assert [event.name for event in highlights(events)] == ["bot.resumed", "bot.halted"]
+
+
+def test_a_demo_ends_at_once_if_the_bot_halts_before_any_fault(monkeypatch, capsys):
+    async def refuse(self, reading):
+        raise Outage("post has no permit")
+
+    monkeypatch.setattr(actors.Planner, "receive", refuse)
+    assert run_command(bot, ["demo"], {}) == 1
+    shown = capsys.readouterr()
+    assert "caused no fault yet, but offering halted" in shown.err
+    assert len(shown.out.splitlines()) < 40

@@ -43,4 +43,4 @@ class Timekeeper:
             elif since is None:
                 self._counting_since[index] = now
             elif now - since > deadline.within_seconds:
-                yield f"it was not so within {deadline.within_seconds:g} s: {deadline.what}"
+                yield f"a deadline of {deadline.within_seconds:g} s was missed: {deadline.what}"

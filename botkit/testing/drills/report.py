@@ -40,12 +40,12 @@ def highlights(timeline: Iterable[Event], most: int = _TIMELINE_EVENTS) -> list[
 
     Up to half of them are the drill's own faults and narration, and the rest are the bot's.
     """
-    kept = {
-        (event.name, event.message): event
-        for event in timeline
-        if not (event.name in _ROUTINE or isinstance(event, ReadRetry))
-    }
-    events = sorted(kept.values(), key=lambda event: event.time)
+    kept: dict[tuple[str, str], Event] = {}
+    for event in timeline:
+        if not (event.name in _ROUTINE or isinstance(event, ReadRetry)):
+            kept.pop((event.name, event.message), None)  # a repeat takes the later place
+            kept[event.name, event.message] = event
+    events = list(kept.values())
     acts = [event for event in events if event.name in ("drill.fault", "sandbox")][-most // 2 :]
     others = [event for event in events if event not in acts][len(acts) - most :]
     return [event for event in events if event in acts or event in others]
