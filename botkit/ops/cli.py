@@ -104,7 +104,7 @@ def run_command(
                 return run_to_the_end(partial(_run_async, command.run, call), printer)
             return int(cast(int, command.run(call)))
         except _FAILURES as error:
-            return _report(error, printer)
+            return _report(error, printer, args)
 
 
 async def _run_async(run: Callable[[Invocation[Any]], Any], call: Invocation[Any]) -> int:
@@ -112,7 +112,7 @@ async def _run_async(run: Callable[[Invocation[Any]], Any], call: Invocation[Any
     try:
         return int(await run(call))
     except _FAILURES as error:
-        return _report(error, call.printer)
+        return _report(error, call.printer, call.args)
 
 
 def _parser(bot: Bot[Any]) -> ArgumentParser:
@@ -139,7 +139,7 @@ def _parser(bot: Bot[Any]) -> ArgumentParser:
     return parser
 
 
-def _report(error: BaseException, printer: Printer) -> int:
+def _report(error: BaseException, printer: Printer, args: Namespace) -> int:
     # Imported late, so that `--help` stays quick.
     from botkit.chain import JournalError
     from botkit.config import ConfigError
@@ -163,4 +163,7 @@ def _report(error: BaseException, printer: Printer) -> int:
                 emit(name, line, "error", **(error.fields if isinstance(error, Outage) else {}))
             else:
                 errors.write(f"error: {plain(line)}\n")
+        is_unset = name == "config.invalid" and any(": is required" in line for line in lines)
+        if is_unset and not (printer.as_json or args.config or args.env_file):
+            errors.write("Settings come from variables, `--config FILE` and `--env-file FILE`.\n")
     return code
