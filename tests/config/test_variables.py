@@ -49,12 +49,3 @@ def test_a_bad_line_is_named_and_not_quoted(content, problem):
     with pytest.raises(ConfigError, match=problem) as raised:
         read(content)
     assert "hunter2" not in str(raised.value)
-
-
-def test_with_no_settings_at_all_it_says_where_they_go(capsys):
-    @frozen
-    class Required:
-        budget: int = setting(env="BUDGET")
-
-    assert run_command(evolve(BOT, load=partial(config.load, Required)), ["quote"], {}) == 2
-    assert "`--config FILE`" in capsys.readouterr().err

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
 from botkit import config
 from botkit.config import Secret, setting
@@ -105,3 +105,12 @@ def test_the_quoter_publishes_nothing_beside_an_unread_dotenv(capsys, command, r
     first = json.loads(capsys.readouterr().out.splitlines()[0])
     assert first["event"] == ("config.invalid" if refuses else "config.unread")
     assert "would change NATIVE_RESERVE_WEI" in first["message"]
+
+
+def test_with_no_settings_at_all_it_says_where_they_go(capsys):
+    @frozen
+    class Required:
+        budget: int = setting(env="BUDGET")
+
+    assert run_command(evolve(BOT, load=partial(config.load, Required)), ["quote"], {}) == 2
+    assert "`--config FILE`" in capsys.readouterr().err
