@@ -12,3 +12,8 @@ def test_cancels_that_were_bid_up_in_a_fee_spike_with_little_ether_get_a_serious
     ]
     report = drill(bot, 1074, script=script)
     assert (report.violation, "a bump" in report.paths) == (None, True)
+
+
+def test_it_halts_while_a_node_refuses_everything_and_its_cancels_fill_the_budget():
+    report = drill(bot, 2052, script=[Trouble(30, "stop during a fault", 214, 19161)])
+    assert (report.violation, report.halts > 0) == (None, True)

@@ -21,6 +21,7 @@ _BACKGROUND_SHARE = 0.5  # of what ordinary reads may use
 _LONGEST_GIVING_WAY_SECONDS = 30  # after which a background request queues as an ordinary one
 _REQUESTS_PER_WINDOW = 3  # so that a refusal of a whole request still shows how much was served
 _FRESH_LIMIT_SECONDS = 5
+_IN_VAIN_SECONDS = 5
 _MOST_BLAMED_GROWTH = 4  # a limit that has been outgrown by more is taken to have been lifted
 
 
@@ -126,11 +127,14 @@ class Budget:
     async def _wait_for_room(self, wanted: int, priority: Priority, together: int) -> int:
         """Wait for this priority's turn, and return how many calls may go."""
         higher = [self._queues[other] for other in PRIORITIES[: PRIORITIES.index(priority)]]
+        asked_at = trio.current_time()
         async with self._queues[priority]:
             while (allowance := self._allowance(priority)) < inf:
                 fewest = together if self._rate.at(trio.current_time()) >= together else 1
                 calls = min(wanted, max(fewest, ceil(allowance / _REQUESTS_PER_WINDOW)))
                 window = self._spent_within(WINDOW_SECONDS)
+                if priority == "ordinary" and self._waits_in_vain(asked_at):
+                    return min(wanted, fewest)
                 if any(queue.locked() for queue in higher):
                     await trio.sleep(WINDOW_SECONDS / 10)
                 elif window and sum(spend.calls for spend in window) + calls > allowance:
@@ -138,6 +142,15 @@ class Budget:
                 else:
                     return calls
         return wanted
+
+    def _waits_in_vain(self, asked_at: float) -> bool:
+        """Whether a read has waited long for an endpoint that serves nothing at all.
+
+        The cancel path's retries can fill the little that is left of such an endpoint's budget.
+        A read must then go and be refused, or its bot would never learn of the outage.
+        """
+        waited = trio.current_time() - asked_at
+        return waited >= _IN_VAIN_SECONDS and not self.served_within(_IN_VAIN_SECONDS)
 
     def _lowered(self, limit: Limit, to: float, unit: str) -> Limit:
         now = trio.current_time()
