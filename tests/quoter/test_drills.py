@@ -57,3 +57,8 @@ def test_a_lost_journals_bootstrap_may_keep_its_market_unquoted_until_it_expires
 def test_a_node_that_freezes_again_at_a_newer_block_starts_the_count_again():
     freezes = [Trouble(at, "frozen node", 200, 1) for at in (10, 55, 100)]
     assert scripted(*freezes).violation is None
+
+
+def test_a_frozen_node_need_not_halt_it_while_another_backend_answers():
+    troubles = Trouble(10, "frozen node", 150, 1), Trouble(10, "lagging backend", 400, 19860)
+    assert scripted(*troubles).violation is None

@@ -133,6 +133,8 @@ def _of_the_process(case: Case) -> Iterator[Deadline]:
 
 def _has_a_stale_head(case: Case) -> bool:
     """Whether the node is frozen at an old block. A second freeze may move it to a newer one."""
+    if not case.sandbox.faults.seconds_since("lagging backend"):
+        return False  # that backend is not frozen, and some requests reach it
     number, node = case.sandbox.rpc.frozen_at, case.sandbox.node
     return number is not None and now() - node.block(number).timestamp > _REUSE_SECONDS
 
