@@ -27,18 +27,23 @@ from bots.quoter.sandbox.setting import ONE
 from tests.support import ROOT
 from tests.support.processes import BOTKIT, served, started
 
-_MINUTELY = {"loopIntervalSeconds": 60}
 _NO_WATCH_FOR_FILLS = {"fillPollSeconds": 3600}
 
 
 async def calls_per_cycle(markets, cycles, setup):
     """RPC calls per cycle after it publishes, including the Sender's watch for reorgs."""
-    setting = Setting(markets=markets, credit=0, ladder=_MINUTELY, setup=setup)
+    cash = markets * 10_000 * ONE  # so that every market has a ladder
+    ladder = {"loopIntervalSeconds": 60, "maximumTotalExposureAssets": cash}
+    setting = Setting(markets=markets, cash=cash, credit=0, ladder=ladder, setup=setup)
     world = QuoterSandbox(Random(0), setting=setting)
-    async with running(bot, world):
+    async with running(bot, world) as process:
         await trio.sleep(90)
         before = world.providers["rpc"].calls.total()
         await trio.sleep(60 * cycles)
+        # A bot that had halted, or stopped reading, would make few calls too.
+        assert process.ready
+        assert len(process.events.named("ladder.published")) == markets
+        assert len(process.events.named("cycle.read")) >= cycles
         return (world.providers["rpc"].calls.total() - before) / cycles
 
 
@@ -93,7 +98,10 @@ async def halts(config, folder, rounds):
 
 
 class WidestSandbox(QuoterSandbox):
-    """A maker rich enough for 128 rungs a side, each over the API's floor."""
+    """A maker rich enough for 128 rungs a side, each over the API's floor.
+
+    Rungs that round to one tick are merged, which leaves about 127 offers.
+    """
 
     def __init__(self, rng, scenario=None):
         plenty = 100_000 * ONE

@@ -61,6 +61,7 @@ def worst_requote_seconds(fills, *, websocket):
                     time.sleep(0.5 + 0.7 * fill)  # so that they fall at different points of a poll
                     filled_in = fill_the_best_buy(anvil)
                     blocks.append(bot.until("ladder.published")["block"] - filled_in)
+    assert min(blocks) > 0  # or a ladder from before a fill was taken for its answer
     return max(blocks) * _BLOCK_SECONDS
 
 
