@@ -1,4 +1,4 @@
-"""Importing botkit changes nothing in the process, and its modules form no cycle."""
+"""Importing botkit changes nothing in the process, and no modules form a cycle."""
 
 import graphlib
 import subprocess
@@ -31,7 +31,7 @@ def test_no_import_changes_a_log_level_a_variable_or_the_recursion_limit():
 
 
 def test_no_modules_import_each_other_but_for_the_commands_that_load_a_sandbox():
-    graph = grimp.build_graph("botkit", cache_dir=None)
+    graph = grimp.build_graph("botkit", "bots", cache_dir=None)
     graph.remove_import(importer="botkit.ops.commands", imported="botkit.testing.commands")
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     order = list(graphlib.TopologicalSorter(imports).static_order())

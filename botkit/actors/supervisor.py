@@ -44,6 +44,20 @@ class Supervisor:
 
     Its own actors have ended by the time `cleanup` runs. So put an actor that `cleanup` needs,
     such as a `Sender`, under a `permanent` parent.
+
+    Example:
+        >>> from botkit.testing import simulate, supervised
+        >>> async def cancel_offers():
+        ...     print("nothing is live")
+        >>> async def main():
+        ...     root = Supervisor("root", cleanup=cancel_offers)
+        ...     async with supervised(root) as events:
+        ...         root.halt("the price jumped")
+        ...         await events.next("cleanup.confirmed")
+        ...         print("halted")
+        >>> simulate(main)
+        nothing is live
+        halted
     """
 
     def __init__(

@@ -65,6 +65,19 @@ class Journal:
     Raises `JournalError` if the file cannot be opened, is damaged, or is from a newer botkit. A
     damaged file is never changed. In `halt` and other emergency commands it opens instead with the
     records that can be read, as does one that cannot be written; `commit` then raises.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> from attrs import frozen
+        >>> @frozen
+        ... class Offer:
+        ...     price: int
+        >>> with TemporaryDirectory() as folder:
+        ...     with Journal(Path(folder, "journal.db")) as journal:
+        ...         journal.section("offers", Offer).commit("first", Offer(101))
+        ...     with Journal(Path(folder, "journal.db")) as journal:
+        ...         journal.section("offers", Offer)["first"]
+        Offer(price=101)
     """
 
     def __init__(self, path: Path, *, scratch: bool = False) -> None:

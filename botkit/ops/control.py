@@ -17,7 +17,14 @@ from botkit.actors import Supervisor
 from botkit.events import emit
 from botkit.ops.health import data_time
 from botkit.ops.latches import WHOLE_BOT
-from botkit.ops.orders import ORDER_FILE, STATUS_FILE, Order, Status, filed_order, waiting_halt
+from botkit.ops.orders import (
+    ORDER_FILE,
+    STATUS_FILE,
+    OperatorOrder,
+    Status,
+    filed_order,
+    waiting_halt,
+)
 from botkit.ops.requests import Answerer, reply_to
 from botkit.ops.sockets import listening, serve_callers
 from botkit.ops.state import StateFolder
@@ -69,7 +76,7 @@ class Control:
                     self._obey_the_file()
                     self._publish()
 
-    def _respond(self, order: Order | None) -> Status:
+    def _respond(self, order: OperatorOrder | None) -> Status:
         self._obey_the_file()  # first, so that an older order there cannot undo this one
         self._obey(order)
         status = self._status()
@@ -91,7 +98,7 @@ class Control:
             return None
         return found.st_ino, found.st_ctime_ns, found.st_size
 
-    def _obey(self, order: Order | None) -> None:
+    def _obey(self, order: OperatorOrder | None) -> None:
         if not order or order.id in self._obeyed:
             return
         self._obeyed.append(order.id)

@@ -12,7 +12,7 @@ from botkit.ops.bot import Invocation
 from botkit.ops.control import POLL_SECONDS
 from botkit.ops.errors import AlreadyRunning, Unlockable
 from botkit.ops.latches import WHOLE_BOT
-from botkit.ops.orders import Order, file_order
+from botkit.ops.orders import OperatorOrder, file_order
 from botkit.ops.state import StateFolder
 from botkit.ops.supervising import stoppable
 
@@ -23,7 +23,7 @@ _UNCONFIRMED = "its clean-up is not confirmed"
 async def halt(call: Invocation[Any]) -> int:
     """The `halt` command. Returns 0 only once the clean-up is confirmed."""
     name, folder = call.bot.name, call.folder
-    order = Order("halt", call.args.reason)
+    order = OperatorOrder("halt", call.args.reason)
     file_order(folder.path, order)
     if doubt := await _carry_out(call, order):
         emit("halt.unconfirmed", f"{name} is ordered to halt, but {doubt}", "error")
@@ -38,7 +38,7 @@ async def halt(call: Invocation[Any]) -> int:
 async def resume(call: Invocation[Any]) -> int:
     """The `resume` command. Returns 0 once the running bot has obeyed, or no halt is stored."""
     name, folder = call.bot.name, call.folder
-    order = Order("resume")
+    order = OperatorOrder("resume")
     file_order(folder.path, order)
     with trio.move_on_after(_RESUME_SECONDS):
         while True:
@@ -57,7 +57,7 @@ async def resume(call: Invocation[Any]) -> int:
     return 1
 
 
-async def _carry_out(call: Invocation[Any], order: Order) -> str | None:
+async def _carry_out(call: Invocation[Any], order: OperatorOrder) -> str | None:
     """Have the running bot clean up, or do it here. Returns why that is in doubt, if it is."""
     give_up_at = trio.current_time() + call.args.timeout
     while (seconds_left := give_up_at - trio.current_time()) > 0:
@@ -81,7 +81,7 @@ def _are_halted_and_clean(states: list[dict[str, Any]]) -> bool:
     return bool(awake) and all(state["phase"] == "halted" and state["latched"] for state in awake)
 
 
-async def _states_after(folder: StateFolder, order: Order) -> list[dict[str, Any]] | None:
+async def _states_after(folder: StateFolder, order: OperatorOrder) -> list[dict[str, Any]] | None:
     """The supervisors that can halt, if every running process has obeyed this very order."""
     states = []
     for status in await trio.to_thread.run_sync(folder.ask, order):
@@ -91,7 +91,7 @@ async def _states_after(folder: StateFolder, order: Order) -> list[dict[str, Any
     return states
 
 
-async def _clean_up(call: Invocation[Any], order: Order, seconds: float) -> str | None:
+async def _clean_up(call: Invocation[Any], order: OperatorOrder, seconds: float) -> str | None:
     from botkit.chain.journal import salvaging  # imported late, so that `--help` stays quick
 
     if call.bot.build_cleanup:

@@ -16,7 +16,7 @@ _STATE_KEYS = {"name", "phase", "reason", "latched", "data_time"}
 
 
 @frozen
-class Order:
+class OperatorOrder:
     """An order to halt or resume. A bot obeys each `id` once, however often it arrives."""
 
     order: Literal["halt", "resume"]
@@ -48,7 +48,7 @@ class Status:
         return None
 
 
-def file_order(folder: Path, order: Order) -> None:
+def file_order(folder: Path, order: OperatorOrder) -> None:
     """Leave an order in the folder, as far as the disk allows. It also goes by socket."""
     with suppress(OSError):
         if order.order == "halt":
@@ -58,15 +58,15 @@ def file_order(folder: Path, order: Order) -> None:
             write_json(folder / ORDER_FILE, asdict(order))
 
 
-def filed_order(folder: Path) -> Order | None:
+def filed_order(folder: Path) -> OperatorOrder | None:
     """The order in the folder. One that cannot be read may be a halt, so it is one."""
     path = folder / ORDER_FILE
     with suppress(Damaged):
         if (value := read_json(path, missing=_NO_FILE)) is _NO_FILE:
             return None
-        if order := Order.parse(value):
+        if order := OperatorOrder.parse(value):
             return order
-    return Order("halt", f"{path} is damaged or unreadable, and may hold a halt")
+    return OperatorOrder("halt", f"{path} is damaged or unreadable, and may hold a halt")
 
 
 def filed_status(folder: Path) -> Status | None:
@@ -77,7 +77,7 @@ def filed_status(folder: Path) -> Status | None:
         return None
 
 
-def waiting_halt(folder: Path) -> Order | None:
+def waiting_halt(folder: Path) -> OperatorOrder | None:
     """A filed halt that no bot is known to have obeyed.
 
     A filed `resume` is never kept for the next start, since a halt may have come after it.

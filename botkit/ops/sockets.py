@@ -18,7 +18,7 @@ from typing import Any
 import trio
 from attrs import asdict
 
-from botkit.ops.orders import Order, Status
+from botkit.ops.orders import OperatorOrder, Status
 
 _PATTERN = "control-*.sock"
 _LONGEST_ADDRESS = 100  # the kernel's limit is 104 or 108 bytes
@@ -52,7 +52,7 @@ def remove_sockets(folder: Path) -> None:
 
 async def serve_callers(
     listener: socket.socket,
-    obey: Callable[[Order | None], Status],
+    obey: Callable[[OperatorOrder | None], Status],
     serve: Callable[[Any], Awaitable[object]],
 ) -> None:
     """Answer callers for ever. Each has a task, so that no slow request can hold up an order."""
@@ -65,7 +65,7 @@ async def serve_callers(
                 if isinstance(message, dict) and "request" in message:
                     reply = await serve(message["request"])
                 else:
-                    reply = asdict(obey(Order.parse(message)))
+                    reply = asdict(obey(OperatorOrder.parse(message)))
                 with trio.fail_after(_PATIENCE_SECONDS):
                     await stream.send_all(_line(reply))
 
@@ -92,7 +92,7 @@ async def ask_any(folder: Path, value: object) -> Any:
     return None
 
 
-def ask_all(folder: Path, order: Order | None) -> list[Status | None]:
+def ask_all(folder: Path, order: OperatorOrder | None) -> list[Status | None]:
     """The status of each process that listens, once it has obeyed; None for one that is silent."""
     answers: list[Status | None] = []
     with suppress(OSError):
@@ -106,7 +106,7 @@ def ask_all(folder: Path, order: Order | None) -> list[Status | None]:
     return answers
 
 
-def _ask(path: Path, order: Order | None) -> Status | None:
+def _ask(path: Path, order: OperatorOrder | None) -> Status | None:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(_PATIENCE_SECONDS)
         with _short_address(path) as address:

@@ -11,7 +11,7 @@ from typing import Any
 from botkit.ops.errors import AlreadyRunning, Unlockable
 from botkit.ops.files import read_json, write_json
 from botkit.ops.latches import Latches
-from botkit.ops.orders import Order, Status, filed_status, waiting_halt
+from botkit.ops.orders import OperatorOrder, Status, filed_status, waiting_halt
 from botkit.ops.requests import send_request
 from botkit.ops.sockets import ask_all, remove_sockets
 
@@ -70,7 +70,7 @@ class StateFolder:
         except AlreadyRunning:
             return [state for status in self.ask() if status for state in status.supervisors]
 
-    def ask(self, order: Order | None = None) -> list[Status | None]:
+    def ask(self, order: OperatorOrder | None = None) -> list[Status | None]:
         """The status of each process here, after it has obeyed `order`; None for a silent one.
 
         Where no process has a socket, it is the status file, which may be from before the order.

@@ -23,7 +23,7 @@ _MOST_TEMPLATES = 512
 
 
 @frozen
-class Request:
+class EndpointRequest:
     """A GET or, with a `body`, a POST of JSON, unless it names another `method`.
 
     Its reply may be `size_factor` times as long as the provider's usual limit.
@@ -87,7 +87,7 @@ class Endpoint:
         self._connections = trio.Semaphore(self.concurrency)
         self._urgent_connections = trio.Semaphore(self.concurrency)
 
-    async def fetch(self, request: Request, *, urgent: bool = False) -> Response:
+    async def fetch(self, request: EndpointRequest, *, urgent: bool = False) -> Response:
         """Send one request, and return the whole reply at any status, or raise `ProviderError`.
 
         An `urgent` one has connections of its own and is not paced, so no other holds it up.
@@ -106,7 +106,7 @@ class Endpoint:
                     failure = "network"
         raise ProviderError(self.name, failure)  # out here, httpx's error is not its context
 
-    def _build(self, request: Request) -> httpx.Request:
+    def _build(self, request: EndpointRequest) -> httpx.Request:
         """What `client.build_request` would give, in a fraction of its time."""
         template = self._template_for(request)
         body = b"" if request.body is None else _to_json(request.body).encode()
@@ -122,7 +122,7 @@ class Endpoint:
         built.read()  # an `Auth` may sign its content
         return built
 
-    def _template_for(self, request: Request) -> httpx.Request:
+    def _template_for(self, request: EndpointRequest) -> httpx.Request:
         """A request's URL and headers, which are kept since most go where an earlier one went."""
         has_body = request.body is not None
         params = tuple(httpx.QueryParams(request.params).multi_items()) if request.params else ()
@@ -156,7 +156,7 @@ class Endpoint:
             failure = ProviderError(self.name, "malformed")
         raise failure
 
-    async def _fetch(self, request: Request) -> Response:
+    async def _fetch(self, request: EndpointRequest) -> Response:
         content = bytearray()
         async with aclosing(await self._send(self._build(request))) as reply:
             async for chunk in reply.aiter_bytes():

@@ -12,7 +12,7 @@ import httpx
 from attrs import evolve
 
 from botkit import runtime
-from botkit.reads.endpoint import Endpoint, Request
+from botkit.reads.endpoint import Endpoint, EndpointRequest
 from botkit.reads.errors import ProviderError
 from botkit.reads.failover import Failover, offer_to_all
 from botkit.reads.pacing import TokenBucket
@@ -190,7 +190,7 @@ class HttpClient:
         Raises:
             ProviderError: The last one, when the retry policy gives up.
         """
-        request = Request(path, params, body, method=method)
+        request = EndpointRequest(path, params, body, method=method)
 
         async def attempt(endpoint: Endpoint) -> T:
             nonlocal request
@@ -223,7 +223,7 @@ class HttpClient:
         Raises:
             ProviderError: If no URL gave a good reply. The write may still have taken effect.
         """
-        request = Request(path, params, body, method=method)
+        request = EndpointRequest(path, params, body, method=method)
 
         async def attempt(endpoint: Endpoint) -> T:
             response = await endpoint.fetch(request)
@@ -243,6 +243,6 @@ class HttpClient:
 
     async def ping(self) -> None:
         """GET the URL itself, once, and raise `ProviderError` unless the status is 2xx."""
-        response = await self.failover.endpoints[0].fetch(Request())
+        response = await self.failover.endpoints[0].fetch(EndpointRequest())
         if not response.succeeded:
             raise response.error()

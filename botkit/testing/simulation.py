@@ -94,7 +94,11 @@ class Events(list[Event]):
         return [event for event in self if event.name in names]
 
     async def next(self, name: str, *, within: float = 3600) -> Event:
-        """Wait for the next event of this name, or raise `TimeoutError` after `within` seconds."""
+        """Wait for the next event of this name, or raise `TimeoutError` after `within` seconds.
+
+        One that has already happened does not count, even if it was as `supervised` started the
+        bot. Look for those with `named`.
+        """
         self._waiters.append(waiter := (name, trio.Event(), list[Event]()))
         try:
             with trio.move_on_after(within):

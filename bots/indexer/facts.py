@@ -138,7 +138,7 @@ class Answers:
 
 
 @frozen
-class Page:
+class OrderbookReply:
     """A reply of the orderbook's.
 
     `unreadable` has the UID of each item that did not parse, or None if it had none.
@@ -158,7 +158,7 @@ class Listed:
     rewinds: int
     asked: Moment
     listing: Listing
-    page: Page | None
+    page: OrderbookReply | None
     serves_others: bool = False
 
 

@@ -13,7 +13,7 @@ from botkit.testing import simulated
 from bots.indexer.api import lanes
 from bots.indexer.api.app import Api
 from bots.indexer.api.limits import HEAVY, LIGHT, MIB, OverLimit
-from bots.indexer.api.outbox import Outbox
+from bots.indexer.api.outbox import UnsentReplies
 from bots.indexer.config import load
 from bots.indexer.store.database import Database
 from bots.indexer.store.tables import generators
@@ -169,7 +169,7 @@ async def test_heavy_requests_take_turns_with_rests_while_others_are_answered_at
         except lanes.Busy:
             refusals.append(trio.current_time() - began)
 
-    turns = lanes.Lanes(SlowDatabase(1, empty), Outbox())
+    turns = lanes.Lanes(SlowDatabase(1, empty), UnsentReplies())
     began, ends, refusals = trio.current_time(), [], []
     async with trio.open_nursery() as nursery:
         for _ in range(150):
@@ -183,7 +183,7 @@ async def test_heavy_requests_take_turns_with_rests_while_others_are_answered_at
 
 @simulated
 async def test_the_thread_of_a_dropped_heavy_request_keeps_its_turn(empty):
-    turns, began = lanes.Lanes(SlowDatabase(2, empty), Outbox()), trio.current_time()
+    turns, began = lanes.Lanes(SlowDatabase(2, empty), UnsentReplies()), trio.current_time()
     with trio.move_on_after(1):
         await turns.run(heavy)
     assert await turns.run(heavy) - began == HEAVY.seconds + 2

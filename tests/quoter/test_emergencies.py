@@ -13,7 +13,7 @@ from botkit import Outage
 from botkit.abi import checksummed
 from botkit.config import ConfigError
 from botkit.ops import CommandFailed, StateFolder, run_command
-from botkit.ops.orders import Order, file_order
+from botkit.ops.orders import OperatorOrder, file_order
 from botkit.testing import capture_events, network, running, simulated
 from bots.quoter import config
 from bots.quoter.cli import bot
@@ -139,7 +139,7 @@ async def test_one_cycle_that_is_cut_short_cancels_what_it_has_published(trouble
             while reading_book_of(world.markets[1])(request) and not sent(world):
                 await trio.sleep(0.1)
             if world.takeable() and trouble == "a halt":
-                file_order(process.folder.path, Order("halt", "the operator's"))
+                file_order(process.folder.path, OperatorOrder("halt", "the operator's"))
                 await trio.sleep_forever()
             return httpx.Response(503) if world.takeable() else await inner(request)
 

@@ -77,6 +77,33 @@ class Follower(Actor[Refresh]):
         full_headers: If false, a block in `Advance.blocks` may have only its number, hash and
             timestamp, taken from its logs. That saves a call for each block, where the node gives
             timestamps with logs.
+
+    Example:
+        >>> import trio
+        >>> from botkit import Supervisor
+        >>> from botkit.config import Secret
+        >>> from botkit.reads import HttpClient
+        >>> from botkit.testing import Node, RpcServer, network, simulate, supervised
+        >>> blocks = []
+        >>> class BlocksWithLogs(Follower):
+        ...     async def apply(self, step):
+        ...         if isinstance(step, Advance):
+        ...             blocks.extend(log.block_number for log in step.logs)
+        ...         else:
+        ...             last = step.trail.tip.number if step.trail.tip else -1
+        ...             blocks[:] = [number for number in blocks if number <= last]
+        >>> async def main():
+        ...     node, root = Node(chain_id=1, age_seconds=6), Supervisor("root")
+        ...     node.bystander = True  # a stranger has a log in every block
+        ...     with network(RpcServer(node)):
+        ...         async with HttpClient("rpc", Secret("http://node.invalid")) as http:
+        ...             every_log = LogFilter(addresses=[])
+        ...             root.add(BlocksWithLogs, rpc=Rpc(http, 1), filters=[every_log])
+        ...             async with supervised(root):
+        ...                 await trio.sleep(1)
+        >>> simulate(main)
+        >>> blocks
+        [1, 2, 3]
     """
 
     mailbox = Mailbox(1, overflow="drop_oldest")

@@ -10,7 +10,7 @@ from attrs import define, field, frozen
 from botkit.abi import to_hex
 from botkit.chain.rpc.refusals import NonAnswer, RpcError, classify
 from botkit.chain.values import Block, Log
-from botkit.reads.endpoint import Request, Response
+from botkit.reads.endpoint import EndpointRequest, Response
 from botkit.reads.errors import WRONG_SHAPE, ProviderError
 
 T = TypeVar("T")
@@ -79,7 +79,7 @@ class QueryFailure:
     rpc_error: RpcError | None = None
 
 
-def request_for(queries: Sequence[Query[Any]]) -> Request:
+def request_for(queries: Sequence[Query[Any]]) -> EndpointRequest:
     """One HTTP request for these queries, whose ids count from 1."""
     calls = [
         {"jsonrpc": "2.0", "id": number, "method": query.method, "params": query.params}
@@ -89,7 +89,7 @@ def request_for(queries: Sequence[Query[Any]]) -> Request:
     has_logs = any(query.method == "eth_getLogs" for query in queries)
     can_shrink = any(query.divisible for query in queries)
     size_factor = _WHOLE_BLOCK_SIZE_FACTOR if has_logs and not can_shrink else 1
-    return Request(body=calls if len(calls) > 1 else calls[0], size_factor=size_factor)
+    return EndpointRequest(body=calls if len(calls) > 1 else calls[0], size_factor=size_factor)
 
 
 def fill(queries: Sequence[Query[Any]], response: Response) -> dict[Query[Any], QueryFailure]:

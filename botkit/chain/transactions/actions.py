@@ -89,7 +89,7 @@ class Fail:
 
 
 @frozen
-class Report:
+class EmitEvent:
     """Emit an event."""
 
     name: str
@@ -109,5 +109,5 @@ Action = (
     | Broadcast
     | Succeed
     | Fail
-    | Report
+    | EmitEvent
 )

@@ -9,7 +9,7 @@ from typing import assert_never
 
 from botkit.abi import keccak, short
 from botkit.chain.transactions import facts
-from botkit.chain.transactions.actions import Action, Commit, Note, PollNow, Report
+from botkit.chain.transactions.actions import Action, Commit, EmitEvent, Note, PollNow
 from botkit.chain.transactions.admission import unestimated_gas
 from botkit.chain.transactions.decisions import decide
 from botkit.chain.transactions.draft import NO_PERMIT, Draft
@@ -163,7 +163,7 @@ def _not_signed(draft: Draft, fact: facts.NotSigned) -> None:
     else:
         draft.set(signer_rests_until=draft.now + _SIGNER_REST_SECONDS)
         message = f"{signing.name} {fact.failure.why}; it is tried again"
-        draft.do(Report("tx.unsigned", message, "error", {"nonce": fact.transaction.nonce}))
+        draft.do(EmitEvent("tx.unsigned", message, "error", {"nonce": fact.transaction.nonce}))
 
 
 # The nodes
@@ -187,7 +187,7 @@ def _broadcast_answered(draft: Draft, fact: facts.BroadcastAnswered) -> None:
         elif nonce.delivery.verdict is None:
             message = f"{nonce.record.newest.name} may or may not have reached the node: {fact.why}"
             fields = {"nonce": fact.nonce, **fact.details}
-            draft.do(Report("tx.unacknowledged", message, "warning", fields))
+            draft.do(EmitEvent("tx.unacknowledged", message, "warning", fields))
     if draft.state.nonces[fact.nonce].delivery.verdict == "unreachable":
         draft.change_delivery(
             fact.nonce, due_at=min(nonce.delivery.due_at, draft.now + _UNREACHABLE_SECONDS)
@@ -213,7 +213,7 @@ def _announce(draft: Draft, number: int) -> None:
     fields |= {"replaces": earlier[0].name if earlier else None}
     fields |= {"max_fee_wei": fees.max_fee_wei, "tip_wei": fees.tip_wei}
     message = f"{signed.name} sent as {short(signed.hash)} with nonce {number}"
-    draft.do(Report("tx.sent", message, "info", fields))
+    draft.do(EmitEvent("tx.sent", message, "info", fields))
 
 
 def _reading_taken(draft: Draft, fact: facts.ReadingTaken) -> None:

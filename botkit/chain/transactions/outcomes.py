@@ -5,7 +5,7 @@ from math import inf
 from attrs import evolve
 
 from botkit.chain.transactions import facts
-from botkit.chain.transactions.actions import Forget, Note, PollNow, Report, Succeed
+from botkit.chain.transactions.actions import EmitEvent, Forget, Note, PollNow, Succeed
 from botkit.chain.transactions.draft import Draft
 from botkit.chain.transactions.records import Mined, NonceRecord, Signed, Spending
 from botkit.chain.transactions.state import (
@@ -49,7 +49,7 @@ def _unmined(record: NonceRecord) -> NonceRecord:
 
 def _report_reorg(draft: Draft, record: NonceRecord) -> None:
     message = f"a reorg undid {record.newest.name} at nonce {record.nonce}"
-    draft.do(Report("tx.reorged", message, "warning", {"nonce": record.nonce}))
+    draft.do(EmitEvent("tx.reorged", message, "warning", {"nonce": record.nonce}))
 
 
 def block_checked(rules: Rules, draft: Draft, fact: facts.BlockChecked) -> None:
@@ -113,7 +113,7 @@ def _close(draft: Draft, record: NonceRecord, receipt: Receipt | None, head: Blo
         return _keep(draft, evolve(record, mined=moved))
     if before:
         _report_reorg(draft, record)
-    draft.do(_closing_report(record.nonce, winner, receipt))
+    draft.do(_closing_event(record.nonce, winner, receipt))
 
     waiting = [request for request in draft.state.requests if request.nonce == record.nonce]
     for request in waiting:
@@ -152,10 +152,10 @@ def _answer(draft: Draft, request: Request, winner: Signed | None, receipt: Rece
             draft.do(Succeed(request.asker, receipt))
 
 
-def _closing_report(nonce: int, winner: Signed | None, receipt: Receipt | None) -> Report:
+def _closing_event(nonce: int, winner: Signed | None, receipt: Receipt | None) -> EmitEvent:
     if not (winner and receipt):
         message = f"nonce {nonce} was spent by a transaction with no receipt of ours"
-        return Report("tx.unknown", message, "error", {"nonce": nonce})
+        return EmitEvent("tx.unknown", message, "error", {"nonce": nonce})
     verb = "confirmed" if receipt.succeeded else "reverted"
     message = (
         f"{winner.name} {verb} in block {receipt.block_number}, using {receipt.gas_used:,} gas"
@@ -163,4 +163,4 @@ def _closing_report(nonce: int, winner: Signed | None, receipt: Receipt | None) 
     fields = {"call": winner.name, "hash": receipt.hash, "nonce": nonce}
     fields |= {"block": receipt.block_number, "gas_used": receipt.gas_used}
     fields |= {"fee_wei": receipt.fee_wei}
-    return Report(f"tx.{verb}", message, "info" if receipt.succeeded else "error", fields)
+    return EmitEvent(f"tx.{verb}", message, "info" if receipt.succeeded else "error", fields)

@@ -6,7 +6,7 @@ To void a nonce is to spend it on an empty transfer, so that nothing else signed
 from math import inf
 
 from botkit.abi import Call
-from botkit.chain.transactions.actions import Broadcast, Report
+from botkit.chain.transactions.actions import Broadcast, EmitEvent
 from botkit.chain.transactions.draft import (
     SIMULATION_SECONDS,
     Draft,
@@ -140,4 +140,4 @@ def _replace(rules: Rules, draft: Draft, nonce: Nonce, call: Call[object], gas: 
     elif not nonce.delivery.reported_stuck:
         draft.change_delivery(number, reported_stuck=True)
         message = f"{call.name} is stuck: the fee ceiling or balance allows no higher bid"
-        draft.do(Report("tx.stuck", message, "error", {"nonce": number}))
+        draft.do(EmitEvent("tx.stuck", message, "error", {"nonce": number}))

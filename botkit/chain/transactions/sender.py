@@ -54,6 +54,28 @@ class Sender(Actor[Send | Settle]):
             limit, and take over the nonces of ordinary ones.
         private: If given, ordinary transactions are broadcast there alone. Cancels, empty ones and
             those that a reorg undid go to `rpc` too, so that no halt depends on it.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from botkit import Supervisor
+        >>> from botkit.abi import Contract
+        >>> from botkit.chain import LocalSigner
+        >>> from botkit.config import Secret
+        >>> from botkit.reads import HttpClient
+        >>> from botkit.testing import Node, RpcServer, network, simulate, supervised
+        >>> async def main():
+        ...     node, signer = Node(chain_id=1), LocalSigner(Secret("0x" + "11" * 32))
+        ...     node.edit(signer.address, balance=10**18)
+        ...     vault, root = Contract(bytes([9] * 20)), Supervisor("root", permanent=True)
+        ...     permits = [Permit(vault.address, vault.selector("harvest()"))]
+        ...     with network(RpcServer(node)), Journal(Path("none.db"), scratch=True) as journal:
+        ...         async with HttpClient("rpc", Secret("http://node.invalid")) as http:
+        ...             sender = root.add(Sender, Rpc(http, 1), signer, journal, permits)
+        ...             async with supervised(root):
+        ...                 receipt = await sender.ask(Send, vault.call("harvest()"))
+        ...     return receipt.succeeded
+        >>> simulate(main)
+        True
     """
 
     rpc: Rpc
@@ -182,7 +204,7 @@ class Sender(Actor[Send | Settle]):
             ):
                 error = TransactionFailed(name, outcome, why, cause=cause, revert=revert)
                 self._askers.pop(asker).fail(error)
-            case actions.Report(name, message, level, fields):
+            case actions.EmitEvent(name, message, level, fields):
                 emit(name, message, level, **fields)
         return None
 

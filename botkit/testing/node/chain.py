@@ -17,7 +17,7 @@ from botkit.abi import MULTICALL3, ZERO_ADDRESS, Call, Revert, keccak, words
 from botkit.runtime import now
 from botkit.testing.node.evm import BLOCK_GAS, Env, Evm, Result, Tx, intrinsic_gas
 from botkit.testing.node.multicall import MULTICALL3_CODE
-from botkit.testing.node.state import Field, State
+from botkit.testing.node.state import Field, WorldState
 
 T = TypeVar("T")
 
@@ -59,7 +59,7 @@ class SealedBlock:
     timestamp_ms: int
     interval_ms: int
     base_fee_wei: int
-    state: State
+    state: WorldState
     branch: int
     transactions: tuple[Included, ...] = ()
 
@@ -118,7 +118,7 @@ class Node:
         self._set_up: list[tuple[bytes, Call[object]]] = []
         self._set_up_count = 0
         genesis_ms = 1000 * (genesis_time or int(now()) - age_seconds)
-        state = State().changed({(MULTICALL3, "code"): MULTICALL3_CODE})
+        state = WorldState().changed({(MULTICALL3, "code"): MULTICALL3_CODE})
         self._stored = [SealedBlock(0, genesis_ms, self._interval_ms, self.base_fee_wei, state, 0)]
         self._height = 0
         self._head = self._stored[0]
@@ -305,7 +305,7 @@ class Node:
         """An account's ether, in wei."""
         return int(self.head.state.get(address, "balance"))
 
-    def _next_transaction(self, state: State) -> Tx | None:
+    def _next_transaction(self, state: WorldState) -> Tx | None:
         if self._set_up:
             sender, call = self._set_up.pop(0)
             self._set_up_count += 1

@@ -11,7 +11,7 @@ from attrs import define, field, frozen
 
 from botkit.abi import ZERO_ADDRESS, keccak
 from botkit.abi.primitives import CURVE_ORDER
-from botkit.testing.node.state import Accounts, Cell, State
+from botkit.testing.node.state import AccountDb, Cell, WorldState
 
 # Importing py-evm sets the recursion limit to 100,000, under which deeply nested JSON segfaults
 # Python 3.11. So it is put back, and an `Evm` sets what it needs.
@@ -219,9 +219,9 @@ class _CachedCall:
     env_reads: Mapping[str, int]
     state_reads: Mapping[Cell, Any]
     wrote: bool
-    held_in: State | None = None
+    held_in: WorldState | None = None
 
-    def holds(self, state: State, env: Env) -> bool:
+    def holds(self, state: WorldState, env: Env) -> bool:
         if self.env_reads and any(
             getattr(env, name) != was for name, was in self.env_reads.items()
         ):
@@ -234,7 +234,7 @@ class _CachedCall:
 
 
 class _State(PragueState):
-    account_db_class: Any = Accounts
+    account_db_class: Any = AccountDb
     computation_class = _Computation
 
     def set_system_contracts(self) -> None:
@@ -242,7 +242,7 @@ class _State(PragueState):
 
 
 class Evm:
-    """Runs code on a `State`. Making one sets Python's recursion limit to what py-evm needs."""
+    """Runs code on a `WorldState`. Making one raises Python's recursion limit for py-evm."""
 
     def __init__(self, chain_id: int) -> None:
         sys.setrecursionlimit(_RECURSION_LIMIT)
@@ -251,7 +251,7 @@ class Evm:
 
     def call(
         self,
-        base: State,
+        base: WorldState,
         env: Env,
         sender: bytes,
         to: bytes,
@@ -265,13 +265,22 @@ class Evm:
         """
         return self._run(base, env, sender, to, data, value, gas).result
 
-    def view(self, base: State, env: Env, sender: bytes, to: bytes, data: bytes) -> Result | None:
+    def view(
+        self, base: WorldState, env: Env, sender: bytes, to: bytes, data: bytes
+    ) -> Result | None:
         """As `call`, or None if the code would change anything."""
         cached = self._run(base, env, sender, to, data, 0, CALL_GAS)
         return None if cached.wrote else cached.result
 
     def _run(
-        self, base: State, env: Env, sender: bytes, to: bytes, data: bytes, value: int, gas: int
+        self,
+        base: WorldState,
+        env: Env,
+        sender: bytes,
+        to: bytes,
+        data: bytes,
+        value: int,
+        gas: int,
     ) -> _CachedCall:
         key = (sender, to, data, value, gas)
         if (cached := self._cache.get(key)) and cached.holds(base, env):
@@ -294,7 +303,7 @@ class Evm:
         self._cache[key] = cached
         return cached
 
-    def apply(self, base: State, env: Env, tx: Tx) -> tuple[State, Result]:
+    def apply(self, base: WorldState, env: Env, tx: Tx) -> tuple[WorldState, Result]:
         """Execute a transaction that its sender can pay for."""
         unsigned = _BUILDER.new_unsigned_dynamic_fee_transaction(
             self._chain_id,
@@ -319,7 +328,7 @@ class Evm:
         result = Result(computation.is_success, bytes(computation.output), gas_used, logs, created)
         return base.changed(state._account_db.writes), result
 
-    def _state(self, base: State, env: Env) -> Any:
+    def _state(self, base: WorldState, env: Env) -> Any:
         arguments: Any = (ZERO_ADDRESS, env.timestamp, env.number, 0, bytes(32), BLOCK_GAS, ())
         context = _Context(*arguments, self._chain_id, env.base_fee_wei, 0)  # type: ignore[call-arg]
         context.reads = {}

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from botkit.abi import MULTICALL3, decode, encode, selector, sized, words
 from botkit.testing.node.evm import REVERTED, Env, Evm
-from botkit.testing.node.state import State
+from botkit.testing.node.state import WorldState
 
 _AGGREGATE3 = selector("aggregate3((address,bool,bytes)[])")
 _CALL_FAILED = selector("Error(string)") + encode("string", "Multicall3: call failed")
@@ -119,7 +119,7 @@ def _assemble(source: str) -> bytes:
 MULTICALL3_CODE = _assemble(_SOURCE) + _CALL_FAILED
 
 
-def aggregate_views(evm: Evm, state: State, env: Env, data: bytes, gas: int) -> bytes | None:
+def aggregate_views(evm: Evm, state: WorldState, env: Env, data: bytes, gas: int) -> bytes | None:
     """What the contract would return, or None if only running it can tell.
 
     Plain reads that are nowhere near the gas limit are run one by one, so that each result lasts

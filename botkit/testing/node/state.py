@@ -13,7 +13,7 @@ Cell = tuple[bytes, Field]
 
 
 @frozen(eq=False)
-class State:
+class WorldState:
     """Every account at one moment. It never changes; a successor shares what it did not touch."""
 
     _accounts: Mapping[bytes, Mapping[Field, Any]] = field(factory=dict, repr=False)
@@ -22,21 +22,21 @@ class State:
         account = self._accounts.get(address)
         return (account and account.get(name)) or (b"" if name == "code" else 0)
 
-    def changed(self, writes: Mapping[Cell, Any]) -> "State":
+    def changed(self, writes: Mapping[Cell, Any]) -> "WorldState":
         touched: dict[bytes, dict[Field, Any]] = {}
         for (address, name), value in writes.items():
             if address not in touched:
                 touched[address] = dict(self._accounts.get(address, {}))
             touched[address][name] = value
-        return State({**self._accounts, **touched})
+        return WorldState({**self._accounts, **touched})
 
 
-class Accounts:
-    """A `State` while code runs on it, in the shape of py-evm's `AccountDB`."""
+class AccountDb:
+    """A `WorldState` while code runs on it, in the shape of py-evm's `AccountDB`."""
 
     state_root = b""
 
-    def __init__(self, base: State, _root: object = None) -> None:
+    def __init__(self, base: WorldState, _root: object = None) -> None:
         self.reads: dict[Cell, Any] = {}
         self.writes: dict[Cell, Any] = {}
         self._base = base

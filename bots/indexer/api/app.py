@@ -10,7 +10,7 @@ from litestar import Litestar
 from bots.indexer.api import errors, graphql, openapi, rest
 from bots.indexer.api.lanes import Lanes
 from bots.indexer.api.limits import LIGHT
-from bots.indexer.api.outbox import Outbox
+from bots.indexer.api.outbox import UnsentReplies
 from bots.indexer.api.state import ApiState
 from bots.indexer.config import Config
 from bots.indexer.store.database import Database
@@ -29,7 +29,7 @@ class Api:
 
     def __init__(self, database: Database, config: Config) -> None:
         self.database = database
-        self._outbox = Outbox()
+        self._outbox = UnsentReplies()
         self._routes = Litestar(
             [*rest.ROUTES, *graphql.ROUTERS, openapi.as_json, openapi.as_page],
             state=ApiState({"lanes": Lanes(database, self._outbox), "config": config}),

@@ -126,28 +126,30 @@ class Condition(NamedTuple):
     parameter: str | None
 
 
-class Group(NamedTuple):
+class ConditionGroup(NamedTuple):
     """Conditions of which all must hold, or with `any_of` one. An empty group holds."""
 
-    members: tuple["Condition | Group", ...]
+    members: tuple["Condition | ConditionGroup", ...]
     any_of: bool = False
 
 
-def read_filter(entity: Entity, where: Mapping[str, Any] | None) -> tuple[Group, dict[str, Any]]:
+def read_filter(
+    entity: Entity, where: Mapping[str, Any] | None
+) -> tuple[ConditionGroup, dict[str, Any]]:
     """A filter's shape, and the values to bind. Raises `BadRequest` if it is too large."""
     reader = _FilterReader(entity)
     return reader.group(where, depth=0), reader.parameters
 
 
-def keys_of(shape: Condition | Group) -> set[str]:
+def keys_of(shape: Condition | ConditionGroup) -> set[str]:
     """The keys that a filter uses, at any depth."""
     if isinstance(shape, Condition):
         return {shape.key}
     return {key for member in shape.members for key in keys_of(member)}
 
 
-def filter_sql(entity: Entity, shape: Condition | Group) -> ColumnElement[bool]:
-    if isinstance(shape, Group):
+def filter_sql(entity: Entity, shape: Condition | ConditionGroup) -> ColumnElement[bool]:
+    if isinstance(shape, ConditionGroup):
         members = [filter_sql(entity, member) for member in shape.members]
         return (sa.or_ if shape.any_of else sa.and_)(*members) if members else sa.true()
     name, comparison = comparisons(entity)[shape.key]
@@ -165,21 +167,23 @@ class _FilterReader:
     _conditions: int = 0
     _listed_values: int = 0
 
-    def group(self, where: Mapping[str, Any] | None, depth: int) -> Group:
+    def group(self, where: Mapping[str, Any] | None, depth: int) -> ConditionGroup:
         where = where or {}
         self._conditions += max(1, len(where))
         if self._conditions > _MOST_CONDITIONS or depth > _DEEPEST:
             raise BadRequest("where", f"may have {_MOST_CONDITIONS} conditions, {_DEEPEST} deep")
-        return Group(tuple(self._member(key, value, depth) for key, value in where.items()))
+        return ConditionGroup(
+            tuple(self._member(key, value, depth) for key, value in where.items())
+        )
 
-    def _member(self, key: str, value: Any, depth: int) -> Condition | Group:
+    def _member(self, key: str, value: Any, depth: int) -> Condition | ConditionGroup:
         if key in ("AND", "OR"):
             members = tuple(self.group(where, depth + 1) for where in value or ())
-            return Group(members, any_of=key == "OR")
+            return ConditionGroup(members, any_of=key == "OR")
         name, comparison = comparisons(self.entity)[key]
         if value is None:
             tests_null = comparison.sql in (operator.eq, operator.ne)
-            return Condition(key, None) if tests_null else Group(())
+            return Condition(key, None) if tests_null else ConditionGroup(())
         parameter = f"where_{len(self.parameters)}"
         self.parameters[parameter] = self._bound(key, self.entity.fields[name], comparison, value)
         return Condition(key, parameter)

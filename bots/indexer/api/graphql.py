@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from bots.indexer.api import errors, openapi, queries
 from bots.indexer.api.documents import Operation, Request
 from bots.indexer.api.execution import Execution
-from bots.indexer.api.limits import HEAVY, BadRequest, Meter
+from bots.indexer.api.limits import HEAVY, BadRequest, UsageCounter
 from bots.indexer.api.loading import Loader
 from bots.indexer.api.state import ApiState, HttpRequest
 
@@ -31,7 +31,7 @@ async def by_get(request: HttpRequest, state: ApiState) -> Response[bytes]:
 
 
 async def _answer(state: ApiState, read: Callable[[], Request], size: int) -> Response[bytes]:
-    def work(connection: Connection, meter: Meter) -> bytes:
+    def work(connection: Connection, meter: UsageCounter) -> bytes:
         meter.count_request(size)
         operation = Operation.of(read(), meter.limits)
         chain_status = partial(queries.chain_status, connection, state.config)

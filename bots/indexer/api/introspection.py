@@ -7,7 +7,7 @@ import graphql as gql
 from msgspec.json import encode
 
 from bots.indexer.api.documents import Field, Operation
-from bots.indexer.api.limits import Meter, OverLimit
+from bots.indexer.api.limits import OverLimit, UsageCounter
 from bots.indexer.api.schema import schema
 
 _FRAMING_BYTES = len('"":false,')
@@ -17,7 +17,7 @@ class _Stop(BaseException):
     """Carries an error past graphql-core, which would note an `Exception` and go on."""
 
 
-def introspect(operation: Operation, field: Field, meter: Meter) -> bytes:
+def introspect(operation: Operation, field: Field, meter: UsageCounter) -> bytes:
     """The value of one root field, as JSON. Raises `OverLimit` or `GraphQLError`."""
 
     def metered(resolve: Callable[..., Any], parent: Any, info: Any, **arguments: Any) -> Any:

@@ -11,8 +11,8 @@ from typing import TypeVar
 import trio
 from sqlalchemy import Connection
 
-from bots.indexer.api.limits import HEAVY, LIGHT, Limits, Meter, OverLimit, TooSlow
-from bots.indexer.api.outbox import Outbox
+from bots.indexer.api.limits import HEAVY, LIGHT, Limits, OverLimit, TooSlow, UsageCounter
+from bots.indexer.api.outbox import UnsentReplies
 from bots.indexer.store.database import Database, DatabaseUnavailable
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Lanes:
     long as it worked: a busy thread holds the interpreter's lock, which the indexer needs too.
     """
 
-    def __init__(self, database: Database, outbox: Outbox) -> None:
+    def __init__(self, database: Database, outbox: UnsentReplies) -> None:
         self._database = database
         self._outbox = outbox
         self._requests = trio.CapacityLimiter(_MOST_REQUESTS)
@@ -46,7 +46,7 @@ class Lanes:
         self._probe_lane = trio.Lock()
         self._rested_at = -inf
 
-    async def run(self, work: Callable[[Connection, Meter], T]) -> T:
+    async def run(self, work: Callable[[Connection, UsageCounter], T]) -> T:
         """Raises `Busy`, `OverLimit`, `DatabaseUnavailable`, or what `work` does."""
         with _admitted(self._requests):
             with suppress(OverLimit):
@@ -59,11 +59,11 @@ class Lanes:
         async with self._probe_lane:
             return await self._database.read(query)
 
-    async def _run_light(self, work: Callable[[Connection, Meter], T]) -> T:
+    async def _run_light(self, work: Callable[[Connection, UsageCounter], T]) -> T:
         async with self._light_lane:
             return await self._read(work, LIGHT)
 
-    async def _run_heavy(self, work: Callable[[Connection, Meter], T]) -> T:
+    async def _run_heavy(self, work: Callable[[Connection, UsageCounter], T]) -> T:
         with trio.move_on_after(_LONGEST_WAIT_SECONDS) as waiting:
             async with self._heavy_lane:
                 await trio.sleep_until(self._rested_at)
@@ -81,10 +81,11 @@ class Lanes:
                     self._rested_at = max(self._rested_at, now + rest)
         raise Busy
 
-    async def _read(self, work: Callable[[Connection, Meter], T], limits: Limits) -> T:
+    async def _read(self, work: Callable[[Connection, UsageCounter], T], limits: Limits) -> T:
         try:
             return await self._database.read(
-                lambda connection: work(connection, Meter(limits)), seconds=limits.database_seconds
+                lambda connection: work(connection, UsageCounter(limits)),
+                seconds=limits.database_seconds,
             )
         except DatabaseUnavailable as error:
             if error.too_slow:
@@ -93,7 +94,7 @@ class Lanes:
 
 
 def _interrupted_in_time(
-    work: Callable[[Connection, Meter], T], connection: Connection, meter: Meter
+    work: Callable[[Connection, UsageCounter], T], connection: Connection, meter: UsageCounter
 ) -> T:
     """Run `work`, and interrupt SQLite from a timer at the time limit.
 

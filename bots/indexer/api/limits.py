@@ -83,7 +83,7 @@ class TooSlow(OverLimit):
 
 
 @define
-class Meter:
+class UsageCounter:
     """Counts what a request uses. Each method raises `OverLimit` once that is too much."""
 
     limits: Limits

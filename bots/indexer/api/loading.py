@@ -9,8 +9,8 @@ from attrs import frozen
 from sqlalchemy import ColumnElement, Connection, Executable
 
 from bots.indexer.api.entities import Entity, kind_of
-from bots.indexer.api.filters import Group, comparisons, filter_sql, keys_of, read_filter
-from bots.indexer.api.limits import Meter
+from bots.indexer.api.filters import ConditionGroup, comparisons, filter_sql, keys_of, read_filter
+from bots.indexer.api.limits import UsageCounter
 from bots.indexer.api.paging import Ordering, Paging
 
 Row = dict[str, Any]
@@ -26,7 +26,7 @@ _ROWS_BUFFERED = 8  # of those whose values can be of any length
 
 class _Shape(NamedTuple):
     entity: Entity
-    where: Group
+    where: ConditionGroup
     per: str | None
 
 
@@ -57,7 +57,7 @@ class Loader:
     """Reads rows and counts. Each method is one statement, and may raise `OverLimit`."""
 
     connection: Connection
-    meter: Meter
+    meter: UsageCounter
 
     def counts(self, selection: Selection) -> dict[Parent, int]:
         self._count_search(selection.shape)

@@ -19,7 +19,7 @@ class _Reply:
     scope: trio.CancelScope = Factory(trio.CancelScope)
 
 
-class Outbox:
+class UnsentReplies:
     """Counts the bytes of the large replies that are being sent.
 
     When it is full and another reply waits, the oldest is cut off once it has had ten seconds.

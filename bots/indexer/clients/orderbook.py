@@ -12,7 +12,7 @@ from botkit import emit
 from botkit.abi import ZERO_ADDRESS, from_hex, to_hex
 from botkit.config import Secret
 from botkit.reads import Absent, Found, HttpClient, Lookup, ProviderError, RetryPolicy, Unavailable
-from bots.indexer.facts import Page
+from bots.indexer.facts import OrderbookReply
 from bots.indexer.policies import BookOrder, Executed
 from bots.indexer.policies.lifecycle import Status
 
@@ -67,7 +67,9 @@ class Orderbook:
             lookups |= _lookups(page, some)
         return lookups
 
-    async def account_page(self, owner: bytes, offset: int, limit: int) -> Page | Unavailable:
+    async def account_page(
+        self, owner: bytes, offset: int, limit: int
+    ) -> OrderbookReply | Unavailable:
         """A page of an owner's orders, newest first. One of fewer than `limit` is the last."""
         path = f"/api/v1/account/{to_hex(owner)}/orders"
         params = {"offset": offset, "limit": limit}
@@ -83,7 +85,7 @@ class Orderbook:
 
     async def _read(
         self, label: str, path: str, *, wrapped: bool, **request: Any
-    ) -> Page | Unavailable:
+    ) -> OrderbookReply | Unavailable:
         try:
             page = await self.http.read(
                 path, lambda json: _page(json, wrapped), label=label, **request
@@ -99,7 +101,7 @@ class Orderbook:
         return page
 
 
-def _lookups(page: Page, uids: Sequence[bytes]) -> dict[bytes, Lookup[BookOrder]]:
+def _lookups(page: OrderbookReply, uids: Sequence[bytes]) -> dict[bytes, Lookup[BookOrder]]:
     found = {order.uid: Found(order) for order in page.orders}
     doubt = Unavailable("the orderbook's answer could not be read")
     unsure = set(uids if None in page.unreadable else page.unreadable)
@@ -108,7 +110,7 @@ def _lookups(page: Page, uids: Sequence[bytes]) -> dict[bytes, Lookup[BookOrder]
     }
 
 
-def _page(json: Any, wrapped: bool) -> Page:
+def _page(json: Any, wrapped: bool) -> OrderbookReply:
     if not isinstance(json, list):
         raise TypeError("not a list")
     orders, unreadable = [], []
@@ -117,7 +119,7 @@ def _page(json: Any, wrapped: bool) -> Page:
             orders.append(_order(item["order"] if wrapped else item))
         except _UNREADABLE:  # an error item too: that order exists, and could not be rendered
             unreadable.append(_uid_within(item))
-    return Page(orders, unreadable)
+    return OrderbookReply(orders, unreadable)
 
 
 def _uid_within(item: Any) -> bytes | None:

@@ -11,7 +11,7 @@ from attrs import evolve
 from botkit import Event
 from botkit.testing import KINDS, SUPERVISION_PATHS, Fault, Handler, RpcServer, Stage, rate_limited
 from bots.indexer.sandbox import reorgs
-from bots.indexer.sandbox.reorgs import world_of
+from bots.indexer.sandbox.staging import world_of
 
 _RETRIABLE: tuple[Fault, ...] = (408, 429, 500, 503, "reset", "cut", "html", "rate_limit")
 _LASTING: tuple[Fault, ...] = (*_RETRIABLE, 401, 404, "hang", "drip", rate_limited(120))
@@ -103,7 +103,7 @@ async def _hidden_trade(stage: Stage) -> None:
 async def _late_calls(stage: Stage) -> None:
     """The backend that runs calls is some blocks behind, just as there are things to ask it."""
     world = world_of(stage)
-    undo = world.delay_calls(max(2, world.node.blocks_in(stage.rng.choice([1, 10, 24]))))
+    undo = world.delay_calls(max(2, stage.sandbox.node.blocks_in(stage.rng.choice([1, 10, 24]))))
     try:
         twap = world.new_twap(stage.rng.randbytes(20), n=2, t=900)
         await trio.sleep(30)
@@ -117,15 +117,15 @@ async def _late_calls(stage: Stage) -> None:
 async def _burst(stage: Stage) -> None:
     """A node stands still for three busy blocks, and then shows them all at once."""
     world = world_of(stage)
-    world.rpc.frozen_at = world.node.sync().number
+    stage.sandbox.rpc.frozen_at = stage.sandbox.node.sync().number
     try:
-        with world.faults.during("frozen node"):
+        with stage.sandbox.faults.during("frozen node"):
             for _ in range(3):
                 world.traders.create()
-                world.trade()
-                await trio.sleep(max(2, world.node.block_seconds))
+                stage.sandbox.trade()
+                await trio.sleep(max(2, stage.sandbox.node.block_seconds))
     finally:
-        world.rpc.frozen_at = None
+        stage.sandbox.rpc.frozen_at = None
 
 
 async def _stamps_in_milliseconds(stage: Stage) -> None:
@@ -153,7 +153,7 @@ async def _last_moment_fill(stage: Stage) -> None:
     world = world_of(stage)
     twap = world.new_twap(stage.rng.randbytes(20), n=2, t=120)
     await trio.sleep(100)
-    world.node.sync()
+    stage.sandbox.node.sync()
     world.market.fill(twap, 100, delay=stage.rng.choice([60, 150]))
 
 

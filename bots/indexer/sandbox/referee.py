@@ -10,7 +10,7 @@ from bots.indexer.sandbox.auditor import Auditor
 from bots.indexer.sandbox.differences import ALLOWED_SECONDS, Difference
 from bots.indexer.sandbox.request_checker import RequestChecker
 from bots.indexer.sandbox.served import misserved
-from bots.indexer.sandbox.stored import Cursor, Reader, Snapshot
+from bots.indexer.sandbox.stored import Cursor, Snapshot, SnapshotReader
 
 _ROLLBACKS = ("chain.reorg", "log.late")
 _AUDIT_SECONDS = 30
@@ -37,7 +37,7 @@ class Referee:
         self._world = world
         self._auditor = auditor
         self._requests = requests
-        self._reader = Reader()
+        self._reader = SnapshotReader()
         self._stored = Snapshot()
         self._folders_lost = 0
         self._audited_at = -inf
@@ -137,7 +137,7 @@ class Referee:
 
     def _audit(self, process: Process) -> Iterator[str]:
         if process.folders_lost != self._folders_lost:
-            self._reader, self._stored = Reader(), Snapshot()
+            self._reader, self._stored = SnapshotReader(), Snapshot()
         before = self._stored
         after = self._reader.read(process.folder.path / "indexer.db")
         yield from self._auditor.violations(before, after)

@@ -3,20 +3,13 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, cast
 
 import httpx
 import trio
 
 from botkit.testing import Handler, Stage
 from bots.indexer.sandbox import stand_ins
-
-if TYPE_CHECKING:
-    from bots.indexer.sandbox.world import IndexerSandbox
-
-
-def world_of(stage: Stage) -> "IndexerSandbox":
-    return cast("IndexerSandbox", stage.sandbox)
+from bots.indexer.sandbox.staging import world_of
 
 
 async def deep_reorg(stage: Stage) -> None:

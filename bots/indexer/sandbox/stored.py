@@ -124,7 +124,7 @@ class Snapshot:
     newest_answer_block: int = -1
 
 
-class Reader:
+class SnapshotReader:
     """Reads one database again and again. It stays connected, as that is most of a read's cost."""
 
     def __init__(self) -> None:
@@ -144,7 +144,7 @@ class Reader:
 
 
 def read_snapshot(database: Path) -> Snapshot:
-    return Reader().read(database)
+    return SnapshotReader().read(database)
 
 
 def _snapshot(db: sqlite3.Connection) -> Snapshot:

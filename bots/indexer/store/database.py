@@ -17,7 +17,7 @@ from botkit import Outage, in_thread
 from botkit.config import ConfigError, Secret
 from botkit.ops import CommandFailed
 from bots.indexer.store.engines import open_engine
-from bots.indexer.store.failures import Failure
+from bots.indexer.store.failures import DatabaseFailure
 from bots.indexer.store.tables import metadata
 from bots.indexer.store.writers import LOCK_SPACE, Writer
 
@@ -36,7 +36,7 @@ _DOUBLED = sa.text(
 class DatabaseUnavailable(Outage):
     """It quotes neither the SQL, the URL nor the server."""
 
-    def __init__(self, failure: Failure) -> None:
+    def __init__(self, failure: DatabaseFailure) -> None:
         why = f"DATABASE_URL: {failure.remedy}" if failure.remedy else failure.cause
         super().__init__(f"the database is unavailable ({why})")
         self.too_slow = failure.cause in ("SQLITE_INTERRUPT", "57014")
@@ -78,7 +78,9 @@ class Database:
         """All of `change`, or none of it. It fails once another writer has taken over."""
         with self._failures(), writer.connection.begin():
             if not writer.holds_the_chain():
-                raise DatabaseUnavailable(Failure("another process has taken over the chain"))
+                raise DatabaseUnavailable(
+                    DatabaseFailure("another process has taken over the chain")
+                )
             if self._postgres:
                 _refresh_statistics(writer.connection)
             return change(writer.connection)
@@ -101,9 +103,9 @@ class Database:
         try:
             yield
         except (exc.DBAPIError, exc.DisconnectionError, exc.TimeoutError) as error:
-            failure = Failure.of(error)
+            failure = DatabaseFailure.of(error)
             if failure.remedy and not self._has_url:
-                failure = Failure(failure.cause)
+                failure = DatabaseFailure(failure.cause)
             if failure.remedy and is_first_use:
                 raise ConfigError(f"DATABASE_URL: {failure.remedy}") from None
             if failure.remedy or not _is_a_bug(error):

@@ -41,14 +41,14 @@ _CAUSES = {
 
 
 @frozen
-class Failure:
+class DatabaseFailure:
     """With a `remedy`, the settings are wrong, and waiting will not help."""
 
     cause: str
     remedy: str | None = None
 
     @classmethod
-    def of(cls, error: Exception) -> "Failure":
+    def of(cls, error: Exception) -> "DatabaseFailure":
         driver_error = getattr(error, "orig", error)
         code = getattr(driver_error, "sqlite_errorname", None)
         code = code or getattr(driver_error, "sqlstate", None)

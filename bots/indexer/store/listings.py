@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from botkit import now
 from botkit.abi import to_hex
 from botkit.reads import Absent, Found
-from bots.indexer.facts import Listed, Page
+from bots.indexer.facts import Listed, OrderbookReply
 from bots.indexer.policies import Listing
 from bots.indexer.policies.listings import after_failure, after_page, refreshed_later
 from bots.indexer.store import flash_loans, orders, tables, trades
@@ -52,7 +52,7 @@ def record(changes: Changes, listed: Listed) -> None:
     rows.update(listings, [listing])
 
 
-def _is_doubtful(rows: Rows, listing: Listing, page: Page) -> bool:
+def _is_doubtful(rows: Rows, listing: Listing, page: OrderbookReply) -> bool:
     """Whether to ask for a page again. No order is called absent while it may be on one."""
     if not page.unreadable:
         return False

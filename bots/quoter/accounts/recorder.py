@@ -33,7 +33,7 @@ class GasCost:
     fee_wei: int
 
 
-class Recorder:
+class ChangeRecorder:
     """Notices changes in the journal, and holds them in memory until `save` succeeds."""
 
     def __init__(self, journal: Journal, accounts: Accounts) -> None:

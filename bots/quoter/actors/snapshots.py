@@ -20,7 +20,7 @@ from bots.quoter.clients.rate import reference_rate
 from bots.quoter.config import Config
 from bots.quoter.ledger import Ledger
 from bots.quoter.policies import MarketView, Snapshot
-from bots.quoter.policies.checks import Listing, listing_problem
+from bots.quoter.policies.checks import ListedMarket, listing_problem
 from bots.quoter.policies.settings import SlotId
 from bots.quoter.policies.state import SHORTEST_LIFETIME_SECONDS
 from bots.quoter.policies.targets import target_rates, with_bootstrap_rates
@@ -68,7 +68,7 @@ class SnapshotSource:
     groups_interval_seconds: float = field(default=0, init=False)
     """The least time between two readings of the maker's groups that the API's pace allows."""
     _groups_read_at: float = field(default=-inf, init=False)
-    _listings: Mapping[bytes, Listing] = field(factory=dict, init=False)
+    _listings: Mapping[bytes, ListedMarket] = field(factory=dict, init=False)
     _listings_read_at: float = field(default=-inf, init=False)
     _floor_read_at: float = field(default=-inf, init=False)
     _reported_stretch: bool = field(default=False, init=False)

@@ -18,7 +18,7 @@ from bots.quoter.midnight.rates import best_tick
 from bots.quoter.midnight.ticks import MAX_TICK, WAD, div_up, price
 from bots.quoter.midnight.trees import Tree
 from bots.quoter.policies import Book, Group, Publication
-from bots.quoter.policies.checks import Listing
+from bots.quoter.policies.checks import ListedMarket
 from bots.quoter.policies.usage import GROUPS_PER_PAGE, MARKETS_PER_LISTING
 
 T = TypeVar("T")
@@ -84,16 +84,16 @@ class MorphoApi:
         asks = await self.http.read(path.format("asks"), ticks, label="takeable-offers")
         return Book(max(bids, default=None), min(asks, default=None))
 
-    async def listings(self, market_ids: Sequence[bytes]) -> dict[bytes, Listing]:
+    async def listings(self, market_ids: Sequence[bytes]) -> dict[bytes, ListedMarket]:
         """The API's listing of each of these markets that it has, by id."""
-        found = dict[bytes, Listing]()
+        found = dict[bytes, ListedMarket]()
         for first in range(0, len(market_ids), MARKETS_PER_LISTING):
             ids = ",".join(map(to_hex, market_ids[first : first + MARKETS_PER_LISTING]))
             wanted: dict[str, str | int] = {"market_ids": ids, "listed": "true", "limit": 100}
             markets = await self._pages("/markets", wanted, _terms, "markets")
             wanted = {"ids": ids, "limit": MARKETS_PER_LISTING}
             books = {row[0] for row in await self._pages("/books", wanted, _terms, "books")}
-            found |= {id_: Listing(token, time, id_ in books) for id_, token, time in markets}
+            found |= {id_: ListedMarket(token, time, id_ in books) for id_, token, time in markets}
         return found
 
     async def broken_rules(self, tree: Tree) -> list[str]:

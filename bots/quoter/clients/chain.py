@@ -16,7 +16,7 @@ from bots.quoter.policies import MarketView, Publication, Snapshot, Standing
 from bots.quoter.policies.checks import UNANSWERED, Facts, Unanswered
 from bots.quoter.policies.controls import DAY_SECONDS
 from bots.quoter.policies.settings import SlotId
-from bots.quoter.policies.state import RecentFill, Wallet
+from bots.quoter.policies.state import Balances, RecentFill
 
 T = TypeVar("T")
 
@@ -100,7 +100,7 @@ class ChainReader:
                 for standing in counted
                 if standing.publication.kind in STRATEGIES and not standing.stale
             )
-            wallet = Wallet(ether.value, balance.value or 0, allowance.value or 0)
+            wallet = Balances(ether.value, balance.value or 0, allowance.value or 0)
             outcome = Snapshot(
                 block_number=head.number,
                 time=head.timestamp,

@@ -20,7 +20,7 @@ from botkit.ops import CommandFailed, Invocation, Printer, StateFolder
 from bots.quoter.accounts import tables
 from bots.quoter.accounts.entries import AccountEntry
 from bots.quoter.accounts.page import page
-from bots.quoter.accounts.recorder import Recorder
+from bots.quoter.accounts.recorder import ChangeRecorder
 from bots.quoter.accounts.statement import Statement, draw_up
 from bots.quoter.accounts.wording import Denomination
 from bots.quoter.actors.bookkeeper import catch_up
@@ -96,7 +96,7 @@ async def _catch_up(config: Essentials, folder: Path, ledger: Ledger) -> str | N
     """
     try:
         with open_accounts(config, folder, readonly=False) as accounts:
-            recorder = Recorder(ledger.journal, accounts)
+            recorder = ChangeRecorder(ledger.journal, accounts)
             recorder.collect(ledger.all())
             recorder.save()
             async with open_node(config) as rpc:

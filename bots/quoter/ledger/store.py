@@ -11,7 +11,7 @@ from botkit.chain import Batch, Block, Journal, Receipt, lost_transactions
 from botkit.ops import Latches
 from bots.quoter.accounts.database import AccountsError
 from bots.quoter.accounts.entries import AccountEntry, Place
-from bots.quoter.accounts.recorder import GasCost, Recorder
+from bots.quoter.accounts.recorder import ChangeRecorder, GasCost
 from bots.quoter.accounts.store import Accounts
 from bots.quoter.midnight.contracts import Midnight, Ratifier
 from bots.quoter.midnight.market import MAX_CAP
@@ -74,7 +74,7 @@ class Ledger:
         self.accounts = accounts
         self._reached = journal.section("bootstrapped", Reached)
         self._publications = journal.section("publications", Publication)
-        self._recorder = Recorder(journal, accounts)
+        self._recorder = ChangeRecorder(journal, accounts)
         self._sightings = deque[_Sighting](maxlen=_MOST_SIGHTINGS)
         self._looked_in: dict[bytes, int] = {}  # by key, the block of the last look at its groups
         self._midnight = midnight

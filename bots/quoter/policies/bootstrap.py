@@ -8,7 +8,7 @@ from bots.quoter.policies.capacity import (
     affordable,
     is_crowded_out,
 )
-from bots.quoter.policies.decision import Decision, Draft, Outlook, SlotState, why_unquotable
+from bots.quoter.policies.decision import Decision, Outlook, Proposal, SlotState, why_unquotable
 from bots.quoter.policies.ladder import CLEARANCE_BPS
 from bots.quoter.policies.pricing import Level, Window, units_payable
 from bots.quoter.policies.refills import refill
@@ -150,7 +150,7 @@ def _decide_size(
         elif 4 * (assets - have) >= assets and refill_state.is_due:
             may = "there is room for a quarter more"
     fundable = assets >= max(1, snapshot.floor_assets)
-    draft = Draft(
+    draft = Proposal(
         levels=[evolve(level, assets=assets)] if fundable else [],
         centre_bps=rate_bps,
         buys=refill_state.history_after(grows=bool(may) or comes_back),

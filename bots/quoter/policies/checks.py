@@ -78,7 +78,7 @@ class Facts:
 
 
 @frozen
-class Listing:
+class ListedMarket:
     """A market as the API has it."""
 
     loan_token: bytes
@@ -129,7 +129,7 @@ def market_checks(facts: Facts, expected: Expected) -> Iterator[Check]:
             yield _market_failure(market_id, "lends another token than contracts.loanAssetAddress")
 
 
-def listing_problem(market: Market, listing: Listing | None) -> str | None:
+def listing_problem(market: Market, listing: ListedMarket | None) -> str | None:
     """Why takers would not find a market's offers through the API."""
     if not (listing and listing.has_book):
         return "is not listed by the API, or has no book"
@@ -138,7 +138,7 @@ def listing_problem(market: Market, listing: Listing | None) -> str | None:
     return None
 
 
-def listing_checks(snapshot: Snapshot, listings: Mapping[bytes, Listing]) -> Iterator[Check]:
+def listing_checks(snapshot: Snapshot, listings: Mapping[bytes, ListedMarket]) -> Iterator[Check]:
     """Whether each market can be quoted now. A running bot withdraws from one that cannot."""
     for market_id, view in snapshot.markets.items():
         if snapshot.seconds_left(market_id) < SHORTEST_LIFETIME_SECONDS:

@@ -28,7 +28,7 @@ HALTED = "the operator has halted it"
 
 
 @frozen(kw_only=True)
-class Draft:
+class Proposal:
     """What a strategy would publish now."""
 
     levels: Sequence[Level]
@@ -185,7 +185,7 @@ class SlotState:
         return self._plan(reason) if self.live else None
 
     def decide(
-        self, draft: Draft, maker: Maker, outlook: Outlook, *, must: str | None, may: str | None
+        self, draft: Proposal, maker: Maker, outlook: Outlook, *, must: str | None, may: str | None
     ) -> Decision:
         """Publish the draft if there is a reason, and gas for it.
 
@@ -203,7 +203,7 @@ class SlotState:
             outlook = evolve(outlook, problem=GAS_BUDGET_SPENT)
         return Decision(self.withdraw(must) if must else None, outlook)
 
-    def _shrinks(self, draft: Draft) -> bool:
+    def _shrinks(self, draft: Proposal) -> bool:
         """Whether the draft does away with a live side, or with more than dust of one."""
         for buy in (False, True):
             live_assets = sum(standing.assets(buy=buy) for standing in self.live)
@@ -213,7 +213,7 @@ class SlotState:
                 return True
         return False
 
-    def _publish(self, reason: str, draft: Draft, maker: Maker) -> Plan:
+    def _publish(self, reason: str, draft: Proposal, maker: Maker) -> Plan:
         settings, snapshot = self.settings, self.snapshot
         view, last = snapshot.markets[settings.market_id], snapshot.last(settings.slot)
         per_book = isinstance(settings, LadderSettings) and settings.group_mode == "per-book"

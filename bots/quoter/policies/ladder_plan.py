@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from bots.quoter.policies.capacity import CROWDED_OUT, Capacities, is_crowded_out
-from bots.quoter.policies.decision import Decision, Draft, Outlook, SlotState, why_unquotable
+from bots.quoter.policies.decision import Decision, Outlook, Proposal, SlotState, why_unquotable
 from bots.quoter.policies.ladder import centre, generate
 from bots.quoter.policies.ladder_sides import (
     Design,
@@ -73,7 +73,7 @@ def decide_ladder(
             _why_refill(live, snapshot.time, side, settings, skew_bps) for side in (sells, buys)
         )
     offered = uncrossed([*sells.levels, *buys.levels], slot.book)
-    draft = Draft(
+    draft = Proposal(
         levels=offered,
         centre_bps=centre_bps,
         skew_bps=skew_bps,
@@ -102,7 +102,7 @@ def _centre(slot: SlotState, settings: LadderSettings, target_bps: int) -> int:
     return fresh_bps
 
 
-def _best_buy_bps(slot: SlotState, settings: LadderSettings, draft: Draft) -> int:
+def _best_buy_bps(slot: SlotState, settings: LadderSettings, draft: Proposal) -> int:
     """The lowest rate at which the maker buys in this market, or would if it had the room."""
     rates = [level.rate_bps for level in draft.levels if level.buy]
     rates.append(draft.centre_bps + settings.offset_bps(0))

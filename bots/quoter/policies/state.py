@@ -159,7 +159,7 @@ class RecentFill:
 
 
 @frozen
-class Wallet:
+class Balances:
     """The maker's ether, its loan tokens, and how many of those Midnight may draw."""
 
     ether_wei: int = 0
@@ -181,7 +181,7 @@ class Snapshot:
     cash: int
     markets: Mapping[bytes, MarketView]
     standings: tuple[Standing, ...] = ()
-    wallet: Wallet = Wallet()
+    wallet: Balances = Balances()
     latest_trees: Mapping[SlotId, Publication] = field(factory=dict)
     floor_assets: int = 0
     guards: Guards = field(factory=Guards)
