@@ -17,3 +17,9 @@ def test_cancels_that_were_bid_up_in_a_fee_spike_with_little_ether_get_a_serious
 def test_it_halts_while_a_node_refuses_everything_and_its_cancels_fill_the_budget():
     report = drill(bot, 2052, script=[Trouble(30, "stop during a fault", 214, 19161)])
     assert (report.violation, report.halts > 0) == (None, True)
+
+
+def test_a_node_that_drags_does_not_hold_up_the_halt_for_an_api_that_is_down():
+    script = [Trouble(30, "outage", 90, 14068), Trouble(139.9, "outage", 143, 51770, cue="tx.sent")]
+    report = drill(bot, 2193, script=script)
+    assert (report.violation, report.halts > 1) == (None, True)

@@ -32,6 +32,7 @@ from bots.quoter.policies.usage import (
 
 _RECHECK_SECONDS = 5  # how often the chain is read while a cycle waits for another provider
 _STRAGGLER_SECONDS = 1  # once one provider has failed, how long the others get to fail a check
+_CHAIN_STRAGGLER_SECONDS = 10  # and how long the chain gets, which most of the checks need
 _PROBES_PER_CYCLE = 4
 _FLOOR_WAIT_SECONDS = 5
 
@@ -125,7 +126,9 @@ class SnapshotSource:
                 cycle.setup_failure = failure
                 everything.cancel_scope.cancel()
             except Outage as outage:
-                cycle.outage = cycle.outage or outage
+                if not cycle.outage:
+                    cycle.outage = outage
+                    everything.cancel_scope.relative_deadline = _CHAIN_STRAGGLER_SECONDS
                 others.cancel_scope.relative_deadline = _STRAGGLER_SECONDS
 
         async with trio.open_nursery() as everything:
