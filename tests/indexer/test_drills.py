@@ -302,3 +302,12 @@ def test_a_head_that_stands_still_at_the_cursor_is_left_for_the_fallback(monkeyp
     script = [Trouble(30, "first node lost", seed=1), *trades(3, at=40)]
     report = drill(bot, sandbox=WithFallback, script=script)
     assert (bool(report.violation), report.halts) == (planted, 0)
+
+
+def test_a_twap_that_ran_out_before_its_root_was_replaced_may_wait_for_the_orderbook():
+    script = [
+        Trouble(30, "trade", 0, 54578),
+        Trouble(463.9, "slow cold sync", 9, 17667, cue="bot.started"),
+        Trouble(794.6, "orderbook outage", 259, 11917),
+    ]
+    assert drill(bot, 2023, script=script).violation is None

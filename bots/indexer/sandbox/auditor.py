@@ -89,9 +89,17 @@ class Auditor:
         right = right or ["Active"]
         if yields.has_run_out(life.params, self.market.node.head.timestamp) and not undecided:
             right.append("Completed")  # its polls fail, so they are rare, and this may take long
+        if stored.status == "Active" and undecided and self._ran_out_before_its_root_went(life):
+            right.append("Active")  # and `Completed` once the orderbook has answered
         if stored.status not in right:
             what = f"the generator of {short(life.owner)} is {stored.status}, and not {right[0]}"
             yield Difference(what, "call", life.ended_at if stored.status == "Active" else None)
+
+    def _ran_out_before_its_root_went(self, life: Life) -> bool:
+        if not (life.root and life.is_computed and life.ended_at):
+            return False
+        orders = (found.order for found in self._truth.computed.values() if found.life is life)
+        return all(order.valid_to < life.ended_at for order in orders)
 
 
 def _roots(truth: Truth, stored: Snapshot) -> Iterator[Difference]:
