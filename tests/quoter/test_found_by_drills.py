@@ -23,3 +23,9 @@ def test_a_node_that_drags_does_not_hold_up_the_halt_for_an_api_that_is_down():
     script = [Trouble(30, "outage", 90, 14068), Trouble(139.9, "outage", 143, 51770, cue="tx.sent")]
     report = drill(bot, 2193, script=script)
     assert (report.violation, report.halts > 1) == (None, True)
+
+
+def test_a_ladder_that_waits_for_the_bootstraps_cash_is_not_suspended():
+    script = [Trouble(30, "trade", 0, 59029), Trouble(455.9, "fill before the cancel", 6, 13383)]
+    report = drill(bot, 2273, script=script)
+    assert report.violation is None

@@ -9,6 +9,7 @@ import trio
 from botkit.abi import from_hex, selector
 from botkit.ops import problems
 from botkit.testing import simulated
+from bots.quoter.actors import Publisher
 from bots.quoter.midnight import payload
 from bots.quoter.sandbox.setting import ONE
 from tests.support.quoter import (
@@ -162,3 +163,11 @@ async def test_a_cached_book_is_stale_and_no_ladder_is_made_from_it():
         assert "stale" in problems(process.root)[0]
         heal()
         assert (await process.events.next("ladder.published", within=90)).fields["moved"] == 2
+
+
+@simulated
+async def test_markets_whose_plans_never_fit_are_all_suspended(monkeypatch):
+    monkeypatch.setattr(Publisher, "_why_it_no_longer_fits", lambda *_: "nothing fits")
+    async with quoting(sandbox(markets=3), wait=6) as process:
+        reasons = [event.fields["reason"] for event in process.events.named("market.unquoted")]
+        assert reasons == ["its plans never fit: nothing fits"] * 3

@@ -63,6 +63,10 @@ class PlanQueue:
         self._overtaken.discard(plan.slot)
         self._changed.set()
 
+    def slots(self) -> set[SlotId]:
+        """Those that have a plan waiting or under way."""
+        return {*self._waiting, *self._in_progress}
+
     def _next_due(self) -> Plan | None:
         trees_in_progress = sum(plan.tree is not None for plan in self._in_progress.values())
         has_room = trees_in_progress < trees_at_once(self.api)

@@ -217,7 +217,9 @@ class Publisher(Actor[Plan | CarryOut]):
         message = f"the new {plan.kind} for {short(plan.market_id)} no longer fits: {reason}"
         emit("plan.dropped", message, "warning", market=plan.market_id, reason=reason)
         self._dropped_in_a_row[plan.slot] += 1
-        if self._dropped_in_a_row[plan.slot] >= _MOST_DROPPED_IN_A_ROW:
+        # It was planned as if the others were done, so it may fit once they are.
+        others_under_way = any(not self._dropped_in_a_row[slot] for slot in self._queue.slots())
+        if self._dropped_in_a_row[plan.slot] >= _MOST_DROPPED_IN_A_ROW and not others_under_way:
             return Suspend.of(plan, f"its plans never fit: {reason}")
         return Refresh()
 
