@@ -29,3 +29,11 @@ def test_a_ladder_that_waits_for_the_bootstraps_cash_is_not_suspended():
     script = [Trouble(30, "trade", 0, 59029), Trouble(455.9, "fill before the cancel", 6, 13383)]
     report = drill(bot, 2273, script=script)
     assert report.violation is None
+
+
+def test_a_market_that_cannot_be_read_counts_alike_for_the_planner_and_the_publisher():
+    lost_journal = Trouble(30, "death without state", 6, 35946)
+    report = drill(
+        bot, 2289, script=[lost_journal, Trouble(869, "failing contract read", 225, 40215)]
+    )
+    assert report.violation is None

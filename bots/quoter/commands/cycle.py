@@ -42,10 +42,8 @@ async def run_strategy(strategy: Strategy, call: Invocation[Config]) -> int:
     with call.folder.lock(), open_ledger(config, call.folder.path) as ledger:
         async with open_clients(config) as clients:
             supervisors = await build_supervisors(config, clients.rpc, ledger)
-            publisher = place_publisher(
-                supervisors.quoting.add, supervisors, config, clients, ledger, reader=None
-            )
             source = SnapshotSource.of(config, clients, ledger)
+            publisher = place_publisher(supervisors.quoting.add, supervisors, source, reader=None)
             cycle = _OneCycle(config, strategy, ledger, source, publisher)
             await supervise(call, supervisors.root, partial(cycle.run, supervisors.root))
     return _report(strategy, cycle.problems)

@@ -20,7 +20,6 @@ from bots.quoter.actors import (
 from bots.quoter.actors.bookkeeper import position_filter
 from bots.quoter.actors.fills import FillFollower
 from bots.quoter.actors.snapshots import SnapshotSource
-from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.connections import Clients
 from bots.quoter.clients.discovery import Discovery
 from bots.quoter.clients.reload_check import check_edit
@@ -113,9 +112,8 @@ class StrategyActors:
     def _place_quoting_actors(self, place: _AddOrReplace) -> None:
         """Both planners are always there, since a `reload` may give either its first entry."""
         config, ledger = self.config, self.ledger
-        publisher = place_publisher(
-            place, self.supervisors, config, self.clients, ledger, self._reader
-        )
+        source = SnapshotSource.of(config, self.clients, ledger)
+        publisher = place_publisher(place, self.supervisors, source, self._reader)
         ladder_planner = place(
             self.planner,
             entries=config.ladder if "ladder" in self.strategies else (),
@@ -134,7 +132,6 @@ class StrategyActors:
             publisher=publisher,
             following=ladder_planner,
         )
-        source = SnapshotSource.of(config, self.clients, ledger)
         place(
             MarketReader,
             source=evolve(source, discovery=self.discovery),
@@ -147,23 +144,21 @@ class StrategyActors:
 def place_publisher(
     place: _AddOrReplace,
     supervisors: Supervisors,
-    config: Config,
-    clients: Clients,
-    ledger: Ledger,
+    source: SnapshotSource,
     reader: Address[Refresh] | None,
 ) -> Address[Plan | CarryOut]:
     """The Publisher or, in a read-only run, the actor that only says what that would do."""
     if not supervisors.transactions:
-        return place(DryRunPublisher, api=clients.api, ledger=ledger, reader=reader)
+        return place(DryRunPublisher, api=source.api, ledger=source.ledger, reader=reader)
     return place(
         Publisher,
-        chain=ChainReader(config, clients.rpc, ledger),
-        api=clients.api,
-        ledger=ledger,
+        chain=source.checker.chain,  # so that both assume the same of a market that cannot be read
+        api=source.api,
+        ledger=source.ledger,
         signer=supervisors.transactions.signer,
         sender=supervisors.transactions.sender,
         canceller=supervisors.transactions.canceller,
         reader=reader,
-        patience_seconds=config.setup.receipt_timeout_seconds,
-        caps=config.caps,
+        patience_seconds=source.config.setup.receipt_timeout_seconds,
+        caps=source.config.caps,
     )
