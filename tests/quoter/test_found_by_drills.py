@@ -37,3 +37,13 @@ def test_a_market_that_cannot_be_read_counts_alike_for_the_planner_and_the_publi
         bot, 2289, script=[lost_journal, Trouble(869, "failing contract read", 225, 40215)]
     )
     assert report.violation is None
+
+
+def test_it_notices_a_frozen_node_while_a_stuck_cancel_fills_a_small_budget():
+    script = [
+        Trouble(0, "metered provider", 225, 30961),
+        Trouble(29.4, "trade", 0, 18577),
+        Trouble(30, "frozen node", 6, 61302),
+    ]
+    report = drill(bot, 2378, script=script)
+    assert (report.violation, report.halts > 0) == (None, True)

@@ -21,7 +21,7 @@ _BACKGROUND_SHARE = 0.5  # of what ordinary reads may use
 _LONGEST_GIVING_WAY_SECONDS = 30  # after which a background request queues as an ordinary one
 _REQUESTS_PER_WINDOW = 3  # so that a refusal of a whole request still shows how much was served
 _FRESH_LIMIT_SECONDS = 5
-_IN_VAIN_SECONDS = 5
+_STARVED_SECONDS = 5
 _MOST_BLAMED_GROWTH = 4  # a limit that has been outgrown by more is taken to have been lifted
 
 
@@ -133,7 +133,7 @@ class Budget:
                 fewest = together if self._rate.at(trio.current_time()) >= together else 1
                 calls = min(wanted, max(fewest, ceil(allowance / _REQUESTS_PER_WINDOW)))
                 window = self._spent_within(WINDOW_SECONDS)
-                if priority == "ordinary" and self._waits_in_vain(asked_at):
+                if priority == "ordinary" and self._is_starved(asked_at):
                     return min(wanted, fewest)
                 if any(queue.locked() for queue in higher):
                     await trio.sleep(WINDOW_SECONDS / 10)
@@ -143,14 +143,17 @@ class Budget:
                     return calls
         return wanted
 
-    def _waits_in_vain(self, asked_at: float) -> bool:
-        """Whether a read has waited long for an endpoint that serves nothing at all.
+    def _is_starved(self, asked_at: float) -> bool:
+        """Whether an ordinary read has waited long, while no such read was served.
 
-        The cancel path's retries can fill the little that is left of such an endpoint's budget.
-        A read must then go and be refused, or its bot would never learn of the outage.
+        The cancel path's polls and retries can fill a small budget for as long as a transaction is
+        stuck. A read must go all the same, or its bot would never learn what is wrong.
         """
-        waited = trio.current_time() - asked_at
-        return waited >= _IN_VAIN_SECONDS and not self.served_within(_IN_VAIN_SECONDS)
+        if trio.current_time() - asked_at < _STARVED_SECONDS:
+            return False
+        return not any(
+            spend.priority == "ordinary" for spend in self.served_within(_STARVED_SECONDS)
+        )
 
     def _lowered(self, limit: Limit, to: float, unit: str) -> Limit:
         now = trio.current_time()
