@@ -15,7 +15,7 @@ from bots.quoter.clients.chain import ChainReader
 from bots.quoter.clients.rate import ReferenceRate
 from bots.quoter.config import Config
 from bots.quoter.ledger import Ledger
-from bots.quoter.policies import Book, decision, ladder_sides
+from bots.quoter.policies import Book, decision, ladder_sides, safety
 from bots.quoter.sandbox.setting import ONE
 from tests.support.quoter import quoting, sandbox
 from tests.support.quoter_drills import scripted
@@ -64,7 +64,8 @@ def test_publishing_before_the_cancel_confirms_is_caught(monkeypatch):
 
 def test_a_breached_cap_is_caught(monkeypatch):
     real = decision.exposure
-    monkeypatch.setattr(decision, "exposure", lambda *args: evolve(real(*args), market=0))
+    for module in (decision, safety):
+        monkeypatch.setattr(module, "exposure", lambda *args: evolve(real(*args), market=0))
     assert "past a cap" in violation()
 
 
@@ -201,7 +202,7 @@ def test_a_script_fails_only_once_its_bug_is_planted(
 )
 @simulated
 async def test_lending_that_a_risk_control_forbids_is_caught(cause, objection, monkeypatch):
-    for module in (decision, ladder_sides):
+    for module in (safety, ladder_sides):
         monkeypatch.setattr(module, "side_barred", lambda *_, buy: None)
     world = sandbox(setup={"maxContinuousFeeCap": 0})
     if cause == "loss":

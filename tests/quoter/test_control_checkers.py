@@ -8,14 +8,14 @@ from bots.quoter.actors import Reloader, market_switch
 from bots.quoter.actors.fills import FillFollower
 from bots.quoter.config.sections import Markets
 from bots.quoter.midnight.deployments import ETHEREUM
-from bots.quoter.policies import decision, ladder_sides, risk
+from bots.quoter.policies import decision, ladder_sides, risk, safety
 from bots.quoter.policies.refills import Refill
 from bots.quoter.sandbox.setting import ONE
 from tests.support.quoter_drills import scripted
 
 
 def ignores_losses(monkeypatch):
-    for module in (decision, ladder_sides):
+    for module in (safety, ladder_sides):
         monkeypatch.setattr(module, "side_barred", lambda *_, buy: None)
 
 

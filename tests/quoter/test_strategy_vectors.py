@@ -37,8 +37,8 @@ from bots.quoter.policies import (
 )
 from bots.quoter.policies.bootstrap import bootstrap_assets, bootstrap_rate, clear_of, reached
 from bots.quoter.policies.capacity import Exposure, exposure
-from bots.quoter.policies.decision import MATURED, why_unquotable
 from bots.quoter.policies.pricing import build_tree
+from bots.quoter.policies.safety import MATURED, why_unquotable
 from bots.quoter.policies.spread import uncrossed
 from bots.quoter.policies.state import NEVER
 from tests.support import vectors

@@ -22,16 +22,10 @@ from bots.quoter.policies import (
     generate,
 )
 from bots.quoter.policies.bootstrap import decide_bootstrap, reached
-from bots.quoter.policies.decision import (
-    HALTED,
-    Decision,
-    Outlook,
-    SlotState,
-    plan_strays,
-    why_unquotable,
-)
+from bots.quoter.policies.decision import Decision, Outlook, SlotState, plan_strays
 from bots.quoter.policies.ladder_plan import decide_ladder
 from bots.quoter.policies.readiness import EmptySide, empty_sides, shortfalls
+from bots.quoter.policies.safety import HALTED, why_unquotable
 from bots.quoter.policies.settings import SlotId
 from bots.quoter.policies.targets import target_bps
 

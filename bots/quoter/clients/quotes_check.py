@@ -9,8 +9,9 @@ from bots.quoter.clients.api import MorphoApi
 from bots.quoter.config import Config, TransactionCaps
 from bots.quoter.policies import Snapshot
 from bots.quoter.policies.checks import Check, listing_problem
-from bots.quoter.policies.decision import MATURED, Decision, why_unquotable
+from bots.quoter.policies.decision import Decision
 from bots.quoter.policies.full_funding import decisions_at_full_funding
+from bots.quoter.policies.safety import MATURED, why_unquotable
 from bots.quoter.policies.settings import Entry
 
 _REMEDIES = {

@@ -18,7 +18,7 @@ from bots.quoter.clients.connections import open_clients
 from bots.quoter.config import Config
 from bots.quoter.ledger import Ledger, open_ledger
 from bots.quoter.policies import Plan
-from bots.quoter.policies.decision import is_intended, why_unquotable
+from bots.quoter.policies.safety import is_intended, why_unquotable
 from bots.quoter.policies.settings import SlotId, Strategy
 from bots.quoter.tree import build
 from bots.quoter.tree.quoting import place_publisher

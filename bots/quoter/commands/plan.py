@@ -11,8 +11,8 @@ from bots.quoter.config import NO_KEY, Config
 from bots.quoter.display import draw, offer_rows
 from bots.quoter.midnight.market import Market
 from bots.quoter.policies import MarketView, Snapshot
-from bots.quoter.policies.decision import why_unquotable
 from bots.quoter.policies.ladder_plan import decide_ladder
+from bots.quoter.policies.safety import why_unquotable
 from bots.quoter.policies.settings import Entry, TargetRate
 from bots.quoter.policies.targets import with_bootstrap_rates
 

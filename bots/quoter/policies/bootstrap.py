@@ -8,11 +8,12 @@ from bots.quoter.policies.capacity import (
     affordable,
     is_crowded_out,
 )
-from bots.quoter.policies.decision import Decision, Outlook, Proposal, SlotState, why_unquotable
+from bots.quoter.policies.decision import Decision, Outlook, Proposal, SlotState
 from bots.quoter.policies.ladder import CLEARANCE_BPS
 from bots.quoter.policies.pricing import Level, Window, units_payable
 from bots.quoter.policies.refills import refill
 from bots.quoter.policies.risk import FEE_ABOVE_CAP, maturity_premium_bps, side_barred
+from bots.quoter.policies.safety import why_unquotable
 from bots.quoter.policies.settings import BootstrapSettings
 from bots.quoter.policies.state import Maker, Plan, Snapshot
 

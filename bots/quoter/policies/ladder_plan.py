@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from bots.quoter.policies.capacity import CROWDED_OUT, Capacities, is_crowded_out
-from bots.quoter.policies.decision import Decision, Outlook, Proposal, SlotState, why_unquotable
+from bots.quoter.policies.decision import Decision, Outlook, Proposal, SlotState
 from bots.quoter.policies.ladder import centre, generate
 from bots.quoter.policies.ladder_sides import (
     Design,
@@ -22,6 +22,7 @@ from bots.quoter.policies.risk import (
     inventory_skew_bps,
     maturity_premium_bps,
 )
+from bots.quoter.policies.safety import why_unquotable
 from bots.quoter.policies.settings import LadderSettings
 from bots.quoter.policies.spread import uncrossed
 from bots.quoter.policies.state import Maker, Plan, Snapshot

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from attrs import frozen
 
 from botkit.abi import short
-from bots.quoter.policies.decision import MATURED, Outlook, is_intended, why_unquotable
+from bots.quoter.policies.decision import Outlook
+from bots.quoter.policies.safety import MATURED, is_intended, why_unquotable
 from bots.quoter.policies.settings import Entry, SlotId
 from bots.quoter.policies.state import Snapshot, side_name
 

@@ -93,7 +93,7 @@ MUTANTS = [
     ),
     Mutant(
         name="quotes-beside-unknown-offers",
-        file="bots/quoter/policies/decision.py",
+        file="bots/quoter/policies/safety.py",
         old='if snapshot.of("unknown", market_id):',
         new='if snapshot.of("adopted", market_id):',
         bots=QUOTER,
