@@ -86,3 +86,18 @@ async def test_one_that_a_stale_backend_hides_from_the_tips_check_is_still_undon
         rewrite(chain.provider, show_the_old_tip_once)
         await trio.sleep(10)
     assert (chain.numbers(), stale_answers) == ([], [])
+
+
+@pytest.mark.parametrize("depth", [1, 2, 7, 20, 31, 50, 100])
+@simulated
+async def test_a_fork_is_found_in_a_few_calls_and_with_no_header_from_far_below_it(depth):
+    chain = Chain()
+    async with chain.following() as events:
+        await trio.sleep(301)
+        trail, forked = chain.steps[-1].trail, chain.node.sync().number - depth
+        chain.provider.prune(forked - 2 * depth - 2, headers=True)
+        chain.node.reorg(depth, requeue=False)
+        calls_before = chain.calls().total()
+        await until(events, "chain.reorg")
+        assert chain.calls().total() - calls_before <= 16
+    assert [step.trail for step in chain.rewinds()] == [trail.through(forked)]

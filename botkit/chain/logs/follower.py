@@ -23,8 +23,6 @@ from botkit.events import emit
 from botkit.reads import ProviderError, Refresh
 from botkit.runtime import now
 
-_MARKS_PER_LOOK = 4
-
 
 @frozen
 class Advance:
@@ -303,16 +301,24 @@ class Follower(Actor[Refresh]):
     async def _still_standing(self, lost: Mark | Tally) -> Trail:
         """The trail up to its newest mark before `lost` that is still on the chain."""
         # One answer undoes nothing: it may be from a backend that is stuck on a losing branch.
-        if (await read_headers(self.rpc, [lost.number]))[lost.number].hash == lost.hash:
+        if await self._stands(lost):
             raise Waiting(f"a node that keeps to one branch at block {lost.number:,}")
-        marks = self._trail.through(lost.number - 1).marks
-        while marks:  # the newest first, since a node may have pruned the oldest
-            marks, newest = marks[:-_MARKS_PER_LOOK], marks[-_MARKS_PER_LOOK:]
-            headers = await read_headers(self.rpc, [mark.number for mark in newest])
-            for mark in reversed(newest):
-                if headers[mark.number].hash == mark.hash:
-                    return self._trail.through(mark.number)
-        return Trail()
+        standing, unknown = Trail(), self._trail.through(lost.number - 1).marks
+        while unknown:
+            if standing.tip:
+                mark = unknown[len(unknown) // 2]
+            else:  # twice as deep each time, and no deeper, as a node may have pruned old headers
+                reach = 2 * (lost.number - unknown[-1].number)
+                mark = next(mark for mark in unknown if lost.number - mark.number <= reach)
+            place = unknown.index(mark)
+            if await self._stands(mark):
+                standing, unknown = self._trail.through(mark.number), unknown[place + 1 :]
+            else:
+                unknown = unknown[:place]
+        return standing
+
+    async def _stands(self, block: Mark | Tally) -> bool:
+        return (await read_headers(self.rpc, [block.number]))[block.number].hash == block.hash
 
     async def _rewind(self, trail: Trail, event: str, cause: str) -> None:
         undone_from = self._next_block
