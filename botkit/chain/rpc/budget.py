@@ -94,10 +94,11 @@ class Budget:
             return min(estimate, 0.8 * limit.at(refused.at))
         return estimate
 
-    def lower_rate(self, calls: float, priority: Priority) -> None:
+    def lower_rate(self, calls: float, priority: Priority) -> bool:
         """Keep to so many calls a second, after the refusal of a request of this priority.
 
         If a meter with a long window is known, and is more likely to blame, keep to that instead.
+        Returns whether the next request of this priority is thereby held back.
         """
         now, sustained = trio.current_time(), self._sustained_rate
         if priority == "background":
@@ -107,6 +108,7 @@ class Budget:
             self._sustained_rate = self._lowered(sustained, sustained.at(now) / 2, "calls a minute")
         elif now >= sustained.learned_at + sustained.step_seconds:  # else that meter is still full
             self._rate = self._lowered(self._rate, calls, "calls a second")
+        return priority != "urgent" or self._rate.learned_at == now
 
     def lower_sustained_rate(self, calls: int, seconds: float) -> None:
         """Spread calls out for a meter that allows so many `calls` in so many `seconds`.

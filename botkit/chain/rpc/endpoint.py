@@ -214,10 +214,11 @@ class RpcEndpoint:
         retry_after = failure.error.retry_after or 0
         if max(self.budget.recent_calls, spend.calls) <= 1:
             return False
-        self.budget.lower_rate(self.budget.estimate_rate(spend), spend.priority)
+        is_paced = self.budget.lower_rate(self.budget.estimate_rate(spend), spend.priority)
         if retry_after > _ROUTINE_RETRY_AFTER_SECONDS:
             return False
-        await trio.sleep(retry_after)
+        # A meter with a long window does not pace the cancel path, which would then ask flat out.
+        await trio.sleep(retry_after if is_paced else max(retry_after, WINDOW_SECONDS))
         return True
 
     async def _explain(self, query: Query[Any], failure: QueryFailure, spend: Spend) -> bool:

@@ -186,3 +186,19 @@ async def test_most_of_a_meter_with_a_long_window_is_used(
         await balances(rpc, node, 8 * calls)
     assert complaints(events) == []
     assert trio.current_time() < 2 * 8 * seconds
+
+
+@pytest.mark.parametrize("broadcasts", [False, True])
+@simulated
+async def test_the_cancel_path_does_not_hammer_a_long_window_that_is_full(
+    node, provider, rpc, broadcasts
+):
+    provider.meter(300, seconds=60)
+    provider.latency_seconds = 0.02
+    await balances(rpc, node, 400)
+    provider.meter(1, seconds=60)
+    await balances(rpc, node, 1)
+    before, urgent = provider.refusals, rpc.urgent()
+    with pytest.raises(ProviderError, match="rate limit"):
+        await (urgent.broadcast(b"\x02") if broadcasts else urgent.head())
+    assert provider.refusals - before <= 20
