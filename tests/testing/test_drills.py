@@ -7,6 +7,7 @@ from contextlib import suppress
 from random import Random
 
 import pytest
+import trio
 from attrs import evolve
 
 from botkit import Event, Outage, emit
@@ -161,6 +162,17 @@ def test_a_slow_checker_is_named(monkeypatch, capsys):
     monkeypatch.setattr(stopwatch, "SLOW_SECONDS", 0.0001)
     drill(bot, script=[])
     assert "warning: ShortWorld.violations has taken" in capsys.readouterr().err
+
+
+def test_a_bot_that_spins_fails_the_drill_and_does_not_hang_it(monkeypatch):
+    async def retry_at_once(self, reading):
+        while True:
+            await trio.sleep(0)
+
+    monkeypatch.setattr(actors.Planner, "receive", retry_at_once)
+    violation = drill(bot, script=[]).violation
+    assert violation.startswith("it spins")
+    assert violation.endswith("retry_at_once")
 
 
 def test_a_checker_that_raises_fails_the_drill():

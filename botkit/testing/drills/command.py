@@ -1,4 +1,4 @@
-"""The `drill` command: many seeds on all_reports core, and what they found and reached."""
+"""The `drill` command: many seeds on every core, and what they found and reached."""
 
 import multiprocessing
 import os

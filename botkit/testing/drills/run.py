@@ -19,6 +19,7 @@ from botkit.testing.drills.deadlines import Timekeeper
 from botkit.testing.drills.paths import paths_of
 from botkit.testing.drills.report import Report
 from botkit.testing.drills.schedule import TRADE, Trouble
+from botkit.testing.drills.spinning import SpinDetector
 from botkit.testing.drills.stage import Stage
 from botkit.testing.drills.stopwatch import Stopwatch
 from botkit.testing.process import PlantedCrash, Process, running
@@ -69,6 +70,7 @@ class Run:
 
     async def play(self, seed: int) -> Report:
         began, first_block = now(), self.sandbox.node.sync().number
+        trio.lowlevel.add_instrument(SpinDetector(self._fail))
         with listen(self._on_event), self._stopwatch.watching():
             async with running(self.bot, self.sandbox) as process:
                 process.events.keep = _TIMELINE_EVENTS
