@@ -1,4 +1,4 @@
-"""The quoter's own faults, most of them aimed at a moment that chance would seldom hit."""
+"""Faults of the quoter's API, its markets and its maker's account."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -6,19 +6,15 @@ from math import inf
 
 import httpx
 import trio
-from attrs import evolve
 
 from botkit import now
-from botkit.abi import Call
 from botkit.testing import KINDS, Fault, Handler, Stage
-from bots.quoter.midnight.contracts import Ratifier
 from bots.quoter.midnight.market import Market
 from bots.quoter.sandbox.aiming import (
     WAIT_SECONDS,
     provoke_a_replacement,
     repeat_until_final,
     scene_of,
-    until,
 )
 from bots.quoter.sandbox.audit.prices import LONGEST_API_LAG_SECONDS
 
@@ -54,25 +50,6 @@ async def stale_cdn(stage: Stage) -> None:
         world.cross(market, buy=False, rungs=1.6)
         await trio.sleep(min(stage.seconds, 40))
         world.fill(market, buy=True)
-
-
-async def fill_before_the_cancel(stage: Stage) -> None:
-    """A taker who watches the pool empties one side of a ladder, just ahead of its cancel."""
-    market = provoke_a_replacement(stage)
-    await until(stage, "tx.sent")
-    buy, spared = stage.rng.random() < 0.75, stage.rng.choice([0, 1])
-    stage.tell(f"a taker sweeps the {'buys' if buy else 'sells'}")
-    scene_of(stage).sweep(market, buy=buy, spared=spared)
-    if stage.rng.random() < 0.3:  # and some reads then reach a node that has not seen it
-        with stage.sandbox.faults.during("lagging backend"):
-            await KINDS["lagging backend"](evolve(stage, seconds=10))
-
-
-async def crossing_stranger(stage: Stage) -> None:
-    """Between a plan and its cancel, a stranger's offer lands where the new ladder would be."""
-    market, buy = provoke_a_replacement(stage), stage.rng.random() < 0.5
-    await until(stage, "tx.sent")
-    scene_of(stage).cross(market, buy=buy, rungs=1.6)
 
 
 async def rate_jump(stage: Stage) -> None:
@@ -159,72 +136,6 @@ async def low_ether(stage: Stage) -> None:
     )
 
 
-async def second_halt(stage: Stage) -> None:
-    """The operator halts it, resumes it, and halts it again as it publishes."""
-    await KINDS["operator's halt"](stage)
-    await until(stage, stage.rng.choice(["tx.sent", "ladder.published"]))
-    await trio.sleep(stage.rng.choice([0, 0.05]))
-    await KINDS["operator's halt"](stage)
-
-
-async def undone_cancel(stage: Stage) -> None:
-    """A reorg loses a confirmed cancel, in a halt or not. A stranger may then spend its nonce.
-
-    Half the time the cancel is someone else's, so that the Sender knows nothing of it.
-    """
-    world, process, rng = scene_of(stage), stage.process, stage.rng
-    halts = rng.random() < 0.5 and process.alive and not process.ordered_to_halt
-    if rng.random() < 0.5:
-        before_the_cancel = world.node.head.number
-        stage.tell("someone else cancels its offers")
-        for tree in world.auditor.live():
-            revoke = Ratifier(tree.first.ratifier, world.maker).revoke(tree.root)
-            world.node.queue(world.maker, revoke)
-        await trio.sleep(world.node.block_seconds)
-        if halts and process.alive:
-            process.halt("a drill")
-        with trio.move_on_after(45):  # within the reach of a reorg
-            await until(stage, "cleanup.confirmed" if halts else "ladder.published")
-    else:
-        if halts:
-            process.halt("a drill")
-        else:
-            provoke_a_replacement(stage)
-        await until(stage, "offers.cancelled")
-        before_the_cancel = world.node.block_at(now() - max(4, 2 * world.node.block_seconds)).number
-    await trio.sleep(rng.uniform(0, 20))
-    stage.tell("a reorg loses the cancel")
-    world.node.reorg(world.node.sync().number - before_the_cancel, requeue=False)
-    if rng.random() < 0.6:
-        stage.tell("someone else spends its nonce")
-        world.node.queue(world.maker, Call(world.maker, b"", "a stranger's", bytes))
-    if halts:
-        await trio.sleep(max(stage.seconds, 90))
-        process.resume()
-
-
-async def stop_during_a_fault(stage: Stage) -> None:
-    kind = stage.rng.choice(["outage", "stuck transactions", "dropped transactions", "fee spike"])
-    stage.tell(f"the fault is: {kind}")
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(KINDS[kind], stage)
-        provoke_a_replacement(stage)
-        with trio.move_on_after(stage.seconds * 0.9):
-            await until(stage, "tx.sent")
-        await KINDS["stop"](stage)
-
-
-async def stuck_publish(stage: Stage) -> None:
-    """A new tree's transaction waits in the pool, and the operator halts the bot."""
-    provoke_a_replacement(stage)
-    await until(stage, "offers.cancelled")
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(KINDS["stuck transactions"], stage)
-        await until(stage, "tx.sent")
-        await trio.sleep(1)
-        await KINDS["operator's halt"](stage)
-
-
 async def amnesia(stage: Stage) -> None:
     """It loses its journal while its ladder is old, and the API or the node's logs cannot help."""
     async with trio.open_nursery() as nursery:
@@ -268,17 +179,11 @@ async def wrong_no(stage: Stage) -> None:
 QUOTER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "lagging api": lagging_api,
     "stale cdn": stale_cdn,
-    "fill before the cancel": fill_before_the_cancel,
-    "crossing stranger": crossing_stranger,
     "rate jump": rate_jump,
     "delisting": delisting,
     "failing contract read": failing_contract_read,
     "revoked authorisation": revoked_authorisation,
     "low ether": low_ether,
-    "second halt": second_halt,
-    "undone cancel": undone_cancel,
-    "stop during a fault": stop_during_a_fault,
-    "stuck publish": stuck_publish,
     "amnesia": amnesia,
     "wrong no": wrong_no,
 }

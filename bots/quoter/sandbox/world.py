@@ -19,6 +19,7 @@ from bots.quoter.sandbox.audit.prices import has_one_target
 from bots.quoter.sandbox.faults import QUOTER_KINDS, api_blip
 from bots.quoter.sandbox.hunter import PATIENCE_SECONDS
 from bots.quoter.sandbox.own_strategy import read_strategy, setting_for
+from bots.quoter.sandbox.races import RACE_KINDS
 from bots.quoter.sandbox.scene import Scene
 from bots.quoter.sandbox.setting import Setting
 from bots.quoter.sandbox.stand_ins import MOST_CONTINUOUS_FEE
@@ -60,7 +61,7 @@ class QuoterSandbox(Scene):
     }
     scenarios: ClassVar = {
         "mixed": Scenario(
-            kinds={**KINDS, **QUOTER_KINDS, **STEERING_KINDS},
+            kinds={**KINDS, **QUOTER_KINDS, **RACE_KINDS, **STEERING_KINDS},
             # Many of its faults are several in one, and bring trades of their own.
             seconds_between_faults=240,
             seconds_between_trades=300,
