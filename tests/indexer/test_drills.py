@@ -311,3 +311,25 @@ def test_a_twap_that_ran_out_before_its_root_was_replaced_may_wait_for_the_order
         Trouble(794.6, "orderbook outage", 259, 11917),
     ]
     assert drill(bot, 2023, script=script).violation is None
+
+
+def created_again_two_periods_later(market):
+    for _ in range(2):
+        market.create(OWNER, stand_ins.twap(99, n=40, t=60))
+        market.node.mine(10)
+
+
+def kept_under_the_next_root(market):
+    twap = stand_ins.twap(99, n=40, t=60, t0=market.node.head.timestamp)
+    for other in (1, 2):
+        market.set_root(OWNER, [twap, stand_ins.twap(other)])
+        market.node.mine(10)
+
+
+@pytest.mark.parametrize("history", [created_again_two_periods_later, kept_under_the_next_root])
+def test_a_backfill_dates_a_part_that_two_creations_share_by_the_first(history):
+    class WithHistory(Fixed):
+        def _write_history(self):
+            history(self.market)
+
+    assert drill(bot, sandbox=WithHistory, script=[until(10)]).violation is None

@@ -71,7 +71,7 @@ class NewOrder:
             creation_date=self.created_at,
             possible_valid_after_timestamp=self.opens_at,
             # Not before it was known, or a new TWAP that starts in the past would be overdue.
-            due_at=max(self.opens_at, self.created_at),
+            due_at=max(self.opens_at, self.created_at, self.creation.time),
             updated_at_block=stamp,
         )
 

@@ -67,6 +67,13 @@ class _Parentage:
 
 
 @frozen
+class _Dated:
+    order_uid: str
+    creation_date: int
+    updated_at_block: int
+
+
+@frozen
 class _Amounts:
     order_uid: str
     sell_amount: int
@@ -109,10 +116,21 @@ _ANSWERED_AFTER = select(StoredOrder, orders).where(orders.c.answered_block > BL
 
 
 def add(changes: Changes, new: Sequence[NewOrder]) -> None:
-    """Store new orders. One that is stored already is only linked to its new creation."""
-    rows, by_uid = changes.rows, {order.uid: order for order in reversed(new)}
-    known = rows.present(orders.c.order_uid, by_uid)
+    """Store new orders. One that is stored already is only linked to its new creation.
+
+    Creations can share an order. It has the earliest date, whichever of them is written first.
+    """
+    rows, oldest_first = changes.rows, sorted(new, key=lambda order: order.created_at)
+    by_uid = {order.uid: order for order in reversed(oldest_first)}
+    stored = rows.among(_Dated, orders.c.order_uid, by_uid)
+    known = {order.order_uid for order in stored}
     fresh = sorted(by_uid.keys() - known)
+    backdated = [
+        _Dated(order.order_uid, date, changes.stamp)
+        for order in stored
+        if (date := by_uid[order.order_uid].created_at) < order.creation_date
+    ]
+    rows.update(orders, backdated)
     rows.insert(orders, [by_uid[uid].candidate(changes.stamp) for uid in fresh])
     rows.insert(yields, [Yield(order.creation.id, order.uid, order.block) for order in new])
     relink(changes, known | {order.uid for order in new if not order.creation.is_open})
