@@ -333,3 +333,17 @@ def test_a_backfill_dates_a_part_that_two_creations_share_by_the_first(history):
             history(self.market)
 
     assert drill(bot, sandbox=WithHistory, script=[until(10)]).violation is None
+
+
+def test_a_new_start_that_a_reorg_puts_in_an_older_block_cancels_from_that_block():
+    twap = stand_ins.twap(99, n=2, t=120)
+
+    def create_again_in_the_past(market):
+        market.create(OWNER, twap)
+        market.node.reorg(12)
+
+    world = where(create(twap), create_again_in_the_past)
+    script = [Trouble(30, "trade"), Trouble(210, "trade")]
+    report = drill(bot, sandbox=world, script=script)
+    assert report.violation is None
+    assert report.paths["an order cancelled"]

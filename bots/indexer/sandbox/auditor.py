@@ -31,6 +31,10 @@ class Auditor:
 
     def violations(self, before: Snapshot, after: Snapshot) -> Iterator[str]:
         """The changes between two snapshots that are wrong, however late the indexer may be."""
+        # A reorg mines a waiting act in the first block that it replaces, which may be long past.
+        for life in self.truth.lives.values():
+            if (ended_at := life.spans[0].ended_at) is not None:
+                self.market.note_withdrawal(life.owner, ended_at)
         yield from unfounded_changes(self.market, before, after)
         for forgery in self.market.solver.forgeries:
             _, kind = after.proxies.get(owner_of(forgery), (None, None))

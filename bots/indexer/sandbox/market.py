@@ -70,7 +70,7 @@ class Market:
     def remove(self, generator: Generator) -> None:
         """Remove a single order. This has no effect on a generator that is under a root."""
         if not generator.proof:
-            self.withdrawn_at.setdefault(generator.owner, self.node.head.timestamp)
+            self.note_withdrawal(generator.owner, self.node.head.timestamp)
         self.node.queue(generator.owner, stand_ins.remove(generator.params))
 
     def set_root(
@@ -156,8 +156,12 @@ class Market:
                 if head.timestamp < generator.changes_at:
                     generator.poll_at = generator.changes_at
 
+    def note_withdrawal(self, owner: bytes, time: int) -> None:
+        """Note that an owner withdrew an order at `time`, on this branch or on another."""
+        self.withdrawn_at[owner] = min(time, self.withdrawn_at.get(owner, time))
+
     def _note_renewal(self, owner: bytes) -> None:
-        self.withdrawn_at.setdefault(owner, self.node.head.timestamp)
+        self.note_withdrawal(owner, self.node.head.timestamp)
         self.created_again.add(owner)
 
     def _expect_change(self, generator: Generator) -> None:
