@@ -12,13 +12,13 @@ from importlib.metadata import entry_points, version
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
-from botkit.actors import CleanupUnconfirmed, Halt, Outage
+from botkit.actors import Halt, Outage
 from botkit.actors.errors import leaves
 from botkit.events import describe, emit, listen, locate
 from botkit.ops.bot import Bot, Command, Invocation
 from botkit.ops.commands import SANDBOX_COMMANDS, standard_commands
 from botkit.ops.environment import check_unread_dotenv, exported, from_env_file, with_flags
-from botkit.ops.errors import CommandFailed
+from botkit.ops.errors import is_worded_for_operators
 from botkit.ops.outlet import Outlet
 from botkit.ops.output import Printer, plain
 from botkit.ops.watchdog import run_to_the_end
@@ -140,17 +140,13 @@ def _parser(bot: Bot[Any]) -> ArgumentParser:
 
 
 def _report(error: BaseException, printer: Printer, args: Namespace) -> int:
-    # Imported late, so that `--help` stays quick.
-    from botkit.chain import JournalError
-    from botkit.config import ConfigError
+    from botkit.config import ConfigError  # imported late, so that `--help` stays quick
 
     error = next(leaves(error))
     name, code = "command.failed", 1
     if isinstance(error, ConfigError):
         name, code, lines = "config.invalid", 2, list(error.problems)
-    elif isinstance(
-        error, CommandFailed | CleanupUnconfirmed | Halt | Outage | JournalError | OSError
-    ):
+    elif is_worded_for_operators(error):
         lines = [scrub(str(error))]
     elif isinstance(error, KeyboardInterrupt):
         lines = ["interrupted"]

@@ -9,10 +9,10 @@ from typing import Any
 
 import trio
 
-from botkit.actors import Halt, NoReply, Outage
+from botkit.actors import Halt
 from botkit.actors.errors import leaves
 from botkit.events import describe
-from botkit.ops.errors import CommandFailed
+from botkit.ops.errors import CommandFailed, is_worded_for_operators
 from botkit.ops.sockets import ask_any
 from botkit.secrets import scrub
 
@@ -31,8 +31,7 @@ async def reply_to(answer: Answerer | None, request: object) -> object:
         error = next(leaves(group))
     if isinstance(error, ConfigError):
         return {"invalid": list(error.problems)}
-    expected = isinstance(error, CommandFailed | Halt | NoReply | Outage)
-    return {"failed": scrub(str(error)) if expected else describe(error)}
+    return {"failed": scrub(str(error)) if is_worded_for_operators(error) else describe(error)}
 
 
 async def send_request(folder: Path, request: object, timeout: float) -> Any:

@@ -77,10 +77,9 @@ class SnapshotSource:
     _look_again: trio.Event = field(factory=trio.Event, init=False)
 
     @classmethod
-    def of(cls, config: Config, clients: Clients, ledger: Ledger) -> Self:
+    def of(cls, config: Config, clients: Clients, ledger: Ledger, discovery: Discovery) -> Self:
         chain = ChainReader(config, clients.rpc, ledger)
         checker = SetupChecker(chain, reference_rate(config, clients.archive), config.expected)
-        discovery = Discovery(config, clients.rpc, ledger)
         suspensions = Suspensions(config.setup.stale_after_seconds)
         return cls(config, checker, clients.api, discovery, ledger, suspensions)
 

@@ -15,6 +15,7 @@ from bots.quoter.actors.plan_queue import trees_at_once
 from bots.quoter.actors.setup_checker import SetupFailed
 from bots.quoter.actors.snapshots import SnapshotSource
 from bots.quoter.clients.connections import open_clients
+from bots.quoter.clients.discovery import Discovery
 from bots.quoter.config import Config
 from bots.quoter.ledger import Ledger, open_ledger
 from bots.quoter.policies import Plan
@@ -42,7 +43,8 @@ async def run_strategy(strategy: Strategy, call: Invocation[Config]) -> int:
     with call.folder.lock(), open_ledger(config, call.folder.path) as ledger:
         async with open_clients(config) as clients:
             supervisors = await build_supervisors(config, clients.rpc, ledger)
-            source = SnapshotSource.of(config, clients, ledger)
+            discovery = Discovery(config, clients.rpc, ledger)
+            source = SnapshotSource.of(config, clients, ledger, discovery)
             publisher = place_publisher(supervisors.quoting.add, supervisors, source, reader=None)
             cycle = _OneCycle(config, strategy, ledger, source, publisher)
             await supervise(call, supervisors.root, partial(cycle.run, supervisors.root))

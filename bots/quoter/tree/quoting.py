@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import ParamSpec, Protocol, TypeVar
 
-from attrs import define, evolve, field
+from attrs import define, field
 
 from botkit import Actor, Address
 from botkit.chain import Waker
@@ -112,7 +112,7 @@ class StrategyActors:
     def _place_quoting_actors(self, place: _AddOrReplace) -> None:
         """Both planners are always there, since a `reload` may give either its first entry."""
         config, ledger = self.config, self.ledger
-        source = SnapshotSource.of(config, self.clients, ledger)
+        source = SnapshotSource.of(config, self.clients, ledger, self.discovery)
         publisher = place_publisher(place, self.supervisors, source, self._reader)
         ladder_planner = place(
             self.planner,
@@ -134,7 +134,7 @@ class StrategyActors:
         )
         place(
             MarketReader,
-            source=evolve(source, discovery=self.discovery),
+            source=source,
             subscriber=bootstrap_planner,
             interval_seconds=config.cycle_seconds(self.strategies),
             stale_after_seconds=config.setup.stale_after_seconds,
