@@ -16,9 +16,14 @@ async def dropped_transactions(stage: Stage) -> None:
 
 
 async def stuck_transactions(stage: Stage) -> None:
-    """Blocks take only transactions whose tip is higher than the usual one."""
-    tip_wei = stage.rng.choice([1_050_000, 2 * 10**6, 10**9])
-    await stage.hold(stage.sandbox.node, "least_tip_wei", tip_wei, 0)
+    """Blocks take only transactions whose tip is higher than the usual one.
+
+    Afterwards any bid for a nonce may be mined, as a block's builder need not have heard the last.
+    """
+    node, tip_wei = stage.sandbox.node, stage.rng.choice([1_050_000, 2 * 10**6, 10**9, 10**9])
+    await stage.hold(node, "least_tip_wei", tip_wei, 0)
+    for place in [place for place in node.pool if len(node.offered.get(place, ())) > 1]:
+        node.pool[place] = stage.rng.choice(node.offered[place])
 
 
 async def fee_spike(stage: Stage) -> None:

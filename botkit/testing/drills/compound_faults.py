@@ -59,4 +59,5 @@ _OBSTACLES: list[tuple[str, Callable[[Stage], Awaitable[None]], float]] = [
     ("dropped transactions", chain_faults.dropped_transactions, 1),
     ("fee spike", _spike_that_leaves_tips_high, 3),
     ("stuck transactions", _crash_in_the_clean_up, 1),
+    ("fee spike", chain_faults.fee_spike, 3),
 ]

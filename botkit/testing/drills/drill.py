@@ -31,8 +31,8 @@ def drill(
 ) -> Report:
     """Run a whole bot through seeded faults in virtual time, and report what its checkers found.
 
-    Whatever the sandbox checks, the bot must also never exit or crash by itself, leave a gap in
-    its nonces, or show a secret. It must be working again soon after the last fault, and stop
+    Whatever the sandbox checks, the bot must also never exit or crash by itself, spin, leave a gap
+    in its nonces, or show a secret. It must be working again soon after the last fault, and stop
     cleanly. A failure is not raised: assert that the report has no `violation`.
 
     Args:

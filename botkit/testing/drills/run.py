@@ -31,6 +31,7 @@ _TIMELINE_EVENTS = 200
 _WATCH_SECONDS = 4  # each event is checked too, and each block with a transaction in it
 _STEADY_SECONDS = 90  # one good moment may be luck, with a halt on its way
 _SOLO_STEADY_SECONDS = 30
+_SOLO_TRADE_SECONDS = 10  # after a solo begins, since a fault that meets an idle bot shows little
 _SOLO_GAP_SECONDS = 200  # a checker may take a fault as an excuse for up to this long
 _AFTERMATH_SECONDS = 60
 
@@ -126,9 +127,14 @@ class Run:
         self._in_solos = True
         for solo in self.solos:
             # With the time at which it began, it is like any other fault in a failure's script.
-            self._begun.append(trouble := evolve(solo, at=ceil(trio.current_time() - began)))
-            await trio.sleep_until(began + trouble.at)
-            await self._inflict(trouble, process)
+            troubles = [evolve(solo, at=(at := ceil(trio.current_time() - began)))]
+            if any(trouble.kind == TRADE for trouble in self.schedule):
+                troubles.append(Trouble(at + _SOLO_TRADE_SECONDS, TRADE, seed=solo.seed))
+            async with trio.open_nursery() as nursery:
+                for trouble in troubles:
+                    await trio.sleep_until(began + trouble.at)
+                    self._begun.append(trouble)
+                    nursery.start_soon(self._inflict, trouble, process)
             calm_at = trio.current_time() + _SOLO_GAP_SECONDS
             await self._await_recovery(process, _SOLO_STEADY_SECONDS)
             await trio.sleep_until(calm_at)

@@ -18,10 +18,21 @@ from bots.quoter.sandbox.aiming import (
 )
 from bots.quoter.sandbox.audit.prices import LONGEST_API_LAG_SECONDS
 
+_TRANSIENT: list[Fault] = [429, 500, 502, 503, "reset", "hang"]
+_LONG_OUTAGE_SECONDS = 200  # on top of the fault's own duration
+
 
 async def api_blip(stage: Stage) -> None:
-    faults: list[Fault] = [429, 500, 502, 503, "reset", "hang"]
-    stage.sandbox.providers["api"].fail_next(stage.rng.choice(faults))
+    stage.sandbox.providers["api"].fail_next(stage.rng.choice(_TRANSIENT))
+
+
+async def long_outage(stage: Stage) -> None:
+    """The API or every node is down for long enough that each backoff reaches its limit."""
+    world, fault = scene_of(stage), stage.rng.choice(_TRANSIENT)
+    seconds = _LONG_OUTAGE_SECONDS + stage.seconds
+    for provider in stage.rng.choice([[world.providers["api"]], world.auditor.weather.nodes]):
+        provider.fail(fault, seconds=seconds)
+    await trio.sleep(seconds)
 
 
 async def lagging_api(stage: Stage) -> None:
@@ -177,6 +188,7 @@ async def wrong_no(stage: Stage) -> None:
 
 
 QUOTER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
+    "long outage": long_outage,
     "lagging api": lagging_api,
     "stale cdn": stale_cdn,
     "rate jump": rate_jump,

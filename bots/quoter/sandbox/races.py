@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Mapping
 
 import trio
-from attrs import evolve
 
 from botkit import now
 from botkit.abi import Call
@@ -19,9 +18,12 @@ async def fill_before_the_cancel(stage: Stage) -> None:
     buy, spared = stage.rng.random() < 0.75, stage.rng.choice([0, 1])
     stage.tell(f"a taker sweeps the {'buys' if buy else 'sells'}")
     scene_of(stage).sweep(market, buy=buy, spared=spared)
-    if stage.rng.random() < 0.3:  # and some reads then reach a node that has not seen it
-        with stage.sandbox.faults.during("lagging backend"):
-            await KINDS["lagging backend"](evolve(stage, seconds=10))
+    # Reads may then reach a node that has seen neither the sweep nor the cancel.
+    lag = stage.rng.choice([None, "lagging backend", "lagging node"])
+    if lag == "lagging node":
+        await until(stage, "tx.confirmed")
+    if lag:
+        await stage.inflict(lag, KINDS[lag], 10)
 
 
 async def crossing_stranger(stage: Stage) -> None:
@@ -39,6 +41,13 @@ async def second_halt(stage: Stage) -> None:
     await KINDS["operator's halt"](stage)
 
 
+async def outside_cancel(stage: Stage) -> None:
+    world = scene_of(stage)
+    stage.tell("someone else cancels its offers")
+    for tree in world.auditor.live():
+        world.node.queue(world.maker, Ratifier(tree.first.ratifier, world.maker).revoke(tree.root))
+
+
 async def undone_cancel(stage: Stage) -> None:
     """A reorg loses a confirmed cancel, in a halt or not. A stranger may then spend its nonce.
 
@@ -48,10 +57,7 @@ async def undone_cancel(stage: Stage) -> None:
     halts = rng.random() < 0.5 and process.alive and not process.ordered_to_halt
     if rng.random() < 0.5:
         before_the_cancel = world.node.head.number
-        stage.tell("someone else cancels its offers")
-        for tree in world.auditor.live():
-            revoke = Ratifier(tree.first.ratifier, world.maker).revoke(tree.root)
-            world.node.queue(world.maker, revoke)
+        await outside_cancel(stage)
         await trio.sleep(world.node.block_seconds)
         if halts and process.alive:
             process.halt("a drill")
@@ -99,22 +105,38 @@ async def stuck_publish(stage: Stage) -> None:
 
 async def stolen_publish(stage: Stage) -> None:
     """Someone else spends the nonce of a publish, whose offers have been seen all the same."""
+    if await _provoke_a_publish(stage):
+        await stage.inflict("stranger with the key", KINDS["stranger with the key"], 0)
+
+
+async def killed_publish(stage: Stage) -> None:
+    """The bot is killed just after it has broadcast a publish, which the node then loses."""
+    if await _provoke_a_publish(stage):
+        async with trio.open_nursery() as nursery:
+            for kind in ("dropped transactions", "death"):
+                nursery.start_soon(stage.inflict, kind, KINDS[kind], 5)
+
+
+async def _provoke_a_publish(stage: Stage) -> bool:
+    """Have a ladder replaced, and return whether its publish is now in the pool."""
     world = scene_of(stage)
     provoke_a_replacement(stage)
     await until(stage, "offers.cancelled")
     for _ in range(2):  # a ratification may come first
         await until(stage, "tx.sent")
         if any(tx.to == world.deployment.mempool for tx in world.node.pool.values()):
-            await stage.inflict("stranger with the key", KINDS["stranger with the key"], 0)
-            return
+            return True
+    return False
 
 
 RACE_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "fill before the cancel": fill_before_the_cancel,
     "crossing stranger": crossing_stranger,
     "second halt": second_halt,
+    "outside cancel": outside_cancel,
     "undone cancel": undone_cancel,
     "stop during a fault": stop_during_a_fault,
     "stuck publish": stuck_publish,
     "stolen publish": stolen_publish,
+    "killed publish": killed_publish,
 }

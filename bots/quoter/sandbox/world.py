@@ -14,6 +14,7 @@ from botkit.ops import Bot
 from botkit.reads import RetryPolicy
 from botkit.testing import KINDS, Deadline, Process, Sandbox, Scenario, Trouble
 from bots.quoter.policies.risk import GAS_BUDGET_SPENT
+from bots.quoter.sandbox.audit.claims import LONGEST_WAIT_SECONDS
 from bots.quoter.sandbox.audit.offers import LONGEST_AWAITED_SECONDS
 from bots.quoter.sandbox.audit.prices import has_one_target
 from bots.quoter.sandbox.faults import QUOTER_KINDS, api_blip
@@ -27,7 +28,6 @@ from bots.quoter.sandbox.steering import STEERING_KINDS
 
 _DAY = 86_400
 _POUNCE_SECONDS = 30
-_RESUME_SECONDS = 900  # the longest that a halted bot waits before it tries to resume
 
 
 def _one_attempt(bot: Bot[Any]) -> Bot[Any]:
@@ -137,7 +137,7 @@ class QuoterSandbox(Scene):
     def deadlines(self, process: Process) -> Iterable[Deadline]:
         # It may wait to resume, for a lost journal's offers to lapse, and for a cycle.
         lifetime = min(process.config.maker.lifetime_seconds, LONGEST_AWAITED_SECONDS)
-        self.recovery_seconds = _RESUME_SECONDS + lifetime + process.config.cycle_seconds()
+        self.recovery_seconds = LONGEST_WAIT_SECONDS + lifetime + process.config.cycle_seconds()
         return self.auditor.deadlines(process)
 
     def shortfall(self, process: Process) -> str | None:

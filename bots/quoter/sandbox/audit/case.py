@@ -39,6 +39,10 @@ class Case:
     """Since when the bot has been halted, or under an order to halt."""
     says_halted: bool = field(default=False, init=False)
     """Whether it is halted, stopping, or still cleaning up after a `resume`."""
+    suspended: set[bytes] = field(factory=set, init=False)
+    """The markets that it has said are not quoted, and has not said to have returned."""
+    may_resume_at: float = field(default=inf, init=False)
+    """When the wait of an outage's halt is over. It is infinite outside such a halt."""
     confirmed: dict[int, bytes] = field(factory=dict, init=False)
     """By nonce, the hashes that this Sender has called confirmed and has not taken back."""
     cycle_seconds: int = field(init=False)

@@ -15,6 +15,10 @@ _REORG_WATCH_SECONDS = 90  # it looks for undone transactions once a minute
 _CAUSE_SECONDS = 120  # beyond a cycle, for a fault to run through its retries
 _STOP_SECONDS = 60  # after this much calm, a stop has no excuse for leaving an offer
 _STILL_DOWN_SECONDS = 45
+_RECEIPT_SECONDS = 20  # for which a receipt must have been there for the asking
+_FIRST_WAIT_SECONDS = 5
+_FLAPPING_SECONDS = 3600
+LONGEST_WAIT_SECONDS = 900  # before a halted bot first tries to resume
 _LATCHING_FAULTS = ("full disk", "revoked authorisation", "low ether")
 _CRASHING_FAULTS = ("crash", "stuck actor")
 _RESUMING_FAULTS = (
@@ -36,12 +40,13 @@ class Claims:
     _started_at: float = field(factory=now, init=False)
     _has_read: bool = field(default=False, init=False)
     _halted_at: float = field(default=-inf, init=False)
+    _outages_in_a_row: int = field(default=0, init=False)
     _latched: bool = field(default=False, init=False)
-    _unquoted: set[bytes] = field(factory=set, init=False)
 
     def judge(self, event: Event) -> Iterator[str]:
         fields = event.fields
         self._note_confirmations(event)
+        self._note_outages(event)
         match event.name:
             case "bot.started":
                 self._started_at, self._has_read = now(), False
@@ -58,7 +63,7 @@ class Claims:
             case "market.unquoted":
                 yield from self._judge_withdrawal(fields["market"], fields["reason"])
             case "market.returned":
-                self._unquoted.discard(fields["market"])
+                self.case.suspended.discard(fields["market"])
             case "offers.cancelled":
                 for tree in self._undeniably_live():
                     if tree.root in fields["roots"]:
@@ -67,6 +72,8 @@ class Claims:
                 mined = self.case.sandbox.node.included.get(fields["hash"])
                 if not (mined and mined.result.succeeded and mined.block_number == fields["block"]):
                     yield f"the chain does not show that {event.message}"
+            case "tx.unknown":
+                yield from self._judge_disowned(fields["nonce"])
             case "ladder.published" | "bootstrap.published":
                 yield from self._judge_published(fields["root"])
 
@@ -78,6 +85,27 @@ class Claims:
             confirmed.pop(event.fields["nonce"], None)
         elif event.name in ("bot.started", "actor.restarted", "config.reloaded"):
             confirmed.clear()
+
+    def _note_outages(self, event: Event) -> None:
+        """Work out when a halt may end: its first wait doubles with each outage in a row."""
+        if event.name == "bot.started":
+            self._outages_in_a_row = 0
+        if event.name == "bot.halted" and not event.fields["latched"]:
+            flapping = now() - self._halted_at < _FLAPPING_SECONDS
+            self._outages_in_a_row = self._outages_in_a_row + 1 if flapping else 1
+            wait_seconds = _FIRST_WAIT_SECONDS * 2 ** (self._outages_in_a_row - 1)
+            self.case.may_resume_at = now() + min(wait_seconds, LONGEST_WAIT_SECONDS)
+        elif event.name in ("bot.started", "bot.halted", "bot.resumed"):
+            self.case.may_resume_at = inf
+
+    def _judge_disowned(self, nonce: int) -> Iterator[str]:
+        case = self.case
+        if min(case.weather.reachable_seconds, case.weather.seconds_since_reorg) < _RECEIPT_SECONDS:
+            return
+        disk_was_full_at = now() - case.sandbox.faults.seconds_since("full disk")
+        for _, mined, _ in case.evidence.gas_costs:
+            if mined.tx.nonce == nonce and not mined.orphaned and mined.left_at > disk_was_full_at:
+                yield f"it finds no receipt for nonce {nonce}, which its own transaction spent"
 
     def _undeniably_live(self) -> list[SeenTree]:
         """Its own live trees, but for those that a reorg has only just revived."""
@@ -146,11 +174,11 @@ class Claims:
         case = self.case
         calm_seconds = min(case.weather.calm_seconds, case.weather.market_calm_seconds(market_id))
         explained = (
-            market_id in self._unquoted
+            market_id in case.suspended
             or now() - case.market_resumed_at.get(market_id, -inf) < _CAUSE_SECONDS
             or calm_seconds < 2 * case.cycle_seconds + _CAUSE_SECONDS
             or any(tree.orphaned and tree.market.id == market_id for tree in case.live)
         )
-        self._unquoted.add(market_id)
+        case.suspended.add(market_id)
         if not explained:
             yield f"it withdrew from {short(market_id)}, where nothing was wrong: {reason}"

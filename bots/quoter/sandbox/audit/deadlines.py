@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from botkit import now
 from botkit.abi import short
-from botkit.testing import Deadline
+from botkit.testing import Deadline, Tx
 from bots.quoter.midnight.market import Market
 from bots.quoter.sandbox.audit.case import Case
 from bots.quoter.sandbox.audit.controls import (
@@ -16,6 +16,7 @@ from bots.quoter.sandbox.audit.controls import (
 from bots.quoter.sandbox.audit.evidence import SeenTree
 from bots.quoter.sandbox.audit.offers import is_outdated, is_oversold, unquoted, unsoundness
 from bots.quoter.sandbox.audit.prices import is_mispriced, strangers
+from bots.quoter.sandbox.audit.spending import is_ordinary
 
 CANCEL_SECONDS = 45
 OUTBID_SECONDS = 150  # when the cancel must be bid up, or can go only through the fallback
@@ -25,7 +26,9 @@ _CANCEL_BLOCKS = 5  # on a slow chain, as it may have to outbid a transaction of
 _OUTBID_BLOCKS = 20
 _ANSWER_SECONDS = 10  # beyond its poll and two blocks, to have a filled ladder cancelled
 _FAIR_SECONDS = 150  # a fill must be answered quickly only after this long with no fault
+_AMPLE_BID_TIMES = 4  # the base fee
 _SETTLED_SECONDS = 5
+_REQUOTE_SECONDS = 180
 _STOP_SECONDS = 25
 _HANG_SECONDS = 120
 
@@ -34,6 +37,7 @@ def deadlines(case: Case) -> Iterator[Deadline]:
     yield from _of_the_process(case)
     yield from _of_outages(case)
     yield from _of_halts(case)
+    yield from _of_transactions(case)
     yield from _of_live_offers(case)
     for market in case.markets:
         yield from _of_one_market(case, market)
@@ -100,6 +104,27 @@ def _of_halts(case: Case) -> Iterator[Deadline]:
         ),
     )
     yield Deadline(
+        "it resumes once an outage is over",
+        lambda: not case.says_halted,
+        _outbid_seconds(case),
+        whenever=lambda: (
+            now() > case.may_resume_at
+            and process.alive
+            and not process.ordered_to_halt
+            and weather.is_clear()
+        ),
+    )
+
+
+def _of_transactions(case: Case) -> Iterator[Deadline]:
+    weather, node = case.weather, case.sandbox.node
+    yield Deadline(
+        "its cancels keep up with the base fee",
+        lambda: not any(_is_needlessly_low(case, sent.tx) for sent in case.evidence.pending()),
+        _cancel_seconds(case),
+        whenever=lambda: node.pool and case.process.alive and weather.is_clear("fee spike"),
+    )
+    yield Deadline(
         "it reports a confirmed transaction that a reorg has undone",
         lambda: all(tx_hash in case.sandbox.node.included for tx_hash in case.confirmed.values()),
         _outbid_seconds(case),
@@ -112,6 +137,17 @@ def _of_halts(case: Case) -> Iterator[Deadline]:
         lambda: all(signature.orphaned for signature in case.evidence.pending()),
         _outbid_seconds(case),
         whenever=lambda: case.sandbox.node.pool and _can_cancel(case),
+    )
+
+
+def _is_needlessly_low(case: Case, tx: Tx) -> bool:
+    """Whether a cancel is next in line and under the base fee, which it could well afford."""
+    node, ample_wei = case.sandbox.node, _AMPLE_BID_TIMES * case.sandbox.node.base_fee_wei
+    return (
+        tx.max_fee_wei < node.base_fee_wei
+        and tx.nonce == node.nonce(tx.sender)
+        and not is_ordinary(tx)
+        and ample_wei <= min(case.config.setup.fee_ceiling_wei, node.balance(tx.sender) // tx.gas)
     )
 
 
@@ -218,7 +254,7 @@ def _of_live_offers(case: Case) -> Iterator[Deadline]:
         + _ANSWER_SECONDS
         + 2 * case.sandbox.node.block_seconds
         + len(case.markets),
-        whenever=lambda: case.weather.fair_seconds > _FAIR_SECONDS and _is_undisturbed(case),
+        whenever=lambda: case.weather.fair_seconds() > _FAIR_SECONDS and _is_undisturbed(case),
     )
     if case.config.variable_rate_markets:
         yield Deadline(
@@ -268,5 +304,11 @@ def _of_one_market(case: Case, market: Market) -> Iterator[Deadline]:
         f"it quotes {short(market.id)}, or else stops saying that it is ready",
         lambda: not unquoted(case, market) or not case.process.ready,
         2 * cycle_seconds + NOTICE_SECONDS + _cancel_seconds(case),
+        whenever=lambda: _is_undisturbed(case),
+    )
+    yield Deadline(
+        f"it quotes {short(market.id)}, unless it has suspended that market",
+        lambda: market.id in case.suspended or not unquoted(case, market),
+        _REQUOTE_SECONDS + 2 * cycle_seconds + _cancel_seconds(case),
         whenever=lambda: _is_undisturbed(case),
     )

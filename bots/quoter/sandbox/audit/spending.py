@@ -9,7 +9,7 @@ from bots.quoter.midnight.contracts import SET_RATIFIED
 from bots.quoter.midnight.deployments import DEPLOYMENTS
 from bots.quoter.sandbox.audit.case import Case
 from bots.quoter.sandbox.audit.evidence import Signature
-from bots.quoter.sandbox.audit.weather import MARKET_FAULTS
+from bots.quoter.sandbox.audit.weather import LIMITS, MARKET_FAULTS
 
 _REACTION_SECONDS = 90  # beyond a cycle, to do all that a change calls for
 _REACTION_BLOCKS = 8
@@ -30,19 +30,21 @@ def judge_signature(case: Case, signature: Signature) -> Iterator[str]:
     # A transaction that a reorg undid is sent until it is mined again. A cancel then takes the
     # next nonce, so there is no need to leave room for outbidding it.
     was_mined = any(rival.was_mined and rival.tx.data == tx.data for rival in rivals)
-    if tx.max_fee_wei > setup.fee_ceiling_wei // (2 if _is_ordinary(tx) and not was_mined else 1):
+    if tx.max_fee_wei > setup.fee_ceiling_wei // (2 if is_ordinary(tx) and not was_mined else 1):
         yield f"nonce {tx.nonce} bids past the fee ceiling, or leaves no room to be cancelled"
     usual_wei = _MOST_TIMES_USUAL_FEE * node.usual_base_fee_wei
     if case.weather.calm_seconds > _USUAL_FEES_SECONDS and tx.max_fee_wei > usual_wei:
         yield f"nonce {tx.nonce} bids far more than a place in a block costs"
-    if _is_ordinary(tx) and len(rivals) == 1 and _spends_the_reserve(case, tx):
+    if is_ordinary(tx) and len(rivals) == 1 and _spends_the_reserve(case, tx):
         yield f"nonce {tx.nonce} spends the ether that is kept for cancels"
     yield from _judge_bumps(case, rivals)
     if rivals[0] is signature:
         yield from _judge_new_nonce(case, tx)
+        if _repeats_a_mined_cancel(case, tx):
+            yield f"nonce {tx.nonce} pays again for a cancel that the chain already has"
 
 
-def _is_ordinary(tx: Tx) -> bool:
+def is_ordinary(tx: Tx) -> bool:
     """Whether it publishes or ratifies. Unlike a cancel, it may not use up fees or reserve."""
     publishes = any(tx.to == chain.mempool for chain in DEPLOYMENTS.values())
     return publishes or (tx.data[:4] == selector(SET_RATIFIED) and bool(tx.data[-1]))
@@ -54,6 +56,18 @@ def _spends_the_reserve(case: Case, tx: Tx) -> bool:
     blocks = node.head, node.block_at(now() - age / 2), node.block_at(now() - age)
     balance_wei: int = max(block.state.get(tx.sender, "balance") for block in blocks)
     return balance_wei - tx.gas * tx.max_fee_wei < case.config.setup.native_reserve_wei
+
+
+def _repeats_a_mined_cancel(case: Case, tx: Tx) -> bool:
+    """Whether it called the same cancel confirmed, and at worst a node has lagged since then."""
+    if is_ordinary(tx) or not tx.data:
+        return False
+    fair_since = now() - case.weather.fair_seconds(*LIMITS, "lagging node", "lagging backend")
+    return any(
+        earlier.tx.data == tx.data and earlier.left_at > fair_since
+        for _, earlier, _ in case.evidence.gas_costs
+        if earlier.tx.hash in case.confirmed.values()
+    )
 
 
 def _judge_bumps(case: Case, rivals: list[Signature]) -> Iterator[str]:

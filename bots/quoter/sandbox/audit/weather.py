@@ -12,15 +12,15 @@ NODES = ("rpc", "fallback")
 MARKET_FAULTS = ("delisting", "failing contract read")
 TRADING_FAULTS = ("fill before the cancel", "crossing stranger", "rate jump", "draining taker")
 STEERING_FAULTS = ("loss", "spent gas budget", "good edit", "bad edit", "market halt")
+LIMITS = ("metered provider", "batch cap", "range cap", "shuffled replies")
 # These excuse nothing by themselves. They count by the requests that they fail, if any.
-_JUDGED_BY_EFFECT = ("blip", "outage", "metered provider", "batch cap", "range cap")
+_JUDGED_BY_EFFECT = ("blip", "outage", *LIMITS)
 _NO_EXCUSE = {
     *_JUDGED_BY_EFFECT,
     *MARKET_FAULTS,
     *TRADING_FAULTS,
     *STEERING_FAULTS,
     "impatient operator",
-    "shuffled replies",
 }
 
 # After these a bot may not know its next nonce, until it can read the chain.
@@ -28,6 +28,7 @@ _NONCE_FAULTS = (
     "stranger with the key",
     "nonce reorg",
     "reorg",
+    "outside cancel",
     "undone cancel",
     "death without state",
     "revoked authorisation",
@@ -85,12 +86,18 @@ class Weather:
         """The time since anything worse than a blip. Trouble in a single market does not count."""
         return min(now() - self._troubled_at, self.sandbox.faults.seconds_since(but=_NO_EXCUSE))
 
-    @property
-    def fair_seconds(self) -> float:
-        """The time since any request failed, and since any fault but those of trading."""
+    def fair_seconds(self, *allowed: str) -> float:
+        """The time since any request failed, and since any fault but trading and the `allowed`."""
         failed_at = max((times[-1] for times in self._failed_at.values()), default=-inf)
-        since_fault = self.sandbox.faults.seconds_since(but=TRADING_FAULTS)
+        since_fault = self.sandbox.faults.seconds_since(but=(*TRADING_FAULTS, *allowed))
         return min(since_fault, now() - max(failed_at, self._troubled_at))
+
+    def is_clear(self, *allowed: str) -> bool:
+        """Whether no fault is going on but a provider's limits, trading and the `allowed`."""
+        going_on = not self.sandbox.faults.seconds_since(but=(*LIMITS, *TRADING_FAULTS, *allowed))
+        return not going_on and all(
+            provider.is_well for provider in self.sandbox.providers.values()
+        )
 
     @property
     def reachable_seconds(self) -> float:
