@@ -10,14 +10,14 @@ from botkit.chain import Rewind
 from botkit.reads import Absent, HttpClient, RetryPolicy, Unavailable
 from botkit.testing import RpcServer, Trouble, drill, running, simulated
 from bots.indexer import tree
-from bots.indexer.actors import Confirmer, OrderFollower, Poller, Readiness, readiness
+from bots.indexer.actors import Confirmer, OrderFollower, Poller, Readiness, checking, readiness
 from bots.indexer.cli import bot
 from bots.indexer.clients import adapters
 from bots.indexer.clients.orderbook import Orderbook
 from bots.indexer.policies import polling
 from bots.indexer.sandbox import IndexerSandbox, stand_ins
 from bots.indexer.sandbox.world import SAFE
-from bots.indexer.store import owners, roots
+from bots.indexer.store import owners, polls, roots
 from bots.indexer.store import trades as trade_logs
 
 OWNER = bytes([0x0E] * 20)
@@ -206,6 +206,20 @@ def a_passing_refusal_is_final(patch):
     patch.setattr(polling, "_FINAL_REASONS", ("not funded",))
 
 
+def an_absence_goes_unnoticed(patch):
+    patch.setattr(polls, "record_gap", lambda _: None)
+
+
+def one_answer_is_believed(patch):
+    patch.setattr(checking, "_is_surprising", lambda *_: False)
+    real = checking.CreationChecker._check
+
+    def hasty(self, targets, at, **options):
+        return real(self, [evolve(target, awaits_check=True) for target in targets], at, **options)
+
+    patch.setattr(checking.CreationChecker, "_check", hasty)
+
+
 @pytest.mark.parametrize("planted", [False, True])
 @pytest.mark.parametrize(
     ("plant", "acts", "faults", "words"),
@@ -230,6 +244,8 @@ def a_passing_refusal_is_final(patch):
             [],
             "is Completed, and not Active",
         ),
+        (an_absence_goes_unnoticed, [], [Trouble(10, "absence", seed=1), until(600)], "is missing"),
+        (one_answer_is_believed, [], [Trouble(10, "wrong no")], "no answer since a removal"),
     ],
 )
 def test_a_scene_passes_unless_its_bug_is_planted(monkeypatch, plant, acts, faults, words, planted):

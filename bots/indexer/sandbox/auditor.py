@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from math import inf
 
 from botkit.abi import short
 from bots.indexer.cow.merkle import NO_ROOT
@@ -14,6 +15,8 @@ from bots.indexer.sandbox.order_audit import OrderAudit
 from bots.indexer.sandbox.stored import FINAL, Snapshot, StoredGenerator, StoredLoan, StoredRoot
 from bots.indexer.sandbox.truth import Life, Root, Truth
 
+_ABSENT_SECONDS = 300
+
 
 class Auditor:
     """Compares a snapshot of the database with the truth of one `Market`."""
@@ -22,6 +25,7 @@ class Auditor:
         self.market = market
         self._truth = Truth(market.node, market.trees)
         self._orders = OrderAudit(market, self._truth)
+        self._absent_at = -inf
 
     @property
     def truth(self) -> Truth:
@@ -43,9 +47,11 @@ class Auditor:
 
     def differences(self, stored: Snapshot) -> Iterator[Difference]:
         """How the database differs from that of an indexer that is never late."""
-        truth = self.truth
+        truth, time = self.truth, self.market.node.head.timestamp
+        if stored.cursor.backfilled and time - stored.cursor.time >= _ABSENT_SECONDS:
+            self._absent_at = time
         yield from self._generators(stored)
-        yield from self._orders.differences(stored)
+        yield from self._orders.differences(stored, self._absent_at)
         yield from _roots(truth, stored)
         yield from _proxies(truth, stored)
         yield from _loans(truth, stored)

@@ -1,7 +1,9 @@
 """The faults of the indexer's drills, and the rare paths that they should reach."""
 
 import re
+import sqlite3
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import closing, suppress
 from math import inf
 
 import httpx
@@ -11,12 +13,14 @@ from attrs import evolve
 from botkit import Event
 from botkit.testing import KINDS, SUPERVISION_PATHS, Fault, Handler, RpcServer, Stage, rate_limited
 from bots.indexer.sandbox import reorgs
+from bots.indexer.sandbox.absence import absence
 from bots.indexer.sandbox.staging import world_of
 
 _RETRIABLE: tuple[Fault, ...] = (408, 429, 500, 503, "reset", "cut", "html", "rate_limit")
 _LASTING: tuple[Fault, ...] = (*_RETRIABLE, 401, 404, "hang", "drip", rate_limited(120))
 _FAILOVER_SECONDS = 30
 _FLICKER_SECONDS = 0.6  # the third attempt at a read comes 0.75 s after the first, or later
+_WRONG_NO_SECONDS = 60
 _NEED_A_SENDER = (
     "lost send replies",
     "one transaction at a time",
@@ -25,6 +29,7 @@ _NEED_A_SENDER = (
     "fee spike",
     "nonce reorg",
     "stranger with the key",
+    "earlier bid",
     "halt in trouble",
 )
 
@@ -157,6 +162,41 @@ async def _last_moment_fill(stage: Stage) -> None:
     world.market.fill(twap, 100, delay=stage.rng.choice([60, 150]))
 
 
+async def _wrong_no(stage: Stage) -> None:
+    """A node says once that a live order is not there, by answering from an older block."""
+    history, older = stage.sandbox.faults, stage.sandbox.node.head.hash.hex().encode()
+    twap = world_of(stage).new_twap(stage.rng.randbytes(20), n=2, t=120)
+
+    async def answer_from_the_past(request: httpx.Request, inner: Handler) -> httpx.Response:
+        is_about_it = twap.params.hash.hex().encode() in request.content
+        if not is_about_it or history.seconds_since("stale state") < _WRONG_NO_SECONDS:
+            return await inner(request)
+        content = re.sub(rb'(?<="blockHash":"0x)\w+', older, request.content)
+        with history.during("stale state"):
+            return await inner(httpx.Request(request.method, request.url, content=content))
+
+    await trio.sleep(stage.rng.choice([0, 40]))
+    undo = stage.sandbox.providers["rpc"].intercept(answer_from_the_past)
+    try:
+        await trio.sleep(_WRONG_NO_SECONDS)
+    finally:
+        undo()
+
+
+async def _recheck(stage: Stage) -> None:
+    """The operator has the newest blocks read again, which must change nothing that is right."""
+    database, head = stage.process.folder.path / "indexer.db", stage.sandbox.node.head.number
+    with (
+        suppress(sqlite3.OperationalError),  # the database is lost, or its disk is full
+        closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", uri=True)) as db,
+        db,
+    ):
+        db.execute(
+            "INSERT INTO rechecks (chain_id, id, first_block, last_block) VALUES (1, ?, ?, ?)",
+            (stage.rng.randbytes(8).hex(), head - 100, head),
+        )
+
+
 INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     **{name: fault for name, fault in KINDS.items() if name not in _NEED_A_SENDER},
     "hiccup": _hiccup,
@@ -175,6 +215,9 @@ INDEXER_KINDS: Mapping[str, Callable[[Stage], Awaitable[None]]] = {
     "last-moment fill": _last_moment_fill,
     "removal undone": reorgs.removal_undone,
     "deposit undone": reorgs.deposit_undone,
+    "absence": absence,
+    "wrong no": _wrong_no,
+    "recheck": _recheck,
 }
 
 BEARABLE = frozenset(
@@ -184,6 +227,7 @@ BEARABLE = frozenset(
         *("reorg", "deep reorg", "trade undone", "reorg under a read", "removal undone"),
         *("stamps in milliseconds", "last-moment fill", "late calls", "burst"),
         *("orderbook outage", "error items", "impatient operator", "deposit undone"),
+        *("absence", "wrong no", "recheck"),  # the first two name their harmful parts apart
     }
 )
 """These may neither halt the indexer nor keep it from following the chain."""
@@ -202,6 +246,7 @@ RARE_PATHS: Mapping[str, str | Callable[[Event], object]] = {
     **SUPERVISION_PATHS,
     "a rollback": "chain.reorg",
     "a late log": "log.late",
+    "a recheck": "recheck.started",
     "a stalled sync": "sync.stalled",
     "a pruned node": lambda event: event.fields.get("kind") == "pruned",
     "an implausible head": lambda event: event.fields.get("kind") == "implausible",

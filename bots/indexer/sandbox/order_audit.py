@@ -27,8 +27,9 @@ class OrderAudit:
         self._settled: dict[bytes, tuple[StoredOrder, Life, int]] = {}
         """Orders that are right and long over, and how many spans their generators had."""
 
-    def differences(self, stored: Snapshot) -> Iterator[Difference]:
-        yield from self._missing(stored)
+    def differences(self, stored: Snapshot, absent_at: float) -> Iterator[Difference]:
+        """`absent_at` is the last time at which the indexer was minutes behind the chain."""
+        yield from self._missing(stored, absent_at)
         yield from self._trades(stored)
         time = self._market.node.head.timestamp
         for uid, order in stored.orders.items():
@@ -47,17 +48,17 @@ class OrderAudit:
             elif order.valid_to < time - _LATEST_FILL_SECONDS:
                 self._settled[uid] = order, real.life, len(real.life.spans)
 
-    def _missing(self, stored: Snapshot) -> Iterator[Difference]:
+    def _missing(self, stored: Snapshot, absent_at: float) -> Iterator[Difference]:
         for uid in sorted(self._truth.computed.keys() - stored.orders.keys()):
             since = self._truth.computed[uid].spans[0].created_at
             yield Difference(f"{short(uid)} is missing", "log", since)
         for life in self._truth.lives.values():
             if not life.is_computed:
-                for uid, source, due in self._due_of_polled(life, stored):
+                for uid, source, due in self._due_of_polled(life, stored, absent_at):
                     yield Difference(f"{short(uid)} is missing", source, due)
 
     def _due_of_polled(
-        self, life: Life, stored: Snapshot
+        self, life: Life, stored: Snapshot, absent_at: float
     ) -> Iterator[tuple[bytes, Source, float | None]]:
         """Its orders that are not stored, with each way in which they should have come."""
         node, balances = self._market.node, self._truth.balances[life.owner]
@@ -73,6 +74,8 @@ class OrderAudit:
                 yield uid, "lookup", fills[0].block.timestamp
             elif stands(node, block):
                 yield uid, "listing", block.timestamp
+                if self._market.orderbook.posted[uid].created_at < absent_at:
+                    yield uid, "lookup", absent_at  # an absence calls for the listing at once
 
     def _polled(self, uid: bytes, life: Life) -> Yielded | None:
         """The order, if a poll can have shown it, or the orderbook has shown whose it is."""
