@@ -1,5 +1,6 @@
 """The indexer's drill: that it passes, that its checkers can fail, and what it has found."""
 
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -363,3 +364,21 @@ def test_a_new_start_that_a_reorg_puts_in_an_older_block_cancels_from_that_block
     report = drill(bot, sandbox=world, script=script)
     assert report.violation is None
     assert report.paths["an order cancelled"]
+
+
+@simulated
+async def test_a_slow_reply_does_not_put_off_the_next_poll():
+    world, polled_at = IndexerSandbox(Random(0), history=False), []
+
+    async def slow_logs(request, inner):
+        if b'"latest"' in request.content:
+            polled_at.append(trio.current_time())
+        response = await inner(request)
+        await trio.sleep(9 if b"eth_getLogs" in request.content else 0)
+        return response
+
+    async with running(bot, world):
+        await trio.sleep(30)
+        world.providers["rpc"].intercept(slow_logs)
+        await trio.sleep(90)
+    assert max(later - earlier for earlier, later in pairwise(polled_at)) <= 12.01

@@ -2,6 +2,7 @@
 
 from math import inf
 
+import trio
 from attrs import define, field
 
 from botkit import Health, emit, now
@@ -32,9 +33,11 @@ class OrderFollower(Follower):
     reader: LogReader
     _without_trades_through: float = field(default=inf, init=False)
     _block_seconds: float = field(default=0, init=False)
+    _poll_begins_at: float = field(default=inf, init=False)
 
     async def load(self) -> Trail:
         trail = (await self.store.lead()).to_trail()
+        self._poll_begins_at = trio.current_time()
         await self._choose_filters(trail)
         return trail
 
@@ -43,11 +46,18 @@ class OrderFollower(Follower):
         await self.probe_from(cursor.to_trail() if cursor else Trail())
 
     def pause(self, moved: bool) -> float:
-        """After a block, until just before the next. A fast chain is read every few seconds."""
-        if not moved:
-            return _PAUSE_AFTER_NONE_SECONDS
-        block_seconds = min(self._block_seconds, _LONGEST_BLOCK_SECONDS)
-        return max(_SHORTEST_PAUSE_SECONDS, block_seconds - _PAUSE_AFTER_NONE_SECONDS)
+        """After a block, until just before the next. A fast chain is read every few seconds.
+
+        The pause after a slow poll is shorter, since the head that it read is old by then.
+        """
+        time, seconds = trio.current_time(), _PAUSE_AFTER_NONE_SECONDS
+        if moved:
+            block_seconds = min(self._block_seconds, _LONGEST_BLOCK_SECONDS)
+            usual = max(_SHORTEST_PAUSE_SECONDS, block_seconds - _PAUSE_AFTER_NONE_SECONDS)
+            until_overdue = self._poll_begins_at + _LONGEST_BLOCK_SECONDS - time
+            seconds = max(seconds, min(usual, until_overdue))
+        self._poll_begins_at = time + seconds
+        return seconds
 
     def health(self) -> Health:
         return Health()  # Readiness judges by the database, which another process may be writing

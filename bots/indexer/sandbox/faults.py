@@ -29,7 +29,6 @@ _NEED_A_SENDER = (
     "fee spike",
     "nonce reorg",
     "stranger with the key",
-    "earlier bid",
     "halt in trouble",
 )
 
