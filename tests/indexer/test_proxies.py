@@ -11,6 +11,7 @@ from bots.indexer.cow.orders import owner_of
 from bots.indexer.sandbox import stand_ins
 from bots.indexer.sandbox.world import SHED, USER
 from tests.support.cow import created, indexing, sandbox, until_ready
+from tests.support.meddling import per_call
 
 CURRENT_FACTORIES = [
     "0x5E284e80F3bd6A7D80A8500D9c49878028110848",
@@ -106,3 +107,24 @@ async def test_a_flash_loan_is_stored_though_calls_are_served_late():
         await trio.sleep(90)
         assert len(await client.all("flashLoanOrders", "orderUid")) == 2
         assert (client.process.ready, client.events.named("bot.halted")) == (True, [])
+
+
+@simulated
+async def test_a_backfill_loses_no_flash_loan_to_a_backend_that_lacks_its_trade():
+    world, spoilt = sandbox(), []
+    uid = world.market.solver.flash_loan(USER)
+    block = world.node.mine()
+    await trio.sleep(20_000)
+
+    def pruned_once(call):
+        where = call["params"][0] if call["method"] == "eth_getLogs" else {}
+        if where.get("blockHash") == to_hex(block.hash) and "topics" in where and not spoilt:
+            spoilt.append(call)
+            return {"result": []}
+        return None
+
+    per_call(world.providers["rpc"], pruned_once)
+    async with indexing(world) as client:
+        await until_ready(client)
+        assert await client.all("flashLoanOrders", "orderUid") == [{"orderUid": to_hex(uid)}]
+    assert spoilt

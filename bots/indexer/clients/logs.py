@@ -7,6 +7,7 @@ from attrs import Factory, define, evolve, field
 from botkit import emit
 from botkit.abi import Contract, decode, short, to_hex, words
 from botkit.chain import Block, Log, LogFilter, Rpc
+from botkit.reads import ProviderError
 from bots.indexer.clients.adapters import Adapter, AdapterReader, Forgery
 from bots.indexer.config import General
 from bots.indexer.cow import contracts
@@ -141,14 +142,19 @@ class LogReader:
         return self._constants[handler]
 
     async def _fills_beside(self, settlements: Sequence[Log]) -> list[Fill]:
-        """Every fill in these logs' blocks. Many nodes keep no receipts of old transactions."""
+        """Every fill in these logs' blocks. Many nodes keep no receipts of old transactions.
+
+        A backend that lacks a block may answer with no logs, so the settlements must come back too.
+        """
         blocks = {
             log.block_number: Block(log.block_number, log.block_hash, b"", 0, 0)
             for log in settlements
         }
-        batch = self.rpc.batch()
-        answers = [batch.logs(self.filter_for_trades(()), block) for block in blocks.values()]
+        batch, wanted = self.rpc.batch(), LogFilter([SETTLEMENT], [TRADE, SETTLED])
+        answers = [batch.logs(wanted, block) for block in blocks.values()]
         await batch.send()
+        if not all(answer.value for answer in answers):
+            raise ProviderError(self.rpc.name, "lagging")
         return _fills([log for answer in answers for log in answer.value])
 
     async def _with_flash_loans(
