@@ -68,7 +68,10 @@ class Response:
 
 @define(eq=False, kw_only=True)
 class Endpoint:
-    """One of a provider's URLs. It is not asked before `cool_until`, except by the cancel path."""
+    """One of a provider's URLs. It is not asked before `cool_until`, except by the cancel path.
+
+    It `is_silent` from when a request times out until a reply comes.
+    """
 
     name: str
     url: Secret
@@ -78,6 +81,7 @@ class Endpoint:
     max_response_bytes: int
     concurrency: int
     cool_until: float = field(default=-inf, init=False)
+    is_silent: bool = field(default=False, init=False)
     _connections: trio.Semaphore = field(init=False)
     _urgent_connections: trio.Semaphore = field(init=False)
     _templates: dict[object, httpx.Request] = field(factory=dict, init=False, repr=False)
@@ -104,6 +108,7 @@ class Endpoint:
                     pass
                 except (httpx.RequestError, httpx.InvalidURL, OSError, UnicodeError):
                     failure = "network"
+        self.is_silent |= failure == "timeout"
         raise ProviderError(self.name, failure)  # out here, httpx's error is not its context
 
     def _build(self, request: EndpointRequest) -> httpx.Request:
@@ -163,6 +168,7 @@ class Endpoint:
                 content += chunk
                 if len(content) > self.max_response_bytes * request.size_factor:
                     raise ProviderError(self.name, "too_large", reply.status_code)
+        self.is_silent = False
         headers = dict(reply.headers.items())
         retry_after, age = headers.get("retry-after"), headers.get("age", "")
         return Response(

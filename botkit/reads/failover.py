@@ -20,6 +20,9 @@ T = TypeVar("T")
 class Failover:
     """Stays with the first of `endpoints` until it fails, and tries each other before it waits.
 
+    One that is silent is the exception. Asking it may cost a whole timeout, so it is tried only
+    once those that answer have had all their attempts.
+
     With `cooldowns`, what remains of a `Retry-After` when a read gives up is a time in which that
     endpoint is not asked. A `background` one obeys everyone's cooldowns, but those that it starts
     bind only itself. It reports its failures only as `read.background`, at debug level.
@@ -49,16 +52,20 @@ class Failover:
                 return await attempt(endpoint)
             except ProviderError as failure:
                 error, attempts = failure, attempts + 1
-            self.demote(endpoint)
+            self.demote(failed := endpoint)
+            for endpoints in (self.endpoints, untried):
+                endpoints.sort(key=lambda other: other.is_silent)
             failures[endpoint] = error, trio.current_time()
             may_recover = [other for other in self._usable() if _is_transient(failures.get(other))]
             wait: float | None = None
-            if untried:
-                endpoint, wait = untried.pop(0), 0
-            elif may_recover:
+            if may_recover and (not untried or _is_better(may_recover[0], than=untried[0])):
                 endpoint, elapsed = may_recover[0], trio.current_time() - began
                 retry_after = failures[endpoint][0].retry_after
                 wait = self.policy.wait(attempts, elapsed, retry_after, runtime.draw())
+            if untried and wait is None:
+                endpoint, wait = untried.pop(0), 0
+                if endpoint.is_silent:  # it is now the best hope, of other reads too
+                    self.demote(failed)
             fields = {"attempt": attempts, **({"endpoint": label} if label else {}), **error.fields}
             if wait is None:
                 self._start_cooldowns(failures)
@@ -101,6 +108,10 @@ class Failover:
 
     def _cool_until(self, endpoint: Endpoint) -> float:
         return max(endpoint.cool_until, self.own_cooldowns.get(endpoint, -inf))
+
+
+def _is_better(endpoint: Endpoint, *, than: Endpoint) -> bool:
+    return than.is_silent and not endpoint.is_silent
 
 
 def _is_transient(failure: tuple[ProviderError, float] | None) -> bool:

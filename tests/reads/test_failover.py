@@ -35,3 +35,28 @@ async def test_failover_shares_the_attempts_of_the_one_retry_layer():
     with pytest.raises(ProviderError):
         await http.read("/", value)
     assert first.requests + second.requests == 3
+
+
+async def with_the_first_silent():
+    http, first, second = two_hosts()
+    first.fail("hang", seconds=1000)
+    assert await http.read("/", value) == 2
+    return http, first, second
+
+
+@simulated
+async def test_a_blip_sends_no_read_back_to_a_url_that_timed_out():
+    http, first, second = await with_the_first_silent()
+    second.fail_next(503, "reset")
+    assert [await http.read("/", value), await http.read("/", value)] == [2, 2]
+    assert first.requests == 1
+
+
+@pytest.mark.parametrize("fault", [403, 503, "hang", rate_limited(500)])
+@simulated
+async def test_a_url_that_timed_out_is_still_tried_before_a_read_gives_up(fault):
+    http, first, second = await with_the_first_silent()
+    first.recover()
+    second.fail(fault)
+    assert [await http.read("/", value), await http.read("/", value)] == [1, 1]
+    assert second.requests == 1 + (1 if fault in (403, "hang") else 3)
