@@ -382,3 +382,15 @@ async def test_a_slow_reply_does_not_put_off_the_next_poll():
         world.providers["rpc"].intercept(slow_logs)
         await trio.sleep(90)
     assert max(later - earlier for earlier, later in pairwise(polled_at)) <= 12.01
+
+
+def test_a_hidden_log_of_a_new_start_may_cost_the_old_parts_until_it_is_found():
+    world = where(create(TWAP), create(TWAP), hold(1), hold(2))
+    script = [
+        Trouble(10, "death", 300, seed=0),
+        Trouble(20, "trade"),
+        Trouble(298, "hidden trade", seed=5),
+    ]
+    report = drill(bot, sandbox=world, script=script)
+    assert report.violation is None
+    assert report.paths["a late log"]

@@ -50,7 +50,10 @@ class OrderAudit:
 
     def _missing(self, stored: Snapshot, absent_at: float) -> Iterator[Difference]:
         for uid in sorted(self._truth.computed.keys() - stored.orders.keys()):
-            since = self._truth.computed[uid].spans[0].created_at
+            real = self._truth.computed[uid]
+            first, newest = real.spans[0], real.life.spans[-1]
+            # Only the log of a new start tells the parts of an old run from those of a wrong guess.
+            since = (first if first.start == newest.start else newest).created_at
             yield Difference(f"{short(uid)} is missing", "log", since)
         for life in self._truth.lives.values():
             if not life.is_computed:
