@@ -54,4 +54,16 @@ MUTANTS = [
         bots=INDEXER,
         consequence="A node that stamps its logs in another unit gives orders the wrong times.",
     ),
+    Mutant(
+        name="rewind-keeps-the-lost-blocks-tallies",
+        file="botkit/chain/logs/overlap.py",
+        old="return Overlap(min(self.first, number + 1), tallies)",
+        new="return Overlap(min(self.first, number + 1), self.tallies)",
+        bots=INDEXER,
+        consequence=(
+            "After a reorg that undoes a block with a log, that block's tally stays in the trail. "
+            "Each read finds it missing, sees another hash at its height and rewinds again, so the "
+            "Follower never passes the fork. The trail is stored, so a restart does not help."
+        ),
+    ),
 ]

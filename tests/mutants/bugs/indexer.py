@@ -76,4 +76,28 @@ MUTANTS = [
             "orders are missed."
         ),
     ),
+    Mutant(
+        name="undone-trades-are-not-recounted",
+        file="bots/indexer/store/trades.py",
+        old="uids = rows.values(_TRADED_AFTER, block=block)",
+        new="uids = rows.values(_TRADED_AFTER, block=noticed_at)",
+        bots=INDEXER,
+        consequence=(
+            "A rewind deletes the lost branch's trades but finds no order to recount, so each keeps "
+            "its stored sums. Those outrank the orderbook, so an order whose fill a reorg undid, "
+            "and that is not filled again, is served as fulfilled for good."
+        ),
+    ),
+    Mutant(
+        name="gap-in-polling-is-never-noticed",
+        file="bots/indexer/store/recording.py",
+        old="(cursor.swept_at or fact.swept_at)",
+        new="(moved.swept_at or fact.swept_at)",
+        bots=INDEXER,
+        consequence=(
+            "A sweep is compared with itself, so no listing is read after downtime or an RPC "
+            "outage. Orders that a polled generator yielded meanwhile, and that expired with no "
+            "Trade log, are missing for as long as it stays active, while the indexer is ready."
+        ),
+    ),
 ]

@@ -110,4 +110,42 @@ MUTANTS = [
             "lend too cheaply."
         ),
     ),
+    Mutant(
+        name="market-cap-leaves-out-the-credit",
+        file="bots/quoter/policies/capacity.py",
+        old="return snapshot.markets[market_id].credit + buys",
+        new="return buys",
+        bots=QUOTER,
+        consequence=(
+            "Filled buys no longer count against their market's cap. Sizing and the check after "
+            "the cancel both use this figure, so each refill offers the whole room again, and "
+            "takers push one market's credit past its cap, as far as the total cap or the cash."
+        ),
+    ),
+    Mutant(
+        name="unpublished-tree-passes-for-live",
+        file="bots/quoter/policies/decision.py",
+        old="if tree.published_in is None or not standing.ratified:",
+        new="if tree.published_in is None and not standing.ratified:",
+        bots=QUOTER,
+        consequence=(
+            "After a kill between journalling a tree and its publish being mined, the new Sender "
+            "drops the publish, but the ratifier passes the root, so the planner rests on a ladder "
+            "that is in no book. So it does after a root is cancelled from outside. The market has "
+            "no offers until the rate moves or the tree expires."
+        ),
+    ),
+    Mutant(
+        name="suspension-outlives-its-good-probes",
+        file="bots/quoter/actors/suspensions.py",
+        old="            self._reasons.pop(slot, None)",
+        new="            self._last_good.pop(slot, None)",
+        bots=QUOTER,
+        consequence=(
+            "Good probes release a suspended market from the backoff but leave its reason, so it "
+            "is never probed or quoted again. One passing failure of its book, validation or "
+            "listing keeps it empty until the process restarts, and as its probe always seems due, "
+            "the reader runs a whole cycle every second."
+        ),
+    ),
 ]

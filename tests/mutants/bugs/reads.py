@@ -68,4 +68,17 @@ MUTANTS = [
             "stay live unwatched."
         ),
     ),
+    Mutant(
+        name="head-behind-what-was-seen-is-taken",
+        file="botkit/chain/rpc/client.py",
+        old="behind = head.number < at_least",
+        new="behind = head.timestamp < at_least",
+        bots=QUOTER,
+        consequence=(
+            "`at_least` never binds, so a backend a few blocks behind is believed. The reading "
+            "after a cancel can predate the last fill, and the new ladder breaches a cap or the "
+            "cash. The Canceller can see a mined cancel as missing and pay for it again, or see a "
+            "just ratified tree as dead and end it uncancelled."
+        ),
+    ),
 ]

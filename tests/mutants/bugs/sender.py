@@ -102,4 +102,29 @@ MUTANTS = [
             "is full."
         ),
     ),
+    Mutant(
+        name="base-fee-is-read-only-once",
+        file="botkit/chain/transactions/machine.py",
+        old="base_fee_wei=head.base_fee_wei or state.base_fee_wei or 0,",
+        new="base_fee_wei=state.base_fee_wei or head.base_fee_wei or 0,",
+        bots=QUOTER,
+        consequence=(
+            "The first base fee ever seen is kept, through restarts too. Once the real one has "
+            "more than doubled, every transaction is signed below it and climbs only 10% a bump, "
+            "so in a fee spike well under the ceiling a cancel takes minutes, with its offers live."
+        ),
+    ),
+    Mutant(
+        name="replacement-forgets-earlier-signatures",
+        file="botkit/chain/transactions/machine.py",
+        old="(*(before.record.signed if before else ()), signed),",
+        new="(signed,),",
+        bots=QUOTER,
+        consequence=(
+            "A nonce's record keeps only its newest hash. When a slow transaction is bid up or "
+            "replaced and the earlier one is mined after all, no receipt is found: after 30 s the "
+            "nonce is put down to a stranger, its gas goes uncounted, and a publish that succeeded "
+            "fails as unknown, which halts quoting and cancels every market's offers."
+        ),
+    ),
 ]

@@ -77,4 +77,16 @@ MUTANTS = [
             "cancellation."
         ),
     ),
+    Mutant(
+        name="probes-back-off-to-the-flapping-limit",
+        file="botkit/actors/policies.py",
+        old="doubled(self.first_wait_seconds, failures, self.longest_wait_seconds)",
+        new="doubled(self.first_wait_seconds, failures, self.longest_first_wait_seconds)",
+        bots=QUOTER,
+        consequence=(
+            "The wait between failed probes doubles up to 900 s, not 60 s. Nothing else ends an "
+            "outage halt, so after an outage of some minutes the bot stays halted, with no offers, "
+            "for up to as long again (15 minutes at most) though every provider is well."
+        ),
+    ),
 ]
