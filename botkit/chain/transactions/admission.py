@@ -37,8 +37,19 @@ def leave_used_nonces(rules: Rules, draft: Draft) -> None:
     for nonce in used if len(used) <= _MOST_USED_NONCES else ():
         if draft.now >= nonce.delivery.since + rules.fees.bump_after_seconds:
             for request in draft.state.requests:
-                if request.urgent and request.nonce == nonce.record.nonce:
+                is_waiting = request.urgent and request.nonce == nonce.record.nonce
+                if is_waiting and not _was_seen_mined(draft.state, request):
                     draft.change(request, nonce=None)
+
+
+def _was_seen_mined(state: State, request: Request) -> bool:
+    """Whether a nonce that a cancel has left behind has turned out to be spent by that cancel."""
+    return any(
+        (signed.hash, signed.intent) == (mined.hash, request.intent)
+        for nonce in state.at_stage("mined")
+        if (mined := nonce.record.mined) and mined.seen_at > request.asked_at
+        for signed in nonce.record.signed
+    )
 
 
 def next_in_line(rules: Rules, state: State) -> list[Request]:

@@ -129,3 +129,16 @@ async def test_a_cancel_gets_past_a_nonce_that_a_frozen_node_calls_used(rig):
         rig.server.frozen_at = None
         await rig.sender.ask(Settle, timeout=60)
     assert rig.mined() == [b"publish", b"publish", b"cancel"]
+
+
+@pytest.mark.parametrize("lag_blocks", [10, 11, 12, 17])
+@simulated
+async def test_a_cancel_that_is_seen_mined_is_not_paid_for_again(rig, lag_blocks):
+    rig.server.lag_blocks = lag_blocks
+    async with rig.running():
+        assert (await rig.send(CANCEL)).succeeded
+    confirmed_at = rig.events.named("tx.confirmed")[0].time
+    sent = rig.events.named("tx.sent")
+    nonces_by_then = {event.fields["nonce"] for event in sent if event.time <= confirmed_at}
+    assert len(nonces_by_then) > 1  # as it could not tell who had spent the first
+    assert len(rig.mined()) == len(nonces_by_then)

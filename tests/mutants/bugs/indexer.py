@@ -83,9 +83,9 @@ MUTANTS = [
         new="uids = rows.values(_TRADED_AFTER, block=noticed_at)",
         bots=INDEXER,
         consequence=(
-            "A rewind deletes the lost branch's trades but finds no order to recount, so each keeps "
-            "its stored sums. Those outrank the orderbook, so an order whose fill a reorg undid, "
-            "and that is not filled again, is served as fulfilled for good."
+            "A rewind deletes the lost branch's trades but finds no order to recount, so each "
+            "keeps its stored sums. Those outrank the orderbook, so an order whose fill a reorg "
+            "undid, and that is not filled again, is served as fulfilled for good."
         ),
     ),
     Mutant(
