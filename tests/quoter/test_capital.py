@@ -240,3 +240,18 @@ async def test_a_ladder_that_was_capped_in_assets_lives_through_an_upgrade(monke
             await trio.sleep(10)
             assert sent(world) == ["publish", "cancel", "publish"]
             assert depth(world, buy=True) == 2000 * ONE
+
+
+@simulated
+async def test_a_restart_does_not_size_its_ladder_by_a_block_from_before_its_last_cancel():
+    world = sandbox(ladder={"targetMarketExposureAssets": 2000 * ONE})
+    async with quoting(world) as process:
+        before_the_fill = world.node.sync().number
+        world.fill(world.markets[0], buy=True)
+        assert await process.stop()
+        world.rpc.frozen_at = before_the_fill
+        await process.start()
+        await trio.sleep(5)
+        assert sent(world) == ["publish", "cancel"]
+        world.rpc.frozen_at = None
+        await process.events.next("ladder.published", within=30)

@@ -79,7 +79,7 @@ class Ledger:
         self._looked_in: dict[bytes, int] = {}  # by key, the block of the last look at its groups
         self._midnight = midnight
         self._untakeable: set[bytes] = set()  # the keys of others' offers that were last seen dead
-        self.newest_block = max((known.published_in or 0 for known in self.all()), default=0)
+        self.newest_block = max(map(_last_seen_in, self.all()), default=0)
         self._recorder.collect(self.all())  # before a Sender forgets what a killed process left
 
     @property
@@ -291,3 +291,8 @@ def _fill_of(market_id: bytes, group: Group, amount: int, block: Block) -> Accou
     units = amount if group.in_units else units_bought(amount, min(group.ticks))
     entry = Place(block.timestamp, block.number).entry("fill", market_id)
     return evolve(entry, buy=group.buy, units=units)
+
+
+def _last_seen_in(publication: Publication) -> int:
+    """The block that ended or published it. Before its end, a block may lack some of its fills."""
+    return publication.ended.block_number if publication.ended else publication.published_in or 0
