@@ -10,10 +10,13 @@ import trio
 from botkit import now
 from botkit.testing import simulated
 from bots.quoter.ledger import Ledger
+from bots.quoter.midnight import payload
 from bots.quoter.midnight.events import TAKE
 from bots.quoter.midnight.ticks import BPS
 from bots.quoter.sandbox.setting import ONE
+from bots.quoter.sandbox.stand_ins import take
 from tests.support.accounts import entries, stored
+from tests.support.meddling import rewrite
 from tests.support.quoter import failing, quoting, sandbox
 
 SLOW_LOOP = {"loopIntervalSeconds": 600}
@@ -206,3 +209,24 @@ async def test_gas_is_kept_for_each_transaction_with_its_market():
         assert [cost.hash for cost in costs] == [tx.hash for tx in world.transactions()]
         assert sum(cost.fee_wei for cost in costs) == 10**18 - world.node.balance(world.maker)
         assert {cost.market_id for cost in costs} == {world.markets[0].id}
+
+
+@simulated
+async def test_the_makers_own_take_is_not_lost_to_a_backend_that_lacks_its_block():
+    def forget(call, reply):
+        if call["method"] == "eth_getLogs" and "blockHash" in call["params"][0]:
+            reply["result"] = []
+
+    async with quoting(world := sandbox()) as process:
+        world.fill(market := world.markets[0], buy=True)
+        world.post_stranger(market, buy=True, rate_bps=900)
+        await trio.sleep(30)
+        remember = rewrite(world.providers["rpc"], forget)
+        *_, (_, posted) = world.stand_ins.posted_by_strangers()
+        world.node.sync()
+        world.node.transact(world.maker, take(payload.decode(posted)[0], ONE, world.maker))
+        await trio.sleep(120)
+        remember()
+        await trio.sleep(120)
+        assert [entry.units for entry in entries(process, "take")] == [ONE]
+        assert not entries(process, "adjustment")

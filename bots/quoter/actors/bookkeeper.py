@@ -165,14 +165,16 @@ class Bookkeeper(Follower):
         has an update that no other log explains.
         """
         events = _decoded(step.logs)
-        batch, others = self.rpc.batch(), position_filter(self.midnight, _TAKER_TOPIC)
-        answers = [
-            batch.logs(others, step.blocks[number])
-            for number in _blocks_with_unexplained_updates(events)
-        ]
+        batch = self.rpc.batch()
+        own, others = position_filter(self.midnight), position_filter(self.midnight, _TAKER_TOPIC)
+        blocks = [step.blocks[number] for number in _blocks_with_unexplained_updates(events)]
+        # A backend that lacks a block may answer with no logs, so those known must come back too.
+        answers = [(batch.logs(others, block), batch.logs(own, block)) for block in blocks]
         if answers:
             await batch.send()
-            events += _decoded([log for answer in answers for log in answer.value])
+            if not all(known.value for _, known in answers):
+                raise ProviderError(self.rpc.name, "lagging")
+            events += _decoded([log for found, _ in answers for log in found.value])
             events.sort(key=lambda pair: _position_on_chain(pair[1]))
         return [(event, _place(log, step.blocks[log.block_number])) for event, log in events]
 
