@@ -1,10 +1,11 @@
 """Passes each thing that the quoter does to the checker that judges it."""
 
 from collections.abc import Iterator, Sequence
+from math import dist
 
 from attrs import define, field
 
-from botkit import Event
+from botkit import Event, now
 from botkit.testing import Deadline, Process, Sandbox
 from bots.quoter.midnight.market import Market
 from bots.quoter.midnight.trees import Item
@@ -20,6 +21,7 @@ from bots.quoter.sandbox.audit.weather import Weather
 
 # Each of these may rightly be followed by new offers, or by cancels.
 _CHANGES = ("drill.fault", "bot.started", "bot.halted", "bot.resumed", "market.returned")
+_DRIFT_BPS = 0.01  # in 30 s
 
 
 @define
@@ -38,7 +40,7 @@ class Auditor:
     _accounts: AccountsChecker = field(factory=AccountsChecker, init=False)
     _claims: Claims | None = field(default=None, init=False)
     _state: object = field(default=None, init=False)
-    _targets: object = field(default=None, init=False)
+    _targets: Sequence[float] = field(default=(), init=False)
     _targets_at: int = field(default=0, init=False)
 
     def __attrs_post_init__(self) -> None:
@@ -107,11 +109,13 @@ class Auditor:
             self.weather.note_change()
         if (time := self.sandbox.node.head.timestamp // 30 * 30) != self._targets_at:
             targets = [
-                int(centres(case, entry, market, time)[0])
+                centres(case, entry, market, time)[0]
                 for market in self.markets
                 for entry in case.config.entries
                 if entry.market_id == market.id
             ]
-            if targets != self._targets:
+            if [*map(int, targets)] != [*map(int, self._targets)]:
                 self.weather.note_change()
+            elif dist(targets, self._targets) > _DRIFT_BPS:  # it may pass a tolerance at any time
+                self.weather.changed_at = now()
             self._targets, self._targets_at = targets, time

@@ -40,7 +40,8 @@ class Claims:
     _started_at: float = field(factory=now, init=False)
     _has_read: bool = field(default=False, init=False)
     _halted_at: float = field(default=-inf, init=False)
-    _outages_in_a_row: int = field(default=0, init=False)
+    _cleaned_up_at: float = field(default=-inf, init=False)
+    _halts_in_a_row: int = field(default=0, init=False)
     _latched: bool = field(default=False, init=False)
 
     def judge(self, event: Event) -> Iterator[str]:
@@ -87,15 +88,16 @@ class Claims:
             confirmed.clear()
 
     def _note_outages(self, event: Event) -> None:
-        """Work out when a halt may end: its first wait doubles with each outage in a row."""
+        """Work out when a halt may end. The wait after its clean-up doubles with each in a row."""
         if event.name == "bot.started":
-            self._outages_in_a_row = 0
-        if event.name == "bot.halted" and not event.fields["latched"]:
-            flapping = now() - self._halted_at < _FLAPPING_SECONDS
-            self._outages_in_a_row = self._outages_in_a_row + 1 if flapping else 1
-            wait_seconds = _FIRST_WAIT_SECONDS * 2 ** (self._outages_in_a_row - 1)
+            self._halts_in_a_row = 0
+        if event.name == "cleanup.confirmed" and not self._latched:
+            flapping = now() - self._cleaned_up_at < _FLAPPING_SECONDS
+            self._halts_in_a_row = self._halts_in_a_row + 1 if flapping else 1
+            self._cleaned_up_at = now()
+            wait_seconds = _FIRST_WAIT_SECONDS * 2 ** (self._halts_in_a_row - 1)
             self.case.may_resume_at = now() + min(wait_seconds, LONGEST_WAIT_SECONDS)
-        elif event.name in ("bot.started", "bot.halted", "bot.resumed"):
+        elif event.name in ("bot.started", "bot.halted", "bot.resumed", "cleanup.undone"):
             self.case.may_resume_at = inf
 
     def _judge_disowned(self, nonce: int) -> Iterator[str]:
