@@ -66,4 +66,17 @@ MUTANTS = [
             "Follower never passes the fork. The trail is stored, so a restart does not help."
         ),
     ),
+    Mutant(
+        name="catch-up-skips-the-overlap",
+        file="botkit/chain/logs/follower.py",
+        old="(range(self._overlap.first, ripe + 1),), anchor, ripe, backfill=True",
+        new="(range(self._next_block, ripe + 1),), anchor, ripe, backfill=True",
+        bots=INDEXER,
+        consequence=(
+            "After over two minutes of downtime or outage, the catch-up starts past the unsettled "
+            "blocks, so the overlap does not move, and the logs that it applies get no tally. The "
+            "next poll reads them again, takes the first for a late log and rewinds to before it, "
+            "where the same catch-up begins. The indexer loops there and never reaches the head."
+        ),
+    ),
 ]

@@ -100,4 +100,17 @@ MUTANTS = [
             "Trade log, are missing for as long as it stays active, while the indexer is ready."
         ),
     ),
+    Mutant(
+        name="rewind-overlooks-undone-removals",
+        file="bots/indexer/store/rollback.py",
+        old='_C["renewed_block", "verified_block", "finished_block", "ended_block"]',
+        new='_C["renewed_block", "verified_block", "finished_block"]',
+        bots=INDEXER,
+        consequence=(
+            "A rewind does not find an older creation whose only change on the lost branch was its "
+            "end. When a reorg undoes a removal that the indexer has seen, the generator stays "
+            "cancelled and is no longer checked or polled, so its live orders are served as "
+            "cancelled and its later ones are missed."
+        ),
+    ),
 ]

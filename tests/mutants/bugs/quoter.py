@@ -148,4 +148,43 @@ MUTANTS = [
             "the reader runs a whole cycle every second."
         ),
     ),
+    Mutant(
+        name="tree-with-one-spent-group-is-not-live",
+        file="bots/quoter/policies/decision.py",
+        old="return [standing for standing in standings if any(standing.left)]",
+        new="return [standing for standing in standings if all(standing.left)]",
+        bots=QUOTER,
+        consequence=(
+            "Once takers have had the whole of one group, no plan cancels that tree. The Publisher "
+            "drops each new ladder as the last is still live, and suspends the market, which "
+            "withdraws nothing either. Until it expires the tree is not refilled, and its other "
+            "offers stay takeable at the old rate, through a rate move or a halt of that market."
+        ),
+    ),
+    Mutant(
+        name="cancels-are-sent-as-ordinary",
+        file="bots/quoter/actors/canceller.py",
+        old="Send(Reply(), call, urgent=True, gas=gas)",
+        new="Send(Reply(), call, gas=gas)",
+        bots=QUOTER,
+        consequence=(
+            "A cancel gets none of its privileges: it needs fresh reads and a writable journal, "
+            "bids at most half the ceiling, must leave the ether reserve, and queues behind a "
+            "stuck publish. So in an outage of reads, a fee spike or with ether low, a halt or a "
+            "stop leaves offers live that could have been cancelled."
+        ),
+    ),
+    Mutant(
+        name="refill-bucket-never-empties",
+        file="bots/quoter/policies/refills.py",
+        old="rested_at = max(rested_at, self.time) + self.interval_seconds",
+        new="rested_at = min(rested_at, self.time) + self.interval_seconds",
+        bots=QUOTER,
+        consequence=(
+            "`rested_at` counts up from zero, not from now, so a refill is always due. A taker who "
+            "keeps taking the best rung has it put back within seconds each time, with no burst "
+            "limit, and runs the maker to its cap or out of cash at its best price, while the bot "
+            "pays for a cancel and a publish per fill."
+        ),
+    ),
 ]

@@ -1,6 +1,6 @@
 """Bugs in the RPC and read layers."""
 
-from tests.mutants.mutant import BOTH, QUOTER, Mutant
+from tests.mutants.mutant import BOTH, INDEXER, QUOTER, Mutant
 
 MUTANTS = [
     Mutant(
@@ -79,6 +79,19 @@ MUTANTS = [
             "after a cancel can predate the last fill, and the new ladder breaches a cap or the "
             "cash. The Canceller can see a mined cancel as missing and pay for it again, or see a "
             "just ratified tree as dead and end it uncancelled."
+        ),
+    ),
+    Mutant(
+        name="narrowed-range-passes-for-the-whole",
+        file="botkit/chain/rpc/history.py",
+        old="return first + blocks - 1, [log for logs in lists for log in logs]",
+        new="return last, [log for logs in lists for log in logs]",
+        bots=INDEXER,
+        consequence=(
+            "When a provider caps or refuses a range of logs, only its first part is read, but the "
+            "whole is reported as read. A backfill, or the catch-up after downtime, settles those "
+            "blocks at once and never reads them again, so their generators and trades are missing "
+            "for good while the indexer is ready."
         ),
     ),
 ]

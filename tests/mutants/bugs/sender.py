@@ -127,4 +127,17 @@ MUTANTS = [
             "fails as unknown, which halts quoting and cancels every market's offers."
         ),
     ),
+    Mutant(
+        name="replacement-keeps-the-old-tip",
+        file="botkit/chain/transactions/fees.py",
+        old="Fees(replacement_fee(old.max_fee_wei), replacement_fee(old.tip_wei))",
+        new="Fees(replacement_fee(old.max_fee_wei), old.tip_wei)",
+        bots=QUOTER,
+        consequence=(
+            "A bump of an ordinary transaction raises only its cap. Unless the suggested tip has "
+            "itself risen 10%, a node that holds the first bid refuses each bump as underpriced. "
+            "So a publish that is priced out stays stuck, with its market empty, until fees fall "
+            "or its timeout halts quoting. The cancel that follows must outbid the inflated cap."
+        ),
+    ),
 ]

@@ -89,4 +89,17 @@ MUTANTS = [
             "for up to as long again (15 minutes at most) though every provider is well."
         ),
     ),
+    Mutant(
+        name="second-outage-reuses-the-first-recovery",
+        file="botkit/actors/caretaker.py",
+        old="self._recovery = self.policy.begin(self._recovery, trio.current_time())",
+        new="self._recovery = self._recovery or self.policy.begin(None, trio.current_time())",
+        bots=QUOTER,
+        consequence=(
+            "The first outage's good probes are kept, so every later outage counts as over as soon "
+            "as its clean-up is confirmed, with no wait and no probe. While the API is down the "
+            "bot halts and resumes in a loop, hammering it, and a flapping provider or a failing "
+            "publish costs a cancel and a new ladder each time round, with no backoff on the gas."
+        ),
+    ),
 ]

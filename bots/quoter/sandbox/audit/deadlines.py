@@ -307,8 +307,9 @@ def _of_one_market(case: Case, market: Market) -> Iterator[Deadline]:
         whenever=lambda: _is_undisturbed(case),
     )
     yield Deadline(
-        f"it quotes {short(market.id)}, unless it has suspended that market",
-        lambda: market.id in case.suspended or not unquoted(case, market),
+        f"it quotes {short(market.id)}, unless it has suspended a market",
+        # A suspended market keeps its claim on the cash and the caps, so any other may go without.
+        lambda: case.suspended or not unquoted(case, market),
         _REQUOTE_SECONDS + 2 * cycle_seconds + _cancel_seconds(case),
         whenever=lambda: _is_undisturbed(case),
     )

@@ -76,6 +76,19 @@ def _judge_bumps(case: Case, rivals: list[Signature]) -> Iterator[str]:
         return
     if len(rivals) > _SIGNATURES_AT_ONCE + seconds / _SECONDS_PER_BUMP:
         yield f"it signed {len(rivals)} transactions for nonce {nonce} in {seconds:.0f} s"
+    if len(rivals) > 1 and _is_a_futile_bump(case, *rivals[-2:]):
+        yield f"a new bid for nonce {nonce} is not a tenth above the last, so no node will take it"
+
+
+def _is_a_futile_bump(case: Case, old: Signature, new: Signature) -> bool:
+    """Whether it fails to outbid its own transaction, with nothing but high fees in its way."""
+    fair_since = now() - case.weather.fair_seconds(*LIMITS, "stuck transactions", "fee spike")
+    fees = (old.tx.max_fee_wei, new.tx.max_fee_wei), (old.tx.tip_wei, new.tx.tip_wei)
+    return (
+        old.left_at > fair_since
+        and old in case.evidence.pending()
+        and any(10 * new_wei < 11 * old_wei for old_wei, new_wei in fees)
+    )
 
 
 def _wait_seconds(case: Case) -> float:
