@@ -101,3 +101,14 @@ async def test_a_fork_is_found_in_a_few_calls_and_with_no_header_from_far_below_
         await until(events, "chain.reorg")
         assert chain.calls().total() - calls_before <= 16
     assert [step.trail for step in chain.rewinds()] == [trail.through(forked)]
+
+
+@pytest.mark.parametrize("depth", [31, 100, 130, 300])
+@simulated
+async def test_a_reorg_just_after_a_backfill_undoes_at_most_four_times_its_depth(depth):
+    chain = Chain(age_seconds=20_000)
+    async with chain.following() as events:
+        await until(events, "sync.done")
+        chain.node.reorg(depth, requeue=False)
+        reorg = await until(events, "chain.reorg")
+    assert depth <= reorg.fields["depth"] <= 4 * depth

@@ -13,7 +13,7 @@ from botkit.chain.filters import LogFilter
 from botkit.chain.journal import Journal, JournalError
 from botkit.chain.logs.cursor import DEFAULT_NAME, Cursor
 from botkit.chain.logs.overlap import Overlap, Tally, count_logs
-from botkit.chain.logs.plans import FIRST_STRETCH_BLOCKS, ReadPlan, plan_poll
+from botkit.chain.logs.plans import FIRST_STRETCH_BLOCKS, ReadPlan, plan_backfill, plan_poll
 from botkit.chain.logs.reading import LateLog, Piece, PlanReader, Reorged, Waiting, read_headers
 from botkit.chain.logs.stalls import Stalled, StallTimer
 from botkit.chain.logs.trail import Mark, Trail
@@ -261,9 +261,7 @@ class Follower(Actor[Refresh]):
             if ripe >= self._next_block:
                 if ripe != anchor.number:
                     anchor = (await read_headers(self.rpc, [ripe]))[ripe]
-                return ReadPlan(
-                    (range(self._overlap.first, ripe + 1),), anchor, ripe, backfill=True
-                )
+                return plan_backfill(self._overlap.first, anchor, head)
         return plan_poll(
             self._trail,
             self._overlap,

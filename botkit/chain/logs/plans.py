@@ -1,6 +1,7 @@
 """Which blocks a Follower reads next, as pure functions."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 from attrs import frozen
 
@@ -13,6 +14,7 @@ LOGS_PER_STRETCH = 5000
 _MOST_LOGS_AT_EVERY_POLL = 500
 _POLLS_PER_REREAD = 3
 _ORDINARY_LOG_BYTES = 1024
+_MARKED_DEPTHS = (16, 4)  # in overlaps
 
 
 @frozen
@@ -30,6 +32,19 @@ class ReadPlan:
     anchor: Block
     ripe: int
     backfill: bool = False
+
+
+def plan_backfill(first: int, anchor: Block, head: Block) -> ReadPlan:
+    """The blocks from `first` to `anchor`, after which the overlap begins.
+
+    Its last ranges are short, so that they leave marks near the head. Without those, a reorg that
+    is deeper than the overlap would undo a whole stretch, which may be days of the chain.
+    """
+    overlap_blocks = head.number - anchor.number
+    ends = [head.number - depth * overlap_blocks for depth in _MARKED_DEPTHS]
+    starts = [first, *(end + 1 for end in ends if first <= end < anchor.number), anchor.number + 1]
+    ranges = tuple(range(start, stop) for start, stop in pairwise(starts))
+    return ReadPlan(ranges, anchor, anchor.number, backfill=True)
 
 
 def plan_poll(

@@ -69,8 +69,8 @@ MUTANTS = [
     Mutant(
         name="catch-up-skips-the-overlap",
         file="botkit/chain/logs/follower.py",
-        old="(range(self._overlap.first, ripe + 1),), anchor, ripe, backfill=True",
-        new="(range(self._next_block, ripe + 1),), anchor, ripe, backfill=True",
+        old="plan_backfill(self._overlap.first, anchor, head)",
+        new="plan_backfill(self._next_block, anchor, head)",
         bots=INDEXER,
         consequence=(
             "After over two minutes of downtime or outage, the catch-up starts past the unsettled "
