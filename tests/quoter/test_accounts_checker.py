@@ -1,10 +1,12 @@
 """The drills hold the accounts to the chain through reorgs and kills, and notice when they fail."""
 
+import trio
 from attrs import evolve
 
 from botkit.testing import Trouble
 from bots.quoter.accounts import entries
 from bots.quoter.accounts.store import Accounts
+from bots.quoter.actors import bookkeeper
 from bots.quoter.actors.bookkeeper import Bookkeeper
 from tests.support.quoter_drills import scripted
 
@@ -37,6 +39,19 @@ def test_fills_that_are_skipped_after_a_kill_are_caught(monkeypatch):
     monkeypatch.setattr(Bookkeeper, "load", from_the_head)
     monkeypatch.setattr(Accounts, "add_gap", lambda self, since, until: None)
     assert "its report has" in violation()
+
+
+def test_a_gap_with_no_cause_is_caught(monkeypatch):
+    monkeypatch.setattr(Accounts, "gaps", lambda self: [(0, 1)])
+    assert violation() == "its accounts have a gap, though no node was pruned"
+
+
+def test_a_gap_excuses_no_fill_outside_it_and_nor_does_a_meter(monkeypatch):
+    monkeypatch.setattr(Accounts, "gaps", lambda self: [(0, 1)] if trio.current_time() > 9 else [])
+    monkeypatch.setattr(bookkeeper, "_decoded", lambda logs: [])
+    troubles = Trouble(0, "metered provider", 400, 2), Trouble(5, "pruned node", 1)
+    report = scripted(*troubles, seconds=420, seconds_between_trades=30)
+    assert "its report has" in report.violation
 
 
 def test_one_raw_token_too_many_is_caught(monkeypatch):

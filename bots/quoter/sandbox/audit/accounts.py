@@ -6,7 +6,8 @@ from math import inf
 from attrs import define, field
 
 from botkit import now
-from bots.quoter.accounts.statement import draw_up
+from botkit.chain import Mark
+from bots.quoter.accounts.statement import Statement, draw_up
 from bots.quoter.accounts.store import Accounts
 from bots.quoter.ledger import open_accounts
 from bots.quoter.sandbox.audit.case import Case
@@ -26,7 +27,8 @@ class AccountsChecker:
     _looked_at: float = field(default=-inf, init=False)
 
     def judge(self, case: Case) -> Iterator[str]:
-        calm_seconds = case.weather.calm_seconds - case.config.setup.fill_poll_seconds
+        poll_seconds = case.config.setup.fill_poll_seconds
+        calm_seconds = case.weather.calm_seconds_but_for_limits - poll_seconds
         due = now() >= self._looked_at + _EVERY_SECONDS
         if due and case.process.alive and calm_seconds > _SETTLING_SECONDS:
             self._looked_at = now()
@@ -59,17 +61,27 @@ def _judge(case: Case, accounts: Accounts) -> Iterator[str]:
             known = node.read(midnight.state(row.market_id), block=tip.number).loss_factor
             if row.credit != credit and known == holding.loss_factor:
                 yield f"its report has credit of {row.credit}, and the chain {credit}"
-    if not accounts.gaps():
-        if statement.transfers or statement.total.unexplained_units:
-            yield "its report has cash or credit that its entries do not explain"
-        opened_in = min((entry.block for entry in accounts.entries(0)), default=tip.number)
-        kept = [
-            (fill.transaction, fill.units) for fill in accounts.entries(0) if fill.kind == "fill"
-        ]
-        made = [
-            (fill.transaction, fill.take.units)
-            for fill in case.evidence.fills
-            if opened_in < fill.block_number <= tip.number
-        ]
-        if kept != made:
-            yield f"its accounts have {len(kept)} fills, which are not the chain's {len(made)}"
+    yield from _judge_fills(case, accounts, statement, tip)
+
+
+def _judge_fills(case: Case, accounts: Accounts, statement: Statement, tip: Mark) -> Iterator[str]:
+    """Only a pruned node excuses a gap, and a gap excuses only the fills within it."""
+    gaps, faults = accounts.gaps(), case.sandbox.faults
+    if any(faults.seconds_since("pruned node") > now() - until + 1 for _, until in gaps):
+        yield "its accounts have a gap, though no node was pruned"
+
+    def is_in_a_gap(time: int) -> bool:
+        return any(since <= time <= until for since, until in gaps)
+
+    opened_in = min((entry.block for entry in accounts.entries(0)), default=tip.number)
+    fills = [fill for fill in case.evidence.fills if opened_in < fill.block_number <= tip.number]
+    made = [(fill.transaction, fill.take.units) for fill in fills if not is_in_a_gap(fill.time)]
+    kept = [
+        (entry.transaction, entry.units)
+        for entry in accounts.entries(0)
+        if entry.kind == "fill" and not is_in_a_gap(entry.time)
+    ]
+    if len(made) == len(fills) and (statement.transfers or statement.total.unexplained_units):
+        yield "its report has cash or credit that its entries do not explain"
+    if kept != made:
+        yield f"its accounts have {len(kept)} fills, which are not the chain's {len(made)}"

@@ -40,7 +40,7 @@ class Case:
     says_halted: bool = field(default=False, init=False)
     """Whether it is halted, stopping, or still cleaning up after a `resume`."""
     suspended: set[bytes] = field(factory=set, init=False)
-    """The markets that it has said are not quoted, and has not said to have returned."""
+    """The markets that it has said are not quoted, until it restarts or quotes them again."""
     may_resume_at: float = field(default=inf, init=False)
     """When the wait of an outage's halt is over. It is infinite outside such a halt."""
     confirmed: dict[int, bytes] = field(factory=dict, init=False)

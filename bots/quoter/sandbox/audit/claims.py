@@ -51,6 +51,7 @@ class Claims:
         match event.name:
             case "bot.started":
                 self._started_at, self._has_read = now(), False
+                self.case.suspended.clear()
             case "cycle.read":
                 self._has_read = True
             case "bot.halted":
@@ -76,6 +77,7 @@ class Claims:
             case "tx.unknown":
                 yield from self._judge_disowned(fields["nonce"])
             case "ladder.published" | "bootstrap.published":
+                self.case.suspended.discard(fields["market"])
                 yield from self._judge_published(fields["root"])
 
     def _note_confirmations(self, event: Event) -> None:

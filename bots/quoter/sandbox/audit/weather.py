@@ -55,6 +55,7 @@ class Weather:
     changes: deque[float] = field(factory=lambda: deque(maxlen=1000), init=False)
     market_troubled_until: dict[bytes, float] = field(factory=dict, init=False)
     _troubled_at: float = field(default=-inf, init=False)
+    _refused_at: float = field(default=-inf, init=False)
     _unreachable_at: float = field(default=-inf, init=False)
     _failed_at: dict[str, deque[float]] = field(factory=dict, init=False)
     _failures: dict[str, int] = field(factory=dict, init=False)
@@ -69,8 +70,7 @@ class Weather:
         if (
             refusals := sum(provider.refusals for provider in providers.values())
         ) != self._refusals:
-            self._refusals = refusals
-            self.note_trouble()
+            self._refusals, self._refused_at = refusals, now()
         if not self.sandbox.chain_is_reachable():
             self._unreachable_at = now()
 
@@ -84,13 +84,18 @@ class Weather:
     @property
     def calm_seconds(self) -> float:
         """The time since anything worse than a blip. Trouble in a single market does not count."""
+        return min(now() - self._refused_at, self.calm_seconds_but_for_limits)
+
+    @property
+    def calm_seconds_but_for_limits(self) -> float:
+        """As `calm_seconds`, though a provider's limits may have refused calls meanwhile."""
         return min(now() - self._troubled_at, self.sandbox.faults.seconds_since(but=_NO_EXCUSE))
 
     def fair_seconds(self, *allowed: str) -> float:
         """The time since any request failed, and since any fault but trading and the `allowed`."""
         failed_at = max((times[-1] for times in self._failed_at.values()), default=-inf)
         since_fault = self.sandbox.faults.seconds_since(but=(*TRADING_FAULTS, *allowed))
-        return min(since_fault, now() - max(failed_at, self._troubled_at))
+        return min(since_fault, now() - max(failed_at, self._troubled_at, self._refused_at))
 
     def is_clear(self, *allowed: str) -> bool:
         """Whether no fault is going on but a provider's limits, trading and the `allowed`."""
