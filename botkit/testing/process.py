@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Protocol
@@ -23,6 +24,7 @@ ORIGIN = "http://sandbox.invalid"
 
 # A simulation has no use for a disk's durability, which would be a tenth of its time.
 _MEMORY_DISK = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+_scratch_folder = ContextVar("scratch_folder", default=_MEMORY_DISK)
 
 
 class World(Protocol):
@@ -183,10 +185,21 @@ class PlantedCrash(Exception):
     """What `Process.crash` ends an actor with."""
 
 
+@contextmanager
+def shared_scratch_folder() -> Iterator[None]:
+    """Keep the block's state folders in one, which is removed even if a forked child was killed."""
+    with TemporaryDirectory(prefix="botkit-", dir=_MEMORY_DISK) as folder:
+        token = _scratch_folder.set(folder)
+        try:
+            yield
+        finally:
+            _scratch_folder.reset(token)
+
+
 @asynccontextmanager
 async def running(bot: Bot[Any], sandbox: World) -> AsyncIterator[Process]:
     """Start `bot` on `sandbox` with an empty state folder, and kill it if it outlasts the block."""
-    with TemporaryDirectory(prefix="botkit-", dir=_MEMORY_DISK) as home:
+    with TemporaryDirectory(prefix="botkit-", dir=_scratch_folder.get()) as home:
         async with trio.open_nursery() as nursery:
             process = Process(bot, sandbox, Path(home), nursery)
             await process.start()

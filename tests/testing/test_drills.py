@@ -1,16 +1,22 @@
 """The drill engine, on the template's bot with bugs planted in it."""
 
+import io
 import json
+import os
+import signal
 import subprocess
 import sys
-from contextlib import suppress
+import time
+from contextlib import redirect_stderr, suppress
+from math import inf
 from random import Random
 
 import pytest
 import trio
 from attrs import evolve
 
-from botkit import Event, Outage, emit
+import botkit.testing.process
+from botkit import Event, Halt, Outage, emit
 from botkit.ops import run_command
 from botkit.template.mybot import actors
 from botkit.template.mybot.bot import bot as template_bot
@@ -131,6 +137,46 @@ def test_a_failures_last_line_can_be_pasted_into_a_test(never_withdraws, capsys)
         exec(lines[-1].removeprefix("In a test: "))
 
 
+def test_a_script_lasts_until_a_failure_that_comes_long_after_the_last_trouble():
+    class Impatient(ShortWorld):
+        def violations(self, process, event):
+            if 400 < self.faults.seconds_since("reorg") < inf:
+                yield "a reorg came long ago"
+
+    scenario = Scenario(seconds=900, seconds_between_trades=None, script=[Trouble(50, "reorg")])
+    for shrink in (False, True):
+        report = drill(bot, 0, scenario, sandbox=Impatient, shrink=shrink)
+        assert [trouble.kind for trouble in report.script] == ["reorg", "wait"]
+        assert drill(bot, 0, scenario, sandbox=Impatient, script=report.script).violation
+
+
+def test_a_script_with_an_unknown_kind_is_refused_with_the_known_ones():
+    with pytest.raises(ValueError, match=r"'outtage' is no kind.*blip, outage"):
+        drill(bot, script=[Trouble(10**6, "outtage")])
+
+
+@pytest.mark.parametrize("jobs", "12")
+def test_a_sandbox_that_raises_fails_that_seed_alone(monkeypatch, capsys, jobs):
+    def shortfall(self, process):
+        raise KeyError("oops")
+
+    monkeypatch.setattr(ShortWorld, "shortfall", shortfall)
+    code, lines = run(capsys, "--seeds", "2", "--jobs", jobs, "--keep-going")
+    assert (code, lines[-1]) == (1, "Failed: 0, 1.")
+    assert lines[0].startswith("VIOLATION: the drill itself failed: KeyError: 'oops'")
+    assert lines[0].endswith("in shortfall)")
+
+
+def test_a_worker_that_dies_is_named_by_its_seed_and_leaves_no_folder(
+    monkeypatch, capsys, tmp_path
+):
+    monkeypatch.setattr(ShortWorld, "trade", lambda self: os.kill(os.getpid(), signal.SIGKILL))
+    monkeypatch.setattr(botkit.testing.process, "_MEMORY_DISK", str(tmp_path))
+    assert run_command(bot, ["drill", "--seed", "5", "--seeds", "2", "--jobs", "2"]) == 1
+    assert "the process that ran seed 5 died" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
 def test_it_stops_at_a_failure_unless_told_to_keep_going(never_withdraws, capsys):
     for options, failures in (([], 1), (["--keep-going"], 3)):
         code, lines = run(capsys, "--seeds", "3", "--jobs", "1", "--no-shrink", *options)
@@ -162,6 +208,23 @@ def test_a_slow_checker_is_named(monkeypatch, capsys):
     monkeypatch.setattr(stopwatch, "SLOW_SECONDS", 0.0001)
     drill(bot, script=[])
     assert "warning: ShortWorld.violations has taken" in capsys.readouterr().err
+
+
+def test_a_bot_that_blocks_is_named(monkeypatch):
+    async def block_until_named(self, reading):
+        give_up_at = time.monotonic() + 30
+        while not named() and time.monotonic() < give_up_at:
+            time.sleep(0.01)
+        raise Halt("that is enough")
+
+    def named():
+        return "in block_until_named" in errors.getvalue()
+
+    monkeypatch.setattr(stopwatch, "SLOW_SECONDS", 0.5)
+    monkeypatch.setattr(actors.Planner, "receive", block_until_named)
+    with redirect_stderr(io.StringIO()) as errors:
+        drill(bot, script=[])
+    assert named()
 
 
 def test_a_bot_that_spins_fails_the_drill_and_does_not_hang_it(monkeypatch):

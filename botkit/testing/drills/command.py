@@ -1,12 +1,10 @@
 """The `drill` command: many seeds on every core, and what they found and reached."""
 
-import multiprocessing
 import os
 import shlex
-import signal
 import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -16,19 +14,18 @@ from typing import Any
 import trio
 from attrs import asdict
 
+from botkit.actors.errors import leaves
 from botkit.config import ConfigError
-from botkit.events import muted
+from botkit.events import describe, locate, muted
 from botkit.ops import Bot, Invocation, Printer, table
 from botkit.testing.drills.drill import drill
 from botkit.testing.drills.faults import KINDS
 from botkit.testing.drills.report import Report, highlights
+from botkit.testing.drills.workers import Job, in_order
 from botkit.testing.sandbox import Sandbox
 from botkit.testing.simulation import simulate
 
-Job = tuple[int, str]  # a seed, and a variant's name
-
-# Set in each forked worker. It cannot be sent with a job, since a bot's lambdas cannot be pickled.
-_work: Callable[[Job], Report]
+_NOT_PRINTED = ("timeline", "script", "is_shrunk")
 
 
 def run_drills(call: Invocation[Any]) -> int:
@@ -42,15 +39,20 @@ def run_drills(call: Invocation[Any]) -> int:
     scenario = sandbox_class.scenarios[args.scenario]
 
     def work(job: Job) -> Report:
-        with muted(lambda: True):
-            seed, variant = job
-            bot = scenario.variants[variant](call.bot)
-            return drill(bot, seed, args.scenario, sandbox=sandbox_class, shrink=not args.no_shrink)
+        (seed, variant), shrink = job, not args.no_shrink
+        try:
+            with muted(lambda: True):
+                bot = scenario.variants[variant](call.bot)
+                return drill(bot, seed, args.scenario, sandbox=sandbox_class, shrink=shrink)
+        except Exception as group:  # a sandbox's own bug, which may be in this seed alone
+            error = next(leaves(group))
+            why = f"{describe(error)} ({'; '.join(locate(error))})"
+            return Report(seed=seed, violation=f"the drill itself failed: {why}")
 
     seeds = range(args.seed, args.seed + args.seeds)
     jobs = [(seed, variant) for seed in seeds for variant in scenario.variants]
     reports: dict[str, list[Report]] = {variant: [] for variant in scenario.variants}
-    with closing(_in_order(work, jobs, args.jobs or os.cpu_count() or 1)) as results:
+    with closing(in_order(work, jobs, args.jobs or os.cpu_count() or 1)) as results:
         for (seed, variant), report in zip(jobs, results, strict=True):
             reports[variant].append(report)
             progress = f" ({seed - args.seed + 1} of {args.seeds})" if args.seeds > 1 else ""
@@ -67,34 +69,11 @@ def run_drills(call: Invocation[Any]) -> int:
     return 1 if failed else 0
 
 
-def _in_order(
-    work: Callable[[Job], Report], jobs: Sequence[Job], cores: int
-) -> Generator[Report, None, None]:
-    """The report of each job, in the jobs' order, worked out by up to `cores` processes."""
-    if cores == 1 or len(jobs) == 1:
-        yield from map(work, jobs)
-        return
-    with multiprocessing.get_context("fork").Pool(
-        min(cores, len(jobs)), _start_worker, [work]
-    ) as pool:
-        yield from pool.imap(_run_in_worker, jobs)
-
-
-def _start_worker(work: Callable[[Job], Report]) -> None:
-    global _work
-    _work = work
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # its parent ends it
-
-
-def _run_in_worker(job: Job) -> Report:
-    return _work(job)
-
-
 async def _print_one(call: Invocation[Any], variant: str, report: Report, progress: str) -> None:
     """Print one drill's result. It runs in simulated time, so that its timestamps repeat."""
     await trio.sleep(report.seconds)
     scenario, seed = call.args.scenario, report.seed
-    fields = asdict(report, filter=lambda field, _: field.name not in ("timeline", "script"))
+    fields = asdict(report, filter=lambda field, _: field.name not in _NOT_PRINTED)
     fields |= {"scenario": scenario, "variant": variant}
     if not report.violation:
         message = f"seed {seed} passed" + (f" with {variant}" if variant else "") + progress
@@ -104,7 +83,9 @@ async def _print_one(call: Invocation[Any], variant: str, report: Report, progre
     for event in highlights(report.timeline):
         one_line_each(event)
     replay = f"{program(call.bot)} drill --scenario {scenario} --seed {seed}"
-    arguments = f"bot, {seed}, {scenario!r}, script={list(report.script)}"
+    replay += " --no-shrink" if call.args.no_shrink else ""
+    arguments = f"bot, {seed}, {scenario!r}"
+    arguments += f", script={list(report.script)}" if report.is_shrunk else ""
     if path := call.args.config:
         replay += f" --config {shlex.quote(str(path))}"
         if call.args.env_file:

@@ -13,7 +13,7 @@ from botkit.testing.drills import shrinking
 from botkit.testing.drills.faults import KINDS
 from botkit.testing.drills.report import Report
 from botkit.testing.drills.run import Run
-from botkit.testing.drills.schedule import Scenario, Trouble, draw_schedule, draw_solos
+from botkit.testing.drills.schedule import TRADE, WAIT, Scenario, Trouble, draw_schedule, draw_solos
 from botkit.testing.sandbox import Sandbox
 from botkit.testing.simulation import simulate
 
@@ -41,11 +41,17 @@ def drill(
         sandbox: Takes the place of the bot's own.
         script: Takes the place of the seed's faults and trades, in the seed's world.
         shrink: If true, a failure is reduced to the fewest faults and trades that still fail.
+
+    Raises:
+        ValueError: If a script has a kind of trouble that the scenario lacks.
     """
     sandbox_class: type[Sandbox] = sandbox or resolve_name(bot.sandbox or "")
     name = scenario if isinstance(scenario, str) else "mixed"
     plan = sandbox_class.scenarios[scenario] if isinstance(scenario, str) else scenario
     kinds = KINDS if plan.kinds is None else plan.kinds
+    for trouble in script or plan.script or ():
+        if trouble.kind not in (known := [*kinds, TRADE, WAIT]):
+            raise ValueError(f"{trouble.kind!r} is no kind of trouble. Use: {', '.join(known)}")
     rng = Random(seed)
     world_seed = rng.getrandbits(64)
 

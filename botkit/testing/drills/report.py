@@ -17,22 +17,24 @@ class Report:
 
     `faults` and `paths` count the kinds of fault and the rare paths that it reached. After a
     `violation`, `script` has the faults and trades that had begun, and `timeline` the events that
-    led up to it. `drill(bot, seed, script=report.script)` runs those again.
+    led up to it. `drill(bot, seed, script=report.script)` runs those again. If it
+    `is_shrunk`, that very script has been seen to fail.
     """
 
     seed: int
     violation: str | None
-    faults: dict[str, int]
-    paths: dict[str, int]
-    retries: int
-    halts: int
-    seconds: int
-    seconds_not_working: int
-    worst_cleanup_seconds: float
-    transactions: int
-    gas: int
-    script: tuple[Trouble, ...] = field(repr=False)
-    timeline: tuple[Event, ...] = field(repr=False)
+    faults: dict[str, int] = field(factory=dict)
+    paths: dict[str, int] = field(factory=dict)
+    retries: int = 0
+    halts: int = 0
+    seconds: int = 0
+    seconds_not_working: int = 0
+    worst_cleanup_seconds: float = 0
+    transactions: int = 0
+    gas: int = 0
+    script: tuple[Trouble, ...] = field(default=(), repr=False)
+    is_shrunk: bool = False
+    timeline: tuple[Event, ...] = field(default=(), repr=False)
 
 
 def highlights(timeline: Iterable[Event], most: int = _TIMELINE_EVENTS) -> list[Event]:

@@ -18,7 +18,7 @@ from botkit.runtime import now
 from botkit.testing.drills.deadlines import Timekeeper
 from botkit.testing.drills.paths import paths_of
 from botkit.testing.drills.report import Report
-from botkit.testing.drills.schedule import TRADE, Trouble
+from botkit.testing.drills.schedule import TRADE, WAIT, Trouble
 from botkit.testing.drills.spinning import SpinDetector
 from botkit.testing.drills.stage import Stage
 from botkit.testing.drills.stopwatch import Stopwatch
@@ -80,6 +80,7 @@ class Run:
                 with self._scope:
                     await self._play(process)
                 self._process = None
+                self._note_how_long_it_lasted(now() - began)
         gas_used = [
             mined.result.gas_used
             for block in self.sandbox.node.busy_blocks(first_block + 1)
@@ -101,6 +102,11 @@ class Run:
             script=tuple(self._begun) if self._violation else (),
             timeline=tuple(self._timeline) if self._violation else (),
         )
+
+    def _note_how_long_it_lasted(self, seconds: float) -> None:
+        """A script ends with its last trouble, so say if a later one had kept this run going."""
+        if seconds < max([self.seconds, *(trouble.at for trouble in self.schedule)]):
+            self._begun.append(Trouble(ceil(seconds), WAIT))
 
     async def _play(self, process: Process) -> None:
         async with trio.open_nursery() as watching:
@@ -141,6 +147,8 @@ class Run:
         self._in_solos = False
 
     async def _inflict(self, trouble: Trouble, process: Process) -> None:
+        if trouble.kind == WAIT:
+            return
         if trouble.cue:
             with suppress(TimeoutError):
                 await process.events.next(trouble.cue, within=_CUE_SECONDS)

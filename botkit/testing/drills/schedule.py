@@ -10,6 +10,7 @@ from attrs import field, frozen
 from botkit.ops import Bot
 
 TRADE = "trade"
+WAIT = "wait"
 # These may also last for a whole drill, as a real provider's limits do.
 _STANDING_KINDS = ("metered provider", "batch cap", "range cap", "shuffled replies")
 # Losing the state may cost a whole offer lifetime, which would leave little else tested.
@@ -23,7 +24,8 @@ class Trouble:
     """One fault, `at` seconds into a drill. `seed` chooses its details.
 
     With a `cue` it waits up to five minutes more for an event of that name, since the moments
-    that matter most are too short to hit by chance. The kind "trade" is one `Sandbox.trade`.
+    that matter most are too short to hit by chance. The kind "trade" is one `Sandbox.trade`, and
+    "wait" only keeps a script going until then.
     """
 
     at: float

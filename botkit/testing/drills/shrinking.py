@@ -16,11 +16,11 @@ Script = Sequence[Trouble]
 
 def shrink(report: Report, replay: Callable[[Script], Report]) -> Report:
     """The smallest run found that fails in the same way, which may be `report` itself."""
-    best, spent, tried = report, 0, set[Script]()
+    best, begun, spent, tried = report, report.script, 0, set[Script]()
     improved = True
     while improved:
         improved = False
-        for script in map(tuple, _smaller(best.script)):
+        for script in map(tuple, _smaller(begun)):
             if spent > _MOST_SIMULATED_SECONDS:
                 return best
             if script in tried:
@@ -28,7 +28,8 @@ def shrink(report: Report, replay: Callable[[Script], Report]) -> Report:
             tried.add(script)
             spent += (attempt := replay(script)).seconds
             if _kind(attempt.violation) == _kind(report.violation):
-                best, improved = attempt, True
+                best = evolve(attempt, script=script, is_shrunk=True)
+                begun, improved = attempt.script, True
                 break
     return best
 
@@ -49,6 +50,7 @@ def _smaller(script: Script) -> Iterator[Script]:
         yield _moved_up(script[-size:])
         size *= 2
     yield _moved_up(script)
+    yield script
     size = len(script) // 2
     while size:
         for start in range(0, len(script), size):
