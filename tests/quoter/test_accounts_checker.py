@@ -3,7 +3,7 @@
 import trio
 from attrs import evolve
 
-from botkit.testing import Trouble
+from botkit.testing import Provider, Trouble
 from bots.quoter.accounts import entries
 from bots.quoter.accounts.store import Accounts
 from bots.quoter.actors import bookkeeper
@@ -49,8 +49,8 @@ def test_a_gap_with_no_cause_is_caught(monkeypatch):
 def test_a_gap_excuses_no_fill_outside_it_and_nor_does_a_meter(monkeypatch):
     monkeypatch.setattr(Accounts, "gaps", lambda self: [(0, 1)] if trio.current_time() > 9 else [])
     monkeypatch.setattr(bookkeeper, "_decoded", lambda logs: [])
-    troubles = Trouble(0, "metered provider", 400, 2), Trouble(5, "pruned node", 1)
-    report = scripted(*troubles, seconds=420, seconds_between_trades=30)
+    monkeypatch.setattr(Provider, "refusals", property(lambda self: trio.current_time() // 60))
+    report = scripted(Trouble(5, "pruned node", 1), seconds=420, seconds_between_trades=30)
     assert "its report has" in report.violation
 
 
