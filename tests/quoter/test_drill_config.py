@@ -83,7 +83,7 @@ def test_a_strategy_that_can_never_quote_fails_and_is_replayed_with_its_file(cap
     path = written(lambda settings: settings["ladder"][0].update(refused))
     assert run_command(bot, ["drill", "--config", str(path), "--json", "--no-shrink"]) == 1
     verdict = json.loads(capsys.readouterr().out.splitlines()[-1])
-    assert verdict["replay"].endswith("--seed 0 --config own.yaml")
+    assert verdict["replay"].endswith("--seed 0 --no-shrink --config own.yaml")
     assert "QuoterSandbox.configured(Path('own.yaml'), os.environ)" in verdict["test"]
 
 
