@@ -43,8 +43,13 @@ class Failover:
     async def run(
         self, attempt: Callable[[Endpoint], Awaitable[T]], *, label: str | None = None
     ) -> T:
-        """What `attempt` returns or, once the policy gives up, its last `ProviderError`."""
+        """What `attempt` returns or, once the policy gives up, its last `ProviderError`.
+
+        An earlier one of kind `lagging` is raised instead, since a caller can wait for a node that
+        is behind, and a blip must not turn that into an outage.
+        """
         began, attempts = trio.current_time(), 0
+        lagging: ProviderError | None = None
         failures: dict[Endpoint, tuple[ProviderError, float]] = {}
         endpoint, *untried = await self._usable_or_raise()
         while True:
@@ -52,6 +57,7 @@ class Failover:
                 return await attempt(endpoint)
             except ProviderError as failure:
                 error, attempts = failure, attempts + 1
+            lagging = error if error.kind == "lagging" else lagging
             self.demote(failed := endpoint)
             for endpoints in (self.endpoints, untried):
                 endpoints.sort(key=lambda other: other.is_silent)
@@ -72,7 +78,7 @@ class Failover:
                 message = f"{error}; giving up after attempt {attempts}"
                 name = self.policy.unavailable_event
                 self._report(ReadUnavailable(runtime.now(), "error", name, message, fields))
-                raise error
+                raise lagging or error
             message = f"{error}; retrying in {wait:.2f} s"
             name, fields = self.policy.retry_event, {"wait_seconds": round(wait, 3), **fields}
             self._report(ReadRetry(runtime.now(), "warning", name, message, fields))

@@ -1,5 +1,6 @@
 """A client with several URLs."""
 
+import httpx
 import pytest
 import trio
 
@@ -60,3 +61,19 @@ async def test_a_url_that_timed_out_is_still_tried_before_a_read_gives_up(fault)
     second.fail(fault)
     assert [await http.read("/", value), await http.read("/", value)] == [1, 1]
     assert second.requests == 1 + (1 if fault in (403, "hang") else 3)
+
+
+@simulated
+async def test_a_blip_at_the_last_attempt_does_not_hide_that_a_node_only_lags():
+    def parse(reply):
+        raise ProviderError("api", "lagging")
+
+    http = client(provider := Provider.scripted({"value": 1}))
+
+    async def blip_at_the_third(request, inner):
+        return httpx.Response(408) if provider.requests == 3 else await inner(request)
+
+    provider.intercept(blip_at_the_third)
+    with pytest.raises(ProviderError, match="lagging"):
+        await http.read("/", parse)
+    assert provider.requests == 3
