@@ -394,3 +394,29 @@ def test_a_hidden_log_of_a_new_start_may_cost_the_old_parts_until_it_is_found():
     report = drill(bot, sandbox=world, script=script)
     assert report.violation is None
     assert report.paths["a late log"]
+
+
+def test_a_restart_between_a_twaps_creation_and_its_parts_may_be_ready():
+    script = [
+        Trouble(1192.7, "stuck actor", 23, 57585, cue="generators.created"),
+        Trouble(1195.9, "stop", 267, 35922, cue="generators.created"),
+        Trouble(1196.2, "crash", 12, 32242, cue="bot.halted"),
+        Trouble(1211.4, "crash", 232, 61949),
+        Trouble(1218.6, "trade", 0, 41375),
+    ]
+    assert drill(bot, 3617, script=script).violation is None
+
+
+def test_what_a_rollback_undoes_is_not_overdue_at_that_instant():
+    script = [
+        Trouble(30, "absence", 17, 55633),
+        Trouble(48, "trade", 0, 37903),
+        Trouble(51.9, "trade", 0, 28780),
+        Trouble(83.8, "trade", 0, 3156),
+        Trouble(387.9, "hidden trade", 13, 29990, cue="generators.created"),
+        Trouble(443.9, "trade", 0, 7053),
+        Trouble(496, "flicker", 136, 14186),
+        Trouble(511.9, "stop", 89, 7052),
+    ]
+    report = drill(bot, 3883, script=script)
+    assert (report.violation, "a late log" in report.paths) == (None, True)

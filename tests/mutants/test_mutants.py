@@ -64,7 +64,7 @@ def test_a_drill_that_outlasts_its_limit_is_a_hang():
 def test_the_drills_catch_a_few_of_them():
     names = (
         "supervisor-cleans-up-only-once",
-        "full-disk-blocks-a-cancel",
+        "cancel-waits-for-a-head",
         "canceller-skips-settle",
     )
     some = [mutant for mutant in MUTANTS if mutant.name in names]

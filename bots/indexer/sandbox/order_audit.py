@@ -54,7 +54,8 @@ class OrderAudit:
             first, newest = real.spans[0], real.life.spans[-1]
             # Only the log of a new start tells the parts of an old run from those of a wrong guess.
             since = (first if first.start == newest.start else newest).created_at
-            yield Difference(f"{short(uid)} is missing", "log", since)
+            # Parts are written after their creation's log, as their start may take a call.
+            yield Difference(f"{short(uid)} is missing", "call", since)
         for life in self._truth.lives.values():
             if not life.is_computed:
                 for uid, source, due in self._due_of_polled(life, stored, absent_at):

@@ -40,7 +40,7 @@ class Referee:
         self._reader = SnapshotReader()
         self._stored = Snapshot()
         self._folders_lost = 0
-        self._audited_at = -inf
+        self._audited_at = self._rolled_back_at = -inf
         self._first_seen: dict[Difference, float] = {}
         self._troubled_at = self._behind_at = self._book_troubled_at = self._moved_at = now()
         self._catching_up = True
@@ -141,8 +141,10 @@ class Referee:
         before = self._stored
         after = self._reader.read(process.folder.path / "indexer.db")
         yield from self._auditor.violations(before, after)
-        if after.cursor.rewinds > before.cursor.rewinds and not self._has_cause_to_rewind(before):
-            yield "it rolled back, though there was no reorg and no node lagged"
+        if after.cursor.rewinds > before.cursor.rewinds:
+            self._rolled_back_at = now()
+            if not self._has_cause_to_rewind(before):
+                yield "it rolled back, though there was no reorg and no node lagged"
         if after.cursor != before.cursor:
             self._moved_at = now()
             if self._audited_at > self._halted_since + _IN_FLIGHT_SECONDS:
@@ -170,7 +172,7 @@ class Referee:
         }
 
     def _missed_deadlines(self) -> Iterator[str]:
-        chain_since = max(self._behind_at, self._world.node.reorged_at)
+        chain_since = max(self._behind_at, self._world.node.reorged_at, self._rolled_back_at)
         book_since = max(chain_since, self._book_troubled_at + _COOLDOWN_SECONDS)
         for difference, since in self._first_seen.items():
             if difference.source == "trade":  # its deadline is no longer than the gap between looks
@@ -202,6 +204,7 @@ class Referee:
             return age > (_READY_GRACE_SECONDS if may_be_hidden else 0)
         if difference.needs_orderbook and history.seconds_since("error items") < _HIDDEN_SECONDS:
             return False
+        age = min(age, reported - self._rolled_back_at)  # a rollback undoes what calls had found
         return age > self._allowance(difference) + _READY_GRACE_SECONDS
 
     def _allowance(self, difference: Difference) -> int:
