@@ -1,4 +1,4 @@
-"""Faults of the quoter's that a seed found, each shrunk to the troubles that show it."""
+"""Faults of the quoter's, and false alarms of its checkers, that a seed found."""
 
 from botkit.testing import Trouble, drill
 from bots.quoter.cli import bot
@@ -47,3 +47,21 @@ def test_it_notices_a_frozen_node_while_a_stuck_cancel_fills_a_small_budget():
     ]
     report = drill(bot, 2378, script=script)
     assert (report.violation, report.halts > 0) == (None, True)
+
+
+def test_the_wait_after_an_outage_is_counted_from_its_clean_up():
+    script = [
+        Trouble(30, "low ether", 230, 1),
+        Trouble(40, "trade", 0, 1),
+        Trouble(600, "outage", 205, 31475),
+    ]
+    assert drill(bot, 4153, script=script).violation is None
+
+
+def test_a_suspended_market_keeps_its_claim_on_the_cash():
+    script = [Trouble(240, "failing contract read", 235, 60373)]
+    assert drill(bot, 4, script=script).violation is None
+
+
+def test_a_rate_that_drifts_slowly_is_a_cause_for_a_new_nonce():
+    assert drill(bot, 4185).violation is None  # it takes most of two hours to pass a tolerance
