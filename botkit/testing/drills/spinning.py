@@ -6,6 +6,8 @@ from math import nan
 import trio
 from attrs import define, field
 
+from botkit.events import places
+
 MOST_STEPS_AT_ONCE = 50_000  # the example bots take some hundreds
 
 
@@ -22,11 +24,14 @@ class SpinDetector(trio.abc.Instrument):
             self._instant, self._steps = instant, 0
         self._steps += 1
         if self._steps == MOST_STEPS_AT_ONCE:
-            self.fail(f"it spins without ever waiting, in {_place_of(task)}")
+            self.fail(f"it spins without ever waiting, at {_place_of(task)}")
 
 
 def _place_of(task: trio.lowlevel.Task) -> str:
     """The functions in which a task is waiting, outermost first, without trio's own."""
-    frames = (frame for frame, _ in task.iter_await_frames())
-    own = (frame for frame in frames if not frame.f_globals["__name__"].startswith("trio."))
-    return " > ".join(frame.f_code.co_qualname for frame in own)
+    own = (
+        (frame, line)
+        for frame, line in task.iter_await_frames()
+        if not frame.f_globals["__name__"].startswith("trio.")
+    )
+    return "; ".join(places(own))

@@ -73,12 +73,13 @@ def _judge_fills(case: Case, accounts: Accounts, statement: Statement, tip: Mark
     def is_in_a_gap(time: int) -> bool:
         return any(since <= time <= until for since, until in gaps)
 
-    opened_in = min((entry.block for entry in accounts.entries(0)), default=tip.number)
+    entries = list(accounts.entries(0))
+    opened_in = min((entry.block for entry in entries), default=tip.number)
     fills = [fill for fill in case.evidence.fills if opened_in < fill.block_number <= tip.number]
     made = [(fill.transaction, fill.take.units) for fill in fills if not is_in_a_gap(fill.time)]
     kept = [
         (entry.transaction, entry.units)
-        for entry in accounts.entries(0)
+        for entry in entries
         if entry.kind == "fill" and not is_in_a_gap(entry.time)
     ]
     if len(made) == len(fills) and (statement.transfers or statement.total.unexplained_units):
